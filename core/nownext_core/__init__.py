@@ -1,0 +1,1 @@
+"""What training and serving must agree on: ids, time, logs, bundles and metrics."""

@@ -1,0 +1,1 @@
+"""Reading interaction logs and item files."""

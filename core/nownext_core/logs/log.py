@@ -1,0 +1,89 @@
+"""A log in memory, as columns."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nownext_core.arrays import Bools, Floats, Ints
+from nownext_core.errors import NownextError
+
+
+@dataclass(frozen=True)
+class Log:
+    """Distinct events, sorted by user, then time, then arrival. The columns index the lists."""
+
+    user_ids: list[str]
+    item_ids: list[str]
+    type_names: list[str]
+    users: Ints
+    items: Ints
+    times: Ints
+    types: Ints
+    skipped: dict[str, int]  # Rows of the file that gave no event, by reason.
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """User u owns the events from offsets[u] up to offsets[u + 1]."""
+        return np.searchsorted(self.users, np.arange(len(self.user_ids) + 1))
+
+    @cached_property
+    def tied(self) -> Bools:
+        """Which events share their time with the same user's event before."""
+        return np.concatenate([[False], (np.diff(self.times) == 0) & (np.diff(self.users) == 0)])
+
+    @property
+    def span(self) -> int:
+        return int(self.times.max() - self.times.min())
+
+    def repeat_share(self) -> float:
+        """The share of events whose user had met the item before."""
+        pairs = np.sort(self.users * len(self.item_ids) + self.items)
+        return np.count_nonzero(np.diff(pairs) == 0) / len(self)
+
+    def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
+        """Events for each item. An event's weight halves with every twentieth of the log that follows it."""
+        times = self.times[chosen]
+        share_later = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
+        counts = np.bincount(self.items[chosen], 0.5 ** (20 * share_later), len(self.item_ids))
+        return counts.astype(np.float32)
+
+    def of_types(self, names: list[str] | None) -> "Log":
+        """Only the events of these types, with only their users and items."""
+        if names is None:
+            return self
+        kept = np.isin(self.types, [number for number, name in enumerate(self.type_names) if name in names])
+        if not kept.any():
+            raise NownextError(
+                f"The log has no events of type {', '.join(names)}. "
+                f"Its types are {', '.join(self.type_names[:20])}. Check --types and --type-col."
+            )
+        users, user_numbers = np.unique(self.users[kept], return_inverse=True)
+        items, item_numbers = np.unique(self.items[kept], return_inverse=True)
+        return Log(
+            [self.user_ids[user] for user in users],
+            [self.item_ids[item] for item in items],
+            self.type_names,
+            user_numbers,
+            item_numbers,
+            self.times[kept],
+            self.types[kept],
+            self.skipped,
+        )
+
+    def fingerprint(self) -> str:
+        """The same for the same events, however their file was saved."""
+        digest = hashlib.sha256(json.dumps([self.user_ids, self.item_ids]).encode())
+        for column in (self.users, self.items, self.times):
+            digest.update(np.ascontiguousarray(column, dtype="<i8").data)
+        return digest.hexdigest()[:16]
+
+    def describe(self) -> str:
+        counts = f"{len(self):,} events, {len(self.user_ids):,} users, {len(self.item_ids):,} items"
+        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        return f"{counts}; rows skipped: {skipped}" if skipped else counts

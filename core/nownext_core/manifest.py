@@ -1,0 +1,75 @@
+"""manifest.json, which names and vouches for every other file of a bundle."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from nownext_core.card import ModelCard
+from nownext_core.errors import NownextError
+from nownext_core.formats import read_description
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+# A bare name cannot point outside the bundle's folder.
+FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
+
+
+class Graphs(BaseModel):
+    encoder: FileName = "encoder.onnx"
+
+
+class ExactScorer(BaseModel):
+    """An item's score is the dot product of its vector and the user's."""
+
+    kind: Literal["exact"] = "exact"
+    vectors: FileName = "item_vectors.npy"
+
+
+class Manifest(ModelCard):
+    format_version: int = FORMAT_VERSION
+    version: str = ""
+    graphs: Graphs = Graphs()
+    scorer: ExactScorer = ExactScorer()
+    items: FileName = "items.json"
+    checksums: dict[FileName, str] = Field(default_factory=dict)
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _content_version(fields: dict[str, Any]) -> str:
+    # Hashed as written, not as parsed, so that fields added in later releases leave old versions alone.
+    return checksum(json.dumps({**fields, "version": ""}, sort_keys=True).encode())[:8]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Seal a folder whose other files are complete."""
+    fields = manifest.model_dump(mode="json")
+    fields["checksums"] = {file.name: checksum(file.read_bytes()) for file in sorted(folder.iterdir())}
+    fields["version"] = _content_version(fields)
+    (folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    manifest = read_description(folder / MANIFEST, Manifest, "bundle", FORMAT_VERSION)
+    if manifest.version != _content_version(json.loads((folder / MANIFEST).read_bytes())):
+        raise _broken(folder, f"{MANIFEST} was changed after the export")
+    return manifest
+
+
+def read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
+    if not (folder / name).is_file():
+        raise _broken(folder, f"{name} is missing")
+    content = (folder / name).read_bytes()
+    if checksum(content) != manifest.checksums.get(name):
+        raise _broken(folder, f"{name} does not match its checksum")
+    return content
+
+
+def _broken(folder: Path, cause: str) -> NownextError:
+    return NownextError(f"The bundle {folder} is broken: {cause}. Copy or export it again.")

@@ -1,0 +1,42 @@
+"""From scores to a list: leave out what is not eligible, then take the top k."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nownext_core.arrays import Bools, Floats
+
+Ranking = list[tuple[int, float]]  # (item number, score), best first
+
+
+@dataclass(slots=True)
+class Eligibility:
+    blocked: Bools | None = None  # One for each item.
+    excluded: Sequence[int] = ()
+    candidates: Sequence[int] | None = None
+
+    def apply(self, scores: Floats) -> None:
+        if self.candidates is not None:
+            kept = scores[self.candidates]
+            scores[:] = -np.inf
+            scores[self.candidates] = kept
+        if self.blocked is not None:
+            scores[self.blocked] = -np.inf
+        if self.excluded:
+            scores[self.excluded] = -np.inf
+
+
+def top_k(scores: Floats, k: int, eligibility: Eligibility) -> Ranking:
+    """Overwrites the scores. Of equal scores, the lower item number comes first."""
+    eligibility.apply(scores)
+    # The k-th best of some groups' best scores is a floor for the k-th best of all, and far cheaper to find.
+    groups = 16 * k
+    floor = -np.inf
+    if len(scores) >= 4 * groups:
+        best_of_groups = scores[: len(scores) - len(scores) % groups].reshape(-1, groups).max(axis=0)
+        best_of_groups.sort()
+        floor = best_of_groups[-k]
+    contenders = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
+    best = contenders[np.argsort(-scores[contenders], kind="stable")[:k]]
+    return list(zip(best.tolist(), scores[best].tolist(), strict=True))
