@@ -1,0 +1,41 @@
+"""Checking that a bundle gives PyTorch's answers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from nownext_core.bundle import Bundle
+from nownext_core.errors import NownextError
+from nownext_core.times import DAY, HOUR
+from nownext_core.windows import Windows
+from nownext_training.network import Decoder
+
+TOLERANCE = 1e-4
+
+
+def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
+    """The largest difference in any user vector."""
+    differences = []
+    for windows in _variations(sample):
+        with torch.inference_mode():
+            expected = network(*map(torch.from_numpy, windows)).numpy()
+        differences.append(np.abs(bundle.encode(windows) - expected).max())
+    worst = float(np.max(differences))
+    if not worst <= TOLERANCE:
+        raise NownextError(
+            f"The exported graph differs from PyTorch by {worst:.2g}, over the limit of {TOLERANCE:g}, "
+            "so no bundle was written. Check that torch and onnxruntime have the versions that nownext asks for."
+        )
+    return worst
+
+
+def _variations(sample: Windows) -> Iterator[Windows]:
+    """Real histories in several batch sizes and lengths, asked on time and much later."""
+    for rows, length, delay in (
+        (slice(None), sample.items.shape[1], 0),
+        (slice(7), 5, 400 * DAY + 7 * HOUR),
+        (slice(1), 1, HOUR),
+    ):
+        items, times = (np.ascontiguousarray(part[rows, :length]) for part in (sample.items, sample.times))
+        yield Windows(items, times, sample.lengths[rows].clip(max=length), sample.request_times[rows] + delay)

@@ -1,0 +1,1 @@
+"""Training: sequences, encodings, the network and the trainer."""

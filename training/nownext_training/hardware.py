@@ -1,0 +1,80 @@
+"""Where training runs: the device, its precision, and the other processes under torchrun."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed
+
+from nownext_core.errors import NownextError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    rank: int = 0
+    processes: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the first process validates, prints and writes."""
+        return self.rank == 0
+
+    def has_bfloat16(self) -> bool:
+        if self.device.type == "cuda":
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return bool(torch.cpu._is_avx512_bf16_supported())
+
+    def total(self, value: float) -> float:
+        """The sum over all processes. Each waits here for the rest."""
+        if self.processes == 1:
+            return value
+        shared = torch.tensor(value, dtype=torch.float64, device=self.device)
+        distributed.all_reduce(shared)
+        return float(shared)
+
+
+@contextmanager
+def threads_for(parameters: int) -> Iterator[None]:
+    """A tiny model gains nothing from threads, and on a busy machine their waiting slows it tenfold."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if parameters < 100_000 else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def find_device(name: str) -> torch.device:
+    if name == "cpu":
+        return torch.device("cpu")
+    if not re.fullmatch(r"cuda(:[0-9]{1,2})?", name):
+        raise NownextError(f"--device {name} is unknown. Use cpu, cuda or cuda:N.")
+    if not torch.backends.cuda.is_built():
+        raise NownextError(
+            f"--device {name}: PyTorch {torch.__version__} was built without CUDA. "
+            "Install a CUDA build, or use --device cpu."
+        )
+    device = torch.device(name if ":" in name else f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+    try:
+        torch.cuda.set_device(device)
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        raise NownextError(f"--device {name}: CUDA did not start: {cause} Mend that, or use --device cpu.") from None
+    return device
+
+
+@contextmanager
+def claim_hardware(device: torch.device) -> Iterator[Hardware]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Hardware(device)
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,89 @@
+"""Softmax cross-entropy, summed over targets: over the whole catalogue, or over a shared sample of it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
+_TARGETS_A_SAMPLE = 1024
+
+
+class FullSoftmax(nn.Module):
+    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
+        return _cross_entropy(states, vectors, targets)
+
+
+class SampledSoftmax(nn.Module):
+    """Each item joins a step's sample with a chance that grows with its popularity, and counts 1 / chance.
+
+    Neighbouring targets join for certain. They are the same users' other items, which are a target's closest
+    rivals, and which chance alone would seldom draw.
+    """
+
+    chances: Tensor
+
+    def __init__(self, item_counts: Tensor, negatives: int) -> None:
+        super().__init__()
+        weights = (item_counts.float() + 1).sqrt()
+        self.register_buffer("chances", (negatives * weights / weights.sum()).clamp(max=1))
+
+    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
+        drawn = (torch.rand_like(self.chances) < self.chances).nonzero()[:, 0]
+        parts = targets.split(_TARGETS_A_SAMPLE)
+        samples = [torch.cat([part, drawn]).unique(return_inverse=True) for part in parts]
+        # One look-up, as each costs a gradient the size of the catalogue.
+        found = functional.embedding(torch.cat([items for items, _ in samples]), vectors)
+        sample_vectors = found.split([len(items) for items, _ in samples])
+        losses = []
+        for part, (items, columns), sample in zip(
+            states.split(_TARGETS_A_SAMPLE), samples, sample_vectors, strict=True
+        ):
+            corrections = -self.chances[items].log()
+            corrections[columns[: len(part)]] = 0
+            losses.append(_cross_entropy(part, sample, columns[: len(part)], corrections))
+        return torch.stack(losses).sum()
+
+
+def _cross_entropy(states: Tensor, vectors: Tensor, columns: Tensor, biases: Tensor | None = None) -> Tensor:
+    loss: Tensor = _CrossEntropy.apply(states, vectors, columns, biases)  # type: ignore[no-untyped-call]
+    return loss
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Cross-entropy of states @ vectors.T + biases.
+
+    It takes the gradient on the way forward, so logits stay in the cache and are never all in memory.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, vectors: Tensor, columns: Tensor, biases: Tensor | None) -> Tensor:
+        device = states.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
+        state_gradient = torch.empty_like(states)
+        vector_gradient = vectors.new_zeros(vectors.shape[::-1])
+        likelihoods = states.new_empty(len(states))
+        states, vectors = states.to(dtype), vectors.to(dtype)
+        size = min(max(_LOGITS_AT_ONCE[device] // len(vectors), 256), len(states))
+        buffer = states.new_empty(size, len(vectors))
+        for start in range(0, len(states), size):
+            part = slice(start, start + size)
+            chunk = states[part]
+            # Plain indexing, as scatter_ would copy all of a bfloat16 matrix.
+            right = torch.arange(len(chunk), device=chunk.device), columns[part]
+            logits = torch.mm(chunk, vectors.T, out=buffer[: len(chunk)])
+            if biases is not None:
+                logits += biases.to(dtype)
+            errors = torch.softmax(logits, dim=1, out=logits)
+            likelihoods[part] = likelihood = errors[right]
+            errors[right] = likelihood - 1
+            state_gradient[part] = errors @ vectors
+            vector_gradient += chunk.T.contiguous() @ errors
+        ctx.save_for_backward(state_gradient, vector_gradient)
+        return -likelihoods.clamp(min=1e-37).log().sum()
+
+    @staticmethod
+    def backward(ctx: Any, *scales: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        state_gradient, vector_gradient = ctx.saved_tensors
+        return state_gradient * scales[0], vector_gradient.T.contiguous() * scales[0], None, None

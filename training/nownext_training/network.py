@@ -1,0 +1,126 @@
+"""The one causal decoder. Training and serving enter by different doors and run the same layers."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nownext_training.context import RequestContext
+from nownext_training.encodings import encoding_class
+from nownext_training.encodings.base import Rotation, rotate
+from nownext_training.positions import Positions, floor_time, serving_positions
+from nownext_training.settings import Settings
+
+
+class Decoder(nn.Module):
+    def __init__(self, settings: Settings, item_count: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.items = nn.Embedding(item_count, settings.width)  # Both the input and the output vectors.
+        self.encoding = encoding_class(settings.encoding)(settings)
+        self.context = RequestContext(settings) if settings.context else None
+        self.input_norm = nn.LayerNorm(settings.width)
+        self.dropout = Dropout(settings.dropout)
+        self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
+        self.output_norm = nn.LayerNorm(settings.width)
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.Embedding):
+                nn.init.normal_(module.weight, std=0.02)
+            if isinstance(module, nn.Linear) and module.bias is not None:
+                nn.init.zeros_(module.bias)
+
+    def forward(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> Tensor:
+        """The user vector [batch, width] of right-padded windows. This is what the bundle's graph computes."""
+        at = serving_positions(times, lengths, request_times)
+        causal = at.order[:, None, None, :] <= at.order[:, None, :, None]
+        return self.states(items, at, causal, last=lengths - 1)[:, 0]
+
+    def states(self, items: Tensor, at: Positions, visible: Tensor, last: Tensor | None = None) -> Tensor:
+        """Each position's prediction [batch, length, width], or with `last` that position's alone.
+
+        visible [batch, 1, query, key] says which keys a query may read.
+        """
+        at = self.stamped(at)
+        x = self.items(items)
+        for extra in (self.encoding.embedding(at), self.context(at) if self.context else None):
+            x = x if extra is None else x + extra
+        x = self.dropout(self.input_norm(x))
+        hidden = torch.where(visible, 0.0, -torch.inf)
+        layers = zip(self.blocks, self.encoding.rotations(at), self.encoding.biases(at), strict=True)
+        for block, rotation, bias in layers:
+            mask = hidden if bias is None else hidden + bias
+            x = block(x, rotation, mask, last if block is self.blocks[-1] else None)
+        predictions: Tensor = self.output_norm(x)
+        return predictions
+
+    def size(self) -> int:
+        return sum(weight.numel() for weight in self.parameters())
+
+    def stamped(self, at: Positions) -> Positions:
+        """Floor every time to the log's resolution, and apply --stamp."""
+        step, origin = self.settings.resolution, self.settings.origin
+        key_time = floor_time(at.key_time, step, origin)
+        query_time = key_time if self.settings.stamp == "event" else floor_time(at.query_time, step, origin)
+        return Positions(at.order, key_time, query_time, floor_time(at.first_time, step, origin))
+
+
+class Block(nn.Module):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        width = settings.width
+        self.heads, self.groups, self.head_width = settings.heads, settings.groups, width // settings.heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, self.groups * self.head_width)
+        self.value = nn.Linear(width, self.groups * self.head_width, bias=False)
+        self.output = nn.Linear(width, width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, settings.feed_forward),
+            nn.GELU(),
+            nn.Linear(settings.feed_forward, width),
+        )
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor, last: Tensor | None) -> Tensor:
+        normed = self.attention_norm(x)
+        key, value = self._by_head(self.key(normed)), self._by_head(self.value(normed))
+        if last is not None:
+            x, normed, mask = _at(x, last, 1), _at(normed, last, 1), _at(mask, last, 2)
+        query = self._by_head(self.query(normed))
+        if rotation is not None:
+            turn = [part if last is None else _at(part, last, 2) for part in rotation.query]
+            query, key = rotate(query, *turn), rotate(key, *rotation.key)
+        attended = _attend(query, key, value, mask)
+        x = x + self.dropout(self.output(attended.transpose(1, 2).flatten(2)))
+        out: Tensor = x + self.dropout(self.feed_forward(x))
+        return out
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        """[batch, length, heads * head_width] to [batch, heads, length, head_width]"""
+        return torch.unflatten(x, 2, (x.shape[2] // self.head_width, self.head_width)).transpose(1, 2)
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.is_cpu):
+            return super().forward(x)
+        # The CPU's generator is slow, so each 64-bit draw decides for four numbers.
+        draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.view(torch.int16)[: x.numel()].view(x.shape) >= int(self.p * 2**16) - 2**15
+        return x * (kept * (1 / (1 - self.p)))
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    grouped = key.shape[1] < query.shape[1]
+    if query.is_cpu and torch.is_autocast_enabled("cpu"):
+        # The CPU's fused kernel is three times slower in bfloat16.
+        with torch.autocast("cpu", enabled=False):
+            return _attend(query.float(), key.float(), value.float(), mask)
+    return functional.scaled_dot_product_attention(query, key, value, mask, enable_gqa=grouped)
+
+
+def _at(x: Tensor, position: Tensor, dim: int) -> Tensor:
+    """Keep one position for each row of the batch along dim, which stays as a dimension of size 1."""
+    x = x.expand(position.shape[0], *x.shape[1:])
+    shape = [1 if axis == dim else size for axis, size in enumerate(x.shape)]
+    return x.gather(dim, position.view(-1, *[1] * (x.dim() - 1)).expand(shape))

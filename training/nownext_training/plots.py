@@ -1,0 +1,25 @@
+"""The picture of a run."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nownext_training.run import RunRecord
+
+
+def plot_epochs(record: RunRecord, path: Path) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure.suptitle(record.settings.encoding)
+    loss, quality = figure.subplots(1, 2)
+    numbers = [epoch.epoch for epoch in record.epochs]
+    loss.plot(numbers, [epoch.loss for epoch in record.epochs], marker=".")
+    loss.set(xlabel="epoch", ylabel="training loss")
+    for key, label in (("ndcg@10", "all cases"), ("later", "later cases")):
+        quality.plot(numbers, [epoch.validation[key] for epoch in record.epochs], marker=".", label=label)
+    quality.axvline(record.best_epoch().epoch, color="grey", linestyle=":", label="kept")
+    quality.set(xlabel="epoch", ylabel="validation NDCG@10")
+    quality.legend()
+    for axes in (loss, quality):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.savefig(path, dpi=110)

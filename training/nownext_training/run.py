@@ -1,0 +1,120 @@
+"""A run: the folder that `train` writes, and the model in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from nownext_core.arrays import Floats
+from nownext_core.card import ModelCard
+from nownext_core.errors import NownextError
+from nownext_core.folders import replaced_file
+from nownext_core.formats import read_description
+from nownext_core.progress import warn
+from nownext_core.vocabulary import Vocabulary
+from nownext_core.windows import Windows
+from nownext_training.network import Decoder
+from nownext_training.settings import Settings
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+VOCABULARY = "items.json"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+SAMPLE = "sample.safetensors"  # Real windows, for the export's parity check.
+PLOT = "epochs.png"
+
+
+class EpochFigures(BaseModel):
+    epoch: int
+    seconds: float
+    loss: float
+    validation: dict[str, float]
+
+
+class RunRecord(BaseModel):
+    format_version: int = FORMAT_VERSION
+    finished: bool = False
+    card: ModelCard
+    settings: Settings
+    epochs: list[EpochFigures] = []
+    refit_epochs: int = 0
+
+    def best_epoch(self) -> EpochFigures:
+        return max(self.epochs, key=lambda epoch: epoch.validation["ndcg@10"])
+
+
+@dataclass
+class TorchModel:
+    card: ModelCard
+    item_ids: Sequence[str]
+    network: Decoder
+
+    @torch.inference_mode()
+    def score(self, windows: Windows) -> Floats:
+        vectors = self.network.items.weight
+        user_vectors = self.network(*(torch.from_numpy(part).to(vectors.device) for part in windows))
+        scores: Floats = (user_vectors @ vectors.T).cpu().numpy()
+        return scores
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    def record(self) -> RunRecord:
+        return read_description(self.folder / RECORD, RunRecord, "run", FORMAT_VERSION)
+
+    def write_record(self, record: RunRecord) -> None:
+        with replaced_file(self.folder / RECORD) as draft:
+            draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    def vocabulary(self) -> Vocabulary:
+        try:
+            return Vocabulary.model_validate_json((self.folder / VOCABULARY).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            raise self._broken(VOCABULARY) from None
+
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        try:
+            return load_file(self.folder / name)
+        except (FileNotFoundError, SafetensorError):
+            raise self._broken(name) from None
+
+    def write_tensors(self, name: str, tensors: dict[str, Tensor], record: RunRecord | None = None) -> None:
+        with replaced_file(self.folder / name) as draft:
+            save_file(tensors, draft, {"record": record.model_dump_json()} if record else None)
+            draft.chmod((self.folder / RECORD).stat().st_mode)  # safetensors makes files private.
+
+    def checkpoint(self) -> tuple[RunRecord, dict[str, Tensor]] | None:
+        """The record travels inside the checkpoint, so a kill cannot leave the two out of step."""
+        if not (self.folder / CHECKPOINT).exists():
+            return None
+        state = self.tensors(CHECKPOINT)
+        with safe_open(self.folder / CHECKPOINT, "pt") as file:
+            return RunRecord.model_validate_json(file.metadata()["record"]), state
+
+    def sample(self) -> Windows:
+        return Windows(**{name: part.numpy() for name, part in self.tensors(SAMPLE).items()})
+
+    def model(self) -> TorchModel:
+        record = self.record()
+        if not record.finished:
+            if not record.epochs:
+                raise NownextError(f"The run {self.folder} has not finished an epoch. Train it with --resume.")
+            warn(f"the run {self.folder} is unfinished; this is its best epoch so far.")
+        item_ids = self.vocabulary().ids
+        network = Decoder(record.settings, len(item_ids)).eval().requires_grad_(False)
+        try:
+            network.load_state_dict(self.tensors(WEIGHTS))
+        except RuntimeError:
+            raise self._broken(WEIGHTS) from None
+        return TorchModel(record.card, item_ids, network)
+
+    def _broken(self, name: str) -> NownextError:
+        return NownextError(f"The run {self.folder} is broken: {name} is missing or damaged. Copy or train it again.")

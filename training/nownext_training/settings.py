@@ -1,0 +1,96 @@
+"""Everything that decides a model. The field names are the keys of a --config file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+
+from nownext_core.card import SplitKind, Stamp, Ties
+from nownext_core.times import DAY, HOUR, MINUTE, WEEK, format_duration, parse_duration
+
+Duration = Annotated[int, BeforeValidator(lambda text: parse_duration(str(text))), PlainSerializer(format_duration)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Settings(BaseModel):
+    """The defaults here are the `small` preset's, before `planning` fits some of them to the log."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    # What to learn, and how it is judged
+    types: list[str] | None = None
+    split: SplitKind = "leave-one-out"
+    ties: Ties = "ordered"
+    exclude_seen: bool = False
+
+    # Time
+    stamp: Stamp = "request"
+    context: bool = False
+    resolution: PositiveDuration = 1
+    origin: Duration = 0
+    span: Duration = 52 * WEEK
+    max_lead: Duration = 10 * MINUTE
+
+    # The network
+    encoding: str = "torope-split-dim"
+    window: Count = 50
+    layers: Count = 2
+    width: Count = 64
+    heads: Count = 2
+    kv_heads: Count | None = None
+    feed_forward: Count = 256
+    dropout: float = Field(default=0.4, ge=0, lt=1)
+
+    # TO-RoPE
+    index_base: float = Field(default=10_000.0, gt=1)
+    split_ratio: float = Field(default=0.5, ge=0, le=1)
+    bank: Literal["periods", "range", "base"] = "periods"
+    periods: Annotated[list[PositiveDuration], Field(min_length=1)] | None = None
+    min_wavelength: PositiveDuration = HOUR
+    max_wavelength: PositiveDuration = 208 * WEEK
+    time_base: float = Field(default=10_000.0, gt=1)
+    time_unit: PositiveDuration = DAY
+    index_scale: Positive = 1.0
+    time_scale: Positive = 1.0
+    learn_gates: bool = False
+    learn_scales: bool = False
+
+    # RoTE, in the order year, month, day
+    rote_bases: list[Positive] = Field(default=[1e6, 1e4, 1e2], min_length=3, max_length=3)
+    rote_weights: list[float] = Field(default=[1.5, 1.0, 0.5], min_length=3, max_length=3)
+
+    # The trainer
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    epochs: Count = 60
+    patience: Count = 4
+    batch_events: Count = 2048
+    learning_rate: Positive = 0.004
+    warmup_steps: Count = 30
+    weight_decay: float = Field(default=0.05, ge=0)
+    average_epochs: float = Field(default=2.0, ge=0)
+    loss: Literal["full", "sampled"] = "full"
+    negatives: Count = 2048
+    precision: Literal["auto", "float32"] = "auto"
+    validation_cases: Count = 10_000
+    refit: bool = False
+
+    @property
+    def groups(self) -> int:
+        """Key/value groups. With fewer than heads, this is grouped-query attention."""
+        return self.kv_heads or self.heads
+
+    @property
+    def planes(self) -> int:
+        """Pairs of dimensions in a head, each of which rotates by its own angle."""
+        return self.width // self.heads // 2
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError(f"width must be a multiple of twice the {self.heads} heads")
+        if self.heads % self.groups:
+            raise ValueError(f"kv_heads must divide the {self.heads} heads")
+        if self.min_wavelength > self.max_wavelength:
+            raise ValueError("min_wavelength must not exceed max_wavelength")
+        return self
