@@ -1,0 +1,1 @@
+"""nownext: next-item recommendations that know what time it is."""

@@ -1,0 +1,39 @@
+"""The `nownext` command. Each subcommand imports what it needs late, so that `serve` never loads PyTorch."""
+
+import sys
+
+import typer
+
+from nownext.commands import demo, evaluate, export, load, serve, train
+from nownext_core.errors import NownextError
+from nownext_core.progress import say
+
+app = typer.Typer(
+    help="Next-item recommendations that know what time it is.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, train.train, evaluate.evaluate, export.export, load.load, serve.serve):
+    app.command()(command)
+
+_TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors", "matplotlib"}
+
+
+def main() -> None:
+    try:
+        app(prog_name="nownext")
+    except NownextError as error:
+        _refuse(str(error))
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        _refuse(f"This command needs {error.name}. In nownext's source folder, run: pip install '.[train]'")
+
+
+def _refuse(message: str) -> None:
+    say(f"Error: {message}")
+    sys.exit(2)

@@ -1,0 +1,56 @@
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from nownext.commands.options import AsJson, LogPath, open_log, reads_log
+from nownext_core import evaluation
+from nownext_core.errors import NownextError
+from nownext_core.logs.options import LogOptions
+from nownext_core.manifest import MANIFEST
+
+
+@reads_log
+def evaluate(
+    model: Annotated[Path, typer.Argument(metavar="RUN_OR_BUNDLE")],
+    log: LogPath,
+    as_json: AsJson = False,
+    *,
+    log_options: LogOptions,
+) -> None:
+    """Rank the whole catalogue for each test case of a log."""
+    opened = _open_model(model)
+    figures = evaluation.reported_figures(opened, open_log(log, opened.card.log_options.overridden_by(log_options)))
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        print_figures(figures)
+
+
+def _open_model(folder: Path) -> evaluation.Model:
+    if (folder / MANIFEST).exists():
+        from nownext_core.bundle import Bundle
+
+        return Bundle(folder, threads=min(os.cpu_count() or 1, 4))
+    if (folder / "run.json").exists():
+        from nownext_training.run import Run
+
+        return Run(folder).model()
+    cause = f"it has neither run.json nor {MANIFEST}" if folder.is_dir() else "there is no such folder"
+    raise NownextError(f"{folder} is not a run or a bundle: {cause}.")
+
+
+def print_figures(figures: dict[str, Any]) -> None:
+    protocol = figures["protocol"]
+    seen = "left out" if protocol["exclude_seen"] else "kept"
+    print(f"Test figures: {protocol['split']}, ties {protocol['ties']}, seen items {seen}")
+    keys = [key for key in figures if "@" in key]
+    table = Table("", *(key.upper() for key in keys), "cases", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, row in {"all": figures, "later": figures["later"], **figures.get("baselines", {})}.items():
+        table.add_row(name, *(f"{row[key]:.4f}" for key in keys), f"{row['cases']:,}")
+    Console(width=120, highlight=False).print(table)

@@ -1,0 +1,15 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN")],
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+) -> None:
+    """Turn a run into a bundle, which serves without PyTorch."""
+    from nownext_export import exporter
+    from nownext_training.run import Run
+
+    print(f"Wrote {out}, version {exporter.export(Run(run), out).version}")

@@ -1,0 +1,72 @@
+"""Arguments that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nownext_core.catalogue import Catalogue
+from nownext_core.logs.log import Log
+from nownext_core.logs.options import LogOptions
+from nownext_core.progress import console, say
+
+LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="The interaction log: user, item and time.")]
+ItemsPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids with titles and categories.")]
+StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_LOG_FLAGS = {
+    "user_col": "The user column: a name, or a position from 1.",
+    "item_col": "The item column.",
+    "time_col": "The time column.",
+    "type_col": "The event type column.",
+    "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'.",
+    "timezone": "The zone of times that have no offset.  [default: UTC]",
+    "delimiter": "What separates the fields.",
+    "charset": "utf-8, utf-16 or latin-1.  [default: utf-8]",
+    "skip_rows": "Lines to skip at the top.",
+}
+
+
+def reads_log(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags for reading a log, which it receives together as `log_options`."""
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                LogOptions.model_fields[name].annotation,
+                typer.Option(help=text, min=0 if name == "skip_rows" else None),
+            ],
+        )
+        for name, text in _LOG_FLAGS.items()
+    ]
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        options = LogOptions(**{name: arguments.pop(name) for name in _LOG_FLAGS})
+        command(**arguments, log_options=options)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "log_options"]
+    with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
+    return with_flags
+
+
+def open_log(path: Path, options: LogOptions) -> Log:
+    from nownext_core.logs.reader import read_log
+
+    with console.status("Reading the log"):
+        log = read_log(path, options)
+    say(f"{path}: {log.describe()}")
+    return log
+
+
+def open_items(path: Path | None, options: LogOptions) -> Catalogue:
+    from nownext_core.logs.items import read_items
+
+    return read_items(path, options.charset) if path else {}

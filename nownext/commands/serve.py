@@ -1,0 +1,79 @@
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from nownext.commands.options import StoreUrl
+from nownext_core.errors import NownextError
+from nownext_service.limits import NAME_PATTERN
+from nownext_service.store import DEFAULT_STORE
+
+
+def _option(name: str, text: str, **more: Any) -> Any:
+    return typer.Option(f"--{name}", envvar=f"NOWNEXT_{name.upper().replace('-', '_')}", help=text, **more)
+
+
+def serve(
+    model: Annotated[
+        list[str], _option("model", "A model, and an arm; the first is the control.", metavar="NAME=BUNDLE")
+    ],
+    weight: Annotated[list[str] | None, _option("weight", "An arm's weight.  [default: 1]", metavar="NAME=N")] = None,
+    store: StoreUrl = DEFAULT_STORE,
+    host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, _option("port", "0 takes any free port.", min=0, max=65535)] = 8000,
+    workers: Annotated[int, _option("workers", "Processes; one for each core.", min=1)] = 1,
+    threads: Annotated[int, _option("threads", "Threads for each model run.", min=1)] = 1,
+    device: Annotated[Literal["cpu", "cuda"], _option("device", "Where the encoder runs.")] = "cpu",
+    no_auth: Annotated[bool, _option("no-auth", "Serve beyond loopback without keys.")] = False,
+    max_queue: Annotated[int, _option("max-queue", "Requests in flight in a worker before 429.", min=1)] = 512,
+    access_log: Annotated[bool, _option("access-log", "Log every request, not only failures.")] = False,
+) -> None:
+    """Serve recommendations over HTTP. Keys come from NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY."""
+    from nownext_service import server
+    from nownext_service.settings import ServeSettings
+
+    models = {name: Path(folder).expanduser() for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
+    settings = ServeSettings(
+        models=models,
+        weights=_weights(_pairs("--weight", "NAME=N", weight or []), list(models)),
+        store=store,
+        host=host,
+        port=port,
+        workers=workers,
+        threads=threads,
+        device=device,
+        no_auth=no_auth,
+        max_queue=max_queue,
+        access_log=access_log,
+    )
+    server.serve(settings)
+
+
+def _pairs(flag: str, form: str, given: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        name, _, value = text.partition("=")
+        if not (value and re.fullmatch(NAME_PATTERN, name)):
+            raise NownextError(f"{flag} {text} must be {form}, with a name of letters, digits, '.', '_' and '-'.")
+        if name in pairs:
+            raise NownextError(f"{flag} names {name} twice.")
+        pairs[name] = value
+    return pairs
+
+
+def _weights(given: dict[str, str], models: list[str]) -> dict[str, float]:
+    weights = dict.fromkeys(models, 1.0)
+    for name, text in given.items():
+        if name not in models:
+            raise NownextError(f"--weight names {name}, which is not a --model.")
+        try:
+            weights[name] = float(text)
+        except ValueError:
+            weights[name] = math.nan
+        if not 0 <= weights[name] <= 1e9:
+            raise NownextError(f"--weight {name}={text} must be a number from 0 to 1e9.")
+    if not any(weights.values()):
+        raise NownextError("At least one --weight must be above 0.")
+    return weights

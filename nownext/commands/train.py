@@ -1,0 +1,93 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nownext.commands.evaluate import print_figures
+from nownext.commands.options import ItemsPath, LogPath, open_items, open_log, reads_log
+from nownext_core.card import SplitKind, Stamp, Ties
+from nownext_core.folders import require_unused
+from nownext_core.logs.options import LogOptions
+from nownext_core.progress import console, say
+
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="tiny, small (the default), sasrec or gpt2.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
+Epochs = Annotated[int | None, typer.Option(help="The most epochs; validation may stop it sooner.")]
+SplitOption = Annotated[SplitKind | None, typer.Option(help="What is held out.  [default: leave-one-out]")]
+TiesOption = Annotated[Ties | None, typer.Option(help="How to treat events at one time.  [default: from the log]")]
+Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
+ExcludeSeen = Annotated[
+    bool | None,
+    typer.Option("--exclude-seen/--keep-seen", help="Leave a user's own items out.  [default: from the log]"),
+]
+StampOption = Annotated[Stamp | None, typer.Option(help="The time that a query carries.  [default: request]")]
+DeviceName = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
+
+
+def listed(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",")]
+
+
+@reads_log
+def train(
+    log: LogPath,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="[default: torope-split-dim]")] = None,
+    preset: Preset = None,
+    config: Config = None,
+    items: ItemsPath = None,
+    epochs: Epochs = None,
+    seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
+    split: SplitOption = None,
+    ties: TiesOption = None,
+    types: Types = None,
+    exclude_seen: ExcludeSeen = None,
+    stamp: StampOption = None,
+    context: Annotated[
+        bool | None, typer.Option("--context/--no-context", help="Embed the request's gap, hour and weekday.")
+    ] = None,
+    resolution: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Floor times to this, such as 1d.  [default: from the log]"),
+    ] = None,
+    device: DeviceName = "cpu",
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in RUN.")] = False,
+    earlier_run: Annotated[
+        Path | None, typer.Option("--from", metavar="RUN", help="Start from this run's weights.")
+    ] = None,
+    refit: Annotated[bool, typer.Option("--refit", help="Then learn the held-out events too.")] = False,
+    *,
+    log_options: LogOptions,
+) -> None:
+    """Train a model on a log."""
+    from nownext_training import trainer
+    from nownext_training.hardware import claim_hardware, find_device
+    from nownext_training.job import Job, Request
+    from nownext_training.planning import gather_choices
+    from nownext_training.run import RECORD, Run
+
+    flags = {
+        "encoding": encoding,
+        "epochs": epochs,
+        "seed": seed,
+        "split": split,
+        "ties": ties,
+        "types": listed(types),
+        "exclude_seen": exclude_seen,
+        "stamp": stamp,
+        "context": context,
+        "resolution": resolution,
+        "refit": refit or None,
+    }
+    choices = gather_choices(preset, config, flags)
+    if not (resume and (out / RECORD).exists()):
+        require_unused(out)
+    if earlier_run:
+        Run(earlier_run).record()
+    with claim_hardware(find_device(device)) as hardware:
+        console.quiet = not hardware.leads
+        request = Request(open_log(log, log_options), log_options, choices, open_items(items, log_options), earlier_run)
+        record = trainer.train(Job(request), out, hardware, resume)
+    if hardware.leads:
+        print_figures(record.card.metrics)
+        say(f"Wrote {out}, from epoch {record.best_epoch().epoch}. Next: nownext export {out} --out BUNDLE")

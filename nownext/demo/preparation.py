@@ -1,0 +1,85 @@
+"""Getting the demo ready: a log, two bundles and a loaded store, with whatever is there already reused."""
+
+import asyncio
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from nownext.commands.options import open_items, open_log
+from nownext.demo.shop import write_shop
+from nownext_core.catalogue import Catalogue
+from nownext_core.folders import new_folder
+from nownext_core.logs.log import Log
+from nownext_core.logs.options import LogOptions
+from nownext_core.manifest import MANIFEST, read_manifest
+from nownext_core.progress import say
+from nownext_core.times import DAY, now
+from nownext_service.loading import load_events, load_items
+from nownext_service.store import open_store
+
+ARMS = {"order": "index-rope", "time": "torope-split-dim"}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    log: Log
+    catalogue: Catalogue
+    bundles: dict[str, Path]
+    store: str
+
+
+def prepare(
+    folder: Path, data: Path | None, items: Path | None, options: LogOptions, store: str | None, device: str
+) -> Prepared:
+    preset = "small" if data else "tiny"
+    if data is None:
+        say("This shop and its customers are made up. Pass --data LOG to use your own log.")
+        if not (folder / "shop").exists():
+            with new_folder(folder / "shop") as draft:
+                write_shop(draft / "events.csv", draft / "items.csv", now() // DAY)
+        data, items = folder / "shop" / "events.csv", items or folder / "shop" / "items.csv"
+    log, catalogue = open_log(data, options), open_items(items, options)
+
+    # Each log has its own runs and store, so that trying another neither mixes with nor destroys them.
+    own = folder / log.fingerprint()
+    bundles = {name: folder / "bundles" / name for name in ARMS}
+    for name, bundle in bundles.items():
+        if (bundle / MANIFEST).exists() and read_manifest(bundle).log_fingerprint == log.fingerprint():
+            say(f"Reusing {bundle}")
+        else:
+            _train_and_export(log, options, catalogue, preset, ARMS[name], own / name, bundle, device)
+    own.mkdir(exist_ok=True)
+    store = store or f"sqlite:///{own / 'store.db'}"
+    asyncio.run(_load(store, log, catalogue))
+    return Prepared(log, catalogue, bundles, store)
+
+
+def _train_and_export(
+    log: Log,
+    options: LogOptions,
+    catalogue: Catalogue,
+    preset: str,
+    encoding: str,
+    run: Path,
+    bundle: Path,
+    device: str,
+) -> None:
+    from nownext_export.exporter import export
+    from nownext_training.hardware import Hardware, find_device
+    from nownext_training.job import Job, Request
+    from nownext_training.planning import gather_choices
+    from nownext_training.run import Run
+    from nownext_training.trainer import train
+
+    say(f"\nTraining {encoding}")
+    choices = gather_choices(preset, None, {"encoding": encoding, "context": False})
+    train(Job(Request(log, options, choices, catalogue)), run, Hardware(find_device(device)), resume=True)
+    if (bundle / MANIFEST).exists():
+        shutil.rmtree(bundle)  # Another log's, whose run is still there.
+    export(Run(run), bundle)
+
+
+async def _load(url: str, log: Log, catalogue: Catalogue) -> None:
+    async with open_store(url) as store:
+        await load_events(store, log)
+        await load_items(store, catalogue)

@@ -1,0 +1,62 @@
+"""What the demo prints."""
+
+import json
+import shlex
+from itertools import zip_longest
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from nownext.demo.preparation import ARMS, Prepared
+from nownext_core.bundle import Bundle
+from nownext_core.events import Event
+from nownext_core.logs.log import Log
+from nownext_core.times import DAY, HOUR, format_time
+from nownext_service.model import Model, Wish
+from nownext_service.store.history import History
+
+_MORNING, _EVENING = 8 * HOUR, 20 * HOUR
+
+
+def _typical_user(log: Log) -> int:
+    return int(np.argsort(np.diff(log.offsets), kind="stable")[len(log.user_ids) * 3 // 4])
+
+
+def _next_weekday(log: Log) -> int:
+    day = np.busday_offset(np.datetime64(int(log.times.max()) // DAY + 1, "D"), 0, roll="forward")
+    return int(day.astype(np.int64)) * DAY
+
+
+def show_lists(prepared: Prepared) -> None:
+    log = prepared.log
+    user, day = _typical_user(log), _next_weekday(log)
+    history = History.of(
+        Event(log.item_ids[log.items[event]], int(log.times[event]), log.type_names[log.types[event]])
+        for event in range(log.offsets[user], log.offsets[user + 1])
+    )
+    table, columns, remarks = Table(), [], []
+    for name, folder in reversed(prepared.bundles.items()):
+        model, wish = Model(Bundle(folder)), Wish(k=5)
+        model.update_items(prepared.catalogue)
+        for label, hour in (("morning", _MORNING), ("evening", _EVENING)):
+            table.add_column(f"{name}: {label}\n{hour // HOUR:02}:00 UTC")
+            items = model.listed(model.rank([model.query(history, day + hour, wish)])[0], history, wish)
+            columns.append([item.get("title", item["item_id"])[:60] for item in items])
+        remarks.append(f"{name} is {ARMS[name]}, with test NDCG@10 {model.card.metrics['ndcg@10']:.3f}")
+    for row in zip_longest(*columns):
+        table.add_row(*row)
+    output = Console(markup=False, highlight=False, emoji=False)
+    print(f"\nThe next items for user {log.user_ids[user]} on {format_time(day)[:10]}:", flush=True)
+    output.print(table)
+    print("; ".join(remarks) + ".")
+    if model.card.resolution.step >= DAY:
+        print("This log has no times of day, so morning and evening are the same to its models.")
+
+
+def show_next_steps(prepared: Prepared, url: str) -> None:
+    log = prepared.log
+    at = format_time(_next_weekday(log) + _MORNING)
+    body = json.dumps({"user_id": log.user_ids[_typical_user(log)], "k": 5, "at": at, "model": "time"})
+    print(f"\nServing on {url}, with the routes at {url}/docs. Ctrl-C stops it. Try:\n")
+    print(f"curl {url}/recommend -H 'Content-Type: application/json' -d {shlex.quote(body)}\n", flush=True)

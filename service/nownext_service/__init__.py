@@ -1,0 +1,1 @@
+"""Serving: stores, batching, routes and experiments. Nothing here imports PyTorch."""

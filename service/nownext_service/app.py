@@ -1,0 +1,39 @@
+"""Putting one worker together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from threadpoolctl import threadpool_limits
+
+from nownext_service.errors import add_error_handlers
+from nownext_service.gate import Gate
+from nownext_service.metrics import Metrics
+from nownext_service.routes import events, health, items, recommend
+from nownext_service.settings import ServeSettings
+from nownext_service.state import State
+
+
+def create_app(settings: ServeSettings) -> Gate:
+    """The models are loaded and warm when this returns."""
+    threadpool_limits(settings.threads)  # NumPy's BLAS would take every core of the host.
+    metrics = Metrics(settings.metrics_folder)
+    state = State(settings, metrics)
+    api = FastAPI(
+        title="nownext",
+        summary="Next-item recommendations that know what time it is",
+        version=version("nownext"),
+        lifespan=lambda _: state.running(),
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    api.state.nownext = state
+    for subject in (recommend, events, items, health):
+        api.include_router(subject.router)
+    add_error_handlers(api)
+    schema = api.openapi()
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"key": []}, {}]
+    gate = Gate(api, settings, metrics)
+    state.each_second.append(gate.report_depth)
+    return gate

@@ -1,0 +1,11 @@
+"""The limits that the routes state and enforce."""
+
+from nownext_core.times import MINUTE
+
+BODY_BYTES = 4 * 2**20
+K = 1000
+LIST_LENGTH = 10_000  # Events, items, history, exclude and candidates.
+CATEGORIES = 1000
+TITLE_CHARACTERS = 2000
+CLOCK_LEAD = 5 * MINUTE  # How far ahead of the server's clock an event may be.
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of models, arms and experiments.

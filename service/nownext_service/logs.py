@@ -1,0 +1,34 @@
+"""Logs as one JSON object a line. They carry no id, key or password."""
+
+import json
+import logging
+import traceback
+from typing import Any
+
+from nownext_core.times import format_time
+
+log = logging.getLogger("nownext")
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": format_time(int(record.created * 1000)),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and record.exc_info[0]:
+            # An exception's own message is left out, as it may quote the request.
+            line |= {"error": record.exc_info[0].__name__, "trace": traceback.format_tb(record.exc_info[2])}
+        return json.dumps(line)
+
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": JsonFormatter}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"nownext": {"level": "INFO"}},
+}

@@ -1,0 +1,75 @@
+"""What the service tells Prometheus. No label holds anything that a caller sent."""
+
+import itertools
+import os
+from pathlib import Path
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+    values,
+)
+from prometheus_client.multiprocess import MultiProcessCollector
+
+_SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
+
+
+class Metrics:
+    def __init__(self, shared_folder: Path | None = None) -> None:
+        self._registry = CollectorRegistry()
+        if shared_folder is None:
+            ProcessCollector(registry=self._registry)
+        else:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(shared_folder)
+            slot = _claim_slot(shared_folder)
+            values.ValueClass = values.MultiProcessValue(lambda: slot)
+            MultiProcessCollector(self._registry, str(shared_folder))
+        own = self._registry if shared_folder is None else None
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "nownext", registry=own)
+
+        def histogram(name: str, meaning: str, label: str, buckets: tuple[float, ...] = _SECONDS) -> Histogram:
+            return Histogram(name, meaning, [label], "nownext", registry=own, buckets=buckets)
+
+        def gauge(name: str, meaning: str, across_workers: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, "nownext", registry=own, multiprocess_mode=across_workers)  # type: ignore[arg-type]
+
+        self.requests = counter("requests_total", "HTTP requests", "route", "status")
+        self.request_seconds = histogram("request_seconds", "From a request's arrival to its reply", "route")
+        self.stage_seconds = histogram("stage_seconds", "A batch's time in the store, queue or model", "stage")
+        self.batch_size = histogram("batch_size", "Requests that shared a model run", "model", (1, 2, 4, 8, 16, 32, 64))
+        self.queue_depth = gauge("queue_depth", "The most requests in flight during the last second", "sum")
+        self.replies = counter("replies_total", "Replies to /recommend", "model", "source")
+        self.events = counter("events_total", "Posted events", "outcome")
+        self.store_errors = counter("store_errors_total", "Failed store calls", "code")
+        self.store_up = gauge("store_up", "1 while the store answers", "min")
+        self.history_items = counter("history_items_total", "History events read for a model", "model")
+        self.unknown_items = counter("unknown_items_total", "Of those, events on items that it does not know", "model")
+        self.model_age = gauge("model_age_seconds", "Time since the newest event of its log", "max", "model")
+        for code in ("store_unavailable", "store_full"):
+            self.store_errors.labels(code)  # rate() misses the first step of a counter that appears late.
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+
+def _claim_slot(folder: Path) -> int:
+    """The lowest number that no living worker holds.
+
+    A restarted worker carries on in the files of the one that it replaces. Files by process id would pile up.
+    """
+    import fcntl  # Not on Windows, where one worker still runs.
+
+    for slot in itertools.count():
+        lock = os.open(folder / f"{slot}.lock", os.O_CREAT | os.O_RDWR)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Held until the process ends.
+            return slot
+        except BlockingIOError:
+            os.close(lock)
+    raise AssertionError("unreachable")

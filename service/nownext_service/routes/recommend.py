@@ -1,0 +1,88 @@
+"""The request path: pick the arm, read the history, run the model, reply."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+
+from nownext_core.events import DEFAULT_TYPE, Event
+from nownext_core.ranking import top_k
+from nownext_core.times import format_time, now
+from nownext_service.arms import choose_arm
+from nownext_service.errors import documented
+from nownext_service.model import Wish
+from nownext_service.routes.common import json_reply, runner_named, state_of
+from nownext_service.schemas import RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
+from nownext_service.store.history import History
+
+router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429))
+
+
+@router.post("/recommend", response_model=RecommendReply)
+async def recommend(body: RecommendRequest, request: Request) -> Response:
+    """The user's likeliest next items, at the request time."""
+    state = state_of(request)
+    arm = None
+    if body.model is None:
+        arm = state.control if body.user_id is None else choose_arm(state.experiment, state.weights, body.user_id)
+    runner = runner_named(state, body.model or arm or "")
+    model = runner.model
+
+    stored = History() if body.user_id is None else await state.link.history(body.user_id)
+    history, at = _history_at_request(stored or History(), body)
+    wish = Wish(body.k, body.exclude_seen, body.exclude, body.candidates, body.categories)
+    query = model.query(history, at, wish)
+    if query.items:
+        source, items = "model", model.listed(await runner.rank(query), history, wish)
+    else:
+        source, items = "popular", model.popular(query, history, wish)
+    if stored is None:
+        source = "degraded"
+
+    state.metrics.replies.labels(runner.name, source).inc()
+    state.metrics.history_items.labels(runner.name).inc(query.events_read)
+    state.metrics.unknown_items.labels(runner.name).inc(query.events_unknown)
+    return json_reply(
+        {
+            "request_id": request.scope["request_id"],
+            "experiment": arm and state.experiment,
+            "arm": arm,
+            "model": runner.name,
+            "model_version": model.card.version,
+            "source": source,
+            "at": format_time(at),
+            "items": items,
+        }
+    )
+
+
+def _history_at_request(history: History, body: RecommendRequest) -> tuple[History, int]:
+    if body.history:
+        inline = (Event(event.item_id, event.timestamp, event.type or DEFAULT_TYPE) for event in body.history)
+        history, _ = history.merged(History.of(inline))
+    if body.at is not None:
+        return history.until(body.at), body.at
+    return history, max(now(), history.newest_time)  # So a client's fast clock hides nothing.
+
+
+@router.post("/similar", response_model=SimilarReply)
+async def similar(body: SimilarRequest, request: Request) -> Response:
+    """The items nearest to one item, or popular items if the model does not know it."""
+    state = state_of(request)
+    runner = runner_named(state, body.model or state.control)
+    model = runner.model
+    wish = Wish(body.k, exclude=[body.item_id, *(body.exclude or ())], categories=body.categories)
+    query = model.query(History(), 0, wish)
+    if (number := model.number(body.item_id)) is None:
+        source, items = "popular", model.popular(query, History(), wish)
+    else:
+        scores = await asyncio.to_thread(model.bundle.similarities, number)
+        source, items = "model", model.listed(top_k(scores, wish.k, query.eligibility), History(), wish)
+    return json_reply(
+        {
+            "request_id": request.scope["request_id"],
+            "model": runner.name,
+            "model_version": model.card.version,
+            "source": source,
+            "items": items,
+        }
+    )

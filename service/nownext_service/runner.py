@@ -1,0 +1,59 @@
+"""Running one model for concurrent requests."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from time import perf_counter, thread_time
+
+from nownext_core.bundle import Bundle
+from nownext_core.ranking import Eligibility, Ranking
+from nownext_core.times import now
+from nownext_service.batching import Batcher
+from nownext_service.metrics import Metrics
+from nownext_service.model import Model, Query
+from nownext_service.settings import ServeSettings
+
+_SCORES_IN_A_BATCH = 2**24
+_LONGEST_RUN_ON_THE_LOOP = 0.01  # Seconds. Anything shorter costs less than the trip to a thread and back.
+
+
+class Runner:
+    def __init__(self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics) -> None:
+        self.name, self._metrics = name, metrics
+        self.model = model = Model(Bundle(folder, settings.device, settings.threads))
+        size = min(max(_SCORES_IN_A_BATCH // len(model.bundle.item_ids), 1), 64)
+        self._batcher: Batcher[tuple[Query, float], Ranking] = Batcher(self._run, size)
+        self._on_one_cpu = settings.device == "cpu" and settings.threads == 1
+        self._seconds_a_query = 0.0
+        full = Query([0] * model.card.window, [now()] * model.card.window, now(), 1, Eligibility(), 0, 0)
+        for _ in range(2):  # The first run is slow. The second tells how long runs take.
+            started = perf_counter()
+            model.rank([full])
+            self._seconds_a_query = perf_counter() - started
+
+    def rank(self, query: Query) -> asyncio.Future[Ranking]:
+        return self._batcher.submit((query, perf_counter()))
+
+    async def _run(self, jobs: list[tuple[Query, float]]) -> Sequence[Ranking | Exception]:
+        started, queries = perf_counter(), [query for query, _ in jobs]
+        if self._seconds_a_query * len(queries) <= _LONGEST_RUN_ON_THE_LOOP:
+            results = self._rank_apart_on_failure(queries)
+        else:
+            results = await asyncio.to_thread(self._rank_apart_on_failure, queries)
+        self._metrics.stage_seconds.labels("queue").observe(started - jobs[0][1])
+        self._metrics.stage_seconds.labels("model").observe(perf_counter() - started)
+        self._metrics.batch_size.labels(self.name).observe(len(queries))
+        return results
+
+    def _rank_apart_on_failure(self, queries: list[Query]) -> Sequence[Ranking | Exception]:
+        started, cpu_started = perf_counter(), thread_time()
+        try:
+            rankings = self.model.rank(queries)
+        except Exception as error:
+            if len(queries) == 1:
+                return [error]
+            return [result for query in queries for result in self._rank_apart_on_failure([query])]
+        # A thread's wait for the interpreter is no part of the model's cost, but a wait for a GPU is.
+        spent = thread_time() - cpu_started if self._on_one_cpu else perf_counter() - started
+        self._seconds_a_query += (spent / len(queries) - self._seconds_a_query) / 4
+        return rankings

@@ -1,0 +1,84 @@
+"""Starting uvicorn, after everything that can be wrong has been checked in one place."""
+
+import asyncio
+import os
+import socket
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from nownext_core.bundle import Bundle
+from nownext_core.errors import NownextError
+from nownext_service.access import Access
+from nownext_service.app import create_app
+from nownext_service.gate import Gate
+from nownext_service.logs import LOGGING, log
+from nownext_service.settings import ServeSettings
+from nownext_service.store import open_store
+from nownext_service.store.base import StoreError
+
+_WORKER_SETTINGS = "_NOWNEXT_WORKER_SETTINGS"
+_UVICORN: dict[str, Any] = {
+    "log_config": LOGGING,
+    "access_log": False,  # Its lines would hold query strings, and so user ids.
+    "proxy_headers": False,
+    "server_header": False,
+    "ws": "none",
+    "timeout_keep_alive": 75,  # Longer than load balancers keep an idle connection.
+    "timeout_graceful_shutdown": 20,
+    "timeout_worker_healthcheck": 300,  # Loading a large model holds the interpreter.
+}
+
+
+def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
+    Access(settings.host, settings.no_auth)
+    asyncio.run(_check_store(settings.store))
+    with (
+        listen(settings.host, settings.port) as listener,
+        tempfile.TemporaryDirectory(prefix="nownext-") as folder,
+    ):
+        if settings.workers == 1:
+            config = uvicorn.Config(create_app(settings), **_UVICORN)
+        else:
+            for bundle in settings.models.values():
+                Bundle(bundle, settings.device)
+            shared = settings.model_copy(update={"metrics_folder": Path(folder)})
+            os.environ[_WORKER_SETTINGS] = shared.model_dump_json()
+            config = uvicorn.Config(f"{__name__}:worker_app", factory=True, workers=settings.workers, **_UVICORN)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        listening(url) if listening else log.info("Serving %s on %s", ", ".join(settings.models), url)
+        with suppress(KeyboardInterrupt):
+            if settings.workers == 1:
+                uvicorn.Server(config).run([listener])
+            else:
+                Multiprocess(config, sockets=[listener]).run()
+
+
+def worker_app() -> Gate:
+    return create_app(ServeSettings.model_validate_json(os.environ[_WORKER_SETTINGS]))
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such address"
+        raise NownextError(f"Cannot listen on {host} port {port}: {cause}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    return listener
+
+
+async def _check_store(url: str) -> None:
+    """A store of the wrong kind stops the start. A Redis that is merely down does not."""
+    try:
+        async with open_store(url, timeout=0.5):
+            pass
+    except StoreError:
+        if url.startswith("sqlite:"):
+            raise

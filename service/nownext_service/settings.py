@@ -1,0 +1,23 @@
+"""What `serve` was told. Workers get it through the environment; keys never pass through here."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from nownext_core.runtime import Device
+from nownext_service.store import DEFAULT_STORE
+
+
+class ServeSettings(BaseModel):
+    models: dict[str, Path]
+    weights: dict[str, float] = {}
+    store: str = Field(default=DEFAULT_STORE, repr=False)
+    host: str = "127.0.0.1"
+    port: int = 8000
+    workers: int = 1
+    threads: int = 1
+    device: Device = "cpu"
+    no_auth: bool = False
+    max_queue: int = 512
+    access_log: bool = False
+    metrics_folder: Path | None = None  # Set when several workers have to add up their metrics.

@@ -1,0 +1,21 @@
+"""Where histories and the catalogue live: Redis, or SQLite as the embedded default."""
+
+from pathlib import Path
+
+from nownext_core.errors import NownextError
+from nownext_service.store.base import Store
+from nownext_service.store.redis_clients import SCHEMES, connect
+from nownext_service.store.redis_store import RedisStore
+from nownext_service.store.sqlite_store import SqliteStore
+
+DEFAULT_STORE = "sqlite:///nownext.db"
+
+
+def open_store(url: str, timeout: float = 30.0) -> Store:
+    """Nothing is contacted until the first call. The timeout, in seconds, is for each exchange."""
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        return SqliteStore(Path(path), timeout)
+    if url.partition("://")[0] in SCHEMES:
+        return RedisStore(connect(url, timeout))
+    # The URL is not repeated, as it may hold a password.
+    raise NownextError(f"--store must be sqlite:///PATH, or start with {', '.join(f'{s}://' for s in SCHEMES)}.")

@@ -1,0 +1,48 @@
+"""A SQLite connection with a thread of its own, so that the event loop never waits for the disk."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from nownext_service.store.base import StoreError, StoreFullError
+
+Result = TypeVar("Result")
+
+
+class SqliteConnection:
+    def __init__(self, path: Path, timeout: float, writes: bool) -> None:
+        self._path, self._timeout = path, timeout
+        # A writer takes the lock at once. Taking it halfway through fails instead of waiting.
+        self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._db: sqlite3.Connection | None = None
+
+    async def run(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        """Do the work as one transaction."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+
+    def _transact(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        try:
+            if self._db is None:
+                self._db = sqlite3.connect(self._path.absolute(), self._timeout, isolation_level=None)
+                self._db.execute("PRAGMA synchronous = FULL")
+            with self._db:
+                self._db.execute(self._begin)
+                return work(self._db)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
+                raise StoreFullError("The SQLite store's disk is full.") from None
+            fix = "" if self._path.parent.is_dir() else " Its folder is missing; absolute paths take sqlite:////."
+            raise StoreError(f"The SQLite store {self._path} failed: {error}.{fix}") from None
+
+    async def use_write_ahead_log(self) -> None:
+        """With it, readers and a writer do not wait for each other. It stays set in the file."""
+        await self.run(lambda db: db.executescript("PRAGMA journal_mode = WAL").close())  # It commits first.
+
+    async def close(self) -> None:
+        if self._db is not None:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._db.close)
+        self._thread.shutdown()
