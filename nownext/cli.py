@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nownext.commands import demo, evaluate, export, load, serve, train
+from nownext.commands import demo, evaluate, export, inspect, load, serve, train
 from nownext_core.errors import NownextError
 from nownext_core.progress import say
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, train.train, evaluate.evaluate, export.export, load.load, serve.serve):
+for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, export.export, load.load, serve.serve):
     app.command()(command)
 
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors", "matplotlib"}

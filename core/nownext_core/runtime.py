@@ -20,6 +20,8 @@ def open_graph(graph: bytes, device: Device, threads: int) -> onnxruntime.Infere
             "--device cuda: this ONNX Runtime was built without CUDA. "
             "Uninstall onnxruntime and install onnxruntime-gpu, or use --device cpu."
         )
+    if device == "cuda":
+        onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where pip installed them.
     options = onnxruntime.SessionOptions()
     # By default each graph gets a pool sized for the host, not the container, and it spins when idle.
     options.intra_op_num_threads = threads

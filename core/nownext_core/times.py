@@ -57,7 +57,7 @@ def format_time(milliseconds: int) -> str:
 
 def parse_duration(text: str) -> int:
     """Read a duration such as 90s, 1.5h or 2w."""
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|[smhdw])", text)
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?(ms|[smhdw])", text)
     if match is None:
         raise ValueError(f"{text!r} is not a duration; write a number and ms, s, m, h, d or w, such as 30m")
     return int(Decimal(match[1]) * _DURATION_UNITS[match[2]])

@@ -3,22 +3,27 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import ItemsPath, reads_log
+from nownext.commands.options import reads_log
 from nownext_core.logs.options import LogOptions
 from nownext_service.store import open_store
 
 
 @reads_log
 def demo(
-    data: Annotated[Path | None, typer.Option(metavar="LOG", help="Your own log, instead of the made-up shop.")] = None,
-    items: ItemsPath = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="LOG", envvar="NOWNEXT_DEMO_DATA", help="Your own log, instead of the made-up shop."),
+    ] = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", envvar="NOWNEXT_DEMO_ITEMS", help="Item titles.")
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     folder: Annotated[Path, typer.Option("--dir", help="Where it keeps its models.")] = Path("nownext-demo"),
     store: Annotated[str | None, typer.Option(metavar="URL", help="[default: SQLite, beside the models]")] = None,
     serve: Annotated[
         bool, typer.Option(help="--no-serve stops after loading, with the bundles in DIR/bundles.")
     ] = True,
-    device: Annotated[str, typer.Option(metavar="NAME", help="Where to train.")] = "cpu",
+    device: Annotated[str, typer.Option(metavar="NAME", envvar="NOWNEXT_DEMO_DEVICE", help="Where to train.")] = "cpu",
     *,
     log_options: LogOptions,
 ) -> None:

@@ -13,9 +13,10 @@ from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
 from nownext_core.progress import console, say
 
-LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="The interaction log: user, item and time.")]
+LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events: user, item and time.")]
 ItemsPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids with titles and categories.")]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
+Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _LOG_FLAGS = {
@@ -23,7 +24,7 @@ _LOG_FLAGS = {
     "item_col": "The item column.",
     "time_col": "The time column.",
     "type_col": "The event type column.",
-    "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'.",
+    "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'; or unix, or spreadsheet.",
     "timezone": "The zone of times that have no offset.  [default: UTC]",
     "delimiter": "What separates the fields.",
     "charset": "utf-8, utf-16 or latin-1.  [default: utf-8]",
@@ -57,16 +58,25 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
-def open_log(path: Path, options: LogOptions) -> Log:
+def open_log(path: Path, options: LogOptions, announce: bool = True) -> Log:
     from nownext_core.logs.reader import read_log
 
     with console.status("Reading the log"):
         log = read_log(path, options)
-    say(f"{path}: {log.describe()}")
+    if announce:
+        say(f"{path}: {log.describe()}")
     return log
 
 
 def open_items(path: Path | None, options: LogOptions) -> Catalogue:
     from nownext_core.logs.items import read_items
 
-    return read_items(path, options.charset) if path else {}
+    if path is None:
+        return {}
+    catalogue, reading = read_items(path, options.charset)
+    say(reading.describe(f"{path}: {len(catalogue):,} items"))
+    return catalogue
+
+
+def listed(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",")]

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from nownext.commands.evaluate import print_figures
-from nownext.commands.options import ItemsPath, LogPath, open_items, open_log, reads_log
+from nownext.commands.options import ItemsPath, LogPath, Types, listed, open_items, open_log, reads_log
 from nownext_core.card import SplitKind, Stamp, Ties
 from nownext_core.folders import require_unused
 from nownext_core.logs.options import LogOptions
@@ -15,17 +15,12 @@ Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in T
 Epochs = Annotated[int | None, typer.Option(help="The most epochs; validation may stop it sooner.")]
 SplitOption = Annotated[SplitKind | None, typer.Option(help="What is held out.  [default: leave-one-out]")]
 TiesOption = Annotated[Ties | None, typer.Option(help="How to treat events at one time.  [default: from the log]")]
-Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
 ExcludeSeen = Annotated[
     bool | None,
     typer.Option("--exclude-seen/--keep-seen", help="Leave a user's own items out.  [default: from the log]"),
 ]
 StampOption = Annotated[Stamp | None, typer.Option(help="The time that a query carries.  [default: request]")]
 DeviceName = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
-
-
-def listed(names: str | None) -> list[str] | None:
-    return None if names is None else [name.strip() for name in names.split(",")]
 
 
 @reads_log

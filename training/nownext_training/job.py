@@ -47,7 +47,8 @@ class Job:
             choices = _continuing(self.earlier.network.settings, choices)
             catalogue = Run(request.earlier_run).vocabulary().catalogue | catalogue
         self.log = log = request.log.of_types(make_settings(choices).types)
-        self.settings = settings = plan(log, choices)
+        settings, self.profile = plan(log, choices)
+        self.settings = settings
         # Earlier items keep their numbers, and new ones follow.
         self.item_ids = list(dict.fromkeys([*(self.earlier.item_ids if self.earlier else []), *log.item_ids]))
         self.events = KnownEvents(log, self.item_ids)

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.log import Log
-from nownext_core.resolution import Resolution, find_resolution
+from nownext_core.profile import Profile, profile_log
+from nownext_core.resolution import Resolution
 from nownext_core.times import HOUR, format_duration
 from nownext_training.encodings import encoding_class
 from nownext_training.settings import Settings
@@ -43,9 +44,6 @@ PRESETS: dict[str, Choices] = {
     },
 }
 
-REPEAT_SHARE_TO_KEEP_SEEN = 0.05
-LARGEST_CATALOGUE_FOR_FULL_SOFTMAX = 30_000
-
 
 def gather_choices(preset: str | None, config: Path | None, flags: Choices) -> Choices:
     """What the user asked for, checked before any time is spent on the log."""
@@ -76,30 +74,32 @@ def make_settings(choices: Choices) -> Settings:
         raise NownextError(f"A setting is not valid: {describe_invalid(error)}.") from None
 
 
-def plan(log: Log, choices: Choices) -> Settings:
+def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
     asked = make_settings(choices)
-    grid = find_resolution(log.times[~log.tied], asked.resolution if "resolution" in choices else None)
-    shortest = max(2 * grid.step, HOUR)
+    profile = profile_log(log, asked.resolution if "resolution" in choices else None)
+    shortest = max(2 * profile.resolution.step, HOUR)
     from_log = {
-        "resolution": format_duration(grid.step),
-        "origin": format_duration(grid.origin),
+        "resolution": format_duration(profile.resolution.step),
+        "origin": format_duration(profile.resolution.origin),
         "span": format_duration(log.span),
         "min_wavelength": format_duration(shortest),
         "max_wavelength": format_duration(max(4 * log.span, shortest)),
-        "exclude_seen": bool(log.repeat_share() < REPEAT_SHARE_TO_KEEP_SEEN),
-        "ties": "basket" if log.tied.mean() > 0.5 else "ordered",
-        "window": 50 if np.quantile(np.diff(log.offsets), 0.9) <= 50 else 100,
-        "loss": "full" if len(log.item_ids) <= LARGEST_CATALOGUE_FOR_FULL_SOFTMAX else "sampled",
+        "exclude_seen": profile.exclude_seen,
+        "ties": profile.ties,
+        "window": profile.window,
+        "loss": profile.loss,
         # Every step updates every item's vector, so a large log takes larger steps instead of more.
         "batch_events": int(np.clip(len(log) // 400, 2048, 32_768)),
     }
-    return make_settings({**from_log, **encoding_class(asked.encoding).preferred_settings(asked), **choices})
+    encoding = encoding_class(asked.encoding)
+    preferred = {"context": asked.stamp == "request" and not encoding.order_only, **encoding.preferred_settings(asked)}
+    return make_settings({**from_log, **preferred, **choices}), profile
 
 
-def explain(log: Log, settings: Settings) -> list[str]:
+def explain(profile: Profile, settings: Settings) -> list[str]:
     seen = "left out (--keep-seen keeps them)" if settings.exclude_seen else "kept (--exclude-seen leaves them out)"
     return [
         f"Time resolution: {Resolution(step=settings.resolution, origin=settings.origin)} (--resolution sets it)",
-        f"Repeats: {log.repeat_share():.0%} of events. Seen items are {seen}",
-        f"Ties: {log.tied.mean():.0%} of events. Using --ties {settings.ties}",
+        f"Repeats: {profile.repeat_share:.0%} of events. Seen items are {seen}",
+        f"Ties: {profile.tie_share:.0%} of events. Using --ties {settings.ties}",
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import evaluate, figures, model_ranks
-from nownext_core.progress import progress_bar, say
+from nownext_core.progress import progress_bar, say, warn
 from nownext_training.hardware import Hardware, threads_for
 from nownext_training.job import Job
 from nownext_training.learner import Learner
@@ -55,8 +55,10 @@ def _train(job: Job, learner: Learner, folder: Path, resume: bool) -> RunRecord:
 
 def _announce(job: Job, learner: Learner) -> None:
     network, settings = learner.network, job.settings
-    for line in explain(job.log, settings):
+    for line in explain(job.profile, settings):
         say(line)
+    for warning in job.profile.warnings:
+        warn(warning)
     say(f"Encoding: {settings.encoding}; {network.encoding.describe()}".removesuffix("; "))
     precision = "bfloat16" if learner.mixed_precision else "float32"
     say(

@@ -1,19 +1,60 @@
-"""Checking a column of ids, and undoing what a trip through floats did to it."""
+"""Numbering a column of ids, after undoing what a spreadsheet or a trip through floats did to them."""
+
+import numpy as np
 
 from nownext_core.events import MAX_ID_BYTES
+from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
-from nownext_core.progress import say
+
+SPACES = literal(" \t\u00a0")
+_NULL_MARKS = "('\\N', 'NULL')"
+_NULL_MARKS_AMONG_NUMBERS = "('NA', 'N/A', '#N/A', 'NaN', 'nan', '<NA>', 'null', 'None')"
 
 
-def clean_ids(table: Table, role: str) -> None:
-    column = f'"{role}"'
-    table.refuse_first(role, f"strlen({column}) > {MAX_ID_BYTES}", f"is longer than {MAX_ID_BYTES} bytes.")
-    table.refuse_first(
-        role,
-        rf"contains({column}, '+') AND regexp_full_match({column}, '\d([.,]\d+)?[eE]\+\d\d')",
-        "is an id that was rounded as a number. Export the column as text.",
+def number_ids(table: Table, role: str, default: str | None = None) -> list[str]:
+    """Returns the ids in order, and makes the table {role}s (written, name, number). A missing id has no row.
+
+    The work is done on distinct values, which are far fewer than rows.
+    """
+    names, label = f"{role}s", table.labels.get(role)
+    table.db.execute(
+        f"""CREATE TABLE written AS SELECT written, nullif(written, '') AS name
+            FROM (SELECT DISTINCT coalesce("{role}", '') AS written FROM raw)"""
     )
-    # pandas writes a column of integers this way as soon as one is missing.
-    if not table.one(rf"SELECT 1 FROM raw WHERE NOT regexp_full_match({column}, '-?\d+\.0+') LIMIT 1"):
-        table.db.execute(f"UPDATE raw SET {column} = split_part({column}, '.', 1)")
-        say(f"Column {table.labels[role]!r} holds whole numbers written like 17850.0, which is read as 17850.")
+
+    def change(value: str, condition: str, note: str) -> None:
+        if table.one(f"UPDATE written SET name = {value} WHERE {condition}")[0]:
+            table.note(f"Column {label!r}: {note}")
+
+    def refuse(condition: str, problem: str) -> None:
+        if table.one(f"SELECT 1 FROM written WHERE {condition} LIMIT 1"):
+            table.refuse_first(role, f'"{role}" IN (SELECT written FROM written WHERE {condition})', problem)
+
+    def all_match(pattern: str, others: str = "false") -> bool:
+        return not table.one(
+            f"SELECT 1 FROM written WHERE NOT regexp_full_match(name, '{pattern}') AND NOT {others} LIMIT 1"
+        )
+
+    if role in table.untyped:
+        change(f"nullif(trim(name, {SPACES}), '')", f"name <> trim(name, {SPACES})", "spaces around ids are dropped.")
+        change("NULL", f"name IN {_NULL_MARKS}", "NULL and \\N are read as missing.")
+        is_mark = f"name IN {_NULL_MARKS_AMONG_NUMBERS}"
+        if all_match(r"-?\d+(\.0+)?", is_mark):
+            change("NULL", is_mark, "NA, NaN and the like are read as missing.")
+        rounded = (
+            r"regexp_full_match(name, '\d([.,]\d+)?[eE]\+\d\d') OR regexp_full_match(name, '(9\d{15}|\d{17,})\.0')"
+        )
+        refuse(f"({rounded})", "is an id that was rounded as a number. Export the column as text.")
+        # pandas writes a column of integers this way as soon as one is missing.
+        if all_match(r"-?\d+\.0+"):
+            change("split_part(name, '.', 1)", "name NOTNULL", "whole numbers like 17850.0 are read as 17850.")
+    refuse(f"strlen(name) > {MAX_ID_BYTES}", f"is longer than {MAX_ID_BYTES} bytes.")
+    table.db.execute(
+        f"""CREATE TABLE {names} AS
+            SELECT *, (dense_rank() OVER (ORDER BY name) - 1)::INTEGER AS number
+            FROM (SELECT written, coalesce(name, {literal(default)}) AS name FROM written) WHERE name NOTNULL;
+            DROP TABLE written"""
+    )
+    fetched = table.db.sql(f"SELECT name, number FROM {names} ORDER BY number").fetchnumpy()
+    ids: list[str] = fetched["name"][np.diff(fetched["number"], prepend=-1) != 0].tolist()
+    return ids

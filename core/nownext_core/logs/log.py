@@ -4,11 +4,30 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from nownext_core.arrays import Bools, Floats, Ints
 from nownext_core.errors import NownextError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was understood."""
+
+    columns: dict[str, str]  # By role, the file's own name.
+    skipped: dict[str, int]  # Rows that gave nothing, by reason.
+    notes: list[str]
+
+    def describe(self, counts: str) -> str:
+        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        return "\n".join([f"{counts}; rows skipped: {skipped}" if skipped else counts, *self.notes])
+
+
+def without_unused(names: list[str], numbers: Ints) -> tuple[list[str], Ints]:
+    used = np.bincount(numbers, minlength=len(names)) > 0
+    return (names, numbers) if used.all() else (list(compress(names, used)), (np.cumsum(used) - 1)[numbers])
 
 
 @dataclass(frozen=True)
@@ -22,7 +41,7 @@ class Log:
     items: Ints
     times: Ints
     types: Ints
-    skipped: dict[str, int]  # Rows of the file that gave no event, by reason.
+    reading: Reading
 
     def __len__(self) -> int:
         return len(self.times)
@@ -44,7 +63,7 @@ class Log:
     def repeat_share(self) -> float:
         """The share of events whose user had met the item before."""
         pairs = np.sort(self.users * len(self.item_ids) + self.items)
-        return np.count_nonzero(np.diff(pairs) == 0) / len(self)
+        return int(np.count_nonzero(np.diff(pairs) == 0)) / len(self)
 
     def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
         """Events for each item. An event's weight halves with every twentieth of the log that follows it."""
@@ -58,23 +77,14 @@ class Log:
         if names is None:
             return self
         kept = np.isin(self.types, [number for number, name in enumerate(self.type_names) if name in names])
-        if not kept.any():
+        if absent := [name for name in names if name not in self.type_names]:
             raise NownextError(
-                f"The log has no events of type {', '.join(names)}. "
+                f"The log has no events of type {', '.join(absent)}. "
                 f"Its types are {', '.join(self.type_names[:20])}. Check --types and --type-col."
             )
-        users, user_numbers = np.unique(self.users[kept], return_inverse=True)
-        items, item_numbers = np.unique(self.items[kept], return_inverse=True)
-        return Log(
-            [self.user_ids[user] for user in users],
-            [self.item_ids[item] for item in items],
-            self.type_names,
-            user_numbers,
-            item_numbers,
-            self.times[kept],
-            self.types[kept],
-            self.skipped,
-        )
+        user_ids, users = without_unused(self.user_ids, self.users[kept])
+        item_ids, items = without_unused(self.item_ids, self.items[kept])
+        return Log(user_ids, item_ids, self.type_names, users, items, self.times[kept], self.types[kept], self.reading)
 
     def fingerprint(self) -> str:
         """The same for the same events, however their file was saved."""
@@ -84,6 +94,6 @@ class Log:
         return digest.hexdigest()[:16]
 
     def describe(self) -> str:
-        counts = f"{len(self):,} events, {len(self.user_ids):,} users, {len(self.item_ids):,} items"
-        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
-        return f"{counts}; rows skipped: {skipped}" if skipped else counts
+        return self.reading.describe(
+            f"{len(self):,} events, {len(self.user_ids):,} users, {len(self.item_ids):,} items"
+        )

@@ -1,133 +1,171 @@
-"""Reading chosen columns of a delimited file into DuckDB, as text, with no row left out."""
+"""Reading chosen columns of one or many files into DuckDB, as text, with no row left out."""
 
+import glob
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import duckdb
 
 from nownext_core.errors import NownextError
 from nownext_core.logs.columns import Role
+from nownext_core.logs.delimited import delimited_source
 from nownext_core.logs.options import LogOptions
+from nownext_core.logs.source import MAX_LINE_BYTES, Source
+from nownext_core.logs.structured import json_source, parquet_source
 
-MAX_LINE_BYTES = 2_000_000
-_ROWS_ABOVE_HEADER = 20
-_LENIENT = "header=false, comment='', null_padding=true, strict_mode=false, parallel=false"
+_FILE_ERRORS = (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException, duckdb.ConversionException)
 
 
 @dataclass
 class Table:
-    """The table `raw` has one text column for each role, and `line`, the row's number in the file."""
+    """The table `raw` has one text column for each role. Its rowid follows the order of the files and their rows."""
 
     db: duckdb.DuckDBPyConnection
-    labels: dict[str, str]  # By role, the file's own name for the column.
+    path: Path
+    labels: dict[str, str] = field(default_factory=dict)  # By role, the file's own name for the column.
+    untyped: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)  # What was assumed or cleaned.
+    _files: list[tuple[int, Path, int]] = field(default_factory=list)  # (first rowid, file, that row's number)
 
-    def one(self, query: str, parameters: object = None) -> tuple[Any, ...]:
-        return next(iter(self.db.execute(query, parameters).fetchall()), ())
+    def one(self, query: str) -> tuple[Any, ...]:
+        return next(iter(self.db.execute(query).fetchall()), ())
 
-    def refuse_first(self, role: str, condition: str, problem: str, parameters: object = None) -> None:
+    def refuse(self, problem: str) -> NoReturn:
+        raise NownextError(f"{self.path}: {problem}")
+
+    def refuse_first(self, role: str, condition: str, problem: str) -> None:
         """Stop at the first row that meets the condition, and say where it is."""
-        query = f'SELECT line, "{role}" FROM raw WHERE {condition} ORDER BY line LIMIT 1'
-        if found := self.one(query, parameters):
+        if found := self.one(f'SELECT rowid, "{role}" FROM raw WHERE {condition} ORDER BY rowid LIMIT 1'):
             value = repr(found[1][:60]) if found[1] else "an empty value"
-            raise NownextError(f"row {found[0]}, column {self.labels[role]!r}: {value} {problem}")
+            raise NownextError(f"{self._place(found[0])}, column {self.labels[role]!r}: {value} {problem}")
+
+    def _place(self, rowid: int) -> str:
+        first, file, number = self._files[bisect_right(self._files, rowid, key=lambda entry: entry[0]) - 1]
+        return f"{file}: row {rowid - first + number}"
+
+    def append(self, file: Path, source: Source, roles: Sequence[Role]) -> None:
+        try:
+            positions = {
+                role.name: source.positions[role.name]
+                if role.name in source.positions and role.chosen is None
+                else role.find(source.header)
+                for role in roles
+            }
+        except NownextError as error:
+            raise NownextError(f"{file}: {error}") from None
+        for name, at in positions.items():
+            if at in source.nested and name != "categories":
+                raise NownextError(
+                    f"{file}: column {source.header[at]!r} holds lists or objects. Give each its own row."
+                )
+        picked = ", ".join("NULL" if at is None else source.columns[at] for at in positions.values())
+        first = self.one("SELECT count(*) FROM raw")[0]
+        self.db.execute(f"INSERT INTO raw SELECT {picked}, {source.malformed} FROM {source.relation}")
+        self._files.append((first, file, source.first_row))
+        # Rows above the data are blanked, not deleted, so that rowid goes on counting rows.
+        blanks = ", ".join(f'"{name}" = NULL' for name in (*positions, "malformed"))
+        self.db.execute(f"UPDATE raw SET {blanks} WHERE rowid >= {first} AND rowid < {first + source.rows_above}")
+        if bad := self.one(f"SELECT rowid, malformed FROM raw WHERE rowid >= {first} AND malformed NOTNULL LIMIT 1"):
+            raise NownextError(f"{self._place(bad[0])} {bad[1]}")
+        self.labels |= {name: source.header[at] for name, at in positions.items() if at is not None}
+        self.untyped |= {name for name, at in positions.items() if at in source.untyped}
+        if source.positions:
+            self.note("There is no header, so the columns are taken to be in MovieLens's order.")
+        if source.rows_above > 1:
+            self.note(f"The header is row {source.first_row + source.rows_above - 1}; what is above it is left out.")
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 @contextmanager
 def open_table(path: Path, roles: Sequence[Role], options: LogOptions) -> Iterator[Table]:
-    """Errors raised inside the block get the file's name in front."""
-    if not path.is_file():
-        raise NownextError(f"{path} is a folder; give a file." if path.is_dir() else f"There is no file {path}.")
-    settings = {"autoinstall_known_extensions": False, "temp_directory": ""}
+    files = _files_of(path)
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}) as db:
+        db.execute("SET enable_progress_bar = false")
+        try:
+            db.execute("SET TimeZone = ?", [options.timezone or "UTC"])
+        except duckdb.Error:
+            raise NownextError(f"--timezone {options.timezone} is unknown. Use a name like Europe/Berlin.") from None
+        columns = ", ".join(f'"{role.name}" VARCHAR' for role in roles)
+        db.execute(f"CREATE TABLE raw ({columns}, malformed VARCHAR)")
+        table = Table(db, path)
+        for file in files:
+            try:
+                _append(table, file, roles, options)
+            except _FILE_ERRORS as error:
+                raise NownextError(f"{file}: {_explain(error)}") from None
+        yield table
+
+
+def _files_of(path: Path) -> list[Path]:
+    """A file, a folder or a glob. Marker and hidden files, as Spark leaves them, are not data."""
+    if path.is_file():
+        return [path]
+    pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path.expanduser())
+    found = [Path(name) for name in glob.glob(pattern, recursive=True)]  # noqa: PTH207
+    files = [
+        file
+        for file in sorted(found)
+        if file.is_file() and not any(part.startswith("_") for part in file.parts[len(path.parts) - 1 :])
+    ]
+    if not files:
+        raise NownextError(f"The folder {path} has no files." if path.is_dir() else f"There is no file {path}.")
+    return [file for file in files if file.stat().st_size] or files
+
+
+def _append(table: Table, file: Path, roles: Sequence[Role], options: LogOptions) -> None:
+    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".xlsx", ".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", ".7z"):
+        raise NownextError(f"{file}: {suffix} files are not read. Unpack it, or save it as CSV, JSON Lines or Parquet.")
+
+    def append(multiline: bool) -> None:
+        try:
+            if suffix in (".parquet", ".pq"):
+                source = parquet_source(table.db, file)
+            elif suffix in (".json", ".jsonl", ".ndjson"):
+                source = json_source(table.db, file)
+            else:
+                source = delimited_source(table.db, file, roles, options, multiline)
+        except NownextError as error:
+            raise NownextError(f"{file}: {error}") from None
+        table.append(file, source, roles)
+
     try:
-        with duckdb.connect(config=settings) as db:  # type: ignore[arg-type]
-            db.execute("SET enable_progress_bar = false")
-            yield _read(db, path, roles, options)
-    except NownextError as error:
-        raise NownextError(f"{path}: {error}") from None
-    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
-        raise NownextError(f"{path}: {_explain(error)}") from None
-
-
-def _read(db: duckdb.DuckDBPyConnection, path: Path, roles: Sequence[Role], options: LogOptions) -> Table:
-    source: dict[str, object] = {
-        "path": re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve())),  # DuckDB takes every path for a glob.
-        "charset": options.charset or "utf-8",
-        "skip": options.skip_rows or 0,
-    }
-    file = f"$path, encoding=$charset, skip=$skip, max_line_size={MAX_LINE_BYTES}"
-    sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv({file}, all_varchar=true, {_LENIENT}"
-    if options.delimiter:
-        sniffed = db.execute(f"{sniff}, delim=$delimiter)", {**source, "delimiter": options.delimiter})
-    else:
-        sniffed = db.execute(f"{sniff})", source)
-    source["delimiter"], width = sniffed.fetchall()[0]
-    # Nothing else is left to the sniffer, which would drop rows that it takes for a preamble.
-    file += ", delim=$delimiter, quote='\"', escape='\"', auto_detect=false, columns=$columns"
-    source["columns"] = {f"c{position}": "VARCHAR" for position in range(width + 1)}
-
-    head = db.execute(f"FROM read_csv({file}, {_LENIENT}) LIMIT {_ROWS_ABOVE_HEADER}", source).fetchall()
-    header, rows_before_data = _find_header([_cells(row) for row in head], roles)
-    positions = {role.name: role.find(header) for role in roles}
-
-    picked = ", ".join(
-        f"nullif(trim(c{position}), '') AS \"{name}\"" if position is not None else f'NULL::VARCHAR AS "{name}"'
-        for name, position in positions.items()
-    )
-    surplus = ", ".join(f"c{position}" for position in range(len(header), width + 1))
-    strict = _LENIENT.replace("strict_mode=false", "strict_mode=true")
-    db.execute(
-        f"""CREATE TABLE raw AS
-            SELECT row_number() OVER () + $skip AS line, {picked}, trim(concat({surplus})) <> '' AS too_wide
-            FROM read_csv({file}, {strict}) OFFSET {rows_before_data}""",
-        source,
-    )
-    table = Table(db, {name: header[position] for name, position in positions.items() if position is not None})
-    if (line := table.one("SELECT min(line) FROM raw WHERE too_wide")[0]) is not None:
-        raise NownextError(
-            f"row {line} has more fields than the header's {len(header)}. "
-            f"Put values that contain {source['delimiter']!r} in double quotes."
-        )
-    return table
-
-
-def _cells(row: Sequence[str | None]) -> list[str]:
-    cells = [(cell or "").strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _find_header(rows: list[list[str]], roles: Sequence[Role]) -> tuple[list[str], int]:
-    """The column names, and the number of rows before the data."""
-    if not any(rows):
-        raise NownextError("the file is empty.")
-    by_name = [role for role in roles if not (role.chosen or "").isdecimal()]
-    named = [sum(bool(role.matches(row)) for role in by_name) for row in rows]
-    if any(role.required for role in by_name):
-        best = max(range(len(rows)), key=lambda row: (named[row], len(rows[row]), -row))
-        return rows[best], best + 1
-    # Columns were chosen by position. Every row of data has a time, so a first row with no digit is a header.
-    if not re.search(r"\d", "".join(rows[0])):
-        return rows[0], 1
-    return [str(position + 1) for position in range(max(map(len, rows)))], 0
+        append(multiline=False)
+    except duckdb.Error as error:
+        if "quoted new lines" not in str(error):  # Its parallel scanner asks for this second way.
+            raise
+        append(multiline=True)
 
 
 def _explain(error: duckdb.Error) -> str:
     text = str(error)
-    line = re.search(r"on Line: (\d+)", text)
+    line = re.search(r"(?:on Line:|in line|record/value) (\d+)", text)
     where = f"line {line[1]}" if line else "the file"
     if re.search(r"Invalid unicode|not \S+ encoded", text):
         return f"{where} is not in the expected charset. Pass --charset latin-1 or utf-16, or save it as UTF-8."
     if "does not support the encoding" in text:
         return "--charset must be utf-8, utf-16 or latin-1."
-    if "Maximum line size" in text:
-        return f"{where} is longer than the limit of {MAX_LINE_BYTES:,} bytes."
-    if "Expected Number of Columns" in text:
-        return f"{where} has more fields than the header. Put values that contain the delimiter in double quotes."
+    if re.search(r"[Mm]aximum.(line|object).size|max_line_size", text):
+        return f"{where} has a line over the limit of {MAX_LINE_BYTES:,} bytes, or a double quote that is never closed."
     if "unterminated quote" in text:
         return f"{where} has a double quote that is never closed."
-    return f"{where} is not readable as delimited text ({text.splitlines()[0]}). Check --delimiter and --charset."
+    if "Expected Number of Columns" in text:
+        return f"{where} has more fields than the header. Put values that hold the delimiter in double quotes."
+    if "when sniffing" in text or "invalid state" in text:
+        return (
+            "the rows follow no one form. Look for mixed Windows and Unix line endings, or a double quote that is "
+            "never closed; or pass --charset or --delimiter."
+        )
+    if "end of GZIP" in text:
+        return "the file is cut short. Copy it again."
+    if "Malformed JSON" in text:
+        return f"{where} is not valid JSON."
+    return f"{where} is not readable ({text.splitlines()[0]}). Check its format, --delimiter and --charset."

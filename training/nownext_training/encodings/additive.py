@@ -12,6 +12,8 @@ _GROWTH = 0.25
 
 
 class IndexApe(Encoding):
+    order_only = True
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.by_order = nn.Embedding(settings.window, settings.width)
@@ -38,12 +40,14 @@ class TimeApe(Encoding):
 
 
 class IndexTimeApe(IndexApe, TimeApe):
+    order_only = False
+
     def embedding(self, at: Positions) -> Tensor:
         return IndexApe.embedding(self, at) + TimeApe.embedding(self, at)
 
 
 class IndexRopeTimeApe(IndexRope, TimeApe):
-    pass
+    order_only = False
 
 
 class RelativeBias(Encoding):

@@ -26,6 +26,8 @@ class Rotation(NamedTuple):
 class Encoding(nn.Module):
     """Override any of `embedding`, `rotations` and `biases`. Times arrive floored and stamped."""
 
+    order_only = False  # Such an encoding is a control, and so gets no request context unless asked.
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings

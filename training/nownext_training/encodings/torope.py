@@ -103,6 +103,8 @@ class ToRope(Encoding):
 
 
 class IndexRope(ToRope):
+    order_only = True
+
     def initial_gates(self) -> Tensor:
         return torch.zeros(1, 1, 1)
 

@@ -1,0 +1,57 @@
+"""JSON and Parquet, whose columns have names and types."""
+
+from pathlib import Path
+
+import duckdb
+
+from nownext_core.errors import NownextError
+from nownext_core.logs.source import MAX_LINE_BYTES, Source, literal, path_literal
+
+
+def parquet_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
+    relation = f"read_parquet({path_literal(path)})"
+    described = db.execute(f"SELECT column_name, column_type FROM (DESCRIBE FROM {relation})").fetchall()
+    source = Source(relation, [name for name, _ in described], [])
+    for position, (_, kind) in enumerate(described):
+        column = f"#{position + 1}"
+        if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
+            source.nested.add(position)
+        if kind.endswith("[]"):
+            column = f"array_to_string({column}, '|')"
+        elif kind == "BLOB":
+            column = f"decode({column})"
+        elif kind == "FLOAT":
+            # Beyond 2 ** 24, float32 has already merged neighbouring ids and times.
+            column = (
+                f"if(abs({column}) > 16777216 AND NOT isnan({column}), printf('%.5E', {column}), {column}::VARCHAR)"
+            )
+        if kind.startswith(("FLOAT", "DOUBLE", "DECIMAL")):
+            source.untyped.add(position)
+        source.columns.append(f"{column}::VARCHAR")
+    return source
+
+
+def json_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
+    """One object a line, or one array of objects."""
+    relation = f"read_json_objects({path_literal(path)}, format='auto', maximum_object_size={MAX_LINE_BYTES})"
+    kinds = db.execute(
+        f"""SELECT key, bool_or(type = 'DOUBLE'), bool_or(type = 'VARCHAR'), bool_or(type = 'NESTED')
+            FROM (SELECT DISTINCT json_structure(json) AS shape FROM {relation}),
+                 (SELECT key, if(left(value, 1) IN ('[', '{{'), 'NESTED', value ->> '$') AS type FROM json_each(shape))
+            WHERE key IS NOT NULL GROUP BY key ORDER BY key"""
+    ).fetchall()
+    if not kinds:
+        raise NownextError("there are no JSON objects. Write one on each line.")
+    source = Source(relation, [key for key, *_ in kinds], [])
+    source.malformed = "if(starts_with(json, '{'), NULL, 'is not a JSON object.')"
+    for position, (key, has_floats, has_text, is_nested) in enumerate(kinds):
+        pointer = literal("/" + key.replace("~", "~0").replace("/", "~1"))
+        column = f"(json ->> {pointer})"
+        if is_nested:
+            source.nested.add(position)
+            joined = f"array_to_string((json -> {pointer}) ->> '$[*]', '|')"
+            column = f"if(json_type(json, {pointer}) = 'ARRAY', {joined}, {column})"
+        if has_floats and not has_text:
+            source.untyped.add(position)
+        source.columns.append(column)
+    return source

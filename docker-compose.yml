@@ -1,0 +1,60 @@
+# The local stack. For your own log, put it in ./data and run: LOG=/data/events.csv docker-compose up
+services:
+  redis:
+    image: redis:7.4-alpine
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    volumes: [redis:/data]
+    healthcheck:
+      test: [CMD, redis-cli, -e, ping]
+      interval: 2s
+      retries: 60
+
+  prepare:
+    build: {context: ., dockerfile: docker/Dockerfile, target: train}
+    command: [demo, --no-serve, --dir, /models, --store, "redis://redis:6379"]
+    environment:
+      NOWNEXT_DEMO_DATA: ${LOG:-}
+      NOWNEXT_DEMO_ITEMS: ${ITEMS:-}
+    volumes: [models:/models, ./data:/data:ro]
+    depends_on:
+      redis: {condition: service_healthy}
+
+  nownext:
+    build: {context: ., dockerfile: docker/Dockerfile, target: serve}
+    command: [serve]
+    environment:
+      NOWNEXT_MODEL: order=/models/bundles/order time=/models/bundles/time
+      NOWNEXT_STORE: redis://redis:6379
+      NOWNEXT_HOST: 0.0.0.0
+      NOWNEXT_PORT: "8000"
+      # The port is published on 127.0.0.1 alone. Keys are still required once they are set.
+      NOWNEXT_NO_AUTH: "true"
+      NOWNEXT_API_KEY: ${NOWNEXT_API_KEY:-}
+      NOWNEXT_ADMIN_KEY: ${NOWNEXT_ADMIN_KEY:-}
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: [models:/models:ro]
+    stop_grace_period: 25s
+    depends_on:
+      redis: {condition: service_healthy}
+      prepare: {condition: service_completed_successfully}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 2s
+      retries: 60
+
+  prometheus:
+    image: prom/prometheus:v2.53.0
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: [./docker/prometheus:/etc/prometheus:ro, prometheus:/prometheus]
+    depends_on:
+      nownext: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 2s
+      retries: 60
+
+volumes:
+  redis:
+  models:
+  prometheus:

@@ -1,0 +1,80 @@
+import json
+from typing import Any
+
+import numpy as np
+
+from nownext.commands.options import AsJson, LogPath, Types, listed, open_log, reads_log
+from nownext_core.logs.log import Log
+from nownext_core.logs.options import LogOptions
+from nownext_core.profile import profile_log
+from nownext_core.times import DAY, HOUR, format_duration, format_time
+
+_BARS = " ▁▂▃▄▅▆▇█"
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+@reads_log
+def inspect(log: LogPath, as_json: AsJson = False, types: Types = None, *, log_options: LogOptions) -> None:
+    """Show what was understood of a log, and the defaults that `train` would choose."""
+    facts = _facts(open_log(log, log_options, announce=False).of_types(listed(types)))
+    print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
+
+
+def _facts(log: Log) -> dict[str, Any]:
+    profile = profile_log(log)
+    lengths = np.quantile(np.diff(log.offsets), [0, 0.5, 0.9, 1], method="lower").tolist()
+    # Whole days that start at local midnight belong to their local weekday.
+    half_a_day = DAY // 2 if profile.resolution.step >= DAY else 0
+    return {
+        "columns": log.reading.columns,
+        "users": len(log.user_ids),
+        "items": len(log.item_ids),
+        "events": len(log),
+        "types": {name: int(n) for name, n in zip(log.type_names, np.bincount(log.types), strict=False) if n},
+        "first": format_time(int(log.times.min())),
+        "last": format_time(int(log.times.max())),
+        "span_days": round(log.span / DAY, 1),
+        "resolution": str(profile.resolution),
+        "repeat_share": round(profile.repeat_share, 4),
+        "tie_share": round(profile.tie_share, 4),
+        "history_lengths": dict(zip(("min", "median", "p90", "max"), lengths, strict=True)),
+        "by_hour": np.bincount(log.times // HOUR % 24, minlength=24).tolist(),
+        "by_weekday": np.bincount(((log.times + half_a_day) // DAY + 3) % 7, minlength=7).tolist(),
+        "skipped": log.reading.skipped,
+        "notes": log.reading.notes,
+        "defaults": {
+            "resolution": format_duration(profile.resolution.step),
+            "exclude_seen": profile.exclude_seen,
+            "ties": profile.ties,
+            "window": profile.window,
+            "loss": profile.loss,
+        },
+        "warnings": profile.warnings,
+    }
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    commonest_types = sorted(facts["types"].items(), key=lambda pair: -pair[1])[:10]
+    rows = [
+        ("Columns", ", ".join(f"{role} = {name!r}" for role, name in facts["columns"].items())),
+        ("Size", f"{facts['events']:,} events, {facts['users']:,} users, {facts['items']:,} items"),
+        ("Types", ", ".join(f"{name!r} {count:,}" for name, count in commonest_types)),
+        ("Span", f"{facts['first']} to {facts['last']}, {facts['span_days']:,} days"),
+        ("Resolution", facts["resolution"]),
+        ("Repeats", f"{facts['repeat_share']:.0%} of events are on an item that their user had met"),
+        ("Ties", f"{facts['tie_share']:.0%} of events have the time of their user's event before"),
+        ("Histories", ", ".join(f"{name} {length:,}" for name, length in facts["history_lengths"].items())),
+        ("Hour, UTC", _chart(facts["by_hour"], 2, "")),
+        ("", "".join(f"{hour:<6}" for hour in range(0, 24, 3))),
+        ("Weekday", _chart(facts["by_weekday"], 3, " ")),
+        ("", " ".join(_WEEKDAYS)),
+        ("Skipped", ", ".join(f"{count:,} {reason}" for reason, count in facts["skipped"].items()) or "nothing"),
+        *(("Note", note) for note in facts["notes"]),
+        ("Defaults", ", ".join(f"{name} = {json.dumps(value)}" for name, value in facts["defaults"].items())),
+        *(("Warning", warning) for warning in facts["warnings"]),
+    ]
+    return "\n".join(f"{label:<12}{text}".rstrip() for label, text in rows)
+
+
+def _chart(counts: list[int], width: int, gap: str) -> str:
+    return gap.join(_BARS[-(-8 * count // max(counts))] * width for count in counts)

@@ -1,0 +1,33 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nownext_core.metrics import summarise, target_ranks
+from nownext_core.ranking import Eligibility, top_k
+
+
+@given(st.integers(1, 3000), st.integers(1, 30), st.floats(0, 1), st.booleans(), st.integers(0, 2**32 - 1))
+def test_top_k_equals_a_full_sort_of_what_is_eligible(items, k, blocked_share, with_candidates, seed):
+    random = np.random.default_rng(seed)
+    scores = random.integers(200, size=items).astype(np.float32)
+    blocked, excluded = random.random(items) < blocked_share, random.integers(items, size=5).tolist()
+    candidates = random.integers(items, size=random.integers(40)).tolist() if with_candidates else None
+    eligible = [n for n in set(range(items) if candidates is None else candidates) - set(excluded) if not blocked[n]]
+    expected = [(n, scores[n]) for n in sorted(eligible, key=lambda n: (-scores[n], n))[:k]]
+    assert top_k(scores.copy(), k, Eligibility(blocked, excluded, candidates)) == expected
+
+
+def test_metrics_by_hand():
+    figures = summarise(np.array([1, 3, 7, 51]))
+    assert [figures[key] for key in ("hr@5", "hr@10", "hr@50", "cases")] == [0.5, 0.75, 0.75, 4]
+    assert figures["ndcg@5"] == pytest.approx((1 + 1 / 2) / 4)
+    assert figures["ndcg@10"] == pytest.approx((1 + 1 / 2 + 1 / 3) / 4)
+
+
+@pytest.mark.parametrize("score", [0.0, math.nan, math.inf, -math.inf])
+def test_one_score_for_every_item_earns_nothing(score):
+    ranks = target_ranks(np.full((100, 100), score, dtype=np.float32), np.arange(100))
+    assert summarise(ranks)["hr@50"] == 0

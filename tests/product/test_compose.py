@@ -1,0 +1,113 @@
+"""No container engine is needed: compose checks its files, and their commands run as plain processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from support.processes import NOWNEXT, Process, Redis, Server, eventually, free_port, program
+
+ROOT = Path(__file__).parents[2]
+
+
+def services(*overrides, **variables):
+    files = [part for file in ("docker-compose.yml", *overrides) for part in ("-f", file)]
+    environment = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables}
+    checked = subprocess.run(
+        [program("docker-compose"), *files, "config"], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert checked.returncode == 0, checked.stderr
+    return yaml.safe_load(checked.stdout)["services"]
+
+
+def test_ports_stay_on_loopback_and_health_checks_order_the_start():
+    stack = services()
+    for service in stack.values():
+        assert all("127.0.0.1" in str(port) for port in service.get("ports", []))
+        for name, dependency in service.get("depends_on", {}).items():
+            expected = "service_healthy" if "healthcheck" in stack[name] else "service_completed_successfully"
+            assert dependency["condition"] == expected
+    assert set(stack["nownext"]["depends_on"]) == {"redis", "prepare"}
+    assert services(LOG="/data/a.csv")["prepare"]["environment"]["NOWNEXT_DEMO_DATA"] == "/data/a.csv"
+
+
+def test_the_gpu_override_asks_for_cuda_and_every_target_exists():
+    gpu = services("docker/compose.gpu.yml")
+    assert (
+        gpu["nownext"]["environment"]["NOWNEXT_DEVICE"]
+        == gpu["prepare"]["environment"]["NOWNEXT_DEMO_DEVICE"]
+        == "cuda"
+    )
+    stages = (ROOT / "docker" / "Dockerfile").read_text().split("\nFROM ")
+    for service in (gpu["nownext"], gpu["prepare"], services()["nownext"]):
+        (stage,) = (stage for stage in stages if stage.startswith(f"base AS {service['build']['target']}\n"))
+        assert "\nUSER 10001" in stage
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """(the service, Prometheus's URL). Only addresses and mount points differ from the compose file."""
+    folder, described = tmp_path_factory.mktemp("compose"), services()
+    local = {"/models": f"{folder}/models", "/etc/prometheus": f"{folder}/etc", "=/prometheus": f"={folder}/tsdb"}
+    local["0.0.0.0"] = "127.0.0.1"
+
+    def here(text):
+        for theirs, ours in local.items():
+            text = text.replace(theirs, ours)
+        return text
+
+    def command(name):
+        return [here(part) for part in described[name]["command"]]
+
+    def environment(name):
+        return {variable: here(value or "") for variable, value in described[name]["environment"].items()}
+
+    with ExitStack() as running:
+        assert command("redis")[0] == "redis-server"
+        redis = running.enter_context(Redis(folder, *command("redis")[1:]))
+        local["redis:6379"] = f"127.0.0.1:{redis.port}"
+        subprocess.run(
+            [
+                *described["redis"]["healthcheck"]["test"][1:2],
+                "-p",
+                str(redis.port),
+                *described["redis"]["healthcheck"]["test"][2:],
+            ],
+            check=True,
+        )
+
+        prepare = running.enter_context(Process([*NOWNEXT, *command("prepare")], folder, environment("prepare")))
+        assert prepare.process.wait(600) == 0, prepare.log()
+
+        server = running.enter_context(
+            Server(folder, env=environment("nownext"), command=(*NOWNEXT, *command("nownext")))
+        )
+        local["127.0.0.1:8000"] = local["nownext:8000"] = f"127.0.0.1:{server.port}"
+        subprocess.run([sys.executable, *map(here, described["nownext"]["healthcheck"]["test"][2:])], check=True)
+
+        config = shutil.copytree(ROOT / "docker" / "prometheus", folder / "etc") / "prometheus.yml"
+        config.write_text(here(config.read_text()).replace("5s", "1s"))
+        address = f"127.0.0.1:{free_port()}"
+        running.enter_context(
+            Process([program("prometheus"), *command("prometheus"), f"--web.listen-address={address}"], folder)
+        )
+        yield server, f"http://{address}"
+
+
+def query(prometheus, expression):
+    reply = httpx.get(f"{prometheus}/api/v1/query", params={"query": expression}, trust_env=False)
+    assert reply.status_code in (200, 503), reply.text
+    return reply.json()["data"]["result"] if reply.status_code == 200 else []
+
+
+def test_the_stack_serves_two_arms_and_prometheus_sees_them(stack):
+    server, prometheus = stack
+    replies = [server.recommend(user_id=user) for user in range(1, 30)]
+    assert {(reply["arm"], reply["source"]) for reply in replies} == {("order", "model"), ("time", "model")}
+    eventually(lambda: len(query(prometheus, 'nownext_replies_total{source="model"} > 0')) == 2)

@@ -1,0 +1,34 @@
+import json
+import shlex
+
+from nownext.demo.shop import TITLES
+from support.cli import nownext
+from support.processes import NOWNEXT, Server
+
+
+def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp_path):
+    with Server(tmp_path, command=(*NOWNEXT, "demo")) as first:
+        printed = first.log()
+        (curl,) = (shlex.split(line) for line in printed.splitlines() if line.startswith("curl "))
+        assert curl[1] == f"{first.url}/recommend"
+        request = json.loads(curl[-1])
+        morning = first.recommend(**request)["items"]
+        evening = first.recommend(**{**request, "at": request["at"].replace("T08", "T20")})["items"]
+        arms = {first.recommend(user_id=user)["arm"] for user in range(1, 30)}
+    assert "made up" in printed
+    assert morning[0]["title"] in TITLES["breakfast"]
+    assert evening[0]["title"] in TITLES["evening"]
+    assert morning[0]["title"].split()[0] in printed
+    assert arms == {"order", "time"}
+
+    with Server(tmp_path, command=(*NOWNEXT, "demo")) as second:
+        assert second.log().count("Reusing") == 2
+        assert "Epoch" not in second.log()
+        assert second.recommend(**request)["items"] == morning
+
+
+def test_the_demo_takes_the_users_own_log(tmp_path, shop_log):
+    result = nownext("demo", "--data", shop_log, "--dir", tmp_path, "--no-serve")
+    assert "made up" not in result.err
+    assert "no times of day" in result.out
+    assert nownext("evaluate", tmp_path / "bundles" / "time", shop_log, "--json").json()["hr@5"] > 0.9

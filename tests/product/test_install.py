@@ -1,0 +1,62 @@
+"""Installing outside the checkout. These download packages, so they run only with `pytest -m install`."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.processes import Server
+
+pytestmark = pytest.mark.install
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd, status=0):
+    done = subprocess.run([str(part) for part in command], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def committed_copy(folder):
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout.splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    run("git", "init", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Copy", cwd=folder)
+    return folder
+
+
+def check_demo(nownext, folder):
+    folder.mkdir()
+    with Server(folder, command=(nownext, "demo"), env={"PYTHONPATH": ""}) as demo:
+        assert demo.recommend(user_id="1")["source"] == "model"
+
+
+def test_the_wheel_and_the_git_url(tmp_path, shop, empty_redis):
+    source = committed_copy(tmp_path / "source")
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, cwd=tmp_path)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    python, nownext = (tmp_path / "env" / "bin" / name for name in ("python", "nownext"))
+    install = (python, "-m", "pip", "install", "--no-compile")
+
+    run(*install, wheel, cwd=tmp_path)
+    assert "No module named 'torch'" in run(python, "-c", "import torch", cwd=tmp_path, status=1).stderr
+    assert "[train]" in run(nownext, "train", shop.log, "--out", "run", cwd=tmp_path, status=2).stderr
+    assert "NDCG@10" in run(nownext, "evaluate", shop.bundle, shop.log, cwd=tmp_path).stdout
+    run(nownext, "load", shop.log, "--store", empty_redis.url, cwd=tmp_path)
+    with Server(
+        tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url, command=(nownext, "serve")
+    ) as base:
+        assert base.recommend(user_id="u1")["source"] == "model"
+
+    run(*install, f"{wheel}[train]", cwd=tmp_path)
+    check_demo(nownext, tmp_path / "from-wheel")
+
+    run(python, "-m", "pip", "uninstall", "-y", "nownext", cwd=tmp_path)
+    run(*install, f"nownext[train] @ git+{source.as_uri()}", cwd=tmp_path)
+    check_demo(nownext, tmp_path / "from-git")

@@ -1,0 +1,196 @@
+"""One suite for every store."""
+
+import asyncio
+import random
+import sqlite3
+from contextlib import closing, nullcontext
+
+import pytest
+
+from nownext_core.catalogue import Item
+from nownext_core.errors import NownextError
+from nownext_core.events import Event
+from nownext_core.times import DAY, now
+from nownext_service.store import open_store, redis_keys
+from nownext_service.store.base import ITEMS_A_PAGE
+from nownext_service.store.history import History
+from support.logs import ODD_IDS
+from support.processes import Redis
+from support.stores import redis_cluster, redis_sentinel, tls_redis
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module", params=["sqlite", "redis", "rediss", "cluster", "sentinel"])
+def backend(request, tmp_path_factory):
+    if request.param == "redis":
+        server = request.getfixturevalue("shared_redis")
+        yield server.url, [server]
+        return
+    start = {"rediss": tls_redis, "cluster": redis_cluster, "sentinel": redis_sentinel}.get(request.param)
+    with start(tmp_path_factory.mktemp(request.param)) if start else nullcontext((None, [])) as started:
+        yield started
+
+
+@pytest.fixture
+def url(backend, tmp_path):
+    url, nodes = backend
+    for node in nodes:
+        if node.call("INFO")["role"] == "master":
+            node.call("FLUSHALL")
+    return url or f"sqlite:///{tmp_path}/store.db"
+
+
+@pytest.fixture
+async def store(url):
+    async with open_store(url) as opened:
+        yield opened
+
+
+async def add(store, *events, user="u"):
+    return (await store.add({user: History.of(Event(*event) for event in events)}))[user]
+
+
+async def items(store, user="u"):
+    (history,) = await store.histories([user])
+    return "".join(event.item_id for event in history.events())
+
+
+async def test_events_order_by_time_and_ties_by_arrival(store):
+    for event in [("z", 300), ("x", 100), ("B", 200), ("A", 200)]:
+        assert await add(store, event) == "a"
+    await add(store, ("D", 200), ("C", 200))
+    assert await items(store) == "xBADCz"
+
+
+async def test_the_same_four_twice_are_one_event(store):
+    assert await add(store, ("a", 1), ("a", 1), ("a", 1, "buy"), ("a", 2)) == "adaa"
+    assert await add(store, ("a", 1, "interaction"), ("a", 1, "buy")) == "dd"
+    assert await add(store, ("a", 1), user="other") == "a"
+    assert await items(store) == "aaa"
+
+
+async def test_ids_come_back_as_sent(store):
+    ids = [*ODD_IDS, "a\0b", "a\0c", "ÿþ", "{0}", "*", "a:h:b", "\n", "é" * 128]
+    await store.add({user: History.of(Event(item, 5, user) for item in ids) for user in ids})
+    expected = {user: [Event(item, 5, user) for item in ids] for user in ids}
+    assert [history.events() for history in await store.histories([*ids, "nobody"])] == [*expected.values(), []]
+    assert {user: history.events() async for page in store.scan() for user, history in page.items()} == expected
+
+
+async def test_the_cap_keeps_the_newest_and_lives_in_the_store(store, url):
+    assert store.cap == 5000
+    await store.set_cap(3)
+    async with open_store(url) as other:
+        log = [("a", 1), ("b", 2), ("c", 2), ("d", 3), ("e", 4)]
+        assert await add(other, *log) == "ooaaa"
+        assert await add(other, *log) == "ooddd"
+        assert await add(other, ("f", 3)) == "a"
+        assert await items(other) == "dfe"
+
+
+async def test_random_writes_match_a_plain_list(store):
+    chance = random.Random(0)
+    for user in map(str, range(30)):
+        cap, kept = chance.choice([1, 2, 5, 20, 5000]), []
+        await store.set_cap(cap)
+        for _ in range(10):
+            names = ["a", "b", "long" * 20]
+            new = [
+                Event(chance.choice(names), chance.randrange(25), chance.choice(["x", "interaction"]))
+                for _ in range(chance.randint(1, 6))
+            ]
+            new.sort(key=lambda event: event.time)
+            old, floor = kept, kept[0].time if len(kept) == cap else -1
+            admitted = [event for event in dict.fromkeys(new) if event not in old and event.time > floor]
+            kept = sorted(old + admitted, key=lambda event: event.time)[-cap:]
+            expected = "".join(
+                "d" if event in old or (event in admitted and event in new[:n]) else "a" if event in kept else "o"
+                for n, event in enumerate(new)
+            )
+            assert await add(store, *new, user=user) == expected
+            assert (await store.histories([user]))[0].events() == kept
+
+
+async def test_concurrent_writers_lose_nothing(store, url):
+    async with open_store(url) as other:
+        outcomes = await asyncio.gather(*(add(writer, ("x", time)) for time in range(40) for writer in (store, other)))
+    assert sorted(outcomes) == ["a"] * 40 + ["d"] * 40
+    assert await items(store) == "x" * 40
+
+
+async def test_an_erased_history_does_not_come_back(store):
+    start = 1_700_000_000_123
+    await add(store, ("a", start), ("b", start + 20))
+    await add(store, ("k", start), user="other")
+    await store.erase("u", start + 10)
+    await store.erase("u", start)
+    await store.erase("nobody", start)
+    assert [user async for page in store.scan() for user in page] == ["other"]
+    assert await add(store, ("a", start), ("b", start + 20), ("c", start + 21)) == "eea"
+    assert await items(store) == "c"
+
+
+async def test_scan_gives_every_user_once(store):
+    users = [f"user{number}" for number in range(1200)]
+    await store.add(dict.fromkeys(users, History.of([Event("a", 1)])))
+    assert sorted([user async for page in store.scan() for user in page]) == sorted(users)
+
+
+async def test_an_item_field_left_out_keeps_its_value(store):
+    assert await store.changed_items(0) == (0, {})
+    await store.put_items({"a": Item(title="Tea", categories=["x"]), "b": Item(available=False)})
+    first, _ = await store.changed_items(0)
+    await store.put_items({"a": Item(categories=[], available=False)})
+    second, changed = await store.changed_items(first)
+    assert changed == {"a": Item(title="Tea", categories=[], available=False)}
+    assert await store.changed_items(second) == await store.changed_items(second + 99) == (second, {})
+
+
+async def test_changed_items_come_in_pages(store):
+    await store.put_items({str(number): Item(title="x") for number in range(ITEMS_A_PAGE + 5)})
+    revision, first = await store.changed_items(0)
+    _, second = await store.changed_items(revision)
+    assert (len(first), len(second), len(first | second)) == (ITEMS_A_PAGE, 5, ITEMS_A_PAGE + 5)
+
+
+async def test_popularity_counts(store):
+    today = now() // DAY
+    for _ in range(2):
+        await store.count_popular({today: {"a": 2, "b": 1}, today - 30: {"old": 1}}, add=True)
+        await store.count_popular({today: {"b": 1, "c": 5}}, add=False)
+    assert await store.popular([today, today - 30], limit=2) == {today: {"c": 5, "a": 4}, today - 30: {}}
+
+
+async def test_a_newer_format_is_refused(empty_redis, tmp_path):
+    async with open_store(f"sqlite:///{tmp_path}/store.db"):
+        pass
+    with closing(sqlite3.connect(tmp_path / "store.db")) as db:
+        db.execute("PRAGMA user_version = 2")
+    empty_redis.call("HSET", "nownext:meta", "format_version", 2)
+    for url in (empty_redis.url, f"sqlite:///{tmp_path}/store.db"):
+        with pytest.raises(NownextError, match="format version 2"):
+            await open_store(url).__aenter__()
+
+
+async def test_another_programs_database_is_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as db:
+        db.execute("CREATE TABLE orders (id)")
+    before = (tmp_path / "theirs.db").read_bytes()
+    with pytest.raises(NownextError, match="another program's"):
+        await open_store(f"sqlite:///{tmp_path}/theirs.db").__aenter__()
+    assert (tmp_path / "theirs.db").read_bytes() == before
+
+
+async def test_a_redis_that_evicts_gets_a_warning(tmp_path):
+    with Redis(tmp_path, "--maxmemory", "50mb", "--maxmemory-policy", "allkeys-lru") as server:
+        async with open_store(server.url) as store:
+            assert "may evict" in (await store.warnings())[0]
+            server.call("CONFIG SET", "maxmemory-policy", "noeviction")
+            assert await store.warnings() == []
+
+
+async def test_the_stored_form_is_fixed():
+    assert redis_keys.history("}x{") == "nownext:{347}:h:}x{"
+    packed = History.of([Event("é", 255), Event("b", 1_700_000_000_000, "buy")]).packed
+    assert packed == b"\xff\xc3\xa9\xfe\xfe0000000000ff\xffb\xfebuy\xfe018bcfe56800"

@@ -1,0 +1,48 @@
+"""Small logs with planted patterns."""
+
+import csv
+import random
+
+START = 1_704_067_200  # Monday, 1 January 2024, in seconds.
+HOUR, DAY = 3600, 86_400
+MEALS = {"night": 1, "breakfast": 7, "lunch": 13, "dinner": 19}
+ODD_IDS = ["0108775015", "007", "7", "9007199254740993", "kg/s", "}x{", "A", "a", 'ü,"ñ"', "<img onerror=x>"]
+SHOP_ITEMS = [*ODD_IDS, *(f"i{number}" for number in range(70))]
+
+
+def write_csv(path, rows, header=("user_id", "item_id", "timestamp")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def meal_time(day, meal, chance):
+    return START + day * DAY + MEALS[meal] * HOUR + chance.randrange(-1800, 1800)
+
+
+def meal_rows(users=300, events=16):
+    """Each event's item is named by its time of day, and that is drawn afresh: order says nothing."""
+    chance = random.Random(1)
+    for user in range(users):
+        for day in sorted(chance.sample(range(60), events)):
+            meal = chance.choice(list(MEALS))
+            yield f"u{user}", meal, meal_time(day, meal, chance)
+
+
+def shop_rows(users=250, items=SHOP_ITEMS, seed=2):
+    """Users walk along the items without repeats, in whole days, with ties. Some outgrow the tiny window."""
+    chance = random.Random(seed)
+    for user in range(users):
+        position, day = chance.randrange(len(items)), chance.randrange(300)
+        for _ in range(chance.choice([3, 5, 8, 12, 26])):
+            position, day = position + chance.choice([1, 1, 1, 2, 3]), day + chance.choice([0, 1, 2, 9, 40])
+            yield f"u{user}", items[position % len(items)], START + day * DAY
+
+
+def shop_item_rows():
+    for number, item_id in enumerate(SHOP_ITEMS):
+        yield item_id, f"Title of {item_id}", ("even" if number % 2 == 0 else "odd") + ("|first" if number < 4 else "")
+
+
+def events_of(log):
+    return [(log.user_ids[u], log.item_ids[i], t) for u, i, t in zip(log.users, log.items, log.times, strict=True)]

@@ -1,0 +1,158 @@
+"""Real Redis and nownext processes on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+import redis
+from prometheus_client.parser import text_string_to_metric_families
+
+NOWNEXT = (sys.executable, "-m", "nownext")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, patience=60):
+    """The condition's first true value. The patience only stops a hang; it measures nothing."""
+    deadline = time.monotonic() + patience
+    while True:
+        with suppress(httpx.TransportError, redis.ConnectionError):
+            if value := condition():
+                return value
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+
+
+def program(name):
+    """The path of a program that tests need. Without it they are skipped, but never in CI."""
+    if path := shutil.which(name):
+        return path
+    message = f"{name} IS NOT INSTALLED, so the tests that need it did not run. Install it and run them again."
+    return pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)
+
+
+class Process:
+    def __init__(self, command, folder, env=None):
+        self.command, self.folder, self.env = [str(part) for part in command], folder, env or {}
+        self.log_file = folder / f"{free_port()}-{time.monotonic_ns()}.log"
+
+    def launch(self):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("NOWNEXT_")}
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                cwd=self.folder,
+                env={**inherited, **self.env},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return self
+
+    def start(self):
+        def is_ready():
+            assert self.process.poll() is None, self.log()
+            return self.ready()
+
+        try:
+            self.launch()
+            eventually(is_ready, patience=240)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def ready(self):
+        return True
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def kill(self):
+        """kill -9, for the process and any workers."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class Redis(Process):
+    def __init__(self, folder, *options, port=None):
+        self.port = port or free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        folder = folder / f"redis-{self.port}"
+        folder.mkdir(exist_ok=True)
+        defaults = ["--port", self.port, "--bind", "127.0.0.1", "--save", ""]
+        super().__init__([program("redis-server"), *defaults, *options], folder)
+
+    def call(self, *command):
+        with redis.Redis("127.0.0.1", self.port, socket_timeout=5, retry=None) as client:
+            return client.execute_command(*command)
+
+    def ready(self):
+        try:
+            return self.call("PING")
+        except redis.AuthenticationError:
+            return True
+
+
+class Server(Process):
+    """`nownext serve`, or any other command that takes --port and serves the same routes."""
+
+    def __init__(self, folder, *arguments, env=None, command=(*NOWNEXT, "serve")):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+        super().__init__([*command, *arguments, "--port", self.port], folder, env)
+
+    def ready(self):
+        return self.http.get("/readyz", timeout=1).status_code == 200
+
+    def ask(self, method, path, body=None, **options):
+        reply = self.http.request(method, path, json=body, **options)
+        assert reply.is_success, reply.text
+        return reply.json()
+
+    def recommend(self, **body):
+        return self.ask("POST", "/recommend", body)
+
+    def top(self, **body):
+        return [item["item_id"] for item in self.recommend(**body)["items"]]
+
+    def post(self, user_id, *events):
+        """Events are (item, time) or (item, time, type)."""
+        fields = ("item_id", "timestamp", "type")
+        body = [{"user_id": user_id, **dict(zip(fields, event, strict=False))} for event in events]
+        return self.ask("POST", "/events", {"events": body})
+
+    def history(self, user_id):
+        return self.ask("GET", "/history", params={"user_id": user_id})["events"]
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [sample for family in families for sample in family.samples if sample.name == f"nownext_{name}"]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.kill()

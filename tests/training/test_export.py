@@ -1,0 +1,117 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from nownext_core.bundle import Bundle
+from nownext_core.times import DAY
+from nownext_core.windows import Windows
+from nownext_export import exporter
+from nownext_training.encodings import ENCODINGS
+from nownext_training.run import Run
+from support.cli import nownext, refusal
+from support.logs import START
+from support.processes import Server
+
+EXTRAS = {
+    "torope-early": 'learn_gates = true\nlearn_scales = true\nbank = "range"',
+    "torope-split-layer": 'stamp = "event"',
+    "rote-ym": "context = true\nkv_heads = 1",
+    "index-ape": "context = true",
+}
+
+
+@pytest.fixture(scope="module")
+def every_model(tmp_path_factory, meal_log):
+    folder = tmp_path_factory.mktemp("encodings")
+    for encoding in ENCODINGS:
+        (folder / "config.toml").write_text(f"window = 10\n{EXTRAS.get(encoding, '')}")
+        flags = ("--encoding", encoding, "--preset", "tiny", "--epochs", 2, "--config", folder / "config.toml")
+        nownext("train", meal_log, "--out", folder / f"{encoding}-run", *flags)
+        nownext("export", folder / f"{encoding}-run", "--out", folder / encoding)
+    return folder
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_the_graph_equals_pytorch_at_any_length_whatever_else_is_in_the_batch(every_model, encoding):
+    bundle, network = Bundle(every_model / encoding), Run(every_model / f"{encoding}-run").model().network
+    random = np.random.default_rng(0)
+    for length in (1, 5, 10):
+        times = (START * 1000 + random.integers(90 * DAY, size=(7, length + 1)).cumsum(1)) * np.arange(7)[:, None] // 3
+        lengths = np.append(random.integers(1, length + 1, size=6), length)
+        batch = Windows(random.integers(4, size=(7, length)), times[:, :-1].copy(), lengths, times[:, -1].copy())
+        for row, (size, together) in enumerate(zip(lengths, bundle.encode(batch), strict=True)):
+            alone = Windows(batch.items[[row], :size], batch.times[[row], :size], lengths[[row]], times[[row], -1])
+            expected = network(*map(torch.from_numpy, alone))[0]
+            np.testing.assert_allclose(together, expected, atol=1e-4, rtol=0)
+            np.testing.assert_allclose(bundle.encode(alone)[0], expected, atol=1e-4, rtol=0)
+
+
+def test_every_encoding_serves(every_model, tmp_path):
+    with Server(tmp_path, *(f"--model={name}={every_model / name}" for name in ENCODINGS)) as server:
+        history = [{"item_id": "lunch", "timestamp": START}]
+        replies = [server.recommend(history=history, model=name) for name in ENCODINGS]
+    assert [(reply["model"], reply["source"], len(reply["items"])) for reply in replies] == [
+        (name, "model", 4) for name in ENCODINGS
+    ]
+
+
+def test_a_run_and_its_bundle_give_the_same_figures(shop):
+    of_run, of_bundle = (nownext("evaluate", model, shop.log, "--json").json() for model in (shop.run, shop.bundle))
+    assert of_run == of_bundle == Bundle(shop.bundle).card.metrics
+    assert of_run["cases"] == 250 > of_run["later"]["cases"] > 0
+    assert f"{of_run['ndcg@10']:.4f}" in nownext("evaluate", shop.bundle, shop.log).out
+
+
+def test_the_version_follows_the_content_alone(shop, tmp_path):
+    nownext("export", shutil.copytree(shop.run, tmp_path / "moved"), "--out", tmp_path / "again")
+    assert Bundle(tmp_path / "again").card.version == Bundle(shop.bundle).card.version
+    assert b"network.py" not in (shop.bundle / "encoder.onnx").read_bytes()
+
+
+def test_a_graph_that_differs_from_pytorch_is_not_written(shop, tmp_path, monkeypatch):
+    write_encoder = exporter.write_encoder
+
+    def slightly_wrong(network, path):
+        network.output_norm.bias.data += 2e-4
+        write_encoder(network, path)
+
+    monkeypatch.setattr(exporter, "write_encoder", slightly_wrong)
+    assert "differs from PyTorch by 0.0002" in refusal("export", shop.run, "--out", tmp_path / "bundle")
+    assert not list(tmp_path.iterdir())
+
+
+def edit_manifest(folder, **fields):
+    manifest = folder / "manifest.json"
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), **fields}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda folder: (folder / "encoder.onnx").write_bytes(b"half"), "encoder.onnx does not match its checksum"),
+        (lambda folder: (folder / "item_vectors.npy").unlink(), "item_vectors.npy is missing"),
+        (lambda folder: (folder / "manifest.json").write_text('{"form'), "manifest.json is unreadable"),
+        (lambda folder: (folder / "manifest.json").write_text("[]"), "manifest.json is unreadable"),
+        (lambda folder: edit_manifest(folder, format_version=2), "has format version 2"),
+        (lambda folder: edit_manifest(folder, window=99), "changed after the export"),
+        (lambda folder: edit_manifest(folder, graphs={"encoder": "../encoder.onnx"}), "graphs.encoder"),
+        (lambda folder: shutil.rmtree(folder), "no such folder"),
+    ],
+)
+def test_a_broken_bundle_is_refused_by_name(shop, tmp_path, damage, cause):
+    folder = shutil.copytree(shop.bundle, tmp_path / "copy")
+    damage(folder)
+    serve = ("serve", "--model", f"a={folder}", "--port", 0, "--store", f"sqlite:///{tmp_path}/store.db")
+    for message in (refusal("evaluate", folder, shop.log), refusal(*serve)):
+        assert str(folder) in message
+        assert cause in message
+
+
+def test_a_broken_run_is_refused_by_name(shop, tmp_path):
+    run = shutil.copytree(shop.run, tmp_path / "run")
+    (run / "weights.safetensors").write_bytes(b"half")
+    assert "weights.safetensors is missing or damaged" in refusal("export", run, "--out", tmp_path / "bundle")
+    assert not (tmp_path / "bundle").exists()
