@@ -30,7 +30,12 @@ def times(folder, *values, **options):
 @pytest.mark.parametrize(
     ("content", "options"),
     [
-        ("\ufeffOrders, March;;\r\n;;\r\n\r\nUser ID;Item ID;Timestamp\r\n" + ROWS.replace(",", ";") + ";;\r\n", {}),
+        (
+            "\ufeffOrders, March;;\r\n;;\r\n\r\nUser ID;Item ID;Timestamp\r\n"
+            + ROWS.replace(",", ";").replace("\n", "\r\n")
+            + ";;\r\n",
+            {},
+        ),
         ("Report\n\n" + CLEAN + "\n  \n", {}),
         (CLEAN.replace(",", ", ").replace("\n", " \n"), {}),
         (CLEAN.replace("\n", ",,\n"), {}),
@@ -176,6 +181,7 @@ def test_types_tell_events_apart(tmp_path):
         ),
         ("CustomerID,visitorid,item,time\n1,2,3,4\n", "could be 'CustomerID' or 'visitorid'. Name it with --user-col"),
         ("A1,B2,5.0,1710374400\n", "--user-col"),
+        (CLEAN + "1,8,5\r\n1,9,5\n", "mixed Windows and Unix line endings"),
         (CLEAN + "1,8,yesterday\n", "row 4, column 'timestamp': 'yesterday' is not a time"),
         (CLEAN + "1,8,\n", "row 4, column 'timestamp': an empty value"),
         (CLEAN + "1,8,2024-02-30\n", "row 4, column 'timestamp'"),

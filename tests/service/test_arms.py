@@ -4,7 +4,7 @@ import pytest
 
 from nownext_service.arms import choose_arm
 
-USERS = [f"user{number}" for number in range(20_000)]
+USERS = [f"user{number}" for number in range(100_000)]
 
 
 def test_assignments_are_the_same_in_every_release():

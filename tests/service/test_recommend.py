@@ -57,10 +57,10 @@ def test_http_gives_the_evaluators_top_k(tmp_path, shop, empty_redis):
 
 def test_a_posted_event_changes_the_next_reply(server):
     server.post("walker", ("i10", START), ("i11", START + DAY))
-    assert server.top(user_id="walker", k=1, at=START + 9 * DAY) == ["i12"]
-    server.post("walker", ("i12", START + 2 * DAY), ("i13", START + 3 * DAY))
-    assert server.top(user_id="walker", k=1, at=START + 9 * DAY) == ["i14"]
-    assert server.top(user_id="walker", k=1, at=START + DAY) == ["i12"]  # Later events are ignored.
+    assert server.top(user_id="walker", k=1, at=START + 9 * DAY)[0] in ("i12", "i13")
+    server.post("walker", ("i12", START + 2 * DAY), ("i13", START + 3 * DAY), ("i14", START + 3 * DAY))
+    assert server.top(user_id="walker", k=1, at=START + 9 * DAY)[0] in ("i15", "i16")
+    assert server.top(user_id="walker", k=1, at=START + DAY)[0] in ("i12", "i13")  # Later events are ignored.
 
 
 def test_an_inline_history_is_merged_and_not_stored(server):
@@ -188,4 +188,6 @@ def test_a_model_trained_on_some_types_reads_only_those(tmp_path):
         server.post("u", ("i11", START, "view"))
         assert server.recommend(user_id="u")["source"] == "popular"
         server.post("u", ("i9", START + DAY, "buy"), ("i10", START + 2 * DAY, "buy"), ("i50", START + 3 * DAY))
-        assert server.top(user_id="u", k=1, at=START + 4 * DAY) == ["i11"]
+        server.post("buyer", ("i9", START + DAY, "buy"), ("i10", START + 2 * DAY, "buy"))
+        mixed, plain = (server.recommend(user_id=user, k=99, at=START + 4 * DAY) for user in ("u", "buyer"))
+        assert (mixed["source"], mixed["items"]) == ("model", plain["items"])

@@ -26,6 +26,7 @@ PRESETS: dict[str, Choices] = {
         "epochs": 12,
         "batch_events": 512,
         "learning_rate": 0.01,
+        "weight_decay": 0.05,
         "warmup_steps": 10,
         "average_epochs": 0.5,
     },

@@ -63,12 +63,12 @@ class Settings(BaseModel):
     # The trainer
     seed: int = Field(default=0, ge=0, lt=2**32)
     epochs: Count = 60
-    patience: Count = 4
+    patience: Count = 6
     batch_events: Count = 2048
-    learning_rate: Positive = 0.004
+    learning_rate: Positive = 0.008
     warmup_steps: Count = 30
-    weight_decay: float = Field(default=0.05, ge=0)
-    average_epochs: float = Field(default=2.0, ge=0)
+    weight_decay: float = Field(default=0.2, ge=0)
+    average_epochs: float = Field(default=4.0, ge=0)
     loss: Literal["full", "sampled"] = "full"
     negatives: Count = 2048
     precision: Literal["auto", "float32"] = "auto"

@@ -57,7 +57,8 @@ def delimited_source(
     checks = f"WHEN coalesce({surplus}) IS NOT NULL AND trim(concat({surplus})) <> '' THEN {literal(too_wide)}"
     if multiline:
         # Read this way, a quote left open ends its row there, and takes the rest of the file with it.
-        cut = f"c0 IS NULL OR (c{len(header) - 1} IS NULL AND trim(concat(*COLUMNS(*))) <> '')"
+        fields = ", ".join(f"c{position}" for position in range(len(header)))
+        cut = f"c0 IS NULL OR (c{len(header) - 1} IS NULL AND trim(concat({fields})) <> '')"
         checks += f" WHEN {cut} THEN 'has fewer fields than the header, or a double quote that is never closed.'"
     return Source(
         f"read_csv({reading}, parallel={not multiline})",

@@ -153,7 +153,7 @@ def _explain(error: duckdb.Error) -> str:
         return f"{where} is not in the expected charset. Pass --charset latin-1 or utf-16, or save it as UTF-8."
     if "does not support the encoding" in text:
         return "--charset must be utf-8, utf-16 or latin-1."
-    if re.search(r"[Mm]aximum.(line|object).size|max_line_size", text):
+    if re.search(r"Maximum line size|maximum_object_size", text):
         return f"{where} has a line over the limit of {MAX_LINE_BYTES:,} bytes, or a double quote that is never closed."
     if "unterminated quote" in text:
         return f"{where} has a double quote that is never closed."

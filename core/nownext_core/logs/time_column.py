@@ -39,7 +39,9 @@ def milliseconds(table: Table, time_format: str | None, rows: str) -> str:
         try:
             table.one(f"SELECT try_strptime('', {literal(time_format)})")
         except duckdb.Error as error:
-            raise NownextError(f"--time-format is not usable. {str(error).splitlines()[0]}") from None
+            raise NownextError(
+                f"--time-format is not usable. {str(error).splitlines()[0].partition(': ')[2]}"
+            ) from None
         return _formatted([str(time_format)])
     if time_format is None and all_match(_COMPACT):
         return _formatted(["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S"])
