@@ -1,19 +1,23 @@
 """Judging a model by ranking the whole catalogue for each held-out event."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nownext_core.arrays import Bools, Floats, Ints, expand_ranges
+from nownext_core.arrays import Bools, Floats, Ints
+from nownext_core.baselines import Baselines
 from nownext_core.card import ModelCard
 from nownext_core.errors import NownextError
+from nownext_core.known_events import KnownEvents
 from nownext_core.logs.log import Log
 from nownext_core.metrics import MISS, summarise, target_ranks
 from nownext_core.progress import progress_bar, say, warn
+from nownext_core.ranking import Eligibility, top_k
 from nownext_core.splits import Cases, split_log
-from nownext_core.windows import Windows, cut_windows
+from nownext_core.windows import Windows
 
+MOST_SCORES = 10**10  # Beyond this many cases times items, a fixed sample of the cases stands for all.
 _SCORES_AT_ONCE = 2**22
 
 
@@ -30,35 +34,16 @@ class Model(Protocol):
         """[batch, items]"""
 
 
-class KnownEvents:
-    """A log as one model sees it: in the model's item numbers, without the items that it does not know."""
-
-    def __init__(self, log: Log, item_ids: Sequence[str]) -> None:
-        known = {item_id: number for number, item_id in enumerate(item_ids)}
-        self.log = log
-        self.item_count = len(item_ids)
-        self.numbers: Ints = np.array([known.get(item_id, -1) for item_id in log.item_ids])[log.items]
-        kept = self.numbers >= 0
-        self._items, self._times = self.numbers[kept], log.times[kept]
-        self._kept_before = np.concatenate([[0], np.cumsum(kept)])
-
-    def history_lengths(self, cases: Cases) -> Ints:
-        lengths: Ints = self._kept_before[cases.ends] - self._kept_before[cases.starts]
-        return lengths
-
-    def windows(self, cases: Cases, size: int) -> Windows:
-        starts, ends = self._kept_before[cases.starts], self._kept_before[cases.ends]
-        return cut_windows(self._items, self._times, starts, ends, self.log.times[cases.targets], size)
-
-    def seen(self, cases: Cases) -> tuple[Ints, Ints]:
-        """(case, item number) for every event of every history."""
-        rows, positions = expand_ranges(self._kept_before[cases.starts], self.history_lengths(cases))
-        return rows, self._items[positions]
+class Ranked(NamedTuple):
+    ranks: Ints  # Of each case's target.
+    coverage: float  # The share of the catalogue that is in any case's top ten.
 
 
-def rank_cases(events: KnownEvents, cases: Cases, score: Callable[[Cases], Floats], exclude_seen: bool) -> Ints:
-    """The rank of each target. A case is a miss if the model knows neither its target nor any of its history."""
-    ranks = np.full(len(cases), MISS)
+def rank_cases(
+    events: KnownEvents, cases: Cases, score: Callable[[Cases], Floats], exclude_seen: bool, coverage: bool = False
+) -> Ranked:
+    """A case is a miss if the model does not know its target, or knows none of its history."""
+    ranks, shown = np.full(len(cases), MISS), np.zeros(events.item_count, dtype=bool)
     lengths = events.history_lengths(cases)
     usable = np.flatnonzero((lengths > 0) & (events.numbers[cases.targets] >= 0))
     usable = usable[np.argsort(lengths[usable], kind="stable")]  # Like lengths together need little padding.
@@ -66,17 +51,27 @@ def rank_cases(events: KnownEvents, cases: Cases, score: Callable[[Cases], Float
     with progress_bar() as bar:
         for start in bar.track(range(0, len(usable), size), description="Ranking"):
             chosen = usable[start : start + size]
-            batch = cases[chosen]
-            scores = score(batch)
+            # The cases of a basket share one history and time, and so one list.
+            _, firsts, rows = np.unique(cases.ends[chosen], return_index=True, return_inverse=True)
+            scores = score(cases[chosen[firsts]])
             if exclude_seen:
-                scores[events.seen(batch)] = -np.inf
-            ranks[chosen] = target_ranks(scores, events.numbers[batch.targets])
-    return ranks
+                scores[events.seen(cases[chosen[firsts]])] = -np.inf
+            by_case = [scores[row] for row in rows]
+            ranks[chosen] = target_ranks(by_case, events.numbers[cases.targets[chosen]])
+            for row in scores if coverage else ():
+                shown[[item for item, _ in top_k(row, 10, Eligibility())]] = True
+    return Ranked(ranks, float(shown.mean()))
 
 
-def model_ranks(model: Model, events: KnownEvents, cases: Cases) -> Ints:
-    card = model.card
-    return rank_cases(events, cases, lambda batch: model.score(events.windows(batch, card.window)), card.exclude_seen)
+def rank_model(model: Model, events: KnownEvents, cases: Cases, lead: int = 0, coverage: bool = False) -> Ranked:
+    def score(batch: Cases) -> Floats:
+        return model.score(events.windows(batch, model.card.window, lead))
+
+    return rank_cases(events, cases, score, model.card.exclude_seen, coverage)
+
+
+def affordable(cases: Cases, events: KnownEvents) -> Cases:
+    return cases.sample(max(MOST_SCORES // events.item_count, 10_000))
 
 
 def is_later(log: Log, cases: Cases) -> Bools:
@@ -92,14 +87,26 @@ def evaluate(model: Model, log: Log) -> dict[str, Any]:
     """The test figures, under the protocol that the model was trained with."""
     card = model.card
     log = log.of_types(card.types)
-    cases = split_log(log, card.split, card.ties).test
-    if not len(cases):
+    split = split_log(log, card.split, card.ties)
+    if not len(split.test):
         raise NownextError("The log has no test cases. It needs users with three events or more.")
     events = KnownEvents(log, model.item_ids)
     if (events.numbers < 0).all():
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
+    cases = affordable(split.test, events)
+
+    def with_coverage(ranked: Ranked) -> dict[str, Any]:
+        return {**figures(log, cases, ranked.ranks), "coverage@10": ranked.coverage}
+
     protocol = card.model_dump(include={"split", "ties", "exclude_seen", "stamp", "context", "types", "window"})
-    return {**figures(log, cases, model_ranks(model, events, cases)), "protocol": protocol}
+    return {
+        **with_coverage(rank_model(model, events, cases, coverage=True)),
+        "protocol": {**protocol, "held_out": len(split.test)},
+        "baselines": {
+            name: with_coverage(rank_cases(events, cases, score, card.exclude_seen, coverage=True))
+            for name, score in Baselines(events, split.training).by_name().items()
+        },
+    }
 
 
 def reported_figures(model: Model, log: Log) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 """Ranking metrics, for one right answer a case."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,11 +12,14 @@ CUTOFFS = (5, 10, 50)
 MISS = 2**62  # The rank of a target that cannot be recommended at all.
 
 
-def target_ranks(scores: Floats, targets: Ints) -> Ints:
+def target_ranks(rows: Iterable[Floats], targets: Ints) -> Ints:
     """Each target's place, from 1. It loses every tie, so that equal or NaN scores never look good."""
-    target_scores = scores[np.arange(len(targets)), targets]
-    behind = np.array([np.count_nonzero(row < score) for row, score in zip(scores, target_scores, strict=True)])
-    return np.where(np.isfinite(target_scores), scores.shape[1] - behind, MISS)
+    return np.array(
+        [
+            len(scores) - np.count_nonzero(scores < scores[target]) if math.isfinite(scores[target]) else MISS
+            for scores, target in zip(rows, targets, strict=True)
+        ]
+    )
 
 
 def ndcg(ranks: Ints, cutoff: int) -> NDArray[np.float64]:

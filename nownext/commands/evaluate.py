@@ -1,5 +1,6 @@
 import json
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,7 +51,18 @@ def print_figures(figures: dict[str, Any]) -> None:
     seen = "left out" if protocol["exclude_seen"] else "kept"
     print(f"Test figures: {protocol['split']}, ties {protocol['ties']}, seen items {seen}")
     keys = [key for key in figures if "@" in key]
-    table = Table("", *(key.upper() for key in keys), "cases", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, row in {"all": figures, "later": figures["later"], **figures.get("baselines", {})}.items():
-        table.add_row(name, *(f"{row[key]:.4f}" for key in keys), f"{row['cases']:,}")
-    Console(width=120, highlight=False).print(table)
+    rows = {"model": figures, "model, later cases": figures["later"], **figures["baselines"]}
+    print_table(
+        ("", *(key.upper() for key in keys), "cases"),
+        (
+            [name, *(f"{row[key]:.4f}" if key in row else "" for key in keys), f"{row['cases']:,}"]
+            for name, row in rows.items()
+        ),
+    )
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=200, markup=False, highlight=False).print(table)

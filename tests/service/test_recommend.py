@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nownext_core.bundle import Bundle
-from nownext_core.evaluation import KnownEvents
+from nownext_core.known_events import KnownEvents
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.splits import split_log

@@ -9,8 +9,8 @@ import torch
 from nownext_core.card import ModelCard
 from nownext_core.catalogue import Catalogue
 from nownext_core.errors import NownextError
-from nownext_core.evaluation import KnownEvents
 from nownext_core.folders import new_folder
+from nownext_core.known_events import KnownEvents
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
 from nownext_core.resolution import Resolution

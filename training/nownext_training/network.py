@@ -83,10 +83,10 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor, last: Tensor | None) -> Tensor:
         normed = self.attention_norm(x)
-        key, value = self._by_head(self.key(normed)), self._by_head(self.value(normed))
+        key, value = self.by_head(self.key(normed)), self.by_head(self.value(normed))
         if last is not None:
             x, normed, mask = _at(x, last, 1), _at(normed, last, 1), _at(mask, last, 2)
-        query = self._by_head(self.query(normed))
+        query = self.by_head(self.query(normed))
         if rotation is not None:
             turn = [part if last is None else _at(part, last, 2) for part in rotation.query]
             query, key = rotate(query, *turn), rotate(key, *rotation.key)
@@ -95,7 +95,7 @@ class Block(nn.Module):
         out: Tensor = x + self.dropout(self.feed_forward(x))
         return out
 
-    def _by_head(self, x: Tensor) -> Tensor:
+    def by_head(self, x: Tensor) -> Tensor:
         """[batch, length, heads * head_width] to [batch, heads, length, head_width]"""
         return torch.unflatten(x, 2, (x.shape[2] // self.head_width, self.head_width)).transpose(1, 2)
 

@@ -3,9 +3,10 @@
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 from nownext_core.errors import NownextError
-from nownext_core.evaluation import evaluate, figures, model_ranks
+from nownext_core.evaluation import evaluate, figures, rank_model
 from nownext_core.progress import progress_bar, say, warn
 from nownext_training.hardware import Hardware, threads_for
 from nownext_training.job import Job
@@ -67,6 +68,15 @@ def _announce(job: Job, learner: Learner) -> None:
     )
 
 
+def _warn_of_baselines(found: dict[str, Any]) -> None:
+    for name, baseline in found["baselines"].items():
+        if baseline["ndcg@10"] > found["ndcg@10"]:
+            warn(
+                f"the model loses to the baseline {name}: test NDCG@10 {found['ndcg@10']:.4f} against "
+                f"{baseline['ndcg@10']:.4f}. It may need more epochs, more data or another preset."
+            )
+
+
 class _Trainer:
     def __init__(self, job: Job, run: Run, record: RunRecord, hardware: Hardware) -> None:
         self.job, self.run, self.record, self.hardware = job, run, record, hardware
@@ -81,7 +91,7 @@ class _Trainer:
             if not self.hardware.leads:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
                 continue
-            found = figures(job.log, cases, model_ranks(model, job.events, cases))
+            found = figures(job.log, cases, rank_model(model, job.events, cases).ranks)
             validation = {
                 "hr@10": found["hr@10"],
                 "ndcg@10": found["ndcg@10"],
@@ -96,6 +106,7 @@ class _Trainer:
         if self.hardware.leads:
             model.network.load_state_dict(self.run.tensors(WEIGHTS))
             record.card.metrics = evaluate(model, job.log)
+            _warn_of_baselines(record.card.metrics)
 
     def _improving(self) -> bool:
         done, settings = len(self.record.epochs), self.job.settings

@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nownext.commands import train
+from nownext.commands.evaluate import print_table
+from nownext.commands.options import ItemsPath, LogPath, Types, listed, open_items, open_log, reads_log
+from nownext_core.logs.options import LogOptions
+from nownext_core.progress import say
+
+
+@reads_log
+def compare(
+    log: LogPath,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs and the report. Run it again to resume.")],
+    encodings: Annotated[
+        str, typer.Option(metavar="A,B,...", help="Each runs without request context, unless it ends in +context.")
+    ] = "index-rope,index-rope+context,torope-split-dim,rote",
+    seeds: Annotated[int, typer.Option(min=1, max=100)] = 3,
+    control: Annotated[str | None, typer.Option(metavar="NAME", help="[default: index-rope, or the first]")] = None,
+    preset: train.Preset = None,
+    config: train.Config = None,
+    items: ItemsPath = None,
+    epochs: train.Epochs = None,
+    split: train.SplitOption = None,
+    ties: train.TiesOption = None,
+    types: Types = None,
+    exclude_seen: train.ExcludeSeen = None,
+    stamp: train.StampOption = None,
+    device: train.DeviceName = "cpu",
+    *,
+    log_options: LogOptions,
+) -> None:
+    """Train each encoding under each seed, and report which differences are real."""
+    from nownext_training.comparison import course, report
+    from nownext_training.hardware import Hardware, find_device
+    from nownext_training.job import Request
+    from nownext_training.planning import gather_choices
+
+    names = listed(encodings) or []
+    control = course.choose_control(names, control)
+    protocol = {"split": split, "ties": ties, "types": listed(types), "exclude_seen": exclude_seen, "stamp": stamp}
+    choices, hardware = gather_choices(preset, config, {**protocol, "epochs": epochs}), Hardware(find_device(device))
+    request = Request(open_log(log, log_options), log_options, choices, open_items(items, log_options))
+    summary = course.compare(request, names, control, seeds, out, hardware)
+    say(f"\nWrote {out / course.REPORT} and {out / course.FIGURES}\n")
+    print_table(report.COLUMNS, report.table_rows(summary))
+    print(f"\n{summary['verdict']}\n\nTo test the best two online:", *summary["commands"], sep="\n")

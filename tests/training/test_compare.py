@@ -1,0 +1,91 @@
+import json
+import math
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from nownext_core.times import DAY
+from nownext_core.windows import Windows
+from nownext_training.comparison.probes import probe
+from nownext_training.comparison.statistics import paired_difference
+from support.cli import nownext, refusal
+from support.logs import START, write_csv
+from support.networks import network_for, random_history
+from support.processes import Server
+
+
+def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(tmp_path, meal_log):
+    out = tmp_path / "<b> & out"
+    command = ("compare", meal_log, "--encodings", "torope-split-dim,index-rope", "--preset", "tiny", "--out", out)
+    first = nownext(*command, "--seeds", 3)
+    summary = json.loads((out / "comparison.json").read_text())
+    assert "torope-split-dim is better than index-rope" in summary["verdict"]
+    assert summary["verdict"] in first.out
+    timed = summary["encodings"]["torope-split-dim"]
+    gain = timed["ndcg@10"]["mean"] - summary["encodings"]["index-rope"]["ndcg@10"]["mean"]
+    assert timed["difference"]["mean"] == pytest.approx(gain)
+    assert max(timed["time_bands"], key=lambda band: band[1])[0] == pytest.approx(DAY)
+    page = (out / "report.html").read_text()
+    assert "&lt;b&gt; &amp; out" in page
+    assert not re.search(r"<b>|<script|<link|https?:", page)
+
+    shutil.rmtree(out / "index-rope-2")  # As if it had been killed before the last trial.
+    again = nownext(*command, "--seeds", 3)
+    assert (again.out, again.err.count("Epoch 1:")) == (first.out, 1)
+    assert "One seed cannot tell" in nownext(*command, "--seeds", 1).out
+
+    *exports, serve = (shlex.split(line) for line in summary["commands"])
+    for export in exports:
+        nownext(*export[1:])
+    with Server(tmp_path, *serve[2:]) as server:
+        assert set(server.ask("GET", "/readyz")["models"]) == {"torope-split-dim", "index-rope"}
+
+
+def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log):
+    flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, "--preset", "tiny", "--epochs", 2, "--split", "time")
+    assert "no measurable difference" in nownext("compare", meal_log, *flags, "--out", tmp_path).out
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--encodings", "rote"), "two different"),
+        (("--encodings", "rote,rope"), "'rope'"),
+        (("--control", "x"), "--control"),
+    ],
+)
+def test_mistakes_are_refused_before_any_training(tmp_path, meal_log, flags, cause):
+    assert cause in refusal("compare", meal_log, "--out", tmp_path / "out", *flags)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("user_noise", "seed_noise"), [(1, 0), (0, 0.1), (1, 0.1)])
+def test_the_interval_covers_the_truth_whether_users_or_seeds_make_the_noise(user_noise, seed_noise):
+    random, users, covered = np.random.default_rng(0), np.repeat(np.arange(100), 5), []
+    for _ in range(3000):
+        noise = user_noise * random.normal(size=100)[users] + seed_noise * random.normal(size=(3, 1))
+        _, low, high = paired_difference(0.5 + noise, np.zeros((3, 500)), users)
+        covered.append(low <= 0.5 <= high)
+    assert 0.93 <= np.mean(covered) <= 0.995
+
+
+def test_even_attention_has_the_distance_and_entropy_of_a_uniform_choice():
+    network = network_for("torope-split-kv")
+    network.blocks[1].query.weight.zero_()
+    items, times, _, request = random_history(batch=2)
+    found = probe(network, Windows(*(part.numpy() for part in (items, times, torch.tensor([4, 8]), request))))
+    assert found["distance"][1] == pytest.approx((1.5 + 3.5) / 2)
+    assert found["entropy"][0] < found["entropy"][1] == pytest.approx((math.log(4) + math.log(8)) / 2)
+
+
+def test_train_warns_when_a_baseline_wins(tmp_path, shop):
+    rows = [(user, f"own{user}", START + 3600 * t) for user in range(400) for t in range(5)]
+    (tmp_path / "idle.toml").write_text("learning_rate = 1e-9")
+    flags = ("--preset", "tiny", "--epochs", 1, "--config", tmp_path / "idle.toml")
+    result = nownext("train", write_csv(tmp_path / "log.csv", rows), "--out", tmp_path / "run", *flags)
+    assert "loses to the baseline own_frequent" in result.err
+    assert "loses to the baseline popular" not in result.err

@@ -1,0 +1,1 @@
+"""`nownext compare`: which encoding wins on one log, and whether the difference is real."""
