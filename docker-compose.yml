@@ -24,6 +24,7 @@ services:
     command: [serve]
     environment:
       NOWNEXT_MODEL: order=/models/bundles/order time=/models/bundles/time
+      NOWNEXT_MODELS_DIR: /models/bundles
       NOWNEXT_STORE: redis://redis:6379
       NOWNEXT_HOST: 0.0.0.0
       NOWNEXT_PORT: "8000"
@@ -53,6 +54,23 @@ services:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
       interval: 2s
       retries: 60
+
+  grafana:
+    image: grafana/grafana:11.6.0
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/nownext.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes: [./docker/grafana/provisioning:/etc/grafana/provisioning:ro, ./docker/grafana/dashboards:/dashboards:ro]
+    depends_on:
+      prometheus: {condition: service_healthy}
 
 volumes:
   redis:

@@ -3,7 +3,7 @@
     python benchmarks/training_speed.py LOG --peer peer/bin/python
 
 Times are of training epochs alone. The peer's epoch is timed as it ships. The epochs that it needs are counted in
-a quicker run with the same loss, which skips padding; with --set stock=true that run is as shipped too.
+a quicker run with the same loss, which skips padding.
 rectools_peer.py says how to install and tune it.
 """
 
@@ -35,19 +35,28 @@ def our_epochs(job: Job) -> Iterator[Epoch]:
 
 
 def main() -> None:
-    arguments = peer_parser(__doc__).parse_args()
+    parser = peer_parser(__doc__)
+    parser.add_argument("--peer-best", type=float, nargs=2, metavar=("EPOCH", "NDCG"), help="from rectools_peer.py")
+    parser.add_argument("--timed", type=int, default=1, help="how many of the peer's epochs to time")
+    arguments = parser.parse_args()
     log, theirs = read_log(arguments.log, LogOptions()), peer_settings(arguments)
     same = {
         **{"layers": theirs["n_blocks"], "heads": theirs["n_heads"], "window": theirs["session_max_len"]},
         **{"width": theirs["n_factors"], "feed_forward": theirs["n_factors"], "loss": "full", "ties": "ordered"},
     }
-    jobs = {name: Job(Request(log, LogOptions(), {**same, "encoding": name})) for name in ("torope-split-dim", "index-ape")}
+    jobs = {
+        name: Job(Request(log, LogOptions(), {**same, "encoding": name})) for name in ("torope-split-dim", "index-ape")
+    }
     job = jobs["index-ape"]
-    peer = follow("RecTools", peer_epochs(job, arguments.peer, theirs), arguments.patience, arguments.peer_epochs)
-    report_peer(job, peer)
-    timed = peer if theirs["stock"] else follow("Stock", peer_epochs(job, arguments.peer, theirs | {"stock": True}), 1, 1)
-    goal, peer_epoch = until_best(peer)[-1].validation, median(epoch.seconds for epoch in timed)
-    peer_total = peer_epoch * len(until_best(peer))
+    if arguments.peer_best:
+        needed, goal = arguments.peer_best
+    else:
+        peer = follow("RecTools", peer_epochs(job, arguments.peer, theirs), arguments.patience, arguments.peer_epochs)
+        report_peer(job, peer)
+        needed, goal = len(until_best(peer)), until_best(peer)[-1].validation
+    stock = peer_epochs(job, arguments.peer, theirs | {"stock": True})
+    peer_epoch = median(epoch.seconds for epoch in follow("Stock", stock, arguments.timed, arguments.timed))
+    peer_total = peer_epoch * needed
     print(f"RecTools: {peer_epoch:.1f} s an epoch, and so {peer_total:.0f} s to its best")
     for name, job in jobs.items():
         epochs = follow(name, our_epochs(job), job.settings.patience, job.settings.epochs, goal)

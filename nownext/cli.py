@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nownext.commands import demo, evaluate, export, inspect, load, serve, train
+from nownext.commands import batch, compare, demo, dump, evaluate, export, inspect, load, report, serve, train
 from nownext_core.errors import NownextError
 from nownext_core.progress import say
 
@@ -15,10 +15,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, export.export, load.load, serve.serve):
+for command in (
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    evaluate.evaluate,
+    compare.compare,
+    export.export,
+    load.load,
+    serve.serve,
+    dump.dump,
+    batch.batch,
+    report.report,
+):
     app.command()(command)
 
-_TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors", "matplotlib"}
+_TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"}
 
 
 def main() -> None:

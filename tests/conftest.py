@@ -1,4 +1,5 @@
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +62,14 @@ def shop(models_folder, shop_log):
     """RoTE on whole days, with seen items left out, odd ids, titles and categories."""
     items = write_csv(models_folder / "items.csv", shop_item_rows(), ("item_id", "title", "categories"))
     return trained(models_folder, shop_log, "shop", "--encoding", "rote", "--items", items)
+
+
+@pytest.fixture(scope="session")
+def bundles(models_folder, shop, meals, meals_by_order):
+    """A models folder, with `shop`, `meals`, `meals-by-order`, and `cut`, which is broken."""
+    cut = shutil.copytree(meals.bundle, models_folder / "cut") / "encoder.onnx"
+    cut.write_bytes(cut.read_bytes()[:1000])
+    return models_folder
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,12 @@
+import os
+import threading
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nownext.commands.options import reads_log
+from nownext_core.errors import NownextError
 from nownext_core.logs.options import LogOptions
 from nownext_service.store import open_store
 
@@ -23,6 +26,9 @@ def demo(
     serve: Annotated[
         bool, typer.Option(help="--no-serve stops after loading, with the bundles in DIR/bundles.")
     ] = True,
+    visitors: Annotated[
+        bool, typer.Option("--visitors", help="Send simulated visitors through an experiment, for the console.")
+    ] = False,
     device: Annotated[str, typer.Option(metavar="NAME", envvar="NOWNEXT_DEMO_DEVICE", help="Where to train.")] = "cpu",
     *,
     log_options: LogOptions,
@@ -30,16 +36,29 @@ def demo(
     """Train two encodings on a made-up shop's log, and serve both."""
     from nownext.demo.preparation import prepare
     from nownext.demo.tour import show_lists, show_next_steps
+    from nownext.demo.visitors import simulate
     from nownext_service import server
+    from nownext_service.access import ADMIN_KEY
     from nownext_service.settings import ServeSettings
 
     # A taken port or a mistyped store should not come to light only after the training.
     if serve:
         server.listen("127.0.0.1", port).close()
+    if visitors and (store or not serve):
+        raise NownextError(
+            "--visitors writes made-up events to the demo's own store. Leave out --store and --no-serve."
+        )
     if store:
         open_store(store)
     prepared = prepare(folder, data, items, log_options, store, device)
     show_lists(prepared)
+
+    def listening(url: str) -> None:
+        show_next_steps(prepared, url, visitors)
+        if visitors:
+            key = os.environ.get(ADMIN_KEY, "").strip()
+            threading.Thread(target=simulate, args=(prepared, url, key), daemon=True).start()
+
     if serve:
-        settings = ServeSettings(models=prepared.bundles, store=prepared.store, port=port)
-        server.serve(settings, lambda url: show_next_steps(prepared, url))
+        models = {"models": prepared.bundles, "models_dir": folder / "bundles"}
+        server.serve(ServeSettings.model_validate({**models, "store": prepared.store, "port": port}), listening)

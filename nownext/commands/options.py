@@ -17,6 +17,7 @@ LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or 
 ItemsPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids with titles and categories.")]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
 Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
+RecordsOut = Annotated[Path, typer.Option(metavar="FILE", help="FILE.parquet or FILE.jsonl.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _LOG_FLAGS = {

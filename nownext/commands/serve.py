@@ -7,7 +7,7 @@ import typer
 
 from nownext.commands.options import StoreUrl
 from nownext_core.errors import NownextError
-from nownext_service.limits import NAME_PATTERN
+from nownext_service.limits import ARMS, NAME_PATTERN
 from nownext_service.store import DEFAULT_STORE
 
 
@@ -20,6 +20,9 @@ def serve(
         list[str], _option("model", "A model, and an arm; the first is the control.", metavar="NAME=BUNDLE")
     ],
     weight: Annotated[list[str] | None, _option("weight", "An arm's weight.  [default: 1]", metavar="NAME=N")] = None,
+    models_dir: Annotated[
+        Path | None, _option("models-dir", "The folder from which PUT /models loads bundles.", metavar="DIR")
+    ] = None,
     store: StoreUrl = DEFAULT_STORE,
     host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, _option("port", "0 takes any free port.", min=0, max=65535)] = 8000,
@@ -35,9 +38,14 @@ def serve(
     from nownext_service.settings import ServeSettings
 
     models = {name: Path(folder).expanduser() for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
+    if len(models) > ARMS:
+        raise NownextError(f"--model is given {len(models)} times, and an experiment has {ARMS} arms at most.")
+    if models_dir and not models_dir.expanduser().is_dir():
+        raise NownextError(f"--models-dir {models_dir} is not a folder.")
     settings = ServeSettings(
         models=models,
         weights=_weights(_pairs("--weight", "NAME=N", weight or []), list(models)),
+        models_dir=models_dir and models_dir.expanduser(),
         store=store,
         host=host,
         port=port,

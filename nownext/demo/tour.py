@@ -3,6 +3,7 @@
 import json
 import shlex
 from itertools import zip_longest
+from urllib.parse import urlencode
 
 import numpy as np
 from rich.console import Console
@@ -54,9 +55,16 @@ def show_lists(prepared: Prepared) -> None:
         print("This log has no times of day, so morning and evening are the same to its models.")
 
 
-def show_next_steps(prepared: Prepared, url: str) -> None:
+def show_next_steps(prepared: Prepared, url: str, visitors: bool) -> None:
     log = prepared.log
     at = format_time(_next_weekday(log) + _MORNING)
-    body = json.dumps({"user_id": log.user_ids[_typical_user(log)], "k": 5, "at": at, "model": "time"})
-    print(f"\nServing on {url}, with the routes at {url}/docs. Ctrl-C stops it. Try:\n")
+    user_id = log.user_ids[_typical_user(log)]
+    body = json.dumps({"user_id": user_id, "k": 5, "at": at, "model": "time"})
+    print(f"\nServing on {url}. Ctrl-C stops it.")
+    print(f"Drag the request time in the console: {url}/#playground?{urlencode({'user': user_id})}")
+    if visitors:
+        print(f"Simulated visitors, who are no real people, are filling {url}/#experiment")
+    else:
+        print("With --visitors, simulated visitors fill its experiment page.")
+    print("Or try:\n")
     print(f"curl {url}/recommend -H 'Content-Type: application/json' -d {shlex.quote(body)}\n", flush=True)

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from nownext_service.errors import add_error_handlers
 from nownext_service.gate import Gate
 from nownext_service.metrics import Metrics
-from nownext_service.routes import events, health, items, recommend
+from nownext_service.routes import console, events, experiment, health, items, models, recommend
 from nownext_service.settings import ServeSettings
 from nownext_service.state import State
 
@@ -28,12 +28,10 @@ def create_app(settings: ServeSettings) -> Gate:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.nownext = state
-    for subject in (recommend, events, items, health):
+    for subject in (recommend, events, items, experiment, models, health, console):
         api.include_router(subject.router)
     add_error_handlers(api)
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}, {}]
-    gate = Gate(api, settings, metrics)
-    state.each_second.append(gate.report_depth)
-    return gate
+    return Gate(api, state)

@@ -9,21 +9,15 @@ from nownext_service import limits
 from nownext_service.access import Access
 from nownext_service.errors import ApiError
 from nownext_service.logs import log
-from nownext_service.metrics import Metrics
-from nownext_service.settings import ServeSettings
+from nownext_service.state import State
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: ServeSettings, metrics: Metrics) -> None:
-        self._app, self._settings, self._metrics = app, settings, metrics
-        self._access = Access(settings.host, settings.no_auth)
-        self._in_flight = self._peak = 0
-
-    def report_depth(self) -> None:
-        self._metrics.queue_depth.set(self._peak)
-        self._peak = self._in_flight
+    def __init__(self, app: ASGIApp, state: State) -> None:
+        self._app, self._state, self._settings, self._metrics = app, state, state.settings, state.metrics
+        self._access = Access(state.settings.host, state.settings.no_auth)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -39,8 +33,9 @@ class Gate:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
             await send(message)
 
-        self._peak = max(self._peak, self._in_flight)
-        self._in_flight += 1
+        state = self._state
+        state.peak_in_flight = max(state.peak_in_flight, state.in_flight)
+        state.in_flight += 1
         try:
             await self._app(scope, self._admit(scope, receive), send_with_id)
         except ApiError as refusal:
@@ -48,13 +43,13 @@ class Gate:
         except Exception:
             log.exception("A request failed", extra={"fields": {"request_id": request_id}})
         finally:
-            self._in_flight -= 1
+            state.in_flight -= 1
             self._record(scope, status, perf_counter() - started)
 
     def _admit(self, scope: Scope, receive: Receive) -> Receive:
         headers = dict(scope["headers"])
         self._access.check(scope["method"], scope["path"], headers)
-        if self._in_flight > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
+        if self._state.in_flight > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
             raise ApiError(429, "overloaded", "The queue is full. Retry shortly.")
         if b"content-length" not in headers:
             return _counting(receive)

@@ -1,6 +1,6 @@
 """The limits that the routes state and enforce."""
 
-from nownext_core.times import MINUTE
+from nownext_core.times import DAY, MINUTE
 
 BODY_BYTES = 4 * 2**20
 K = 1000
@@ -9,3 +9,10 @@ CATEGORIES = 1000
 TITLE_CHARACTERS = 2000
 CLOCK_LEAD = 5 * MINUTE  # How far ahead of the server's clock an event may be.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of models, arms and experiments.
+ARMS = 16
+MODELS = 32
+PHASES = 100  # Of one experiment.
+EXPERIMENTS = 10  # The newest are kept, with their outcomes.
+HORIZON = 90 * DAY
+WAITING_EXPOSURES = 100_000  # In a worker, while the store is down.
+BUNDLE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._+@-]{0,127}$"

@@ -51,6 +51,15 @@ class Metrics:
         self.history_items = counter("history_items_total", "History events read for a model", "model")
         self.unknown_items = counter("unknown_items_total", "Of those, events on items that it does not know", "model")
         self.model_age = gauge("model_age_seconds", "Time since the newest event of its log", "max", "model")
+        self.load_errors = gauge("model_load_errors", "Wanted models that did not load", "max")
+        self.follows_experiment = gauge("follows_experiment", "1 while routing by the store's experiment", "min")
+        self.lost_exposures = counter("lost_exposures_total", "Exposures dropped while the store was away")
+        self.shadow_runs = counter("shadow_runs_total", "Requests for shadow models", "model", "outcome")
+        self.shadow_overlap = counter(
+            "shadow_overlap_total", "Sum of the shares of served lists that it gave too", "model"
+        )
+        for status in (429, 500):
+            self.requests.labels("other", status)
         for code in ("store_unavailable", "store_full"):
             self.store_errors.labels(code)  # rate() misses the first step of a counter that appears late.
 

@@ -15,6 +15,7 @@ from nownext_core.windows import cut_windows
 from nownext_service.store.history import History, pack_type
 
 _UNKNOWN_ITEM = Item()
+_SCORES_IN_A_BATCH = 2**24
 _WEIGHT_OF_TRAINING_POPULARITY = 100  # As many live events.
 
 
@@ -49,6 +50,7 @@ class Model:
         self.bundle, self.card = bundle, bundle.card
         self._numbers = {item_id.encode(): number for number, item_id in enumerate(bundle.item_ids)}
         self._types = None if self.card.types is None else set(map(pack_type, self.card.types))
+        self.batch_size = min(max(_SCORES_IN_A_BATCH // len(bundle.item_ids), 1), 64)
         self._blocked = lru_cache(maxsize=32)(self._find_blocked)
         self.reset_items()
         self.set_popularity({})

@@ -1,6 +1,7 @@
 """Running one model for concurrent requests."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter, thread_time
@@ -10,10 +11,10 @@ from nownext_core.ranking import Eligibility, Ranking
 from nownext_core.times import now
 from nownext_service.batching import Batcher
 from nownext_service.metrics import Metrics
-from nownext_service.model import Model, Query
+from nownext_service.model import Listed, Model, Query, Wish
 from nownext_service.settings import ServeSettings
+from nownext_service.store.history import History
 
-_SCORES_IN_A_BATCH = 2**24
 _LONGEST_RUN_ON_THE_LOOP = 0.01  # Seconds. Anything shorter costs less than the trip to a thread and back.
 
 
@@ -21,18 +22,29 @@ class Runner:
     def __init__(self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics) -> None:
         self.name, self._metrics = name, metrics
         self.model = model = Model(Bundle(folder, settings.device, settings.threads))
-        size = min(max(_SCORES_IN_A_BATCH // len(model.bundle.item_ids), 1), 64)
-        self._batcher: Batcher[tuple[Query, float], Ranking] = Batcher(self._run, size)
+        self._batcher: Batcher[tuple[Query, float], Ranking] = Batcher(self._run, model.batch_size)
         self._on_one_cpu = settings.device == "cpu" and settings.threads == 1
         self._seconds_a_query = 0.0
+        self.recent_seconds: deque[float] = deque(maxlen=1000)
+        self._history_items, self._unknown_items = (
+            metrics.history_items.labels(name),
+            metrics.unknown_items.labels(name),
+        )
         full = Query([0] * model.card.window, [now()] * model.card.window, now(), 1, Eligibility(), 0, 0)
         for _ in range(2):  # The first run is slow. The second tells how long runs take.
             started = perf_counter()
             model.rank([full])
             self._seconds_a_query = perf_counter() - started
 
-    def rank(self, query: Query) -> asyncio.Future[Ranking]:
-        return self._batcher.submit((query, perf_counter()))
+    async def recommend(self, history: History, at: int, wish: Wish) -> tuple[str, list[Listed]]:
+        """The source, and the list."""
+        query = self.model.query(history, at, wish)
+        self._history_items.inc(query.events_read)
+        if query.events_unknown:
+            self._unknown_items.inc(query.events_unknown)
+        if not query.items:
+            return "popular", self.model.popular(query, history, wish)
+        return "model", self.model.listed(await self._batcher.submit((query, perf_counter())), history, wish)
 
     async def _run(self, jobs: list[tuple[Query, float]]) -> Sequence[Ranking | Exception]:
         started, queries = perf_counter(), [query for query, _ in jobs]
@@ -42,6 +54,7 @@ class Runner:
             results = await asyncio.to_thread(self._rank_apart_on_failure, queries)
         self._metrics.stage_seconds.labels("queue").observe(started - jobs[0][1])
         self._metrics.stage_seconds.labels("model").observe(perf_counter() - started)
+        self.recent_seconds.append(perf_counter() - jobs[0][1])
         self._metrics.batch_size.labels(self.name).observe(len(queries))
         return results
 

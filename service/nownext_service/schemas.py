@@ -70,7 +70,7 @@ class NewEvent(Body):
     item_id: Id
     timestamp: Time | None = None
     type: Id | None = None
-    request_id: Id | None = None
+    request_id: Id | None = Field(default=None, description="Not stored: events are attributed by user and time")
 
 
 class EventsRequest(Body):
@@ -136,6 +136,10 @@ class HistoryReply(BaseModel):
 
 class ErasedReply(BaseModel):
     erased: bool
+
+
+class UnloadedReply(BaseModel):
+    unloaded: bool
 
 
 class ItemsReply(BaseModel):

@@ -35,6 +35,14 @@ _UVICORN: dict[str, Any] = {
 }
 
 
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While we hold the worker's end of its pipe, a death during a health check goes unseen until the timeout.
+        for process in self.processes:
+            process.child_conn.close()
+        super().keep_subprocess_alive()
+
+
 def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
     Access(settings.host, settings.no_auth)
     asyncio.run(_check_store(settings.store))
@@ -57,7 +65,7 @@ def serve(settings: ServeSettings, listening: Callable[[str], None] | None = Non
             if settings.workers == 1:
                 uvicorn.Server(config).run([listener])
             else:
-                Multiprocess(config, sockets=[listener]).run()
+                _Supervisor(config, sockets=[listener]).run()
 
 
 def worker_app() -> Gate:

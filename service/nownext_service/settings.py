@@ -11,6 +11,7 @@ from nownext_service.store import DEFAULT_STORE
 class ServeSettings(BaseModel):
     models: dict[str, Path]
     weights: dict[str, float] = {}
+    models_dir: Path | None = None
     store: str = Field(default=DEFAULT_STORE, repr=False)
     host: str = "127.0.0.1"
     port: int = 8000

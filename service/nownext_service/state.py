@@ -1,55 +1,68 @@
 """A worker's copy of what all replicas share, and the background work that keeps it fresh."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
-from nownext_core.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.times import SECOND, now
+from nownext_service.deployment import DOCUMENT, Deployment, Swap, change_deployment
+from nownext_service.experiments.plan import Arm, Plan
+from nownext_service.experiments.recorder import Recorder
+from nownext_service.experiments.routing import Routing
+from nownext_service.experiments.settling import tend
+from nownext_service.experiments.shadows import Shadows
+from nownext_service.fleet import Fleet
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
+from nownext_service.model_status import worker_status
 from nownext_service.popularity import PopularityTally, read_popularity
-from nownext_service.runner import Runner
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
 from nownext_service.store.base import ITEMS_A_PAGE, StoreError
 from nownext_service.store_link import CALL_SECONDS, StoreLink
-
-_FOLLOW_SECONDS = 0.5
-_POPULARITY_SECONDS = 2.0
 
 
 class State:
     def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
         self.settings, self.metrics = settings, metrics
         self.link = StoreLink(open_store(settings.store, CALL_SECONDS), metrics)
-        self.runners = {name: Runner(name, folder, settings, metrics) for name, folder in settings.models.items()}
-        self.experiment = "default"
-        self.weights = {name: settings.weights.get(name, 1.0) for name in settings.models}
-        self.control = next(iter(settings.models))
+        self.fleet = Fleet(settings, metrics)
+        arms = {name: Arm(weight=settings.weights.get(name, 1.0), model=name) for name in settings.models}
+        self._seed = Plan(name="default", arms=arms, control=next(iter(arms)))
+        self.routing = Routing(self._seed)
+        self.recorder, self.shadows = Recorder(self.link, metrics), Shadows(metrics)
         self.tally = PopularityTally()
-        self.each_second: list[Callable[[], None]] = [self._report_ages]
+        self.worker = secrets.token_hex(6)
+        self.in_flight = self.peak_in_flight = 0
+        self.deployment = Deployment()
+        self._deployment_revision: int | None = None
         self._items_revision = 0
-        self._items_lock = asyncio.Lock()
+        self._items_lock, self._deployment_lock = asyncio.Lock(), asyncio.Lock()
         self._warned = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        chores = {
-            self._follow: _FOLLOW_SECONDS,
-            self._share_popularity: _POPULARITY_SECONDS,
+        seconds_between = {
+            self._follow: 0.5,
+            self._follow_models: 0.25,
+            self._share_popularity: 2.0,
             self._report: 1.0,
+            self.recorder.flush: 0.2,
         }
-        for chore in chores:
+        for chore in seconds_between:
             await _guarded(chore)
-        tasks = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in chores.items()]
+        seconds_between[self._tend_experiments] = 1.0
+        tasks = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in seconds_between.items()]
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await _guarded(self.recorder.flush)
             await _guarded(self._share_popularity)
             await self.link.store.close()
 
@@ -60,6 +73,7 @@ class State:
             self.link.fail(error)
             return
         await self.follow_items()
+        await self.follow_deployment()
         if not self._warned:
             self._warned = True
             for warning in await self.link.call(self.link.store.warnings):
@@ -71,18 +85,47 @@ class State:
                 revision, changes = await self.link.call(lambda: self.link.store.changed_items(self._items_revision))
                 if revision < self._items_revision:
                     self._items_revision = 0
-                    for runner in self.runners.values():
-                        runner.model.reset_items()
+                    self.fleet.reset_items()
                     continue
                 if changes:
                     self._items_revision = revision
-                    self._update_items(changes)
+                    self.fleet.update_items(changes)
                 if len(changes) < ITEMS_A_PAGE:
                     return
 
-    def _update_items(self, changes: Catalogue) -> None:
-        for runner in self.runners.values():
-            runner.model.update_items(changes)
+    async def follow_deployment(self) -> None:
+        store = self.link.store
+        async with self._deployment_lock:
+            known = self._deployment_revision
+            if known in (None, 0):  # This worker is new, or the store is.
+                seeded = await self.link.call(lambda: change_deployment(store, lambda found: found.seed(self._seed)))
+                if not seeded.from_flags:
+                    log.info("The store's experiment applies, and not the arms of --model and --weight")
+            revision, text = await self.link.call(lambda: store.documents.read(DOCUMENT, unless=known or None))
+            if revision != known:
+                self.deployment, self._deployment_revision = Deployment.model_validate_json(text or "{}"), revision
+                self._route()
+
+    async def _follow_models(self) -> None:
+        await self.fleet.follow(self.deployment.models, self.routing.plan.models())
+        self._route()
+        # A swap is listed once it has worked, by the first worker in which it did.
+        for name, wanted in self.deployment.models.items():
+            if wanted and wanted.version and not wanted.listed and self.fleet.has(name, wanted):
+                swap = Swap(time=now(), model=name, bundle=wanted.bundle, version=wanted.version)
+                await self.link.call(
+                    partial(change_deployment, self.link.store, partial(Deployment.note_swap, swap=swap))
+                )
+
+    def _route(self) -> None:
+        """A worker that lacks one of the experiment's models routes as it did before."""
+        running = self.deployment.running
+        if running and set(running.plan().models()) <= set(self.fleet.runners):
+            self.routing = Routing(running.plan(), running)
+        self.metrics.follows_experiment.set(bool(running and self.routing.plan == running.plan()))
+
+    async def _tend_experiments(self) -> None:
+        await self.link.call(lambda: tend(self.link.store, self.deployment), seconds=120)
 
     async def _share_popularity(self) -> None:
         store = self.link.store
@@ -90,17 +133,16 @@ class State:
             if counts := self.tally.take():
                 await self.link.call(lambda: store.count_popular(counts, add=True))
         finally:
-            recent = await self.link.call(lambda: read_popularity(store))
-            for runner in self.runners.values():
-                runner.model.set_popularity(recent)
+            self.fleet.set_popularity(await self.link.call(lambda: read_popularity(store)))
 
     async def _report(self) -> None:
-        for report in self.each_second:
-            report()
-
-    def _report_ages(self) -> None:
-        for name, runner in self.runners.items():
+        self.metrics.queue_depth.set(self.peak_in_flight)
+        self.peak_in_flight = self.in_flight
+        self.metrics.load_errors.set(len(self.fleet.errors))
+        for name, runner in self.fleet.runners.items():
             self.metrics.model_age.labels(name).set((now() - runner.model.card.newest_event) / SECOND)
+        status = worker_status(self.worker, self.fleet).model_dump_json()
+        await self.link.call(lambda: self.link.store.documents.post_status(self.worker, status))
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

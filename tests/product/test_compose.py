@@ -1,6 +1,8 @@
 """No container engine is needed: compose checks its files, and their commands run as plain processes."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -52,7 +54,7 @@ def test_the_gpu_override_asks_for_cuda_and_every_target_exists():
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    """(the service, Prometheus's URL). Only addresses and mount points differ from the compose file."""
+    """(the service, Prometheus's URL, Redis). Only addresses and mount points differ from the compose file."""
     folder, described = tmp_path_factory.mktemp("compose"), services()
     local = {"/models": f"{folder}/models", "/etc/prometheus": f"{folder}/etc", "=/prometheus": f"={folder}/tsdb"}
     local["0.0.0.0"] = "127.0.0.1"
@@ -92,12 +94,12 @@ def stack(tmp_path_factory):
         subprocess.run([sys.executable, *map(here, described["nownext"]["healthcheck"]["test"][2:])], check=True)
 
         config = shutil.copytree(ROOT / "docker" / "prometheus", folder / "etc") / "prometheus.yml"
-        config.write_text(here(config.read_text()).replace("5s", "1s"))
+        config.write_text(here(config.read_text()).replace("15s", "1s").replace("5s", "1s"))
         address = f"127.0.0.1:{free_port()}"
         running.enter_context(
             Process([program("prometheus"), *command("prometheus"), f"--web.listen-address={address}"], folder)
         )
-        yield server, f"http://{address}"
+        yield server, f"http://{address}", redis
 
 
 def query(prometheus, expression):
@@ -107,7 +109,41 @@ def query(prometheus, expression):
 
 
 def test_the_stack_serves_two_arms_and_prometheus_sees_them(stack):
-    server, prometheus = stack
+    server, prometheus, _ = stack
     replies = [server.recommend(user_id=user) for user in range(1, 30)]
     assert {(reply["arm"], reply["source"]) for reply in replies} == {("order", "model"), ("time", "model")}
     eventually(lambda: len(query(prometheus, 'nownext_replies_total{source="model"} > 0')) == 2)
+
+
+def alert_rules():
+    return yaml.safe_load((ROOT / "docker" / "prometheus" / "alerts.yml").read_text())["groups"][0]["rules"]
+
+
+def test_promtool_accepts_the_rules_and_the_manual_covers_each():
+    subprocess.run([program("promtool"), "check", "config", ROOT / "docker/prometheus/prometheus.yml"], check=True)
+    manual = (ROOT / "docs" / "operations.md").read_text()
+    assert [rule["alert"] for rule in alert_rules() if rule["alert"] not in manual] == []
+
+
+def test_every_panel_and_alert_has_data_and_an_outage_raises_its_alert(stack):
+    server, prometheus, redis = stack
+    panels = json.loads((ROOT / "docker" / "grafana" / "dashboards" / "nownext.json").read_text())["panels"]
+    expressions = [target["expr"] for panel in panels for target in panel["targets"]]
+    expressions += [re.sub(r" (>|==) [0-9.]+$", "", rule["expr"]) for rule in alert_rules()]
+
+    def traffic_shows(expression):
+        server.recommend(user_id=1)
+        server.post("prometheus", ("101",))
+        return query(prometheus, expression)
+
+    for expression in expressions:
+        eventually(lambda expression=expression: traffic_shows(expression))
+
+    def alerts():
+        return {alert["metric"]["alertname"] for alert in query(prometheus, "ALERTS")}
+
+    assert alerts() <= {"NownextSlow"}  # That one depends on the machine.
+    redis.call("CONFIG SET", "maxmemory", 1)
+    eventually(lambda: "NownextStoreFull" in alerts())
+    redis.kill()
+    eventually(lambda: "NownextStoreDown" in alerts())

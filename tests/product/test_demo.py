@@ -3,7 +3,7 @@ import shlex
 
 from nownext.demo.shop import TITLES
 from support.cli import nownext
-from support.processes import NOWNEXT, Server
+from support.processes import NOWNEXT, Server, eventually
 
 
 def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp_path):
@@ -21,7 +21,10 @@ def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp
     assert morning[0]["title"].split()[0] in printed
     assert arms == {"order", "time"}
 
-    with Server(tmp_path, command=(*NOWNEXT, "demo")) as second:
+    with Server(tmp_path, command=(*NOWNEXT, "demo", "--visitors")) as second:
+        eventually(lambda: second.ask("GET", "/experiment")["name"] == "simulated-visitors")
+        eventually(lambda: second.report("simulated-visitors")["arms"]["time"]["conversions"])
+        assert f"{second.url}/#playground?user={request['user_id']}" in second.log()
         assert second.log().count("Reusing") == 2
         assert "Epoch" not in second.log()
         assert second.recommend(**request)["items"] == morning

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from nownext_service.arms import choose_arm
+from nownext_service.experiments.arms import choose_arm
 
 USERS = [f"user{number}" for number in range(100_000)]
 

@@ -14,6 +14,7 @@ from nownext_core.times import DAY, now
 from nownext_service.store import open_store, redis_keys
 from nownext_service.store.base import ITEMS_A_PAGE
 from nownext_service.store.history import History
+from nownext_service.store.outcomes import SHOWN_BYTES, Exposure
 from support.logs import ODD_IDS
 from support.processes import Redis
 from support.stores import redis_cluster, redis_sentinel, tls_redis
@@ -194,3 +195,44 @@ async def test_the_stored_form_is_fixed():
     assert redis_keys.history("}x{") == "nownext:{347}:h:}x{"
     packed = History.of([Event("é", 255), Event("b", 1_700_000_000_000, "buy")]).packed
     assert packed == b"\xff\xc3\xa9\xfe\xfe0000000000ff\xffb\xfebuy\xfe018bcfe56800"
+
+
+async def test_a_document_is_written_only_from_its_present_revision(store):
+    assert await store.documents.read("d") == (0, None)
+    assert [await store.documents.write("d", text, 0) for text in ("first", "second")] == [True, False]
+    revision, text = await store.documents.read("d", unless=0)
+    assert (text, await store.documents.read("d", unless=revision)) == ("first", (revision, None))
+    await store.documents.delete("d")
+    assert not await store.documents.write("d", "third", revision)
+    for worker, status in (("a", "old"), ("b", "other"), ("a", "new")):
+        await store.documents.post_status(worker, status)
+    assert sorted(await store.documents.statuses()) == ["new", "other"]
+
+
+async def test_outcomes_count_once_however_often_they_are_sent(store):
+    outcomes, time = store.outcomes, 1_700_000_000_001
+    await store.erase("erased", time)
+    first = [Exposure(user, "0:a", time, time + 5, b"\xffx%\xffy") for user in ("}x{", "u 2", "u3", "erased")]
+    later = Exposure("}x{", "1:b", time + 1, time + 9, b"\xffy\xffz")
+    for _ in range(2):
+        await outcomes.expose("e", [*first, later])
+        await outcomes.count("e", {"0:a:requests": 7}, "writer", 1)
+    assert await outcomes.due("e", time + 4) == []
+    due = {user.user_id: shown.events() for user, shown in await outcomes.due("e", time + 5)}
+    assert (len(due), due["}x{"]) == (3, [Event("x%", time), Event("y", time), Event("z", time + 1)])
+    for _ in range(2):
+        await outcomes.settle("e", {"}x{": True, "u 2": True})
+        await outcomes.expose("e", [later])
+        await outcomes.forget("e", "u 2")
+    assert +await outcomes.totals("e") == {"0:a:users": 2, "0:a:closed": 1, "0:a:conversions": 1, "0:a:requests": 7}
+    users = sorted([user async for page in outcomes.scan("e") for user in page])
+    assert users == [("u3", "0:a", time, None), ("}x{", "0:a", time, True)]
+    await outcomes.drop("e")
+    assert (await outcomes.totals("e"), await outcomes.due("e", 2 * time)) == ({}, [])
+
+
+async def test_what_a_user_was_shown_is_bounded(store):
+    lists = [b"".join(b"\xff%0200d" % item for item in range(start, start + 100)) for start in (0, 100, 200)]
+    await store.outcomes.expose("e", [Exposure("u", "0:a", 5, 5, shown) for shown in lists])
+    ((_, shown),) = await store.outcomes.due("e", 5)
+    assert SHOWN_BYTES <= len(shown.packed) < SHOWN_BYTES + 300

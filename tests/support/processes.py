@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 import redis
 from prometheus_client.parser import text_string_to_metric_families
@@ -146,6 +147,13 @@ class Server(Process):
 
     def history(self, user_id):
         return self.ask("GET", "/history", params={"user_id": user_id})["events"]
+
+    def report(self, name):
+        return self.ask("GET", f"/experiments/{name}/report")
+
+    def memory(self):
+        """Resident megabytes."""
+        return psutil.Process(self.process.pid).memory_info().rss / 2**20
 
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""

@@ -15,11 +15,11 @@ def state_of(request: Request) -> State:
 
 
 def runner_named(state: State, name: str) -> Runner:
-    if name not in state.runners:
+    if name not in state.fleet.runners:
         raise ApiError(
-            404, "unknown_model", f"No such model is loaded. There are: {', '.join(state.runners)}.", "model"
+            404, "unknown_model", f"No such model is loaded. There are: {', '.join(state.fleet.runners)}.", "model"
         )
-    return state.runners[name]
+    return state.fleet.runners[name]
 
 
 def json_reply(content: object) -> Response:

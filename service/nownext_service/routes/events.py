@@ -1,6 +1,7 @@
 """Writing, reading and erasing histories."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
@@ -8,6 +9,7 @@ from fastapi import APIRouter, Query, Request
 from nownext_core.events import DEFAULT_TYPE, Event
 from nownext_core.times import format_time, now
 from nownext_service import limits
+from nownext_service.deployment import read_deployment
 from nownext_service.errors import documented
 from nownext_service.routes.common import state_of
 from nownext_service.schemas import (
@@ -79,7 +81,10 @@ async def read_history(user: Annotated[OneUser, Query()], request: Request) -> H
 
 @router.delete("/history")
 async def erase_history(user: Annotated[OneUser, Query()], request: Request) -> ErasedReply:
-    """Erase the user. A later load or retry does not bring their events back."""
+    """Erase the user's history, exposures and outcomes. A later load or retry does not bring their events back."""
     link = state_of(request).link
     await link.call(lambda: link.store.erase(user.user_id, now()))
+    _, deployment = await link.call(lambda: read_deployment(link.store))
+    for experiment_id in (*(experiment.id for experiment in deployment.experiments), *deployment.dropped):
+        await link.call(partial(link.store.outcomes.forget, experiment_id, user.user_id))
     return ErasedReply(erased=True)

@@ -22,7 +22,7 @@ async def readiness(request: Request) -> ReadyReply:
     state = state_of(request)
     return ReadyReply(
         status="ready",
-        models={name: runner.model.card.version for name, runner in state.runners.items()},
+        models={name: runner.model.card.version for name, runner in state.fleet.runners.items()},
         store="unavailable" if state.link.failure else "ok",
     )
 

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Request, Response
 from nownext_core.events import DEFAULT_TYPE, Event
 from nownext_core.ranking import top_k
 from nownext_core.times import format_time, now
-from nownext_service.arms import choose_arm
 from nownext_service.errors import documented
 from nownext_service.model import Wish
 from nownext_service.routes.common import json_reply, runner_named, state_of
 from nownext_service.schemas import RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
+from nownext_service.state import State
 from nownext_service.store.history import History
 
 router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429))
@@ -20,39 +20,38 @@ router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429))
 @router.post("/recommend", response_model=RecommendReply)
 async def recommend(body: RecommendRequest, request: Request) -> Response:
     """The user's likeliest next items, at the request time."""
-    state = state_of(request)
-    arm = None
-    if body.model is None:
-        arm = state.control if body.user_id is None else choose_arm(state.experiment, state.weights, body.user_id)
-    runner = runner_named(state, body.model or arm or "")
-    model = runner.model
+    return json_reply(await answer(state_of(request), body, request.scope["request_id"]))
+
+
+async def answer(state: State, body: RecommendRequest, request_id: str) -> dict[str, object]:
+    routing = state.routing
+    arm = routing.arm_of(body.user_id) if body.model is None else None
+    name = body.model if arm is None else routing.plan.arms[arm].model
+    runner = None if name is None else runner_named(state, name)
 
     stored = History() if body.user_id is None else await state.link.history(body.user_id)
     history, at = _history_at_request(stored or History(), body)
     wish = Wish(body.k, body.exclude_seen, body.exclude, body.candidates, body.categories)
-    query = model.query(history, at, wish)
-    if query.items:
-        source, items = "model", model.listed(await runner.rank(query), history, wish)
-    else:
-        source, items = "popular", model.popular(query, history, wish)
-    if stored is None:
+    source, items = await runner.recommend(history, at, wish) if runner else ("external", [])
+    if runner and stored is None:
         source = "degraded"
 
-    state.metrics.replies.labels(runner.name, source).inc()
-    state.metrics.history_items.labels(runner.name).inc(query.events_read)
-    state.metrics.unknown_items.labels(runner.name).inc(query.events_unknown)
-    return json_reply(
-        {
-            "request_id": request.scope["request_id"],
-            "experiment": arm and state.experiment,
-            "arm": arm,
-            "model": runner.name,
-            "model_version": model.card.version,
-            "source": source,
-            "at": format_time(at),
-            "items": items,
-        }
-    )
+    state.metrics.replies.labels(name or "", source).inc()
+    if arm is not None:
+        if body.user_id is not None and (body.at is None if body.track is None else body.track):
+            state.recorder.record(routing, arm, body.user_id, source, items, history.newest_time)
+        for shadow in filter(None, map(state.fleet.runners.get, routing.plan.shadow)):
+            state.shadows.start(shadow, history, at, wish, items, state.in_flight)
+    return {
+        "request_id": request_id,
+        "experiment": arm and routing.plan.name,
+        "arm": arm,
+        "model": name,
+        "model_version": runner and runner.model.card.version,
+        "source": source,
+        "at": format_time(at),
+        "items": items,
+    }
 
 
 def _history_at_request(history: History, body: RecommendRequest) -> tuple[History, int]:
@@ -68,7 +67,7 @@ def _history_at_request(history: History, body: RecommendRequest) -> tuple[Histo
 async def similar(body: SimilarRequest, request: Request) -> Response:
     """The items nearest to one item, or popular items if the model does not know it."""
     state = state_of(request)
-    runner = runner_named(state, body.model or state.control)
+    runner = runner_named(state, body.model or next(iter(state.routing.plan.models() or state.fleet.runners), ""))
     model = runner.model
     wish = Wish(body.k, exclude=[body.item_id, *(body.exclude or ())], categories=body.categories)
     query = model.query(History(), 0, wish)

@@ -11,9 +11,11 @@ from nownext_service.store.sqlite_store import SqliteStore
 DEFAULT_STORE = "sqlite:///nownext.db"
 
 
-def open_store(url: str, timeout: float = 30.0) -> Store:
+def open_store(url: str, timeout: float = 30.0, create: bool = True) -> Store:
     """Nothing is contacted until the first call. The timeout, in seconds, is for each exchange."""
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        if not (create or Path(path).exists()):
+            raise NownextError(f"There is no store {path}. Check --store.")
         return SqliteStore(Path(path), timeout)
     if url.partition("://")[0] in SCHEMES:
         return RedisStore(connect(url, timeout))

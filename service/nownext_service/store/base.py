@@ -7,7 +7,9 @@ from typing import Self
 
 from nownext_core.catalogue import Catalogue
 from nownext_core.errors import NownextError
+from nownext_service.store.documents import Documents
 from nownext_service.store.history import History
+from nownext_service.store.outcomes import Outcomes
 
 FORMAT_VERSION = 1
 DEFAULT_CAP = 5000
@@ -33,6 +35,8 @@ def erasure_mark(user_id: str) -> str:
 
 
 class Store(ABC):
+    documents: Documents
+    outcomes: Outcomes
     cap: int | None = None  # Events kept for each user. Known after `check`.
 
     @abstractmethod

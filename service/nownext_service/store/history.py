@@ -8,7 +8,7 @@ The bytes FF and FE never occur in UTF-8, so ids need no escaping, and the newes
 end without touching the rest. The default type is empty. The time is milliseconds, in twelve hex digits.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -79,6 +79,12 @@ class History:
             return self
         records = self._records()
         return self._joined(records[: bisect_right(records, time, key=_time)])
+
+    def since(self, time: int) -> "History":
+        if self.newest_time < time:
+            return History()
+        records = self._records()
+        return self._joined(records[bisect_left(records, time, key=_time) :])
 
     def merged(self, new: "History", cap: int | None = None, erased_at: int = -1) -> tuple["History", str]:
         """This history with the new events in place, and the Outcome of each. add_events.lua is its twin."""

@@ -5,6 +5,8 @@ slot, so one script can change them together. The tag comes before the id, whose
 """
 
 import zlib
+from functools import lru_cache
+from typing import NamedTuple
 
 from nownext_core.catalogue import Item
 
@@ -12,6 +14,7 @@ BUCKETS = 1024
 META = "nownext:meta"
 ITEM_REVISIONS = "nownext:{items}:revisions"
 ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in Item.model_fields}
+WORKERS = "nownext:workers"
 EVERY_HISTORY = "nownext:{*}:h:*"
 
 
@@ -35,3 +38,28 @@ def erasures(bucket: int) -> str:
 
 def popular(day: int) -> str:
     return f"nownext:popular:{day}"
+
+
+def document(name: str) -> str:
+    return f"nownext:document:{name}"
+
+
+def status(worker: str) -> str:
+    return f"nownext:worker:{worker}"
+
+
+class OutcomeKeys(NamedTuple):
+    users: str
+    open: str
+    shown: str
+    totals: str
+
+
+@lru_cache(maxsize=4 * BUCKETS)
+def outcomes(experiment: str, bucket: int) -> OutcomeKeys:
+    return OutcomeKeys(*(f"nownext:{{{bucket}}}:x:{experiment}:{part}" for part in OutcomeKeys._fields))
+
+
+def writer(experiment: str, name: str) -> str:
+    """Counts that belong to no user are kept with the first bucket's."""
+    return f"nownext:{{0}}:x:{experiment}:writer:{name}"

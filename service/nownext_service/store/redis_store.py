@@ -1,15 +1,8 @@
 """The store on Redis: one server, a cluster, or a master behind sentinels."""
 
 import json
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache
-from importlib.resources import files
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
-
-from redis import exceptions
-from redis.asyncio import RedisCluster
 
 from nownext_core.catalogue import Catalogue, Item
 from nownext_core.formats import require_known_format
@@ -22,68 +15,19 @@ from nownext_service.store.base import (
     POPULAR_DAYS,
     DailyCounts,
     Store,
-    StoreError,
-    StoreFullError,
     erasure_mark,
 )
 from nownext_service.store.history import History
-
-Command = Sequence[object]
-
-
-def script(name: str, script_keys: Sequence[str], arguments: Iterable[object]) -> Command:
-    # EVAL, not EVALSHA: the script cache is lost on every restart and failover.
-    return ("EVAL", _source(name), len(script_keys), *script_keys, *arguments)
-
-
-@cache
-def _source(name: str) -> bytes:
-    return (files(__package__) / "lua" / f"{name}.lua").read_bytes()
-
-
-def by_bucket(user_ids: Iterable[str]) -> dict[int, list[str]]:
-    buckets = defaultdict(list)
-    for user_id in user_ids:
-        buckets[keys.bucket_of(user_id)].append(user_id)
-    return buckets
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    # redis-py's messages can quote a command, and so a user id. Only the kind of failure is passed on.
-    try:
-        yield
-    except exceptions.OutOfMemoryError:
-        raise StoreFullError("Redis is full. Raise its maxmemory, or lower the history cap.") from None
-    except (exceptions.AuthenticationError, exceptions.NoPermissionError):
-        raise StoreError("Redis refused the user or the password. Check --store.") from None
-    except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
-        if isinstance(error, exceptions.MovedError):
-            raise StoreError("This Redis is a cluster. Start --store with redis+cluster://.") from None
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            raise StoreError("Redis's certificate is not trusted. Add ?ssl_ca_certs=FILE to --store.") from None
-        if "MISCONF" in str(error):
-            raise StoreFullError("Redis cannot write to its disk. See its log.") from None
-        raise StoreError(
-            f"Redis did not answer ({type(error).__name__}). Check that it is running, and check --store."
-        ) from None
+from nownext_service.store.redis_documents import RedisDocuments
+from nownext_service.store.redis_link import Command, Job, RedisLink, plain_errors, script
+from nownext_service.store.redis_outcomes import RedisOutcomes
 
 
 class RedisStore(Store):
     def __init__(self, client: Any) -> None:
-        self._client = client
-        self._clustered = isinstance(client, RedisCluster)
-
-    async def send(self, *commands: Command) -> list[Any]:
-        """One round trip to each node."""
-        with _plain_errors():
-            if len(commands) == 1:
-                return [await self._client.execute_command(*commands[0])]
-            pipeline = self._client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            replies: list[Any] = await pipeline.execute()
-            return replies
+        self._client, self._link = client, RedisLink(client)
+        self.send = self._link.send
+        self.documents, self.outcomes = RedisDocuments(self._link), RedisOutcomes(self._link)
 
     async def check(self) -> None:
         ((version, cap),) = await self.send(("HMGET", keys.META, "format_version", "cap"))
@@ -97,7 +41,7 @@ class RedisStore(Store):
         self.cap = cap
 
     async def warnings(self) -> list[str]:
-        with _plain_errors():
+        with plain_errors():
             memory = await self._client.info("memory")
         policy = memory.get("maxmemory_policy", "")
         if policy.startswith("allkeys") and memory.get("maxmemory"):
@@ -106,27 +50,20 @@ class RedisStore(Store):
 
     async def histories(self, user_ids: Sequence[str]) -> list[History]:
         names = [keys.history(user_id) for user_id in user_ids]
-        if self._clustered or not names:
+        if self._link.clustered or not names:
             found = await self.send(*(("GET", name) for name in names))
         else:
             (found,) = await self.send(("MGET", *names))
         return [History(packed or b"") for packed in found]
 
     async def add(self, new: Mapping[str, History]) -> dict[str, str]:
-        cap, buckets = await self.current_cap(), by_bucket(new)
-        commands = [
-            script(
-                "add_events",
-                [keys.erasures(bucket), *map(keys.history, users)],
-                [cap, *(part for user in users for part in (erasure_mark(user), new[user].packed))],
-            )
-            for bucket, users in buckets.items()
-        ]
-        return {
-            user: outcomes.decode()
-            for users, reply in zip(buckets.values(), await self.send(*commands), strict=True)
-            for user, outcomes in zip(users, reply, strict=True)
-        }
+        cap, jobs = await self.current_cap(), []
+        for user_id, history in new.items():
+            bucket = keys.bucket_of(user_id)
+            touched = (keys.erasures(bucket), keys.history(user_id))
+            jobs.append(Job(bucket, touched, (cap, erasure_mark(user_id), history.packed)))
+        replies = await self._link.for_each("add_events", jobs)
+        return {user_id: outcomes.decode() for user_id, outcomes in zip(new, replies, strict=True)}
 
     async def erase(self, user_id: str, time: int) -> None:
         touched = [keys.erasures(keys.bucket_of(user_id)), keys.history(user_id)]
@@ -135,7 +72,7 @@ class RedisStore(Store):
     async def scan(self) -> AsyncIterator[dict[str, History]]:
         returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.
         page: list[str] = []
-        with _plain_errors():
+        with plain_errors():
             async for key in self._client.scan_iter(keys.EVERY_HISTORY, count=1000):
                 if (user_id := keys.user_of_history(key)) is not None and hash(key) not in returned:
                     returned.add(hash(key))

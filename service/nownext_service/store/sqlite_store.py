@@ -10,6 +10,7 @@ from nownext_core.catalogue import Catalogue, Item
 from nownext_core.errors import NownextError
 from nownext_core.formats import require_known_format
 from nownext_core.times import DAY, now
+from nownext_service.store import sqlite_documents, sqlite_outcomes
 from nownext_service.store.base import (
     DEFAULT_CAP,
     FORMAT_VERSION,
@@ -29,6 +30,8 @@ _SCHEMA = f"""
     CREATE TABLE erasures (mark TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE items (revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, fields TEXT NOT NULL);
     CREATE TABLE popular (day INTEGER, item_id TEXT, count INTEGER, PRIMARY KEY (day, item_id)) WITHOUT ROWID;
+    {sqlite_documents.SCHEMA}
+    {sqlite_outcomes.SCHEMA}
     INSERT INTO meta VALUES ('cap', {DEFAULT_CAP});
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION}
@@ -40,6 +43,8 @@ class SqliteStore(Store):
         self._path = path
         self.reader = SqliteConnection(path, timeout, writes=False)
         self.writer = SqliteConnection(path, timeout, writes=True)
+        self.documents = sqlite_documents.SqliteDocuments(self.reader, self.writer)
+        self.outcomes = sqlite_outcomes.SqliteOutcomes(self.reader, self.writer)
 
     async def check(self) -> None:
         if await self.reader.run(_is_empty):

@@ -1,7 +1,4 @@
--- Merges events into the histories of one bucket. The twin of History.merged, which explains the format.
--- KEYS: the bucket's erasures, then a history for each user.
--- ARGV: the cap, then for each user their erasure mark and their new records, in time order.
-local cap = tonumber(ARGV[1])
+-- Merges new records, in time order, into a history. The twin of History.merged, which explains the format.
 local RECORD, SHORTEST_RECORD = "\255", 16
 
 local function time_of(record)
@@ -35,7 +32,8 @@ local function starts_in(packed)
   return starts
 end
 
-local function merge(key, erased_at, new)
+local function each(erasures, key, cap, mark, new)
+  local cap, erased_at = tonumber(cap), tonumber(redis.call("HGET", erasures, mark) or -1)
   local old, fresh = redis.call("GET", key) or "", records_of(new)
   local head_length = older_part(old, time_of(fresh[1]))
   local tail, present = records_of(old:sub(head_length + 1)), {}
@@ -74,10 +72,3 @@ local function merge(key, erased_at, new)
   redis.call("SET", key, head .. table.concat(merged, "", cut_from_merged + 1))
   return table.concat(outcomes)
 end
-
-local outcomes = {}
-for user = 1, #KEYS - 1 do
-  local erased_at = tonumber(redis.call("HGET", KEYS[1], ARGV[2 * user]) or -1)
-  outcomes[user] = merge(KEYS[user + 1], erased_at, ARGV[2 * user + 1])
-end
-return outcomes

@@ -1,0 +1,53 @@
+# docs/operations.md says what to do about each.
+groups:
+  - name: nownext
+    rules:
+      - alert: NownextDown
+        expr: up{job="nownext"} == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: NownextStoreDown
+        expr: nownext_store_up == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "The store does not answer: replies are degraded, and writes fail"}
+      - alert: NownextStoreFull
+        expr: sum(rate(nownext_store_errors_total{code="store_full"}[5m])) > 0
+        labels: {severity: page}
+        annotations: {summary: "The store is full, and writes fail"}
+      - alert: NownextErrors
+        expr: sum(rate(nownext_requests_total{status="500"}[5m])) / sum(rate(nownext_requests_total[5m])) > 0.001
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Over 0.1% of requests fail with 500"}
+      - alert: NownextOverloaded
+        expr: sum(rate(nownext_requests_total{status="429"}[5m])) / sum(rate(nownext_requests_total[5m])) > 0.01
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "Over 1% of requests are refused with 429"}
+      - alert: NownextSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(nownext_request_seconds_bucket{route="/recommend"}[5m]))) > 0.1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "The p99 of /recommend is over 100 ms"}
+      - alert: NownextUnknownItems
+        expr: sum by (model) (rate(nownext_unknown_items_total[1h])) / sum by (model) (rate(nownext_history_items_total[1h])) > 0.2
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.model }} does not know over 20% of the items in histories"}
+      - alert: NownextModelOld
+        expr: max by (model) (nownext_model_age_seconds) > 604800
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.model }} has seen no event of the last week"}
+      - alert: NownextModelNotLoaded
+        expr: nownext_model_load_errors > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "A wanted bundle did not load on {{ $labels.instance }}"}
+      - alert: NownextExperimentNotFollowed
+        expr: nownext_follows_experiment == 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} does not route by the store's experiment"}

@@ -1,0 +1,124 @@
+"""The client's calls without their input and output, so that the sync and async forms share them."""
+
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+
+import httpx
+from pydantic_core import to_json
+
+from nownext.replies import EventsResult, History, Recommendations, ServiceError, SimilarItems
+
+Id = str | int
+Time = datetime | str | int | float
+Ids = Sequence[str] | Sequence[int]
+Reply = TypeVar("Reply")
+
+_RETRIED = (429, 502, 503, 504)
+_LONGEST_PAUSE = 5.0
+
+
+class PastEvent(TypedDict):
+    item_id: Id
+    timestamp: Time
+    type: NotRequired[str]
+
+
+class Event(TypedDict):
+    user_id: Id
+    item_id: Id
+    timestamp: NotRequired[Time]
+    type: NotRequired[str]
+    request_id: NotRequired[str]
+
+
+class Item(TypedDict):
+    item_id: Id
+    title: NotRequired[str]
+    categories: NotRequired[Sequence[str]]
+    available: NotRequired[bool]
+
+
+class Filters(TypedDict, total=False):
+    k: int
+    exclude: Ids
+    categories: Sequence[str]
+    model: str
+
+
+class RecommendOptions(Filters, total=False):
+    at: Time
+    history: Sequence[PastEvent]
+    exclude_seen: bool
+    candidates: Ids
+    track: bool
+
+
+@dataclass(frozen=True)
+class Call(Generic[Reply]):
+    """Every call is safe to send twice."""
+
+    method: str
+    path: str
+    parse: Callable[[Any], Reply]
+    body: Mapping[str, object] | None = None
+    user_id: Id | None = None
+
+    def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
+        return http.build_request(
+            self.method,
+            self.path,
+            params=None if self.user_id is None else {"user_id": self.user_id},
+            content=None if self.body is None else to_json(self.body),
+            headers={"Content-Type": "application/json"},
+        )
+
+    def reply(self, outcome: httpx.Response | httpx.TransportError) -> Reply:
+        if isinstance(outcome, httpx.TransportError):
+            raise ServiceError(f"The service did not answer ({type(outcome).__name__}).") from outcome
+        try:
+            content = outcome.json()
+            if outcome.is_success:
+                return self.parse(content)
+            raise ServiceError(content["detail"], outcome.status_code, content["code"], content.get("field"))
+        except (ValueError, KeyError, TypeError):
+            status = outcome.status_code
+            raise ServiceError(f"The reply, with status {status}, is not nownext's.", status, "bad_reply") from None
+
+
+def pause_before_retry(outcome: httpx.Response | httpx.TransportError, attempt: int, retries: int) -> float | None:
+    """None if there is to be no retry."""
+    if attempt >= retries or (isinstance(outcome, httpx.Response) and outcome.status_code not in _RETRIED):
+        return None
+    asked = outcome.headers.get("Retry-After", "") if isinstance(outcome, httpx.Response) else ""
+    # The jitter keeps callers that failed together from coming back together.
+    return min((float(asked) if asked.isdecimal() else 0) + random.uniform(0.05, 0.1) * 2**attempt, _LONGEST_PAUSE)
+
+
+def recommend(user_id: Id | None, options: RecommendOptions) -> Call[Recommendations]:
+    return Call("POST", "/recommend", Recommendations.model_validate, {"user_id": user_id, **options})
+
+
+def similar(item_id: Id, options: Filters) -> Call[SimilarItems]:
+    return Call("POST", "/similar", SimilarItems.model_validate, {"item_id": item_id, **options})
+
+
+def add_events(events: Iterable[Event]) -> Call[EventsResult]:
+    # Stamped here, so that a retry is the same event and not a second one.
+    now = datetime.now(UTC)
+    stamped = [event if event.get("timestamp") is not None else {**event, "timestamp": now} for event in events]
+    return Call("POST", "/events", EventsResult.model_validate, {"events": stamped})
+
+
+def history(user_id: Id) -> Call[History]:
+    return Call("GET", "/history", History.model_validate, user_id=user_id)
+
+
+def erase(user_id: Id) -> Call[None]:
+    return Call("DELETE", "/history", lambda _: None, user_id=user_id)
+
+
+def put_items(items: Iterable[Item]) -> Call[None]:
+    return Call("PUT", "/items", lambda _: None, {"items": list(items)})

@@ -1,0 +1,110 @@
+"""The Python client, sync and async."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Iterable
+from typing import Any, Self, Unpack
+
+import httpx
+
+from nownext import calls
+from nownext.calls import Call, Event, Filters, Id, Item, RecommendOptions, Reply
+from nownext.replies import EventsResult, History, Recommendations, ServiceError, SimilarItems
+
+__all__ = ["AsyncClient", "Client", "ServiceError"]
+_LOCAL = "http://127.0.0.1:8000"
+
+
+def _http_options(url: str, key: str | None, timeout: float) -> dict[str, Any]:
+    return {"base_url": url, "timeout": timeout, "headers": {"Authorization": f"Bearer {key}"} if key else {}}
+
+
+class Client:
+    """The timeout, in seconds, is for each attempt. No answer, 429, 502, 503 and 504 are tried `retries` more times."""
+
+    def __init__(self, url: str = _LOCAL, *, key: str | None = None, timeout: float = 3.0, retries: int = 2) -> None:
+        self._http, self._retries = httpx.Client(**_http_options(url, key, timeout)), retries
+
+    def recommend(self, user_id: Id | None = None, **options: Unpack[RecommendOptions]) -> Recommendations:
+        return self._send(calls.recommend(user_id, options))
+
+    def similar(self, item_id: Id, **options: Unpack[Filters]) -> SimilarItems:
+        return self._send(calls.similar(item_id, options))
+
+    def add_events(self, events: Iterable[Event]) -> EventsResult:
+        return self._send(calls.add_events(events))
+
+    def history(self, user_id: Id) -> History:
+        return self._send(calls.history(user_id))
+
+    def erase(self, user_id: Id) -> None:
+        self._send(calls.erase(user_id))
+
+    def put_items(self, items: Iterable[Item]) -> None:
+        self._send(calls.put_items(items))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, call: Call[Reply]) -> Reply:
+        for attempt in itertools.count():
+            try:
+                outcome: httpx.Response | httpx.TransportError = self._http.send(call.request(self._http))
+            except httpx.TransportError as error:
+                outcome = error
+            if (pause := calls.pause_before_retry(outcome, attempt, self._retries)) is None:
+                break
+            time.sleep(pause)
+        return call.reply(outcome)
+
+
+class AsyncClient:
+    """Client, for asyncio."""
+
+    def __init__(self, url: str = _LOCAL, *, key: str | None = None, timeout: float = 3.0, retries: int = 2) -> None:
+        self._http, self._retries = httpx.AsyncClient(**_http_options(url, key, timeout)), retries
+
+    async def recommend(self, user_id: Id | None = None, **options: Unpack[RecommendOptions]) -> Recommendations:
+        return await self._send(calls.recommend(user_id, options))
+
+    async def similar(self, item_id: Id, **options: Unpack[Filters]) -> SimilarItems:
+        return await self._send(calls.similar(item_id, options))
+
+    async def add_events(self, events: Iterable[Event]) -> EventsResult:
+        return await self._send(calls.add_events(events))
+
+    async def history(self, user_id: Id) -> History:
+        return await self._send(calls.history(user_id))
+
+    async def erase(self, user_id: Id) -> None:
+        await self._send(calls.erase(user_id))
+
+    async def put_items(self, items: Iterable[Item]) -> None:
+        await self._send(calls.put_items(items))
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _send(self, call: Call[Reply]) -> Reply:
+        for attempt in itertools.count():
+            try:
+                outcome: httpx.Response | httpx.TransportError = await self._http.send(call.request(self._http))
+            except httpx.TransportError as error:
+                outcome = error
+            if (pause := calls.pause_before_retry(outcome, attempt, self._retries)) is None:
+                break
+            await asyncio.sleep(pause)
+        return call.reply(outcome)

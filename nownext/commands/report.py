@@ -1,0 +1,66 @@
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nownext.commands.evaluate import print_table
+from nownext.commands.options import AsJson, StoreUrl
+from nownext_core.errors import NownextError
+from nownext_core.progress import console, say
+from nownext_service.store import DEFAULT_STORE, open_store
+
+
+def report(
+    name: Annotated[str | None, typer.Argument(metavar="[EXPERIMENT]", help="[default: the running one]")] = None,
+    store: StoreUrl = DEFAULT_STORE,
+    outcomes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each user's outcome, as .parquet or .jsonl.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show an experiment's counts, lifts and verdict."""
+    from nownext_service.deployment import read_deployment
+    from nownext_service.experiments.report import Report, in_words
+    from nownext_service.experiments.settling import current_report
+    from nownext_service.offline import write_outcomes
+
+    async def work() -> Report:
+        async with open_store(store, create=False) as opened:
+            _, deployment = await read_deployment(opened)
+            experiment = deployment.named(name) if name else deployment.running
+            if experiment is None:
+                names = ", ".join(known.name for known in deployment.experiments) or "none; check --store"
+                raise NownextError(f"The store has no such experiment. It has {names}.")
+            with console.status("Closing horizons"):
+                found = await current_report(opened, experiment)
+            if outcomes:
+                say(f"Wrote {await write_outcomes(opened, experiment, outcomes):,} users to {outcomes}")
+            return found
+
+    found = asyncio.run(work())
+    if as_json:
+        print(found.model_dump_json(indent=2))
+        return
+    print(f"{found.name}. {found.measures}\n")
+    print_table(
+        ("arm", "model", "users", "closed", "conversions", "lift", "requests", "popular", "degraded"),
+        (
+            [
+                arm_name,
+                arm.model or "(external)",
+                *(f"{count:,}" for count in (arm.users, arm.closed, arm.conversions)),
+                in_words(arm.lift) if arm.lift else "control",
+                f"{arm.requests:,}",
+                *(f"{share:.1%}" for share in (arm.popular_share, arm.degraded_share)),
+            ]
+            for arm_name, arm in found.arms.items()
+        ),
+    )
+    print()
+    for number, phase in enumerate(found.phases):
+        print(f"Phase {number}, from {phase.started}:", ", ".join(f"{n} {a.weight:g}" for n, a in phase.arms.items()))
+    for swap in found.swaps:
+        print(f"Swap at {swap.time}: {swap.model} to {swap.bundle}, version {swap.version}")
+    print(f"Sample ratio: {'as weighted' if found.sample_ratio.ok else 'BROKEN'}, p = {found.sample_ratio.p_value:.2g}")
+    print(f"\n{found.verdict}")

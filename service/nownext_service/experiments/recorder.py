@@ -1,0 +1,80 @@
+"""Exposures on their way to the store. A reply never waits for them."""
+
+import asyncio
+import secrets
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from nownext_core.times import SECOND, now
+from nownext_service import limits
+from nownext_service.experiments.routing import Routing
+from nownext_service.metrics import Metrics
+from nownext_service.model import Listed
+from nownext_service.store.base import StoreError
+from nownext_service.store.history import RECORD
+from nownext_service.store.outcomes import Exposure
+from nownext_service.store_link import StoreLink
+
+_EXPOSURES_A_CALL = 512
+_ITEMS_OF_A_LIST = 100  # Longer lists are for re-ranking, and no user sees their end.
+
+
+@dataclass
+class _Parcel:
+    experiment: str
+    sequence: int
+    exposures: list[Exposure] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Recorder:
+    def __init__(self, link: StoreLink, metrics: Metrics) -> None:
+        self._link, self._metrics = link, metrics
+        self._writer, self._sequence = secrets.token_hex(6), 0
+        self._parcels: deque[_Parcel] = deque()
+        self._filling: _Parcel | None = None
+        self._waiting = 0
+        self._lock = asyncio.Lock()
+
+    def record(self, routing: Routing, arm: str, user_id: str, source: str, items: list[Listed], newest: int) -> None:
+        """`newest` is the time of the newest event that the reply knew of, which cannot be its result."""
+        if routing.id is None:
+            return
+        if self._waiting >= limits.WAITING_EXPOSURES:
+            self._metrics.lost_exposures.inc()
+            return
+        parcel = self._filling
+        if parcel is None or parcel.experiment != routing.id or len(parcel.exposures) >= _EXPOSURES_A_CALL:
+            self._sequence += 1
+            parcel = self._filling = _Parcel(routing.id, self._sequence)
+            self._parcels.append(parcel)
+        # Many callers stamp events in whole seconds.
+        time, cell = max(now() // SECOND * SECOND, newest + 1), routing.cells[arm]
+        listed = items[:_ITEMS_OF_A_LIST] if routing.keeps_shown else ()
+        shown = RECORD.join([b"", *[item["item_id"].encode() for item in listed]])
+        parcel.exposures.append(Exposure(user_id, cell, time, max(time, now()) + routing.wait, shown))
+        parcel.counts[f"{cell}:requests"] += 1
+        if source in ("popular", "degraded"):
+            parcel.counts[f"{cell}:{source}"] += 1
+        self._waiting += 1
+
+    async def try_flush(self) -> None:
+        with suppress(StoreError):  # A full store can still be read.
+            await self.flush()
+
+    async def flush(self) -> None:
+        """A parcel that fails stays first in the queue, unchanged, so that sending it again counts nothing twice."""
+        outcomes = self._link.store.outcomes
+        async with self._lock:
+            if self._link.failure:
+                return
+            self._filling = None
+            for _ in range(len(self._parcels)):
+                parcel = self._parcels[0]
+                await self._link.call(partial(outcomes.expose, parcel.experiment, parcel.exposures))
+                await self._link.call(
+                    partial(outcomes.count, parcel.experiment, parcel.counts, self._writer, parcel.sequence)
+                )
+                self._waiting -= len(self._parcels.popleft().exposures)

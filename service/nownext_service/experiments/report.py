@@ -1,0 +1,187 @@
+"""From an experiment's totals to figures and a verdict."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from nownext_core.times import format_duration, format_time
+from nownext_service.deployment import Experiment
+from nownext_service.experiments import statistics
+from nownext_service.experiments.plan import Goal
+from nownext_service.experiments.statistics import Lift, Sample, Strata
+from nownext_service.store.outcomes import Totals
+
+_SMALLEST_LIFT_OF_INTEREST = 0.05
+Decision = Literal["better", "worse", "undecided", "broken_split"]
+
+
+class Interval(BaseModel):
+    estimate: float | None = Field(description="0.1 is 10% more conversions than the control")
+    low: float | None
+    high: float | None
+
+
+class ArmCounts(BaseModel):
+    model: str | None
+    weight: float
+    users: int = Field(description="Exposed")
+    closed: int = Field(description="Of those, the users whose horizon has closed. Only they are in the statistics")
+    conversions: int
+    requests: int
+
+
+class ArmReport(ArmCounts):
+    rate: float | None
+    popular_share: float = Field(description="Of requests")
+    degraded_share: float
+    lift: Interval | None = Field(description="null for the control")
+
+
+class PhaseReport(BaseModel):
+    started: str
+    arms: dict[str, ArmCounts]
+
+
+class SwapReport(BaseModel):
+    time: str
+    model: str
+    bundle: str
+    version: str
+
+
+class SampleRatio(BaseModel):
+    ok: bool
+    p_value: float
+
+
+class Look(BaseModel):
+    time: str
+    lifts: dict[str, Interval]
+
+
+class Report(BaseModel):
+    name: str
+    control: str
+    goal: Goal
+    measures: str
+    running: bool
+    decision: Decision
+    winner: str | None
+    verdict: str
+    arms: dict[str, ArmReport]
+    sample_ratio: SampleRatio
+    phases: list[PhaseReport]
+    swaps: list[SwapReport]
+    looks: list[Look] = Field(default=[], description="The lifts over time")
+
+
+def make_report(experiment: Experiment, totals: Totals) -> Report:
+    control, goal, numbers = experiment.control, experiment.goal, range(len(experiment.phases))
+    latest = {name: arm for phase in experiment.phases for name, arm in phase.arms.items()} | experiment.arms
+    counted = ("users", "closed", "conversions", "requests")
+
+    def total(arm: str, what: str) -> int:
+        return sum(totals[f"{number}:{arm}:{what}"] for number in numbers)
+
+    def sample(number: int, arm: str) -> Sample:
+        return Sample(totals[f"{number}:{arm}:closed"], totals[f"{number}:{arm}:conversions"])
+
+    strata = {name: [(sample(n, name), sample(n, control)) for n in numbers] for name in latest if name != control}
+    error_rate = statistics.ERROR_RATE / max(len(strata), 1)
+    lifts = {name: statistics.lift(pairs, error_rate) for name, pairs in strata.items()}
+    arms = {
+        name: ArmReport(
+            model=arm.model,
+            weight=arm.weight if name in experiment.arms else 0,
+            **{what: total(name, what) for what in counted},
+            rate=total(name, "conversions") / total(name, "closed") if total(name, "closed") else None,
+            popular_share=total(name, "popular") / max(total(name, "requests"), 1),
+            degraded_share=total(name, "degraded") / max(total(name, "requests"), 1),
+            lift=Interval(**lifts[name]._asdict()) if name in lifts else None,
+        )
+        for name, arm in latest.items()
+    }
+    phases = [
+        PhaseReport(
+            started=format_time(phase.started),
+            arms={
+                name: ArmCounts(**dict(arm), **{what: totals[f"{number}:{name}:{what}"] for what in counted})
+                for name, arm in phase.arms.items()
+            },
+        )
+        for number, phase in enumerate(experiment.phases)
+    ]
+    split = _sample_ratio(phases)
+    decision, winner, verdict = _verdict(control, arms, lifts, split)
+    event = f"an event of type {' or '.join(goal.types)}" if goal.types else "an event"
+    where = "on an item that they were shown" if goal.metric == "hit" else "on any item, shown or not"
+    return Report(
+        name=experiment.name,
+        control=control,
+        goal=goal,
+        measures=f"Users with {event} {where}, within {format_duration(goal.horizon)} of their first exposure.",
+        running=experiment.ended is None,
+        decision=decision,
+        winner=winner,
+        verdict=verdict or _outlook(goal, arms, lifts, strata, error_rate),
+        arms=arms,
+        sample_ratio=split,
+        phases=phases,
+        swaps=[SwapReport(**{**dict(swap), "time": format_time(swap.time)}) for swap in experiment.swaps],
+    )
+
+
+def _sample_ratio(phases: list[PhaseReport]) -> SampleRatio:
+    def shares(arms: list[ArmCounts]) -> list[tuple[int, float]]:
+        whole = sum(arm.weight for arm in arms)
+        return [(arm.users, arm.weight / whole) for arm in arms if arm.weight / whole]
+
+    p_value = statistics.split_p_value(shares(list(phase.arms.values())) for phase in phases)
+    return SampleRatio(ok=p_value > statistics.SPLIT_ERROR_RATE, p_value=p_value)
+
+
+def in_words(lift: Lift | Interval) -> str:
+    def percent(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:+.1%}"
+
+    interval = "" if lift.low is None else f" ({percent(lift.low)} to {percent(lift.high)})"
+    return percent(lift.estimate) + interval
+
+
+def _verdict(
+    control: str, arms: dict[str, ArmReport], lifts: dict[str, Lift], split: SampleRatio
+) -> tuple[Decision, str | None, str]:
+    if not split.ok:
+        advice = "Users are not arriving in the shares of the weights, so trust no lift. Find who is not counted."
+        return "broken_split", None, f"The split is broken. {advice}"
+    if better := sorted((name for name in lifts if lifts[name].sign > 0), key=lambda name: -(lifts[name].low or 0)):
+        said = " ".join(f"{name} is better than {control}: {in_words(lifts[name])}." for name in better)
+        return "better", better[0], said
+    if lifts and all(lift.sign < 0 for lift in lifts.values()):
+        losers = ", ".join(f"{name}: {in_words(lift)}" for name, lift in lifts.items())
+        return "worse", control, f"{control} is better than {'the rest. ' if len(arms) > 2 else ''}{losers}."
+    return "undecided", None, ""
+
+
+def _outlook(
+    goal: Goal, arms: dict[str, ArmReport], lifts: dict[str, Lift], strata: Mapping[str, Strata], error_rate: float
+) -> str:
+    if not lifts:
+        return "There is one arm, and so nothing to compare."
+    closed = sum(arm.closed for arm in arms.values())
+    if not closed:
+        return f"No difference yet; a user counts {format_duration(goal.horizon)} after their first exposure."
+    leader = max((name for name in lifts if not lifts[name].sign), key=lambda name: lifts[name].estimate or 0)
+    seen = lifts[leader].estimate or 0
+    assumed = (
+        seen if abs(seen) > _SMALLEST_LIFT_OF_INTEREST and lifts[leader].low is not None else _SMALLEST_LIFT_OF_INTEREST
+    )
+    growth = statistics.growth_needed(strata[leader], assumed, error_rate)
+    if growth is None:
+        return "No difference yet; there are too few conversions beside the control to say how long it will take."
+    if growth == 1 and assumed != seen:
+        enough = f"there are enough users to show a lift of {assumed:.0%}"
+        return f"No difference yet, and {enough}: {leader} has {in_words(lifts[leader])}."
+    more = int(float(f"{max(closed * max(growth - 1, 0.05), 1):.2g}"))
+    return f"No difference yet; about {more:,} more users would show a lift of {assumed:+.0%} for {leader}."

@@ -1,0 +1,36 @@
+"""Scoring requests with shadow models, whose lists no one sees."""
+
+import asyncio
+
+from nownext_service.metrics import Metrics
+from nownext_service.model import Listed, Wish
+from nownext_service.runner import Runner
+from nownext_service.store.history import History
+
+_MOST_AT_ONCE = 4  # Of real requests in flight, and of shadow runs. Beyond it, shadows are dropped.
+
+
+class Shadows:
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(
+        self, runner: Runner, history: History, at: int, wish: Wish, served: list[Listed], in_flight: int
+    ) -> None:
+        if in_flight > _MOST_AT_ONCE or len(self._tasks) >= _MOST_AT_ONCE:
+            self._metrics.shadow_runs.labels(runner.name, "dropped").inc()
+            return
+        task = asyncio.create_task(self._score(runner, history, at, wish, served))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _score(self, runner: Runner, history: History, at: int, wish: Wish, served: list[Listed]) -> None:
+        try:
+            _, items = await runner.recommend(history, at, wish)
+        except Exception:
+            self._metrics.shadow_runs.labels(runner.name, "failed").inc()
+            return
+        shared = {item["item_id"] for item in items} & {item["item_id"] for item in served}
+        self._metrics.shadow_runs.labels(runner.name, "scored").inc()
+        self._metrics.shadow_overlap.labels(runner.name).inc(len(shared) / max(len(served), 1))

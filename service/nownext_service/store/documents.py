@@ -1,0 +1,31 @@
+"""Small JSON texts that replicas share."""
+
+import secrets
+from abc import ABC, abstractmethod
+
+STATUS_SECONDS = 6
+
+
+def new_revision() -> int:
+    """Random, not counted, so that a store that was emptied or restored never repeats one."""
+    return secrets.randbits(62) + 1
+
+
+class Documents(ABC):
+    @abstractmethod
+    async def read(self, name: str, unless: int | None = None) -> tuple[int, str | None]:
+        """The revision, and the text unless that revision is the one given. An absent document has revision 0."""
+
+    @abstractmethod
+    async def write(self, name: str, text: str, revision: int) -> bool:
+        """Only if the document is still at that revision."""
+
+    @abstractmethod
+    async def delete(self, name: str) -> None: ...
+
+    @abstractmethod
+    async def post_status(self, worker: str, text: str) -> None:
+        """It is forgotten after STATUS_SECONDS."""
+
+    @abstractmethod
+    async def statuses(self) -> list[str]: ...

@@ -1,0 +1,3 @@
+local function each(key)
+  return redis.call("HGETALL", key)
+end

@@ -1,0 +1,60 @@
+"""What the stores keep of an experiment: one record a user, and totals."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import NamedTuple
+
+from nownext_service.store.history import History
+
+SHOWN_BYTES = 32_768  # For each user. Items that are first shown after that are not remembered.
+
+Totals = Counter[str]  # By "PHASE:ARM:WHAT"
+
+
+class Exposure(NamedTuple):
+    user_id: str
+    cell: str  # "PHASE:ARM"
+    time: int  # Events count from here on.
+    due: int  # When the outcome is final, if this is the user's first exposure.
+    shown: bytes  # Item ids, each after the byte FF.
+
+
+class UserOutcome(NamedTuple):
+    user_id: str
+    cell: str
+    time: int
+    converted: bool | None  # None while the horizon is open.
+
+
+class Outcomes(ABC):
+    """Every call takes an experiment's id, and is harmless if it is repeated."""
+
+    @abstractmethod
+    async def expose(self, experiment: str, exposures: Sequence[Exposure]) -> None:
+        """A user's first exposure counts them among the cell's `users`. Each adds to what they were shown."""
+
+    @abstractmethod
+    async def count(self, experiment: str, counts: Mapping[str, int], writer: str, sequence: int) -> None:
+        """Add to the totals, unless this writer has got as far as this sequence number before."""
+
+    @abstractmethod
+    async def due(self, experiment: str, time: int) -> list[tuple[UserOutcome, History]]:
+        """A page of the open users whose time has come, with each item that they were shown, and when first."""
+
+    @abstractmethod
+    async def settle(self, experiment: str, converted: Mapping[str, bool]) -> None:
+        """Count open users as `closed`, and as `conversions`; and forget what they were shown."""
+
+    @abstractmethod
+    async def totals(self, experiment: str) -> Totals: ...
+
+    @abstractmethod
+    def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]: ...
+
+    @abstractmethod
+    async def forget(self, experiment: str, user_id: str) -> None:
+        """Remove the user's record, and take them out of the totals."""
+
+    @abstractmethod
+    async def drop(self, experiment: str) -> None: ...

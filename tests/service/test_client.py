@@ -1,0 +1,77 @@
+import socket
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from nownext.client import AsyncClient, Client, ServiceError
+from support.processes import free_port
+
+WHEN = datetime(2024, 3, 1, 8, tzinfo=UTC)
+
+
+def test_every_call(server):
+    with Client(server.url) as client:
+        user = "a&b=c /é"
+        assert client.add_events([{"user_id": user, "item_id": "i5", "timestamp": WHEN}]).accepted == 1
+        assert [(event.item_id, event.timestamp) for event in client.history(user).events] == [("i5", WHEN)]
+        reply = client.recommend(user, k=3, at=WHEN, exclude=["i6"])
+        assert [item.item_id for item in reply.items] == server.top(
+            user_id=user, k=3, at=WHEN.timestamp(), exclude=["i6"]
+        )
+        assert (reply.at, reply.source) == (WHEN, "model")
+        assert len(client.similar("i5", k=2).items) == 2
+        client.put_items([{"item_id": "from the client", "title": "T"}])
+        assert client.recommend(user, candidates=["from the client"]).items[0].title == "T"
+        client.erase(user)
+        assert client.history(user).events == []
+        with pytest.raises(ServiceError, match="offset") as refused:
+            client.recommend(user, at=WHEN.replace(tzinfo=None))
+        assert (refused.value.status, refused.value.field) == (422, "at")
+
+
+@pytest.mark.anyio
+async def test_every_async_call(server):
+    async with AsyncClient(server.url) as client:
+        assert (await client.add_events([{"user_id": "async", "item_id": "i5"}])).accepted == 1
+        assert (await client.recommend("async")).source == (await client.similar("i5")).source == "model"
+        await client.put_items([{"item_id": "from the async client", "available": False}])
+        assert (await client.recommend("async", candidates=["from the async client"])).items == []
+        await client.erase("async")
+        assert (await client.history("async")).events == []
+    async with AsyncClient(f"http://127.0.0.1:{free_port()}") as client:
+        with pytest.raises(ServiceError, match="did not answer"):
+            await client.history("async")
+
+
+def test_a_retry_after_a_lost_reply_stores_the_event_once(server):
+    keys = []
+
+    class LosesTheFirstReplies(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            reply = server.http.post(self.path, content=body, headers={"content-type": "application/json"})
+            keys.append(self.headers["authorization"])
+            if len(keys) > 1:
+                self.send_response(502 if len(keys) == 2 else 200)
+                self.end_headers()
+                self.wfile.write(reply.content)
+
+    with HTTPServer(("127.0.0.1", 0), LosesTheFirstReplies) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
+        try:
+            with Client(f"http://127.0.0.1:{proxy.server_port}", key="k", timeout=30) as client:
+                assert client.add_events([{"user_id": "retried", "item_id": "i1"}]).duplicates == 1
+        finally:
+            proxy.shutdown()
+    assert (keys, len(server.history("retried"))) == (["Bearer k"] * 3, 1)
+
+
+def test_a_silent_server_times_out():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        Client(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.05, retries=0) as client,
+        pytest.raises(ServiceError, match="Timeout"),
+    ):
+        client.recommend("u")

@@ -1,0 +1,229 @@
+"""Faults on real processes. benchmarks/faults.py times them, and NOWNEXT_THOROUGH=1 runs these at full length."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+from nownext_core.ranking import Eligibility
+from nownext_service.metrics import Metrics
+from nownext_service.model import Wish
+from nownext_service.runner import Runner
+from nownext_service.server import listen
+from nownext_service.settings import ServeSettings
+from nownext_service.store import open_store
+from nownext_service.store.history import History, pack_record
+from support.cli import nownext
+from support.logs import START, write_csv
+from support.processes import NOWNEXT, Process, Redis, Server, eventually
+from support.stores import redis_cluster, redis_sentinel
+from support.traffic import succeeded, traffic
+
+THOROUGH = bool(os.environ.get("NOWNEXT_THOROUGH"))
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+WRITE = {"events": [{"user_id": "writer", "item_id": "i1"}]}
+
+
+def serving(folder, shop, store, *flags):
+    return Server(folder, "--model", f"a={shop.bundle}", "--store", store, *flags)
+
+
+def test_redis_down_at_the_start_then_frozen_then_killed(tmp_path, shop):
+    with Redis(tmp_path, *DURABLE) as redis:
+        nownext("load", shop.log, "--store", redis.url)
+        redis.kill()
+        with serving(tmp_path, shop, redis.url) as server:
+            frozen, thawed = (lambda number=number: redis.signal(number) for number in (signal.SIGSTOP, signal.SIGCONT))
+            for fail, mend in ((lambda: None, redis.start), (frozen, thawed), (redis.kill, redis.start)):
+                fail()
+                reply = server.recommend(user_id="u1")
+                assert (reply["source"], len(reply["items"])) == ("degraded", 10)
+                inline = {"history": [{"item_id": "i5", "timestamp": START}], "at": START}
+                assert server.top(user_id="u1", **inline) == server.top(**inline) != server.top(user_id="u1")
+                refused = server.http.post("/events", json=WRITE)
+                assert (refused.status_code, refused.json()["code"]) == (503, "store_unavailable")
+                assert server.ask("GET", "/readyz")["store"] == "unavailable"
+                mend()
+                eventually(lambda: server.recommend(user_id="u1")["source"] == "model")
+                assert server.ask("POST", "/events", WRITE)["accepted"] == 1
+            # Exposures waited out the outages.
+            assert server.report("default")["arms"]["a"]["degraded_share"] > 0
+
+
+def test_a_full_redis_refuses_writes_by_name_and_reads_go_on(tmp_path, shop):
+    with Redis(tmp_path) as redis:
+        nownext("load", shop.log, "--store", redis.url)
+        redis.call("CONFIG SET", "maxmemory", 1)
+        with serving(tmp_path, shop, redis.url) as server:
+            for method, path, body in (("POST", "/events", WRITE), ("PUT", "/items", {"items": [{"item_id": 1}]})):
+                refused = server.http.request(method, path, json=body)
+                assert (refused.status_code, refused.json()["code"]) == (503, "store_full")
+                assert "maxmemory" in refused.json()["detail"]
+            assert server.recommend(user_id="u1")["source"] == "model"
+            server.ask("DELETE", "/history?user_id=u1")
+            assert server.history("u1") == []
+
+
+@pytest.mark.parametrize("victim", ["service", "redis", "sqlite writer"])
+def test_every_acknowledged_event_survives_kill_9_once(tmp_path, shop, victim):
+    with ExitStack() as stack:
+        redis = stack.enter_context(Redis(tmp_path, *DURABLE)) if victim != "sqlite writer" else None
+        server = stack.enter_context(serving(tmp_path, shop, redis.url if redis else "sqlite:///store.db"))
+        process = redis if victim == "redis" else server
+
+        def write(number):  # Each event is sent twice.
+            return "/events", {"events": [{"user_id": number // 2 % 5, "item_id": number // 2, "timestamp": START}]}
+
+        with traffic(server.url, write) as results:
+            for _ in range(20 if THOROUGH else 2):
+                wanted = len(succeeded(results)) + 30
+                eventually(lambda wanted=wanted: len(succeeded(results)) >= wanted)
+                process.kill()
+                process.start()
+        eventually(lambda: server.http.get("/history?user_id=0").is_success)
+        stored = Counter(int(event["item_id"]) for user in range(5) for event in server.history(user))
+    assert {number // 2 for number in succeeded(results)} <= set(stored)
+    assert set(stored.values()) == {1}
+    assert len(succeeded(results)) < len(results)
+
+
+@pytest.mark.parametrize(
+    "stores", [lambda folder: redis_cluster(folder, replicas=1), redis_sentinel], ids=["cluster", "sentinel"]
+)
+def test_serving_goes_on_through_a_failover(tmp_path, shop, stores):
+    with stores(tmp_path) as (url, nodes):
+        nownext("load", shop.log, "--store", url)
+        master = nodes[0]  # In the cluster, it is also the one node that the URL names.
+        eventually(lambda: master.call("INFO")["slave0"]["offset"] >= master.call("INFO")["master_repl_offset"])
+        with serving(tmp_path, shop, url) as server:
+            users = [f"u{number}" for number in range(30)]
+            before = [server.history(user) for user in users]
+            with traffic(server.url, lambda number: ("/recommend", {"user_id": users[number % 30]}), 1) as results:
+                eventually(lambda: len(results) > 10)
+                master.kill()
+                eventually(lambda: any(reply.json()["source"] == "degraded" for _, reply in list(results)))
+                eventually(lambda: all(reply.json()["source"] == "model" for _, reply in results[-60:]))
+            assert len(succeeded(results)) == len(results)
+            assert [server.history(user) for user in users] == before
+            assert all(server.post(user, ("i1",))["accepted"] for user in users)
+            arm = server.report("default")["arms"]["a"]
+            assert arm["users"] == 30 or arm["requests"] < len(results)  # A failover may lose the last writes.
+
+
+@pytest.mark.parametrize("kind", ["redis", "sqlite"])
+def test_a_load_that_is_killed_and_run_again_equals_a_clean_one(tmp_path, empty_redis, kind):
+    log = write_csv(tmp_path / "log.csv", ((n % 20_000, n % 977, START + n // 40_000) for n in range(200_000)))
+    killed = empty_redis.url if kind == "redis" else f"sqlite:///{tmp_path / 'killed.db'}"
+
+    async def contents(url, pages=None):
+        found = {}
+        async with open_store(url) as store:
+            async for page in store.scan():
+                found |= page
+                if pages:
+                    break
+        return found
+
+    asyncio.run(contents(killed))
+    with Process([*NOWNEXT, "load", log, "--store", killed], tmp_path) as loading:
+        eventually(lambda: asyncio.run(contents(killed, pages=1)))
+    assert loading.process.returncode == -signal.SIGKILL
+    for url in (killed, clean := f"sqlite:///{tmp_path / 'clean.db'}"):
+        nownext("load", log, "--store", url)
+    assert asyncio.run(contents(killed)) == asyncio.run(contents(clean))
+
+
+def half_sent(server, user_id):
+    """A connection whose request is in flight until the last byte, }, is sent."""
+    body = json.dumps({"user_id": user_id}).encode()
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    head = (
+        f"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    )
+    connection.sendall(head.encode() + b"\r\nConnection: close\r\n\r\n" + body[:-1])
+    return connection
+
+
+def finished(connection):
+    with connection, connection.makefile("rb") as reply:
+        connection.sendall(b"}")
+        return json.loads(reply.read().partition(b"\r\n\r\n")[2])
+
+
+def test_overload_gets_429_while_health_answers_and_sigterm_lets_the_queue_finish(tmp_path, shop, empty_redis):
+    nownext("load", shop.log, "--store", empty_redis.url)
+    with serving(tmp_path, shop, empty_redis.url, "--max-queue", 5) as server:
+        waiting = [half_sent(server, f"u{number}") for number in range(5)]
+        eventually(lambda: server.metric("queue_depth") >= 5)
+        refused = server.http.post("/recommend", json={"user_id": "u1"})
+        assert (refused.status_code, refused.json()["code"], refused.headers["retry-after"]) == (429, "overloaded", "1")
+        assert server.ask("GET", "/healthz") == {"status": "ok"}
+
+        server.signal(signal.SIGTERM)
+
+        def has_stopped_listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", server.port)) != 0
+
+        eventually(has_stopped_listening)
+        assert [finished(connection)["source"] for connection in waiting] == ["model"] * 5
+        server.process.wait(60)
+    assert nownext("report", "--store", empty_redis.url, "--json").json()["arms"]["a"]["users"] == 5
+
+
+def test_after_clients_hang_up_the_next_gets_its_own_history(server, loaded_redis):
+    expected = server.top(user_id="u2", at=2 * START)
+    for _ in range(5):
+        loaded_redis.call("CLIENT PAUSE", 60)
+        with half_sent(server, "u1") as leaving:
+            leaving.sendall(b"}")
+        half_sent(server, "u1").close()
+        reply = server.recommend(user_id="u2", at=2 * START)
+        assert reply["source"] == "degraded" or [item["item_id"] for item in reply["items"]] == expected
+    eventually(lambda: server.top(user_id="u2", at=2 * START) == expected)
+    assert server.metric("requests_total", status="500") == 0
+    assert '"level": "error"' not in server.log()
+
+
+@pytest.mark.anyio
+async def test_a_request_that_fails_the_model_spares_its_batch(shop):
+    runner = Runner("a", shop.bundle, ServeSettings(models={}), Metrics())
+    history, real_query = History(pack_record(b"i1", b"", 5)), runner.model.query
+
+    def query(history, at, wish):  # ONNX Runtime raises on an item number that is out of range.
+        made = real_query(history, at, wish)
+        return made._replace(items=[10**6], eligibility=Eligibility()) if wish.k == 2 else made
+
+    runner.model.query = query
+    first, broken, third = await asyncio.gather(
+        *(runner.recommend(history, 9, Wish(k)) for k in (1, 2, 3)), return_exceptions=True
+    )
+    assert isinstance(broken, Exception)
+    assert (len(first[1]), len(third[1])) == (1, 3)
+
+
+def test_accepted_connections_do_not_wait_for_nagle():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_generated_requests_get_no_500_and_only_documented_replies(tmp_path, shop, bundles, empty_redis):
+    with serving(tmp_path, shop, empty_redis.url, "--models-dir", bundles) as server:
+        checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+        options = f"--checks {checks} --phases examples,fuzzing --seed 1 --max-examples {1500 if THOROUGH else 12}"
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()]
+        done = subprocess.run(
+            [*command, "--suppress-health-check", "all"], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+        assert server.metric("requests_total") > (10_000 if THOROUGH else 80)
+        assert server.metric("requests_total", status="500") == 0

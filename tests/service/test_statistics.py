@@ -1,0 +1,101 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from nownext_core.events import Event
+from nownext_service.deployment import Deployment
+from nownext_service.experiments.plan import Goal, Plan
+from nownext_service.experiments.report import make_report
+from nownext_service.experiments.settling import has_converted
+from nownext_service.experiments.statistics import SPLIT_ERROR_RATE, Sample, lift, split_p_value
+from nownext_service.store.history import History
+from support.simulation import looks
+
+
+@pytest.mark.parametrize(("rate", "users_a_look", "share"), [(0.1, 2000, 0.5), (0.005, 5000, 0.05), (0.6, 20, 0.5)])
+def test_a_a_tests_seldom_declare_a_winner_however_often_one_looks(rate, users_a_look, share):
+    random = np.random.default_rng(0)
+    declared = [any(look.sign for look in looks(random, [rate] * 2, users_a_look, share=share)) for _ in range(1000)]
+    assert np.mean(declared) <= 0.05
+
+
+def test_a_planted_lift_is_found_and_covered_at_every_look():
+    random = np.random.default_rng(0)
+    tests = [list(looks(random, [0.1, 0.11], 2000)) for _ in range(200)]
+    assert all(test[-1].sign == 1 for test in tests)
+    covered = [all(look.low is None or look.low <= 0.1 <= (look.high or np.inf) for look in test) for test in tests]
+    assert np.mean(covered) >= 0.95
+
+
+def test_a_52_48_split_is_caught_and_an_even_one_is_not():
+    random = np.random.default_rng(0)
+
+    def is_caught(share):
+        firsts = enumerate(random.binomial(500, share, 100).cumsum().tolist(), 1)
+        return any(split_p_value([[(n, 0.5), (500 * look - n, 0.5)]]) < SPLIT_ERROR_RATE for look, n in firsts)
+
+    assert all(is_caught(0.52) for _ in range(100))
+    assert sum(is_caught(0.5) for _ in range(1000)) <= 3
+
+
+def test_phases_are_not_pooled_naively():
+    """The arm grew just as everyone began to convert more. Pooled, it would seem to be twice as good."""
+    found = lift([(Sample(1000, 50), Sample(9000, 450)), (Sample(9000, 1800), Sample(1000, 200))])
+    assert (found.estimate, found.sign) == (pytest.approx(0), 0)
+
+
+def report_of(**arms):
+    deployment = Deployment()
+    deployment.follow(Plan(name="e", arms={name: {"weight": 1, "model": name} for name in arms}, control="a"))
+    totals = Counter()
+    for name, (users, conversions) in arms.items():
+        totals.update({f"0:{name}:users": users, f"0:{name}:closed": users, f"0:{name}:conversions": conversions})
+    return make_report(deployment.running, totals)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ((5000, 500), (5000, 700), "b is better than a: +40.0%"),
+        ((5000, 700), (5000, 500), "a is better than b"),
+        ((1000, 0), (1000, 500), "b is better"),
+        ((5000, 500), (5000, 540), "more users would show a lift of +8%"),
+        ((10**6, 10**5), (10**6, 10**5), "enough users"),
+        ((50, 0), (50, 0), "too few conversions"),
+        ((0, 0), (0, 0), "1d after their first exposure"),
+        ((5200 * 3, 500), (4800 * 3, 900), "The split is broken"),
+    ],
+)
+def test_verdicts(a, b, verdict):
+    assert verdict in report_of(a=a, b=b).verdict
+
+
+def test_the_users_that_a_verdict_asks_for_are_about_enough():
+    more = int(report_of(a=(5000, 500), b=(5000, 540)).verdict.split("about ")[1].split()[0].replace(",", ""))
+    for slack, decision in ((0.85, "undecided"), (1.05, "better")):
+        each = 5000 + int(slack * more / 2)
+        assert report_of(a=(each, round(0.1 * each)), b=(each, round(0.108 * each))).decision == decision
+
+
+def test_more_arms_share_the_error_rate():
+    two, three = (report_of(**dict.fromkeys(names, (5000, 500))).arms["b"].lift for names in ("ab", "abc"))
+    assert three.low < two.low < 0 < two.high < three.high
+
+
+@pytest.mark.parametrize(
+    ("event", "hit", "any_event"),
+    [
+        (("x", 10_000, "buy"), True, True),
+        (("x", 9_999, "buy"), False, False),
+        (("x", 71_000, "buy"), False, False),
+        (("x", 20_000, "view"), False, False),
+        (("other", 20_000, "buy"), False, True),
+        (("shown later", 20_000, "buy"), False, True),
+        (("shown later", 40_000, "buy"), True, True),
+    ],
+)
+def test_what_counts_as_a_conversion(event, hit, any_event):
+    shown, history = History.of([Event("x", 10_000), Event("shown later", 30_000)]), History.of([Event(*event)])
+    goals = (Goal(metric=metric, types=["buy"], horizon="1m") for metric in ("hit", "event"))
+    assert [has_converted(goal, 10_000, history, shown) for goal in goals] == [hit, any_event]
