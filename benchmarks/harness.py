@@ -45,8 +45,8 @@ def running(command: Sequence[object], ready: Callable[[], object]) -> Iterator[
 
 
 @contextmanager
-def redis_server(folder: Path, *options: object) -> Iterator[str]:
-    port = free_port()
+def redis_server(folder: Path, *options: object, port: int | None = None) -> Iterator[str]:
+    port = port or free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", folder, "--save", "", *options]
     with running(command, redis.Redis("127.0.0.1", port, retry=None).ping):
         yield f"redis://127.0.0.1:{port}"

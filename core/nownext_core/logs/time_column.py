@@ -28,9 +28,14 @@ _ASK_FOR_FORMAT = "Give its pattern with --time-format, such as '%d/%m/%Y %H:%M'
 
 def milliseconds(table: Table, time_format: str | None, rows: str) -> str:
     """An expression for the column `time` in the rows that meet a condition. It is NULL where unreadable."""
+    usable = f"(SELECT time FROM raw WHERE {rows})"
 
     def all_match(pattern: str) -> bool:
-        return not table.one(f"SELECT 1 FROM raw WHERE {rows} AND NOT regexp_full_match({_TEXT}, '{pattern}') LIMIT 1")
+        other = f"NOT regexp_full_match({_TEXT}, '{pattern}') LIMIT 1"
+        # The first row nearly always settles it, and DuckDB would match every row before it applied the limit.
+        return not any(
+            table.one(f"SELECT 1 FROM {part} WHERE {other}") for part in (f"(FROM {usable} LIMIT 1)", usable)
+        )
 
     if time_format == "spreadsheet":
         seconds = f"round((TRY_CAST({_DOTTED} AS DOUBLE) - 25569) * 86400)"
