@@ -82,7 +82,8 @@ def overload(http: httpx.Client, url: str, script: Path, process: psutil.Process
         memory.append(process.memory_info().rss / 1e6)
     total, refused = counts(load)
     print(
-        f"2,560 connections: {refused / total:.0%} of {total:,} refused, in a median of {median(refusals or [0]):.0f} ms; "
+        f"2,560 connections: {refused / total:.0%} of {total:,} refused; "
+        f"a refusal takes a median of {median(refusals):.0f} ms; "
         f"/healthz in {max(health):.0f} ms at most; {max(memory):.0f} MB at most",
         flush=True,
     )
