@@ -10,7 +10,7 @@ from nownext_core.arrays import Floats
 from nownext_core.manifest import read_checked, read_manifest
 from nownext_core.runtime import Device, open_graph
 from nownext_core.vocabulary import Vocabulary
-from nownext_core.windows import Windows
+from nownext_core.windows import Windows, boosted
 
 
 class Bundle:
@@ -24,14 +24,15 @@ class Bundle:
         self._item_columns: Floats = np.ascontiguousarray(vectors.T)
         self._encoder = open_graph(read_checked(folder, card, card.graphs.encoder), device, threads)
 
-    def encode(self, windows: Windows) -> Floats:
-        """[batch, width]"""
-        user_vectors: Floats = self._encoder.run(None, windows._asdict())[0]
-        return user_vectors
+    def encode(self, windows: Windows) -> list[Floats]:
+        """The user vectors [batch, width], then any boosts [batch, length]."""
+        outputs: list[Floats] = self._encoder.run(None, windows._asdict())
+        return outputs
 
     def score(self, windows: Windows) -> Floats:
         """[batch, items]"""
-        return self.encode(windows) @ self._item_columns
+        user_vectors, *boosts = self.encode(windows)
+        return boosted(user_vectors @ self._item_columns, windows, *boosts)
 
     def similarities(self, item: int) -> Floats:
         """Every item's cosine with one item, about the mean vector, which all of them share."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.arrays import Ints
+from nownext_core.arrays import Floats, Ints
 
 
 class Windows(NamedTuple):
@@ -22,3 +22,10 @@ def cut_windows(items: Ints, times: Ints, starts: Ints, ends: Ints, request_time
     # Padding repeats the last event, so that every value is one that the graph can look up.
     positions = np.minimum((ends - lengths)[:, None] + np.arange(lengths.max()), ends[:, None] - 1)
     return Windows(items[positions], times[positions], lengths, request_times)
+
+
+def boosted(scores: Floats, windows: Windows, boosts: Floats | None = None) -> Floats:
+    """Add the encoder's boosts, where it has them. An item that is in a window twice has one boost, given twice."""
+    if boosts is not None:
+        scores[np.arange(len(scores))[:, None], windows.items] += boosts
+    return scores

@@ -5,11 +5,21 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from nownext_core.windows import Windows
 from nownext_training.network import Decoder
 
 OPSET = 20
+
+
+class _Answering(torch.nn.Module):
+    def __init__(self, network: Decoder) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> tuple[Tensor, ...]:
+        return self.network.answer(items, times, lengths, request_times)
 
 
 def write_encoder(network: Decoder, path: Path) -> None:
@@ -26,10 +36,10 @@ def write_encoder(network: Decoder, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They concern PyTorch's insides. The parity check judges the result.
         program = torch.onnx.export(
-            network,
+            _Answering(network).eval(),
             example,
             input_names=Windows._fields,
-            output_names=["user_vectors"],
+            output_names=["user_vectors", "boosts"] if network.repeats else ["user_vectors"],
             dynamic_shapes=({0: free, 1: free}, {0: free, 1: free}, {0: free}, {0: free}),
             opset_version=OPSET,
             verbose=False,

@@ -15,12 +15,13 @@ TOLERANCE = 1e-4
 
 
 def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
-    """The largest difference in any user vector."""
+    """The largest difference in any output."""
     differences = []
     for windows in _variations(sample):
         with torch.inference_mode():
-            expected = network(*map(torch.from_numpy, windows)).numpy()
-        differences.append(np.abs(bundle.encode(windows) - expected).max())
+            expected = network.answer(*map(torch.from_numpy, windows))
+        for ours, theirs in zip(bundle.encode(windows), expected, strict=True):
+            differences.append(np.abs(ours - theirs.numpy()).max())
     worst = float(np.max(differences))
     if not worst <= TOLERANCE:
         raise NownextError(

@@ -210,7 +210,7 @@ def test_torope_depends_only_on_differences(encoding):
     shift = 987_654_321_000  # The first time stays, so every angle changes.
     moved = at._replace(order=at.order + 17, key_time=at.key_time + shift, query_time=at.query_time + shift)
     torch.testing.assert_close(
-        network.states(items, at, causal), network.states(items, moved, causal), atol=1e-4, rtol=0
+        network.predict(items, at, causal), network.predict(items, moved, causal), atol=1e-4, rtol=0
     )
 
 

@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 from nownext_core.bundle import Bundle
 from nownext_core.times import DAY
@@ -20,6 +19,7 @@ EXTRAS = {
     "torope-split-layer": 'stamp = "event"',
     "rote-ym": "context = true\nkv_heads = 1",
     "index-ape": "context = true",
+    "time-rope": "repeats = false",
 }
 
 
@@ -36,17 +36,17 @@ def every_model(tmp_path_factory, meal_log):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_the_graph_equals_pytorch_at_any_length_whatever_else_is_in_the_batch(every_model, encoding):
-    bundle, network = Bundle(every_model / encoding), Run(every_model / f"{encoding}-run").model().network
+    bundle, model = Bundle(every_model / encoding), Run(every_model / f"{encoding}-run").model()
     random = np.random.default_rng(0)
     for length in (1, 5, 10):
         times = (START * 1000 + random.integers(90 * DAY, size=(7, length + 1)).cumsum(1)) * np.arange(7)[:, None] // 3
         lengths = np.append(random.integers(1, length + 1, size=6), length)
         batch = Windows(random.integers(4, size=(7, length)), times[:, :-1].copy(), lengths, times[:, -1].copy())
-        for row, (size, together) in enumerate(zip(lengths, bundle.encode(batch), strict=True)):
+        for row, (size, together) in enumerate(zip(lengths, bundle.score(batch), strict=True)):
             alone = Windows(batch.items[[row], :size], batch.times[[row], :size], lengths[[row]], times[[row], -1])
-            expected = network(*map(torch.from_numpy, alone))[0]
+            expected = model.score(alone)[0]
             np.testing.assert_allclose(together, expected, atol=1e-4, rtol=0)
-            np.testing.assert_allclose(bundle.encode(alone)[0], expected, atol=1e-4, rtol=0)
+            np.testing.assert_allclose(bundle.score(alone)[0], expected, atol=1e-4, rtol=0)
 
 
 def test_every_encoding_serves(every_model, tmp_path):

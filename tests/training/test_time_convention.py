@@ -62,7 +62,7 @@ def test_packed_training_rows_compute_what_serving_does(tmp_path, encoding):
     starts, ends = (np.concatenate(part) for part in zip(*sequences.epoch(random), strict=True))
     batch = sequences.batch(starts, ends, random, CPU)
     assert len(batch.items) < len(starts)
-    trained = network.states(batch.items, batch.at, batch.visible).flatten(0, 1)[batch.sources]
+    trained = network.predict(batch.items, batch.at, batch.visible).vectors.flatten(0, 1)[batch.sources]
 
     items, times = torch.from_numpy(sequences.items), torch.from_numpy(sequences.times)
     cases = [(start, target) for start, end in zip(starts, ends, strict=True) for target in range(start + 1, end + 1)]

@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from nownext_training.hardware import Hardware
 from nownext_training.losses import FullSoftmax, SampledSoftmax
 from nownext_training.network import Decoder
+from nownext_training.repeats import boost
 from nownext_training.sequences import Batch, Sequences
 
 
@@ -24,9 +25,23 @@ class Objective(nn.Module):
         self.loss = FullSoftmax() if settings.loss == "full" else SampledSoftmax(counts, settings.negatives)
 
     def forward(self, batch: Batch) -> Tensor:
-        states = self.network.states(batch.items, batch.at, batch.visible).flatten(0, 1)
-        loss: Tensor = self.loss(states.index_select(0, batch.sources), self.network.items.weight, batch.targets)
-        return loss
+        predictions, pulls = self.network.predict(batch.items, batch.at, batch.visible)
+        items, loss = self.network.items, self.loss
+
+        def of_targets(by_position: Tensor) -> Tensor:
+            return by_position.flatten(0, 1).index_select(0, batch.sources)
+
+        states = of_targets(predictions)
+        if pulls is None:
+            total: Tensor = loss(states, items.weight, batch.targets)
+            return total
+        # Boosts add Σ exp(score + pull) over the window to the softmax's sum, so no logit has to be touched.
+        with torch.autocast(states.device.type, enabled=False):
+            added = of_targets((predictions @ items(batch.items).mT + pulls).logsumexp(2))
+            added = added - (states * items(batch.targets)).sum(1)
+        is_on_target = batch.items[batch.sources // batch.items.shape[1]] == batch.targets[:, None]
+        unboosted: Tensor = loss(states, items.weight, batch.targets, added)
+        return unboosted - boost(of_targets(pulls), is_on_target).sum()
 
 
 class Learner:

@@ -11,8 +11,8 @@ _TARGETS_A_SAMPLE = 1024
 
 
 class FullSoftmax(nn.Module):
-    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
-        return _cross_entropy(states, vectors, targets)
+    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor, added: Tensor | None = None) -> Tensor:
+        return _cross_entropy(states, vectors, targets, None, added)
 
 
 class SampledSoftmax(nn.Module):
@@ -29,7 +29,7 @@ class SampledSoftmax(nn.Module):
         weights = (item_counts.float() + 1).sqrt()
         self.register_buffer("chances", (negatives * weights / weights.sum()).clamp(max=1))
 
-    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
+    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor, added: Tensor | None = None) -> Tensor:
         drawn = (torch.rand_like(self.chances) < self.chances).nonzero()[:, 0]
         parts = targets.split(_TARGETS_A_SAMPLE)
         samples = [torch.cat([part, drawn]).unique(return_inverse=True) for part in parts]
@@ -37,33 +37,38 @@ class SampledSoftmax(nn.Module):
         found = functional.embedding(torch.cat([items for items, _ in samples]), vectors)
         sample_vectors = found.split([len(items) for items, _ in samples])
         losses = []
-        for part, (items, columns), sample in zip(
-            states.split(_TARGETS_A_SAMPLE), samples, sample_vectors, strict=True
+        more = [None] * len(parts) if added is None else added.split(_TARGETS_A_SAMPLE)
+        for part, (items, columns), sample, own in zip(
+            states.split(_TARGETS_A_SAMPLE), samples, sample_vectors, more, strict=True
         ):
             corrections = -self.chances[items].log()
             corrections[columns[: len(part)]] = 0
-            losses.append(_cross_entropy(part, sample, columns[: len(part)], corrections))
+            losses.append(_cross_entropy(part, sample, columns[: len(part)], corrections, own))
         return torch.stack(losses).sum()
 
 
-def _cross_entropy(states: Tensor, vectors: Tensor, columns: Tensor, biases: Tensor | None = None) -> Tensor:
-    loss: Tensor = _CrossEntropy.apply(states, vectors, columns, biases)  # type: ignore[no-untyped-call]
+def _cross_entropy(
+    states: Tensor, vectors: Tensor, columns: Tensor, biases: Tensor | None, added: Tensor | None
+) -> Tensor:
+    loss: Tensor = _CrossEntropy.apply(states, vectors, columns, biases, added)  # type: ignore[no-untyped-call]
     return loss
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """Cross-entropy of states @ vectors.T + biases.
+    """Cross-entropy of states @ vectors.T + biases. A row's sum also has exp(added + its target's logit).
 
     It takes the gradient on the way forward, so logits stay in the cache and are never all in memory.
     """
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, vectors: Tensor, columns: Tensor, biases: Tensor | None) -> Tensor:
+    def forward(
+        ctx: Any, states: Tensor, vectors: Tensor, columns: Tensor, biases: Tensor | None, added: Tensor | None
+    ) -> Tensor:
         device = states.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
         state_gradient = torch.empty_like(states)
         vector_gradient = vectors.new_zeros(vectors.shape[::-1])
-        likelihoods = states.new_empty(len(states))
+        losses, shares = states.new_empty(len(states)), states.new_ones(len(states), 1)
         states, vectors = states.to(dtype), vectors.to(dtype)
         size = min(max(_LOGITS_AT_ONCE[device] // len(vectors), 256), len(states))
         buffer = states.new_empty(size, len(vectors))
@@ -76,14 +81,19 @@ class _CrossEntropy(torch.autograd.Function):
             if biases is not None:
                 logits += biases.to(dtype)
             errors = torch.softmax(logits, dim=1, out=logits)
-            likelihoods[part] = likelihood = errors[right]
+            likelihood = errors[right]
+            losses[part] = -likelihood.float().clamp(min=1e-37).log()
+            if added is not None:
+                shares[part, 0] = (losses[part] - added[part]).sigmoid()  # The logits' share of the whole sum.
+                chunk = (chunk * shares[part]).to(dtype)
             errors[right] = likelihood - 1
             state_gradient[part] = errors @ vectors
             vector_gradient += chunk.T.contiguous() @ errors
-        ctx.save_for_backward(state_gradient, vector_gradient)
-        return -likelihoods.clamp(min=1e-37).log().sum()
+        ctx.save_for_backward(state_gradient * shares, vector_gradient, None if added is None else 1 - shares[:, 0])
+        return (losses if added is None else losses.logaddexp(added)).sum()
 
     @staticmethod
-    def backward(ctx: Any, *scales: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        state_gradient, vector_gradient = ctx.saved_tensors
-        return state_gradient * scales[0], vector_gradient.T.contiguous() * scales[0], None, None
+    def backward(ctx: Any, *scales: Tensor) -> tuple[Tensor, Tensor, None, None, Tensor | None]:
+        state_gradient, vector_gradient, added_gradient = ctx.saved_tensors
+        added_gradient = None if added_gradient is None else added_gradient * scales[0]
+        return state_gradient * scales[0], vector_gradient.T.contiguous() * scales[0], None, None, added_gradient

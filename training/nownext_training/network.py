@@ -1,5 +1,7 @@
 """The one causal decoder. Training and serving enter by different doors and run the same layers."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,7 +10,13 @@ from nownext_training.context import RequestContext
 from nownext_training.encodings import encoding_class
 from nownext_training.encodings.base import Rotation, rotate
 from nownext_training.positions import Positions, floor_time, serving_positions
+from nownext_training.repeats import RepeatHead, boost
 from nownext_training.settings import Settings
+
+
+class Predictions(NamedTuple):
+    vectors: Tensor  # [batch, query, width]
+    pulls: Tensor | None  # [batch, query, key]
 
 
 class Decoder(nn.Module):
@@ -22,6 +30,7 @@ class Decoder(nn.Module):
         self.dropout = Dropout(settings.dropout)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
         self.output_norm = nn.LayerNorm(settings.width)
+        self.repeats = RepeatHead(settings) if settings.repeats else None
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Embedding):
                 nn.init.normal_(module.weight, std=0.02)
@@ -29,13 +38,22 @@ class Decoder(nn.Module):
                 nn.init.zeros_(module.bias)
 
     def forward(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> Tensor:
-        """The user vector [batch, width] of right-padded windows. This is what the bundle's graph computes."""
+        return self.answer(items, times, lengths, request_times)[0]
+
+    def answer(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> tuple[Tensor, ...]:
+        """What the bundle's graph computes for right-padded windows.
+
+        The user vectors [batch, width]; then, with `repeats`, the boost [batch, length] for each position's item.
+        """
         at = serving_positions(times, lengths, request_times)
         causal = at.order[:, None, None, :] <= at.order[:, None, :, None]
-        return self.states(items, at, causal, last=lengths - 1)[:, 0]
+        predictions, pulls = self.predict(items, at, causal, last=lengths - 1)
+        if pulls is None:
+            return (predictions[:, 0],)
+        return predictions[:, 0], boost(pulls, items[:, :, None] == items[:, None, :])
 
-    def states(self, items: Tensor, at: Positions, visible: Tensor, last: Tensor | None = None) -> Tensor:
-        """Each position's prediction [batch, length, width], or with `last` that position's alone.
+    def predict(self, items: Tensor, at: Positions, visible: Tensor, last: Tensor | None = None) -> Predictions:
+        """Each position's prediction, or with `last` that position's alone.
 
         visible [batch, 1, query, key] says which keys a query may read.
         """
@@ -48,9 +66,16 @@ class Decoder(nn.Module):
         layers = zip(self.blocks, self.encoding.rotations(at), self.encoding.biases(at), strict=True)
         for block, rotation, bias in layers:
             mask = hidden if bias is None else hidden + bias
-            x = block(x, rotation, mask, last if block is self.blocks[-1] else None)
-        predictions: Tensor = self.output_norm(x)
-        return predictions
+            events, x = x, block(x, rotation, mask, last if block is self.blocks[-1] else None)
+        vectors = self.output_norm(x)
+        if self.repeats is None:
+            return Predictions(vectors, None)
+
+        def asked(part: Tensor) -> Tensor:
+            return part if last is None else _at(part, last, 2)
+
+        turns = None if rotation is None else [*map(asked, rotation.query), *rotation.key]
+        return Predictions(vectors, self.repeats(vectors, events, turns, asked(mask)))
 
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())

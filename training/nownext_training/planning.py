@@ -86,6 +86,7 @@ def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
         "min_wavelength": format_duration(shortest),
         "max_wavelength": format_duration(max(4 * log.span, shortest)),
         "exclude_seen": profile.exclude_seen,
+        "repeats": not (profile.exclude_seen or asked.exclude_seen),
         "ties": profile.ties,
         "window": profile.window,
         "loss": profile.loss,

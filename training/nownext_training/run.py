@@ -17,7 +17,7 @@ from nownext_core.folders import replaced_file
 from nownext_core.formats import read_description
 from nownext_core.progress import warn
 from nownext_core.vocabulary import Vocabulary
-from nownext_core.windows import Windows
+from nownext_core.windows import Windows, boosted
 from nownext_training.network import Decoder
 from nownext_training.settings import Settings
 
@@ -58,9 +58,8 @@ class TorchModel:
     @torch.inference_mode()
     def score(self, windows: Windows) -> Floats:
         vectors = self.network.items.weight
-        user_vectors = self.network(*(torch.from_numpy(part).to(vectors.device) for part in windows))
-        scores: Floats = (user_vectors @ vectors.T).cpu().numpy()
-        return scores
+        user_vectors, *boosts = self.network.answer(*(torch.from_numpy(part).to(vectors.device) for part in windows))
+        return boosted((user_vectors @ vectors.T).cpu().numpy(), windows, *(part.cpu().numpy() for part in boosts))
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Settings(BaseModel):
     width: Count = 64
     heads: Count = 2
     kv_heads: Count | None = None
+    repeats: bool = False
     feed_forward: Count = 256
     dropout: float = Field(default=0.4, ge=0, lt=1)
 
