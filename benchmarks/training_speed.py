@@ -42,7 +42,8 @@ def main() -> None:
     log, theirs = read_log(arguments.log, LogOptions()), peer_settings(arguments)
     same = {
         **{"layers": theirs["n_blocks"], "heads": theirs["n_heads"], "window": theirs["session_max_len"]},
-        **{"width": theirs["n_factors"], "feed_forward": theirs["n_factors"], "loss": "full", "ties": "ordered"},
+        **{"width": theirs["n_factors"], "feed_forward": theirs["n_factors"], "loss": "full"},
+        **{"ties": "ordered", "repeats": False},
     }
     jobs = {
         name: Job(Request(log, LogOptions(), {**same, "encoding": name})) for name in ("torope-split-dim", "index-ape")

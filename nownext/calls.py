@@ -56,6 +56,11 @@ class RecommendOptions(Filters, total=False):
     track: bool
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's and pandas's numbers and arrays."""
+    return value.tolist()
+
+
 @dataclass(frozen=True)
 class Call(Generic[Reply]):
     """Every call is safe to send twice."""
@@ -71,7 +76,7 @@ class Call(Generic[Reply]):
             self.method,
             self.path,
             params=None if self.user_id is None else {"user_id": self.user_id},
-            content=None if self.body is None else to_json(self.body),
+            content=None if self.body is None else to_json(self.body, fallback=_plain),
             headers={"Content-Type": "application/json"},
         )
 

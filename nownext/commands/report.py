@@ -50,7 +50,7 @@ def report(
                 arm_name,
                 arm.model or "(external)",
                 *(f"{count:,}" for count in (arm.users, arm.closed, arm.conversions)),
-                in_words(arm.lift) if arm.lift else "control",
+                in_words(arm.lift) if arm.lift else "control" if arm_name == found.control else "",
                 f"{arm.requests:,}",
                 *(f"{share:.1%}" for share in (arm.popular_share, arm.degraded_share)),
             ]

@@ -43,7 +43,13 @@ class Experiment(BaseModel):
     arms: dict[str, Arm]
     phases: list[Phase]
     swaps: list[Swap] = []
+    versions: dict[str, str] = {}  # The last that was seen of each model.
     ended: int | None = None
+
+    def note(self, swap: Swap) -> None:
+        self.versions[swap.model] = swap.version
+        if swap.model in self.plan().models():
+            self.swaps = [*self.swaps, swap][-_SWAPS_KEPT:]
 
     def plan(self, revision: int | None = None) -> Plan:
         return Plan.model_construct(
@@ -65,13 +71,20 @@ class Deployment(BaseModel):
     def named(self, name: str) -> Experiment | None:
         return next((experiment for experiment in self.experiments if experiment.name == name), None)
 
-    def seed(self, plan: Plan) -> None:
+    def seed(self, plan: Plan, versions: dict[str, str]) -> None:
+        """A worker starts, with these arms and model versions from its flags."""
         if self.from_flags:
+            self.models = {name: wanted for name, wanted in self.models.items() if wanted or name not in versions}
             self.follow(plan)
+        for model, version in versions.items():
+            running = self.running
+            if running and model not in self.models and running.versions.setdefault(model, version) != version:
+                running.note(Swap(time=now(), model=model, bundle="--model", version=version))
 
     def follow(self, plan: Plan) -> None:
         """Start an experiment, change the running one, or take up an earlier one again."""
         before = self.model_dump()
+        plan = self._make_room_for(plan)
         has_external_arm = any(arm.model is None for arm in plan.arms.values())
         experiment = self.named(plan.name) or Experiment(
             id=secrets.token_hex(4),
@@ -87,7 +100,7 @@ class Deployment(BaseModel):
             detail = "What an external arm shows is unknown, so it needs an experiment whose goal.metric is event."
             raise ApiError(422, "invalid_request", detail, "goal.metric")
         if experiment is not self.running or shares(plan.arms) != shares(experiment.arms):
-            if len(experiment.phases) >= limits.PHASES and not self.from_flags:
+            if len(experiment.phases) >= limits.PHASES:
                 raise ApiError(409, "too_many_phases", f"It has had {limits.PHASES} phases. Give it a new name.")
             experiment.phases.append(Phase(started=now(), arms=plan.arms))
         if self.running:
@@ -99,12 +112,24 @@ class Deployment(BaseModel):
         self.experiments = self.experiments[-limits.EXPERIMENTS :]
         self.plan_revision += self.model_dump() != before
 
+    def _make_room_for(self, plan: Plan) -> Plan:
+        """A user has one outcome in an experiment, so a new comparison under an old name would count new users only."""
+        old, arms = self.named(plan.name), shares(plan.arms)
+        if old is None or arms == shares(old.arms):
+            return plan
+        if all(len(shares(phase.arms)) == 1 for phase in old.phases):
+            self.experiments.remove(old)
+            self.dropped.append(old.id)
+        elif self.from_flags and (arms.keys() - shares(old.arms).keys() or len(old.phases) >= limits.PHASES):
+            old.name = f"{old.name}-{old.id}"
+        return plan.model_copy(update={"goal": plan.goal or (None if old.goal == Goal() else old.goal)})
+
     def note_swap(self, swap: Swap) -> None:
         wanted = self.models.get(swap.model)
         if wanted and wanted.version == swap.version and not wanted.listed:
             wanted.listed = True
-            if self.running and swap.model in self.running.plan().models():
-                self.running.swaps = [*self.running.swaps, swap][-_SWAPS_KEPT:]
+            if self.running:
+                self.running.note(swap)
 
 
 async def read_deployment(store: Store) -> tuple[int, Deployment]:

@@ -11,6 +11,7 @@ from time import monotonic
 
 from nownext_core.catalogue import Catalogue
 from nownext_core.errors import NownextError
+from nownext_core.manifest import read_manifest
 from nownext_service.deployment import Wanted
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
@@ -86,9 +87,9 @@ class Fleet:
 
     async def _load(self, name: str, target: Wanted) -> None:
         folder = bundle_folder(self._settings, target.bundle)
-        runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
-        if runner.model.card.version != target.version:
+        if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
+        runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
         runner.model.update_items(self._items)
         runner.model.set_popularity(self._popularity)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.

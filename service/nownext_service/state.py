@@ -32,6 +32,8 @@ class State:
         self.fleet = Fleet(settings, metrics)
         arms = {name: Arm(weight=settings.weights.get(name, 1.0), model=name) for name in settings.models}
         self._seed = Plan(name="default", arms=arms, control=next(iter(arms)))
+        self._seed_versions = {name: runner.model.card.version for name, runner in self.fleet.runners.items()}
+        self._logged_arms = arms
         self.routing = Routing(self._seed)
         self.recorder, self.shadows = Recorder(self.link, metrics), Shadows(metrics)
         self.tally = PopularityTally()
@@ -98,13 +100,24 @@ class State:
         async with self._deployment_lock:
             known = self._deployment_revision
             if known in (None, 0):  # This worker is new, or the store is.
-                seeded = await self.link.call(lambda: change_deployment(store, lambda found: found.seed(self._seed)))
-                if not seeded.from_flags:
-                    log.info("The store's experiment applies, and not the arms of --model and --weight")
+                seed = partial(Deployment.seed, plan=self._seed, versions=self._seed_versions)
+                await self.link.call(lambda: change_deployment(store, seed))
             revision, text = await self.link.call(lambda: store.documents.read(DOCUMENT, unless=known or None))
             if revision != known:
                 self.deployment, self._deployment_revision = Deployment.model_validate_json(text or "{}"), revision
                 self._route()
+                self._log_other_arms()
+
+    def _log_other_arms(self) -> None:
+        running = self.deployment.running
+        if running and running.arms not in (self._seed.arms, self._logged_arms):
+            self._logged_arms = running.arms
+            if self.deployment.from_flags:
+                log.warning(
+                    "A server with other --model or --weight flags has changed the arms. PUT /experiment fixes them"
+                )
+            else:
+                log.info("The arms are those of the experiment %s, and not those of --model and --weight", running.name)
 
     async def _follow_models(self) -> None:
         await self.fleet.follow(self.deployment.models, self.routing.plan.models())

@@ -12,7 +12,7 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(diner):  # Playwright holds an event loop, so the commands that need their own come first.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"])
 

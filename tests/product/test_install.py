@@ -58,5 +58,5 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, empty_redis):
     check_demo(nownext, tmp_path / "from-wheel")
 
     run(python, "-m", "pip", "uninstall", "-y", "nownext", cwd=tmp_path)
-    run(*install, f"nownext[train] @ git+{source.as_uri()}", cwd=tmp_path)
+    run(*install, f"git+{source.as_uri()}", cwd=tmp_path)
     check_demo(nownext, tmp_path / "from-git")

@@ -4,6 +4,11 @@ from collections import Counter
 
 import pytest
 
+from nownext_service.deployment import Deployment
+from nownext_service.experiments.plan import Plan
+from nownext_service.experiments.settling import tend
+from nownext_service.store import open_store
+from nownext_service.store.outcomes import Exposure
 from support.cli import nownext, refusal
 from support.logs import START
 from support.processes import Redis, Server, eventually
@@ -111,7 +116,9 @@ def test_an_external_arm_gets_no_items_and_is_judged_on_any_event(replicas):
     begin(replicas, body)
     server.post("idle", ("the event that led to the request",))
     for user in ("buyer", "idle"):
-        reply = server.recommend(user_id=user)
+        reply = server.recommend(
+            user_id=user, history=[{"item_id": "far ahead", "timestamp": 4 * START}] * (user == "buyer")
+        )
         assert [reply[key] for key in ("source", "arm", "model", "items")] == ["external", "a", None, []]
     server.post("buyer", ("anything",))
     assert server.ask("POST", "/similar", {"item_id": "i1"})["source"] == "model"
@@ -162,3 +169,15 @@ def test_old_experiments_are_deleted(tmp_path, shop, empty_redis):
             server.ask("PUT", "/experiment", plan(f"e{number}"))
         assert server.http.get("/experiments/default/report").status_code == 404
         eventually(lambda: not empty_redis.call("KEYS", "*:x:*[^0-9a-f]s"))
+
+
+@pytest.mark.anyio
+async def test_horizons_close_in_a_full_redis(tmp_path):
+    deployment = Deployment()
+    deployment.follow(Plan(**plan("full")))
+    with Redis(tmp_path) as redis:
+        async with open_store(redis.url) as store:
+            await store.outcomes.expose(deployment.running.id, [Exposure("u", "0:a", 5, 5, b"\xffx")])
+            redis.call("CONFIG SET", "maxmemory", 1)
+            await tend(store, deployment)
+            assert (await store.outcomes.totals(deployment.running.id))["0:a:closed"] == 1

@@ -58,7 +58,7 @@ def report_of(**arms):
     ("a", "b", "verdict"),
     [
         ((5000, 500), (5000, 700), "b is better than a: +40.0%"),
-        ((5000, 700), (5000, 500), "a is better than b"),
+        ((5000, 700), (5000, 500), "a is better. b is worse than a: -28.6%"),
         ((1000, 0), (1000, 500), "b is better"),
         ((5000, 500), (5000, 540), "more users would show a lift of +8%"),
         ((10**6, 10**5), (10**6, 10**5), "enough users"),
@@ -99,3 +99,51 @@ def test_what_counts_as_a_conversion(event, hit, any_event):
     shown, history = History.of([Event("x", 10_000), Event("shown later", 30_000)]), History.of([Event(*event)])
     goals = (Goal(metric=metric, types=["buy"], horizon="1m") for metric in ("hit", "event"))
     assert [has_converted(goal, 10_000, history, shown) for goal in goals] == [hit, any_event]
+
+
+def plan_of(**weights):
+    return Plan(
+        name="e", arms={name: {"weight": weight, "model": name} for name, weight in weights.items()}, control="a"
+    )
+
+
+def closed(phase, **arms):
+    names = ("users", "closed", "conversions")
+    return Counter(
+        {
+            f"{phase}:{arm}:{what}": n
+            for arm, (users, won) in arms.items()
+            for what, n in zip(names, (users, users, won), strict=True)
+        }
+    )
+
+
+def test_a_loser_is_named_whatever_the_other_arms_do():
+    assert "b is worse than a" in report_of(a=(50_000, 5000), b=(50_000, 2500), c=(50_000, 5000)).verdict
+    deployment = Deployment()
+    deployment.follow(plan_of(a=1, b=1, idle=0))
+    assert make_report(deployment.running, closed(0, a=(50_000, 5000), b=(50_000, 2500))).winner == "a"
+
+
+def test_only_phases_that_compare_the_present_models_count():
+    deployment, other_model = Deployment(from_flags=False), plan_of(a=1, b=1)
+    other_model.arms["b"].model = "other"
+    for plan in (other_model, plan_of(a=1, b=0), plan_of(a=1, b=1)):
+        deployment.follow(plan)
+    totals = (
+        closed(0, a=(50_000, 5000), b=(50_000, 6000))
+        + closed(1, a=(10**5, 10**4))
+        + closed(2, a=(5000, 500), b=(5000, 540))
+    )
+    assert make_report(deployment.running, totals).verdict == report_of(a=(5000, 500), b=(5000, 540)).verdict
+
+
+def test_new_flags_begin_afresh_so_that_returning_users_count_and_a_new_version_is_listed():
+    deployment, ids = Deployment(models={"b": None}), []
+    for weights in ({"a": 1}, {"a": 1, "b": 1}, {"a": 1, "b": 3}, {"a": 1, "c": 1}):
+        deployment.seed(plan_of(**weights), dict.fromkeys(weights, "v1"))
+        ids.append(deployment.running.id)
+    assert (deployment.dropped, deployment.models, ids[1]) == ([ids[0]], {}, ids[2])
+    assert [(kept.id, len(kept.phases)) for kept in deployment.experiments] == [(ids[1], 2), (ids[3], 1)]
+    deployment.seed(plan_of(a=1, c=1), {"a": "v1", "c": "v2"})
+    assert [(swap.model, swap.version) for swap in deployment.running.swaps] == [("c", "v2")]

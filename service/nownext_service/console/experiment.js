@@ -11,7 +11,7 @@ const count = (number) => number.toLocaleString("en");
 const share = (value) => (value == null ? "–" : `${(100 * value).toFixed(1)}%`);
 
 function liftText(lift) {
-  if (!lift) return "control";
+  if (!lift) return "–";
   const interval = lift.low == null ? "" : ` (${percent(lift.low)} to ${lift.high == null ? "unknown" : percent(lift.high)})`;
   return (lift.estimate == null ? "–" : percent(lift.estimate)) + interval;
 }
@@ -50,7 +50,7 @@ function armsTable(report) {
   return table(
     ["Arm", "Weight", "Lift", "Model", "Users", "Closed", "Converted", "Requests", "Popular", "Degraded"],
     Object.entries(report.arms).map(([name, arm]) => [
-      name, weight(name), liftText(arm.lift), arm.model ?? "external", count(arm.users), count(arm.closed),
+      name, weight(name), name === report.control ? "control" : liftText(arm.lift), arm.model ?? "external", count(arm.users), count(arm.closed),
       share(arm.rate), count(arm.requests), share(arm.popular_share), share(arm.degraded_share),
     ]),
   );

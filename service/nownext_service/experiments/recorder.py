@@ -50,8 +50,9 @@ class Recorder:
             self._sequence += 1
             parcel = self._filling = _Parcel(routing.id, self._sequence)
             self._parcels.append(parcel)
-        # Many callers stamp events in whole seconds.
-        time, cell = max(now() // SECOND * SECOND, newest + 1), routing.cells[arm]
+        time, cell = now() // SECOND * SECOND, routing.cells[arm]  # Many callers stamp events in whole seconds.
+        if time <= newest <= time + limits.CLOCK_LEAD:
+            time = newest + 1
         listed = items[:_ITEMS_OF_A_LIST] if routing.keeps_shown else ()
         shown = RECORD.join([b"", *[item["item_id"].encode() for item in listed]])
         parcel.exposures.append(Exposure(user_id, cell, time, max(time, now()) + routing.wait, shown))

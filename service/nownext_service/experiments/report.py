@@ -32,10 +32,10 @@ class ArmCounts(BaseModel):
 
 
 class ArmReport(ArmCounts):
-    rate: float | None
+    rate: float | None = Field(description="Over all phases, so arms compare by `lift` and not by this")
     popular_share: float = Field(description="Of requests")
     degraded_share: float
-    lift: Interval | None = Field(description="null for the control")
+    lift: Interval | None = Field(description="null for the control, and for an arm that has not run beside it")
 
 
 class PhaseReport(BaseModel):
@@ -87,7 +87,13 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
     def sample(number: int, arm: str) -> Sample:
         return Sample(totals[f"{number}:{arm}:closed"], totals[f"{number}:{arm}:conversions"])
 
-    strata = {name: [(sample(n, name), sample(n, control)) for n in numbers] for name in latest if name != control}
+    def ran(number: int, name: str) -> bool:
+        """With its present model, as another's outcomes say nothing of this one."""
+        arm = experiment.phases[number].arms.get(name)
+        return arm is not None and arm.weight > 0 and arm.model == latest[name].model
+
+    compared = {name: [n for n in numbers if ran(n, name) and ran(n, control)] for name in latest if name != control}
+    strata = {name: [(sample(n, name), sample(n, control)) for n in both] for name, both in compared.items() if both}
     error_rate = statistics.ERROR_RATE / max(len(strata), 1)
     lifts = {name: statistics.lift(pairs, error_rate) for name, pairs in strata.items()}
     arms = {
@@ -113,7 +119,7 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
         for number, phase in enumerate(experiment.phases)
     ]
     split = _sample_ratio(phases)
-    decision, winner, verdict = _verdict(control, arms, lifts, split)
+    decision, winner, verdict = _verdict(control, lifts, split)
     event = f"an event of type {' or '.join(goal.types)}" if goal.types else "an event"
     where = "on an item that they were shown" if goal.metric == "hit" else "on any item, shown or not"
     return Report(
@@ -124,7 +130,9 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
         running=experiment.ended is None,
         decision=decision,
         winner=winner,
-        verdict=verdict or _outlook(goal, arms, lifts, strata, error_rate),
+        verdict=f"{verdict} {_outlook(goal, lifts, strata, error_rate)}".strip()
+        if decision == "undecided"
+        else verdict,
         arms=arms,
         sample_ratio=split,
         phases=phases,
@@ -149,30 +157,26 @@ def in_words(lift: Lift | Interval) -> str:
     return percent(lift.estimate) + interval
 
 
-def _verdict(
-    control: str, arms: dict[str, ArmReport], lifts: dict[str, Lift], split: SampleRatio
-) -> tuple[Decision, str | None, str]:
+def _verdict(control: str, lifts: dict[str, Lift], split: SampleRatio) -> tuple[Decision, str | None, str]:
     if not split.ok:
         advice = "Users are not arriving in the shares of the weights, so trust no lift. Find who is not counted."
         return "broken_split", None, f"The split is broken. {advice}"
+    losers = [f"{name} is worse than {control}: {in_words(lift)}." for name, lift in lifts.items() if lift.sign < 0]
     if better := sorted((name for name in lifts if lifts[name].sign > 0), key=lambda name: -(lifts[name].low or 0)):
-        said = " ".join(f"{name} is better than {control}: {in_words(lifts[name])}." for name in better)
-        return "better", better[0], said
-    if lifts and all(lift.sign < 0 for lift in lifts.values()):
-        losers = ", ".join(f"{name}: {in_words(lift)}" for name, lift in lifts.items())
-        return "worse", control, f"{control} is better than {'the rest. ' if len(arms) > 2 else ''}{losers}."
-    return "undecided", None, ""
+        winners = [f"{name} is better than {control}: {in_words(lifts[name])}." for name in better]
+        return "better", better[0], " ".join([*winners, *losers])
+    if lifts and len(losers) == len(lifts):
+        return "worse", control, " ".join([f"{control} is better.", *losers])
+    return "undecided", None, " ".join(losers)
 
 
-def _outlook(
-    goal: Goal, arms: dict[str, ArmReport], lifts: dict[str, Lift], strata: Mapping[str, Strata], error_rate: float
-) -> str:
+def _outlook(goal: Goal, lifts: dict[str, Lift], strata: Mapping[str, Strata], error_rate: float) -> str:
     if not lifts:
-        return "There is one arm, and so nothing to compare."
-    closed = sum(arm.closed for arm in arms.values())
+        return "No arm has run beside the control, so there is nothing to compare."
+    leader = max((name for name in lifts if not lifts[name].sign), key=lambda name: lifts[name].estimate or 0)
+    closed = sum(arm.users + control.users for arm, control in strata[leader])
     if not closed:
         return f"No difference yet; a user counts {format_duration(goal.horizon)} after their first exposure."
-    leader = max((name for name in lifts if not lifts[name].sign), key=lambda name: lifts[name].estimate or 0)
     seen = lifts[leader].estimate or 0
     assumed = (
         seen if abs(seen) > _SMALLEST_LIFT_OF_INTEREST and lifts[leader].low is not None else _SMALLEST_LIFT_OF_INTEREST

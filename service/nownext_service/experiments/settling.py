@@ -6,6 +6,7 @@ it and in whatever order, and /events has no extra work.
 
 import math
 import time
+from contextlib import suppress
 
 from pydantic import BaseModel
 
@@ -13,7 +14,7 @@ from nownext_core.times import HOUR, MINUTE, SECOND, format_time, now
 from nownext_service.deployment import Deployment, Experiment, change_deployment
 from nownext_service.experiments.plan import Goal
 from nownext_service.experiments.report import Look, Report, make_report
-from nownext_service.store.base import Store
+from nownext_service.store.base import Store, StoreFullError
 from nownext_service.store.history import History
 
 _LOOKS_KEPT = 120
@@ -61,9 +62,6 @@ async def current_report(store: Store, experiment: Experiment, seconds: float = 
 
 async def tend(store: Store, deployment: Deployment) -> None:
     """Every worker calls this regularly. Whichever comes first does the work that is due."""
-    for experiment in deployment.experiments:
-        if experiment.ended is None or now() < experiment.ended + experiment.goal.wait + HOUR:
-            await _advance(store, experiment)
     for dropped in deployment.dropped[:1]:
         await store.outcomes.drop(dropped)
         await store.documents.delete(_document(dropped))
@@ -71,7 +69,11 @@ async def tend(store: Store, deployment: Deployment) -> None:
         def done(current: Deployment, dropped: str = dropped) -> None:
             current.dropped = [other for other in current.dropped if other != dropped]
 
-        await change_deployment(store, done)
+        with suppress(StoreFullError):
+            await change_deployment(store, done)
+    for experiment in deployment.experiments:
+        if experiment.ended is None or now() < experiment.ended + experiment.goal.wait + HOUR:
+            await _advance(store, experiment)
 
 
 async def _advance(store: Store, experiment: Experiment) -> None:
@@ -80,8 +82,9 @@ async def _advance(store: Store, experiment: Experiment) -> None:
     if now() < progress.settled_at + interval:
         return
     progress.settled_at = now()
-    if not await store.documents.write(name, progress.model_dump_json(), revision):
-        return
+    with suppress(StoreFullError):  # Settling frees room, so a full store must not hold it up.
+        if not await store.documents.write(name, progress.model_dump_json(), revision):
+            return
     await settle(store, experiment, interval / SECOND)
     revision, progress = await _progress(store, experiment)
     if now() >= progress.looked_at + progress.spacing:

@@ -30,7 +30,8 @@ async def put_experiment(plan: Plan, request: Request) -> Plan:
         if plan.revision not in (None, deployment.plan_revision):
             raise ApiError(409, "stale_revision", "The experiment has changed. Read it again.", "revision")
         if any(name not in state.fleet.runners or deployment.models.get(name, True) is None for name in plan.models()):
-            raise ApiError(422, "unknown_model", "It names a model that is not loaded. See GET /models.", "arms")
+            detail = "It names a model that is not loaded, or that a DELETE has unloaded. Use PUT /models/NAME."
+            raise ApiError(422, "unknown_model", detail, "arms")
         deployment.from_flags = False
         deployment.follow(plan)
 

@@ -107,6 +107,11 @@ def _plots(summary: Summary) -> bytes:
 
 
 def _label(axes: Axes, title: str, across: str, up: str) -> None:
-    axes.set(title=title, xlabel=across, ylabel=up, ylim=(0, 1.08 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1))
+    axes.set(
+        title=title,
+        xlabel=across,
+        ylabel=up,
+        ylim=(0, 1.08 * axes.dataLim.ymax if 0 < axes.dataLim.ymax < math.inf else 1),
+    )
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
