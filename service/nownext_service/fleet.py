@@ -1,9 +1,7 @@
 """The models that this worker has loaded, and bringing them in line with the wanted ones."""
 
 import asyncio
-import ctypes
 import gc
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +10,7 @@ from time import monotonic
 from nownext_core.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.manifest import read_manifest
+from nownext_core.memory import release_freed_memory
 from nownext_service.deployment import Wanted
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
@@ -107,6 +106,4 @@ class Fleet:
 
 def _release_memory() -> None:
     gc.collect()  # A runner is part of a cycle.
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Only glibc has it, and only glibc keeps what was freed.
-            ctypes.CDLL(None).malloc_trim(0)
+    release_freed_memory()

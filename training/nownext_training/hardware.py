@@ -11,6 +11,10 @@ from torch import distributed
 
 from nownext_core.errors import NownextError
 
+# Each batch has a new shape. oneDNN would keep a thousand kernels for them, and those pin gigabytes of freed memory.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "32")
+
 
 @dataclass(frozen=True)
 class Hardware:

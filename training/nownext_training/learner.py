@@ -9,11 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from nownext_core.memory import release_freed_memory
 from nownext_training.hardware import Hardware
 from nownext_training.losses import FullSoftmax, SampledSoftmax
 from nownext_training.network import Decoder
 from nownext_training.repeats import boost
 from nownext_training.sequences import Batch, Sequences
+
+_LARGE_BATCH = 8192  # Events. Above it, the gaps that batches of ever new shapes leave in the heap come to gigabytes.
 
 
 class Objective(nn.Module):
@@ -89,6 +92,8 @@ class Learner:
             if not math.isfinite(total):
                 return math.nan
             self._update_average(len(batches))
+            if done % 8 == 0 and batch.items.numel() > _LARGE_BATCH:
+                release_freed_memory()
             report(done, len(batches))
         finite = all(weight.isfinite().all() for weight in self.network.parameters())
         return total / self.sequences.target_count if finite else math.nan
