@@ -15,6 +15,7 @@ Ties = Literal["ordered", "basket"]
 class ModelCard(BaseModel):
     encoding: str
     window: int = Field(ge=1)
+    window_step: int = Field(default=1, ge=1)  # Above 1, a full window's start moves in jumps. See cut_windows.
     resolution: Resolution
     stamp: Stamp
     context: bool

@@ -65,7 +65,7 @@ def rank_cases(
 
 def rank_model(model: Model, events: KnownEvents, cases: Cases, lead: int = 0, coverage: bool = False) -> Ranked:
     def score(batch: Cases) -> Floats:
-        return model.score(events.windows(batch, model.card.window, lead))
+        return model.score(events.windows(batch, model.card.window, lead, model.card.window_step))
 
     return rank_cases(events, cases, score, model.card.exclude_seen, coverage)
 

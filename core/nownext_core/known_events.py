@@ -26,11 +26,11 @@ class KnownEvents:
         lengths: Ints = self._kept_before[cases.ends] - self._kept_before[cases.starts]
         return lengths
 
-    def windows(self, cases: Cases, size: int, lead: int = 0) -> Windows:
+    def windows(self, cases: Cases, size: int, lead: int = 0, step: int = 1) -> Windows:
         """Each is asked for `lead` milliseconds before its target, though never before its last event."""
         starts, ends = self._kept_before[cases.starts], self._kept_before[cases.ends]
         request_times = np.maximum(self.log.times[cases.targets] - lead, self._times[ends - 1])
-        return cut_windows(self._items, self._times, starts, ends, request_times, size)
+        return cut_windows(self._items, self._times, starts, ends, request_times, size, step)
 
     def seen(self, cases: Cases) -> tuple[Ints, Ints]:
         """(case, item number) for every event of every history."""

@@ -29,11 +29,22 @@ class ExactScorer(BaseModel):
     vectors: FileName = "item_vectors.npy"
 
 
+class IndexScorer(BaseModel):
+    """The same scores, for a shortlist that is found by product quantisation."""
+
+    kind: Literal["index"] = "index"
+    vectors: FileName = "item_vectors.npy"
+    centroids: FileName = "item_centroids.npy"
+    codes: FileName = "item_codes.npy"
+    shortlist: int = Field(ge=1)
+
+
 class Manifest(ModelCard):
     format_version: int = FORMAT_VERSION
     version: str = ""
     graphs: Graphs = Graphs()
-    scorer: ExactScorer = ExactScorer()
+    scorer: ExactScorer | IndexScorer = Field(default=ExactScorer(), discriminator="kind")
+    quantized: bool = False
     items: FileName = "items.json"
     checksums: dict[FileName, str] = Field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """Opening a graph in ONNX Runtime, on the device that was asked for or not at all."""
 
 import os
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from nownext_core.errors import NownextError
 
@@ -9,11 +9,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at import.
 
 import onnxruntime
 
+Graph: TypeAlias = onnxruntime.InferenceSession
 Device = Literal["cpu", "cuda"]
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 
-def open_graph(graph: bytes, device: Device, threads: int) -> onnxruntime.InferenceSession:
+def open_graph(graph: bytes, device: Device, threads: int) -> Graph:
     provider = _PROVIDERS[device]
     if provider not in onnxruntime.get_available_providers():
         raise NownextError(

@@ -10,26 +10,42 @@ import torch
 from nownext_core.bundle import Bundle
 from nownext_core.errors import NownextError
 from nownext_core.folders import new_folder
-from nownext_core.manifest import Manifest, write_manifest
+from nownext_core.manifest import MANIFEST, Manifest, read_manifest, write_manifest
 from nownext_core.progress import console, say
+from nownext_export import quantization
 from nownext_export.graph import write_encoder
+from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, write_index
 from nownext_export.parity import TOLERANCE, check_parity
 from nownext_training.run import VOCABULARY, Run
 
 MAX_GRAPH_BYTES = 2**31 - 2**24  # Protocol Buffers' limit, less room for the graph's own nodes.
 
 
-def export(run: Run, folder: Path) -> Manifest:
+def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = None) -> Manifest:
+    """Without `index`, the catalogue's size decides."""
     model, sample = run.model(), run.sample()
     if sum(weight.nbytes for weight in model.network.parameters()) > MAX_GRAPH_BYTES:
         raise NownextError("The weights exceed a graph's limit of 2 GiB. Train with a smaller width or fewer items.")
+    if quantize:
+        quantization.require_worthwhile(model.network.settings.width)
     manifest = Manifest(**dict(model.card))
     with new_folder(folder) as draft, console.status("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
         np.save(draft / manifest.scorer.vectors, model.network.items.weight.numpy())
         shutil.copyfile(run.folder / VOCABULARY, draft / manifest.items)
-        write_manifest(draft, manifest)
-        bundle = Bundle(draft, threads=torch.get_num_threads())
-        difference = check_parity(model.network, bundle, sample)
-    say(f"The graph and PyTorch differ by at most {difference:.1e} on real histories (the limit is {TOLERANCE:g}).")
-    return bundle.card
+        if len(model.item_ids) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:
+            manifest.scorer = write_index(model.network, sample, draft)
+        difference = check_parity(model.network, _sealed(draft, manifest), sample)
+        say(f"The graph and PyTorch differ by at most {difference:.1e} on real histories (the limit is {TOLERANCE:g}).")
+        if quantize:
+            quantization.quantize(draft / manifest.graphs.encoder)
+            manifest.quantized = True
+            agreement = quantization.check_agreement(model, _sealed(draft, manifest), sample)
+            say(f"Quantized, it keeps {agreement:.1%} of its top ten. `nownext evaluate` gives its own test figures.")
+    return read_manifest(folder)
+
+
+def _sealed(folder: Path, manifest: Manifest) -> Bundle:
+    (folder / MANIFEST).unlink(missing_ok=True)
+    write_manifest(folder, manifest)
+    return Bundle(folder, threads=torch.get_num_threads())

@@ -20,8 +20,11 @@ def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
     for windows in _variations(sample):
         with torch.inference_mode():
             expected = network.answer(*map(torch.from_numpy, windows))
-        for ours, theirs in zip(bundle.encode(windows), expected, strict=True):
-            differences.append(np.abs(ours - theirs.numpy()).max())
+        user_vectors, *boosts = bundle.encoder.encode(windows)
+        differences.append(np.abs(user_vectors - expected[0].numpy()).max())
+        real = np.arange(windows.items.shape[1]) < windows.lengths[:, None]
+        for ours, theirs in zip(boosts, expected[1:], strict=True):
+            differences.append(np.abs(ours - theirs.numpy())[real].max())
     worst = float(np.max(differences))
     if not worst <= TOLERANCE:
         raise NownextError(
@@ -35,6 +38,7 @@ def _variations(sample: Windows) -> Iterator[Windows]:
     """Real histories in several batch sizes and lengths, asked on time and much later."""
     for rows, length, delay in (
         (slice(None), sample.items.shape[1], 0),
+        (slice(-2, None), sample.items.shape[1], HOUR),  # A cache has these.
         (slice(7), 5, 400 * DAY + 7 * HOUR),
         (slice(1), 1, HOUR),
     ):

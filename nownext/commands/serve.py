@@ -31,6 +31,7 @@ def serve(
     device: Annotated[Literal["cpu", "cuda"], _option("device", "Where the encoder runs.")] = "cpu",
     no_auth: Annotated[bool, _option("no-auth", "Serve beyond loopback without keys.")] = False,
     max_queue: Annotated[int, _option("max-queue", "Requests in flight in a worker before 429.", min=1)] = 512,
+    cache_mb: Annotated[int, _option("cache-mb", "For each model that was trained with a cache.", min=0)] = 1024,
     access_log: Annotated[bool, _option("access-log", "Log every request, not only failures.")] = False,
 ) -> None:
     """Serve recommendations over HTTP. Keys come from NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY."""
@@ -54,6 +55,7 @@ def serve(
         device=device,
         no_auth=no_auth,
         max_queue=max_queue,
+        cache_mb=cache_mb,
         access_log=access_log,
     )
     server.serve(settings)

@@ -10,6 +10,7 @@ from nownext_service.gate import Gate
 from nownext_service.metrics import Metrics
 from nownext_service.routes import console, events, experiment, health, items, models, recommend
 from nownext_service.settings import ServeSettings
+from nownext_service.shortcut import Shortcut
 from nownext_service.state import State
 
 
@@ -34,4 +35,4 @@ def create_app(settings: ServeSettings) -> Gate:
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}, {}]
-    return Gate(api, state)
+    return Gate(Shortcut(api, state), state)

@@ -64,7 +64,11 @@ def add_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def failed(_: Request, __: Exception) -> JSONResponse:
-        return ApiError(500, "internal_error", "The request failed. The log has its X-Request-Id.").response()
+        return internal_error().response()
+
+
+def internal_error() -> ApiError:
+    return ApiError(500, "internal_error", "The request failed. The log has its X-Request-Id.")
 
 
 def _not_json() -> ApiError:

@@ -7,8 +7,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nownext_service import limits
 from nownext_service.access import Access
-from nownext_service.errors import ApiError
+from nownext_service.errors import ApiError, internal_error
 from nownext_service.logs import log
+from nownext_service.metrics import labelled
 from nownext_service.state import State
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
@@ -42,6 +43,8 @@ class Gate:
             await refusal.response()(scope, receive, send_with_id)
         except Exception:
             log.exception("A request failed", extra={"fields": {"request_id": request_id}})
+            if not status:
+                await internal_error().response()(scope, receive, send_with_id)
         finally:
             state.in_flight -= 1
             self._record(scope, status, perf_counter() - started)
@@ -58,8 +61,8 @@ class Gate:
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
-        self._metrics.requests.labels(route, status).inc()
-        self._metrics.request_seconds.labels(route).observe(seconds)
+        labelled(self._metrics.requests, route, status).inc()
+        labelled(self._metrics.request_seconds, route).observe(seconds)
         # A line for each refusal under overload would add to the load.
         if self._settings.access_log or (status >= 400 and status != 429):
             fields = {"request_id": scope["request_id"], "route": route, "status": status}

@@ -2,7 +2,9 @@
 
 import itertools
 import os
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from prometheus_client import (
     CollectorRegistry,
@@ -15,6 +17,7 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
+Metric = TypeVar("Metric", Counter, Histogram)
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
 
 
@@ -65,6 +68,12 @@ class Metrics:
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
+
+
+@cache
+def labelled(metric: Metric, *labels: object) -> Metric:
+    """For the request path: `labels` checks its arguments and takes a lock on every call."""
+    return metric.labels(*labels)
 
 
 def _claim_slot(folder: Path) -> int:

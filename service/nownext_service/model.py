@@ -11,8 +11,10 @@ from nownext_core.arrays import Bools, Floats
 from nownext_core.bundle import Bundle
 from nownext_core.catalogue import Catalogue, Item
 from nownext_core.ranking import Eligibility, Ranking, top_k
+from nownext_core.scoring import Ask
 from nownext_core.windows import cut_windows
 from nownext_service.store.history import History, pack_type
+from nownext_service.store.seen import Seen
 
 _UNKNOWN_ITEM = Item()
 _SCORES_IN_A_BATCH = 2**24
@@ -98,15 +100,16 @@ class Model:
             reach *= 4
         if len(items) < len(numbers):
             times = [time for time, number in zip(times, numbers, strict=True) if number is not None]
-        seen: list[int] = []
-        if self._excludes_seen(wish):
-            seen = items if exhausted else self._known(self._readable(history)[0])
+        eligibility = self._eligibility(wish, items if self._excludes_seen(wish) else [])
+        if self._excludes_seen(wish) and not exhausted:
+            seen, known_ids = Seen(history, self._types), self.bundle.item_ids
+            eligibility.rejects = lambda number: known_ids[number] in seen
         return Query(
             items[-window:],
             [int(time, 16) for time in times[-window:]],
             request_time,
             wish.k,
-            self._eligibility(wish, seen),
+            eligibility,
             len(numbers),
             len(numbers) - len(items),
         )
@@ -122,9 +125,9 @@ class Model:
             ends,
             np.array([query.request_time for query in queries]),
             self.card.window,
+            self.card.window_step,
         )
-        rows = self.bundle.score(windows)
-        return [top_k(scores, query.k, query.eligibility) for scores, query in zip(rows, queries, strict=True)]
+        return self.bundle.rank(windows, [Ask(query.k, query.eligibility) for query in queries])
 
     def listed(self, ranking: Ranking, history: History, wish: Wish) -> list[Listed]:
         item_ids = self.bundle.item_ids

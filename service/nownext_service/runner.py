@@ -7,10 +7,11 @@ from pathlib import Path
 from time import perf_counter, thread_time
 
 from nownext_core.bundle import Bundle
+from nownext_core.encoder import CachingEncoder
 from nownext_core.ranking import Eligibility, Ranking
 from nownext_core.times import now
 from nownext_service.batching import Batcher
-from nownext_service.metrics import Metrics
+from nownext_service.metrics import Metrics, labelled
 from nownext_service.model import Listed, Model, Query, Wish
 from nownext_service.settings import ServeSettings
 from nownext_service.store.history import History
@@ -21,10 +22,11 @@ _LONGEST_RUN_ON_THE_LOOP = 0.01  # Seconds. Anything shorter costs less than the
 class Runner:
     def __init__(self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics) -> None:
         self.name, self._metrics = name, metrics
-        self.model = model = Model(Bundle(folder, settings.device, settings.threads))
+        self.model = model = Model(Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6))
         self._batcher: Batcher[tuple[Query, float], Ranking] = Batcher(self._run, model.batch_size)
         self._on_one_cpu = settings.device == "cpu" and settings.threads == 1
         self._seconds_a_query = 0.0
+        self._predictable = not isinstance(model.bundle.encoder, CachingEncoder) and model.card.scorer.kind == "exact"
         self.recent_seconds: deque[float] = deque(maxlen=1000)
         self._history_items, self._unknown_items = (
             metrics.history_items.labels(name),
@@ -48,14 +50,14 @@ class Runner:
 
     async def _run(self, jobs: list[tuple[Query, float]]) -> Sequence[Ranking | Exception]:
         started, queries = perf_counter(), [query for query, _ in jobs]
-        if self._seconds_a_query * len(queries) <= _LONGEST_RUN_ON_THE_LOOP:
+        if self._predictable and self._seconds_a_query * len(queries) <= _LONGEST_RUN_ON_THE_LOOP:
             results = self._rank_apart_on_failure(queries)
         else:
             results = await asyncio.to_thread(self._rank_apart_on_failure, queries)
-        self._metrics.stage_seconds.labels("queue").observe(started - jobs[0][1])
-        self._metrics.stage_seconds.labels("model").observe(perf_counter() - started)
+        labelled(self._metrics.stage_seconds, "queue").observe(started - jobs[0][1])
+        labelled(self._metrics.stage_seconds, "model").observe(perf_counter() - started)
         self.recent_seconds.append(perf_counter() - jobs[0][1])
-        self._metrics.batch_size.labels(self.name).observe(len(queries))
+        labelled(self._metrics.batch_size, self.name).observe(len(queries))
         return results
 
     def _rank_apart_on_failure(self, queries: list[Query]) -> Sequence[Ranking | Exception]:

@@ -20,5 +20,6 @@ class ServeSettings(BaseModel):
     device: Device = "cpu"
     no_auth: bool = False
     max_queue: int = 512
+    cache_mb: int = 1024
     access_log: bool = False
     metrics_folder: Path | None = None  # Set when several workers have to add up their metrics.

@@ -8,7 +8,7 @@ from typing import TypeVar
 from nownext_core.errors import NownextError
 from nownext_service.batching import Batcher
 from nownext_service.logs import log
-from nownext_service.metrics import Metrics
+from nownext_service.metrics import Metrics, labelled
 from nownext_service.store.base import Store, StoreError, StoreFullError
 from nownext_service.store.history import History
 
@@ -56,7 +56,7 @@ class StoreLink:
             self._unread = self._unread or user_ids
             self.fail(error)
             return [None] * len(user_ids)
-        self._metrics.stage_seconds.labels("store").observe(perf_counter() - started)
+        labelled(self._metrics.stage_seconds, "store").observe(perf_counter() - started)
         return found
 
     async def _attempt(self, work: Callable[[], Awaitable[Result]], seconds: float) -> Result:

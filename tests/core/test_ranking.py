@@ -18,6 +18,7 @@ def test_top_k_equals_a_full_sort_of_what_is_eligible(items, k, blocked_share, w
     eligible = [n for n in set(range(items) if candidates is None else candidates) - set(excluded) if not blocked[n]]
     expected = [(n, scores[n]) for n in sorted(eligible, key=lambda n: (-scores[n], n))[:k]]
     assert top_k(scores.copy(), k, Eligibility(blocked, excluded, candidates)) == expected
+    assert top_k(scores.copy(), k, Eligibility(None, excluded, candidates, blocked.__getitem__)) == expected
 
 
 def test_metrics_by_hand():

@@ -1,26 +1,31 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from nownext_core.bundle import Bundle
 from nownext_core.times import DAY
-from nownext_core.windows import Windows
+from nownext_core.windows import Windows, cut_windows
 from nownext_export import exporter
 from nownext_training.encodings import ENCODINGS
 from nownext_training.run import Run
 from support.cli import nownext, refusal
-from support.logs import START
+from support.logs import MEALS, START
 from support.processes import Server
 
 EXTRAS = {
     "torope-early": 'learn_gates = true\nlearn_scales = true\nbank = "range"',
     "torope-split-layer": 'stamp = "event"',
-    "rote-ym": "context = true\nkv_heads = 1",
+    "rote-ym": "context = true\nkv_heads = 1\ncache = true",
     "index-ape": "context = true",
     "time-rope": "repeats = false",
+    "relative-bias": "cache = true",
+    "index-time-ape": "cache = true\nrepeats = false",
+    "torope-split-kv": "cache = true",
 }
+CACHING = [encoding for encoding, extra in EXTRAS.items() if "cache" in extra]
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +52,55 @@ def test_the_graph_equals_pytorch_at_any_length_whatever_else_is_in_the_batch(ev
             expected = model.score(alone)[0]
             np.testing.assert_allclose(together, expected, atol=1e-4, rtol=0)
             np.testing.assert_allclose(bundle.score(alone)[0], expected, atol=1e-4, rtol=0)
+
+
+def test_a_batch_that_is_run_in_groups_of_like_length_scores_as_one(every_model):
+    bundle, model = Bundle(every_model / "rote"), Run(every_model / "rote-run").model()
+    random = np.random.default_rng(1)
+    lengths, items = random.choice([1, 2, 10], size=60), random.integers(4, size=600)
+    times, ends = START * 1000 + random.integers(DAY, size=600).cumsum(), lengths.cumsum()
+    windows = cut_windows(items, times, ends - lengths, ends, times[ends], 10)
+    assert len(list(bundle.encoder._groups(lengths))) > 1
+    np.testing.assert_allclose(bundle.score(windows), model.score(windows), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("encoding", CACHING)
+def test_a_cache_changes_no_score_as_a_history_grows_and_is_edited(every_model, encoding):
+    bundle, model = Bundle(every_model / encoding, cache_bytes=40_000), Run(every_model / f"{encoding}-run").model()
+    graph, reused = bundle.encoder._graph, []
+    bundle.encoder._graph = SimpleNamespace(
+        run=lambda names, inputs: reused.append(inputs["past"].shape[3]) or graph.run(names, inputs)
+    )
+    random = np.random.default_rng(2)
+    items, times = random.integers(4, size=80), START * 1000 + random.integers(2, DAY, size=80).cumsum()
+    for end in range(1, 80):
+        if end % 7 == 0:
+            items[end - 3] = (items[end - 3] + 1) % 4
+        if end % 5 == 0:
+            times[end - 3] = (times[end - 3] + times[end - 2]) // 2
+        windows = cut_windows(items, times, np.array([0]), np.array([end]), times[[end]], 10, step=4)
+        for asked in (windows, windows._replace(request_times=windows.request_times + DAY // 3)):
+            np.testing.assert_allclose(bundle.score(asked), model.score(asked), atol=1e-4, rtol=0)
+        assert bundle.encoder.held_bytes <= 40_000
+    assert np.count_nonzero(reused[::2]) > 30
+
+
+def test_a_caching_model_replies_alike_after_a_late_event_and_an_erasure(every_model, tmp_path, empty_redis):
+    flags = ("--model", f"a={every_model / 'torope-split-kv'}", "--store", empty_redis.url)
+    with Server(tmp_path, *flags) as cached, Server(tmp_path, *flags, "--cache-mb", 0) as plain:
+
+        def scores():
+            replies = (server.recommend(user_id="u", at=START + 99_000)["items"] for server in (cached, plain))
+            first, second = ({item["item_id"]: item["score"] for item in items} for items in replies)
+            assert first == pytest.approx(second, abs=1e-4)
+            return tuple(first.items())
+
+        seen = set()
+        for hour in (1, 3, 5, 7, 9, 11, 13, 10, 15, 17, 19, 21, 20):
+            cached.post("u", (list(MEALS)[hour % 3], START + hour * 3600))
+            seen.add(scores())
+        cached.ask("DELETE", "/history", params={"user_id": "u"})
+        assert len({*seen, scores()}) == 14
 
 
 def test_every_encoding_serves(every_model, tmp_path):

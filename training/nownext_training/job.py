@@ -68,6 +68,7 @@ class Job:
         )
         self.card = ModelCard(
             **settings.model_dump(include=set(ModelCard.model_fields) - {"resolution"}),
+            window_step=settings.window_step,
             resolution=Resolution(step=settings.resolution, origin=settings.origin),
             log_options=request.log_options,
             log_fingerprint=log.fingerprint(),

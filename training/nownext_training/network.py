@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from nownext_training.context import RequestContext
 from nownext_training.encodings import encoding_class
-from nownext_training.encodings.base import Rotation, rotate
+from nownext_training.encodings.base import Rotation, Turn, rotate
+from nownext_training.past import NO_PAST, NoPast
 from nownext_training.positions import Positions, floor_time, serving_positions
 from nownext_training.repeats import RepeatHead, boost
 from nownext_training.settings import Settings
@@ -40,19 +41,23 @@ class Decoder(nn.Module):
     def forward(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> Tensor:
         return self.answer(items, times, lengths, request_times)[0]
 
-    def answer(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> tuple[Tensor, ...]:
+    def answer(
+        self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor, *, past: NoPast = NO_PAST
+    ) -> tuple[Tensor, ...]:
         """What the bundle's graph computes for right-padded windows.
 
         The user vectors [batch, width]; then, with `repeats`, the boost [batch, length] for each position's item.
         """
         at = serving_positions(times, lengths, request_times)
         causal = at.order[:, None, None, :] <= at.order[:, None, :, None]
-        predictions, pulls = self.predict(items, at, causal, last=lengths - 1)
+        predictions, pulls = self.predict(items, at, causal, lengths - (1 + past.length), past)
         if pulls is None:
             return (predictions[:, 0],)
         return predictions[:, 0], boost(pulls, items[:, :, None] == items[:, None, :])
 
-    def predict(self, items: Tensor, at: Positions, visible: Tensor, last: Tensor | None = None) -> Predictions:
+    def predict(
+        self, items: Tensor, at: Positions, visible: Tensor, last: Tensor | None = None, past: NoPast = NO_PAST
+    ) -> Predictions:
         """Each position's prediction, or with `last` that position's alone.
 
         visible [batch, 1, query, key] says which keys a query may read.
@@ -61,12 +66,14 @@ class Decoder(nn.Module):
         x = self.items(items)
         for extra in (self.encoding.embedding(at), self.context(at) if self.context else None):
             x = x if extra is None else x + extra
-        x = self.dropout(self.input_norm(x))
+        x = self.dropout(self.input_norm(past.fresh(x, 1)))
         hidden = torch.where(visible, 0.0, -torch.inf)
         layers = zip(self.blocks, self.encoding.rotations(at), self.encoding.biases(at), strict=True)
         for block, rotation, bias in layers:
-            mask = hidden if bias is None else hidden + bias
-            events, x = x, block(x, rotation, mask, last if block is self.blocks[-1] else None)
+            mask = past.fresh(hidden if bias is None else hidden + bias, 2)
+            if rotation is not None:
+                rotation = Rotation(*(Turn(past.fresh(cos, 2), past.fresh(sin, 2)) for cos, sin in rotation))
+            events, x = x, block(x, rotation, mask, last if block is self.blocks[-1] else None, past)
         vectors = self.output_norm(x)
         if self.repeats is None:
             return Predictions(vectors, None)
@@ -75,7 +82,7 @@ class Decoder(nn.Module):
             return part if last is None else _at(part, last, 2)
 
         turns = None if rotation is None else [*map(asked, rotation.query), *rotation.key]
-        return Predictions(vectors, self.repeats(vectors, events, turns, asked(mask)))
+        return Predictions(vectors, self.repeats(vectors, events, turns, asked(mask), past))
 
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
@@ -106,7 +113,9 @@ class Block(nn.Module):
         )
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, x: Tensor, rotation: Rotation | None, mask: Tensor, last: Tensor | None) -> Tensor:
+    def forward(
+        self, x: Tensor, rotation: Rotation | None, mask: Tensor, last: Tensor | None, past: NoPast = NO_PAST
+    ) -> Tensor:
         normed = self.attention_norm(x)
         key, value = self.by_head(self.key(normed)), self.by_head(self.value(normed))
         if last is not None:
@@ -115,7 +124,7 @@ class Block(nn.Module):
         if rotation is not None:
             turn = [part if last is None else _at(part, last, 2) for part in rotation.query]
             query, key = rotate(query, *turn), rotate(key, *rotation.key)
-        attended = _attend(query, key, value, mask)
+        attended = _attend(query, past.joined(key), past.joined(value), mask)
         x = x + self.dropout(self.output(attended.transpose(1, 2).flatten(2)))
         out: Tensor = x + self.dropout(self.feed_forward(x))
         return out

@@ -38,6 +38,7 @@ PRESETS: dict[str, Choices] = {
         "heads": 12,
         "feed_forward": 3072,
         "window": 200,
+        "cache": True,
         "dropout": 0.1,
         "epochs": 20,
         "learning_rate": 0.0003,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nownext_training.encodings.base import rotate
+from nownext_training.past import NoPast
 from nownext_training.settings import Settings
 
 
@@ -25,12 +26,15 @@ class RepeatHead(nn.Module):
         self.key = nn.Linear(settings.width, self.groups * self.head_width)
         self.level = nn.Linear(settings.width, 1)
 
-    def forward(self, predictions: Tensor, events: Tensor, turns: list[Tensor] | None, mask: Tensor) -> Tensor:
+    def forward(
+        self, predictions: Tensor, events: Tensor, turns: list[Tensor] | None, mask: Tensor, past: NoPast
+    ) -> Tensor:
         """The pulls [batch, query, key]. `turns` are the queries' cosine and sine, then the keys'."""
         query = self.query(predictions).unflatten(2, (self.heads, self.head_width)).transpose(1, 2)
         key = self.key(self.norm(events)).unflatten(2, (self.groups, self.head_width)).transpose(1, 2)
         if turns is not None:
             query, key = rotate(query, *turns[:2]), rotate(key, *turns[2:])
+        key = past.joined(key)
         if self.groups < self.heads:
             key = key.repeat_interleave(self.heads // self.groups, dim=1)
         logits = query.transpose(1, 2).flatten(2) @ key.transpose(2, 3).flatten(1, 2)

@@ -35,6 +35,7 @@ class Settings(BaseModel):
     # The network
     encoding: str = "torope-split-dim"
     window: Count = 50
+    cache: bool = False
     layers: Count = 2
     width: Count = 64
     heads: Count = 2
@@ -85,6 +86,10 @@ class Settings(BaseModel):
     def planes(self) -> int:
         """Pairs of dimensions in a head, each of which rotates by its own angle."""
         return self.width // self.heads // 2
+
+    @property
+    def window_step(self) -> int:
+        return max(self.window // 4, 1) if self.cache else 1
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -8,6 +8,7 @@ from nownext_core.events import DEFAULT_TYPE, Event
 from nownext_core.ranking import top_k
 from nownext_core.times import format_time, now
 from nownext_service.errors import documented
+from nownext_service.metrics import labelled
 from nownext_service.model import Wish
 from nownext_service.routes.common import json_reply, runner_named, state_of
 from nownext_service.schemas import RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
@@ -36,7 +37,7 @@ async def answer(state: State, body: RecommendRequest, request_id: str) -> dict[
     if runner and stored is None:
         source = "degraded"
 
-    state.metrics.replies.labels(name or "", source).inc()
+    labelled(state.metrics.replies, name or "", source).inc()
     if arm is not None:
         if body.user_id is not None and (body.at is None if body.track is None else body.track):
             state.recorder.record(routing, arm, body.user_id, source, items, history.newest_time)
@@ -74,7 +75,7 @@ async def similar(body: SimilarRequest, request: Request) -> Response:
     if (number := model.number(body.item_id)) is None:
         source, items = "popular", model.popular(query, History(), wish)
     else:
-        scores = await asyncio.to_thread(model.bundle.similarities, number)
+        scores = await asyncio.to_thread(model.bundle.scorer.similarities, number)
         source, items = "model", model.listed(top_k(scores, wish.k, query.eligibility), History(), wish)
     return json_reply(
         {

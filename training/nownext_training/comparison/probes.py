@@ -27,7 +27,7 @@ def probe(network: Decoder, windows: Windows) -> dict[str, Any]:
     distance, entropy, variances = [], [], []
 
     def look(block: Block, arguments: tuple[Any, ...]) -> None:
-        x, rotation, mask, _ = arguments
+        x, rotation, mask, *_ = arguments
         query, key = (block.by_head(part(block.attention_norm(x))) for part in (block.query, block.key))
         if rotation is not None:
             query, key = rotate(query, *rotation.query), rotate(key, *rotation.key)

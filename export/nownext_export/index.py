@@ -1,0 +1,44 @@
+"""Giving a large catalogue an index, with a shortlist that is checked on real histories."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from nownext_core.manifest import ExactScorer, IndexScorer
+from nownext_core.progress import say, warn
+from nownext_core.ranking import Eligibility
+from nownext_core.scoring import Ask, Scorer
+from nownext_core.windows import Windows
+from nownext_training.network import Decoder
+
+FEWEST_ITEMS_FOR_AN_INDEX = 200_000
+RECALL = 0.995
+_SHORTLISTS = (256, 512, 1024, 2048, 4096, 8192)
+
+
+def write_index(network: Decoder, sample: Windows, folder: Path) -> ExactScorer | IndexScorer:
+    """The exact scorer, if no shortlist will do."""
+    from nownext_core.shortlist import ShortlistScorer, quantise
+
+    vectors = network.items.weight.numpy()
+    if len(vectors) < 4 * _SHORTLISTS[0]:
+        warn("the catalogue is too small for an index, so every item will be scored.")
+        return ExactScorer()
+    with torch.inference_mode():
+        user_vectors = network(*map(torch.from_numpy, sample)).numpy()
+    asks, codes = [Ask(10, Eligibility())] * len(user_vectors), quantise(vectors)
+    exact = Scorer(vectors.T).rank(asks, sample, user_vectors)
+    scorer = ShortlistScorer(vectors, codes, 0, torch.get_num_threads())
+    for shortlist in (size for size in _SHORTLISTS if 4 * size <= len(vectors)):
+        scorer.shortlist = shortlist
+        pairs = zip(exact, scorer.rank(asks, sample, user_vectors), strict=True)
+        recall = np.mean([len(dict(best).keys() & dict(found)) / 10 for best, found in pairs])
+        if recall >= RECALL:
+            say(f"The index's shortlist of {shortlist:,} holds {recall:.1%} of the top ten on real histories.")
+            files = IndexScorer(shortlist=shortlist)
+            np.save(folder / files.centroids, codes.centroids)
+            np.save(folder / files.codes, codes.codes)
+            return files
+    warn(f"an index would find only {recall:.1%} of the top ten, so every item will be scored.")
+    return ExactScorer()

@@ -1,0 +1,29 @@
+"""Asking a long history about a few items, without parsing all of it."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from nownext_service.store.history import FIELD, RECORD, History
+
+_TAIL = 4  # Bytes. Ids differ most at their ends.
+
+
+class Seen:
+    """The items that have an event of one of the packed types, or of any."""
+
+    def __init__(self, history: History, types: Collection[bytes] | None) -> None:
+        self._packed = packed = history.packed
+        self._endings = [FIELD] if types is None else [FIELD + kind + FIELD for kind in types]
+        self._id_ends = np.flatnonzero(np.frombuffer(packed, np.uint8) == FIELD[0])[::2]
+        at_every_byte = np.ndarray(max(len(packed) - _TAIL + 1, 0), "<u4", packed, strides=(1,))
+        self._tails = at_every_byte[self._id_ends - _TAIL]
+
+    def __contains__(self, item_id: str) -> bool:
+        record, start = RECORD + item_id.encode(), 0
+        if len(record) >= _TAIL:
+            alike = self._tails == int.from_bytes(record[-_TAIL:], "little")
+            if not alike[first := alike.argmax()]:
+                return False
+            start = max(self._id_ends[first] - len(record), 0)
+        return any(self._packed.find(record + ending, start) >= 0 for ending in self._endings)

@@ -1,0 +1,19 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nownext_core.events import DEFAULT_TYPE, Event
+from nownext_service.store.history import History, pack_type
+from nownext_service.store.seen import Seen
+
+IDS = st.text("a0é", min_size=1, max_size=5)
+TYPES = st.sampled_from([DEFAULT_TYPE, "a", "a0aa"])
+
+
+@given(
+    st.lists(st.builds(Event, IDS, st.integers(0, 2**20), TYPES), min_size=1), st.lists(IDS), st.none() | st.sets(TYPES)
+)
+def test_seen_equals_a_set_of_the_historys_items(events, others, types):
+    seen = Seen(History.of(events), None if types is None else set(map(pack_type, types)))
+    expected = {event.item_id for event in events if types is None or event.type in types}
+    for item_id in (*others, "a0aa", *(event.item_id for event in events)):
+        assert (item_id in seen) == (item_id in expected)

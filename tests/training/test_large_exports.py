@@ -1,0 +1,37 @@
+import numpy as np
+
+from nownext_core.bundle import Bundle
+from nownext_core.windows import Windows
+from nownext_training.run import Run
+from support.cli import nownext, refusal
+from support.logs import START, shop_rows, write_csv
+from support.processes import Server
+
+
+def test_a_quantized_model_keeps_its_lists_whatever_else_is_in_the_batch(shop, tmp_path):
+    assert "width 256 or more" in refusal("export", shop.run, "--out", tmp_path / "bundle", "--quantize")
+    (tmp_path / "wide.toml").write_text("width = 256\nlayers = 1\nlearning_rate = 0.002")
+    flags = ("--preset", "tiny", "--epochs", 3, "--config", tmp_path / "wide.toml")
+    nownext("train", shop.log, "--out", tmp_path / "run", *flags)
+    nownext("export", tmp_path / "run", "--out", tmp_path / "bundle", "--quantize")
+    bundle, run = Bundle(tmp_path / "bundle"), Run(tmp_path / "run")
+    assert b"MatMulNBits" in (tmp_path / "bundle" / "encoder.onnx").read_bytes()
+    together = bundle.score(run.sample())
+    np.testing.assert_allclose(together, run.model().score(run.sample()), atol=0.1)
+    for row, scores in enumerate(together):
+        np.testing.assert_allclose(bundle.score(run.sample().of_rows(np.array([row])))[0], scores, atol=1e-2)
+
+
+def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path):
+    catalogue = [f"i{number}" for number in range(3000)]
+    log = write_csv(tmp_path / "wide.csv", shop_rows(600, catalogue))
+    nownext("train", log, "--out", tmp_path / "run", "--preset", "tiny", "--epochs", 2)
+    nownext("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
+    bundle = Bundle(tmp_path / "bundle")
+    assert bundle.card.scorer.kind == "index"
+    scores = bundle.score(Windows(*map(np.array, ([[5]], [[START * 1000]], [1], [START * 1000]))))[0]
+    scores[5] = -np.inf
+    with Server(tmp_path, "--model", f"a={tmp_path / 'bundle'}") as server:
+        served = server.top(history=[{"item_id": bundle.item_ids[5], "timestamp": START}], at=START)
+        assert len(server.ask("POST", "/similar", {"item_id": served[0]})["items"]) == 10
+    assert served == [bundle.item_ids[number] for number in np.argsort(-scores)[:10]]
