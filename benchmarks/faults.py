@@ -6,12 +6,9 @@ The faults that need no clock are tests; NOWNEXT_THOROUGH=1 runs those at full l
 """
 
 import argparse
-import json
 import os
-import re
 import resource
 import signal
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -21,32 +18,11 @@ import httpx
 import psutil
 import redis
 
+import load
 from harness import nownext, redis_server, server
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.progress import say
-
-WRK_SCRIPT = """
-local requests = {}
-function init()
-  for body in io.lines("%s") do
-    requests[#requests + 1] = wrk.format("POST", "/recommend", {["Content-Type"] = "application/json"}, body)
-  end
-end
-function request() return requests[math.random(#requests)] end
-"""
-
-
-def wrk(url: str, script: Path, connections: int, seconds: int) -> subprocess.Popen[str]:
-    options = f"-t1 -c{connections} -d{seconds}s --timeout 30s".split()
-    return subprocess.Popen(["wrk", *options, "-s", script, url], stdout=subprocess.PIPE, text=True)
-
-
-def counts(load: subprocess.Popen[str]) -> tuple[int, int]:
-    """(requests, those that were refused)"""
-    output = load.communicate()[0]
-    refused = re.search(r"Non-2xx or 3xx responses: (\d+)", output)
-    return int(re.search(r"(\d+) requests in", output)[1]), int(refused[1]) if refused else 0
 
 
 def ask(http: httpx.Client, user_id: str) -> tuple[httpx.Response, float]:
@@ -74,15 +50,15 @@ def recovery(http: httpx.Client, user_id: str) -> None:
 
 def overload(http: httpx.Client, url: str, script: Path, process: psutil.Process, user_id: str) -> None:
     """Capacity is the 512 requests that a worker admits."""
-    load, refusals, health, memory = wrk(url, script, 5 * 512, 15), [], [], []
-    while load.poll() is None:
+    flood, refusals, health, memory = load.start(url, script, 5 * 512, 15), [], [], []
+    while flood.poll() is None:
         reply, milliseconds = ask(http, user_id)
         refusals += [milliseconds] if reply.status_code == 429 else []
         health.append(1000 * http.get("/healthz").raise_for_status().elapsed.total_seconds())
         memory.append(process.memory_info().rss / 1e6)
-    total, refused = counts(load)
+    total, refused, *_ = load.finish(flood)
     print(
-        f"2,560 connections: {refused / total:.0%} of {total:,} refused; "
+        f"2,560 connections: {refused / total:.0%} of {total:,.0f} refused; "
         f"a refusal takes a median of {median(refusals):.0f} ms; "
         f"/healthz in {max(health):.0f} ms at most; {max(memory):.0f} MB at most",
         flush=True,
@@ -92,8 +68,8 @@ def overload(http: httpx.Client, url: str, script: Path, process: psutil.Process
 def soak(url: str, script: Path, process: psutil.Process, requests: int) -> None:
     done, failed, memory = 0, 0, []
     while done < requests and len(memory) < 360:
-        total, refused = counts(wrk(url, script, 32, 10))
-        done, failed = done + total, failed + refused
+        total, refused, broken, *_ = load.finish(load.start(url, script, 32, 10))
+        done, failed = done + int(total), failed + int(refused + broken)
         memory.append(process.memory_info().rss / 1e6)
         say(f"{done:,} requests: {memory[-1]:.1f} MB")
     warm = memory[len(memory) // 10]
@@ -111,9 +87,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     users = read_log(arguments.log, LogOptions()).user_ids
     with tempfile.TemporaryDirectory() as scratch, redis_server(Path(scratch), "--appendonly", "yes") as store:
-        bodies, script = Path(scratch, "bodies"), Path(scratch, "script.lua")
-        bodies.write_text("".join(json.dumps({"user_id": user_id}) + "\n" for user_id in users))
-        script.write_text(WRK_SCRIPT % bodies)
+        script = load.write_script(Path(scratch, "script.lua"), ({"user_id": user_id} for user_id in users))
         nownext("load", arguments.log, "--store", store)
         redis_id = redis.Redis.from_url(store).info()["process_id"]
         with (

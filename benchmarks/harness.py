@@ -33,7 +33,7 @@ def running(command: Sequence[object], ready: Callable[[], object]) -> Iterator[
         try:
             deadline = time.monotonic() + 300
             while True:
-                with suppress(httpx.TransportError, redis.ConnectionError):
+                with suppress(httpx.HTTPError, redis.ConnectionError):
                     ready()
                     break
                 if process.poll() is not None or time.monotonic() > deadline:

@@ -1,0 +1,58 @@
+"""What every peer server runs: our network and weights, on our histories, with seen items left out.
+
+The variables PEER_RUN, PEER_BUNDLE, PEER_STORE and PEER_DEVICE say where they are.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import redis
+
+from nownext_core.times import now
+from nownext_core.windows import Windows, cut_windows
+from nownext_service.store import redis_keys
+from nownext_service.store.history import History
+
+K = 10
+STORE, DEVICE = os.environ["PEER_STORE"], os.environ["PEER_DEVICE"]
+Listed = list[dict[str, object]]
+
+
+class Recommender:
+    def __init__(self, runtime: str) -> None:
+        if runtime == "torch":
+            import torch
+
+            from nownext_training.run import Run
+
+            torch.set_num_threads(1)
+            self.model = Run(Path(os.environ["PEER_RUN"])).model()
+            self.model.network.to(DEVICE)
+        else:
+            from nownext_core.bundle import Bundle
+
+            self.model = Bundle(Path(os.environ["PEER_BUNDLE"]), DEVICE)
+        self.numbers = {item_id.encode(): number for number, item_id in enumerate(self.model.item_ids)}
+        self.redis = redis.Redis.from_url(STORE)
+
+    def for_users(self, user_ids: list[str]) -> list[Listed]:
+        return self.for_histories(self.redis.mget(map(redis_keys.history, user_ids)))
+
+    def for_histories(self, histories: list[bytes]) -> list[Listed]:
+        columns = [History(packed).columns() for packed in histories]
+        seen = [[self.numbers[item_id] for item_id in item_ids] for item_ids, _, _ in columns]
+        scores = self.model.score(self._windows(seen, [int(time, 16) for _, _, times in columns for time in times]))
+        lists = []
+        for row, items in zip(scores, seen, strict=True):
+            row[items] = -np.inf
+            best = np.argpartition(row, -K)[-K:]
+            best = best[np.argsort(-row[best])]
+            pairs = zip(best.tolist(), row[best].tolist(), strict=True)
+            lists.append([{"item_id": self.model.item_ids[number], "score": score} for number, score in pairs])
+        return lists
+
+    def _windows(self, seen: list[list[int]], times: list[int]) -> Windows:
+        lengths = np.array([len(items) for items in seen])
+        ends, at = lengths.cumsum(), np.full(len(seen), now())
+        return cut_windows(np.concatenate(seen), np.array(times), ends - lengths, ends, at, self.model.card.window)

@@ -1,0 +1,34 @@
+"""python with_fastapi.py PORT empty|torch|onnx"""
+
+import sys
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import BaseModel
+from recommender import STORE, Listed, Recommender
+from redis.asyncio import Redis
+
+from nownext_service.store import redis_keys
+
+
+class Asked(BaseModel):
+    user_id: str
+
+
+port, runtime = sys.argv[1:]
+app = FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False})
+
+if runtime == "empty":
+
+    @app.post("/recommend")
+    async def empty(body: Asked) -> Listed:
+        return []
+else:
+    recommender, store = Recommender(runtime), Redis.from_url(STORE)
+
+    @app.post("/recommend")
+    async def recommend(body: Asked) -> Listed:  # On one core, the loop is quicker than the thread pool.
+        return recommender.for_histories([await store.get(redis_keys.history(body.user_id))])[0]
+
+
+uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="warning", proxy_headers=False, timeout_keep_alive=600)
