@@ -61,13 +61,12 @@ def test_seen_unknown_and_coverage_by_hand(log):
 
 def test_a_lead_moves_the_request_earlier_but_not_before_the_last_event(log):
     events, cases, gaps = KnownEvents(log, log.item_ids), split_log(log, "leave-one-out", "ordered").test[:1], []
+    card = SimpleNamespace(window=3, window_step=1, exclude_seen=False)
 
     def score(windows):
         gaps.append(int(windows.request_times[0] - windows.times.max()))
         return np.zeros((1, 5), dtype=np.float32)
 
     for lead in (0, 20_000, 600_000):
-        rank_model(
-            SimpleNamespace(card=SimpleNamespace(window=3, exclude_seen=False), score=score), events, cases, lead
-        )
+        rank_model(SimpleNamespace(card=card, score=score), events, cases, lead)
     assert gaps == [60_000, 40_000, 0]

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.cli import nownext
-from support.logs import START
+from support.logs import MEALS, START
 from support.processes import Server, eventually, program
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -47,11 +47,12 @@ def test_dragging_the_request_time_changes_the_list(page, diner):
     page.get_by_label("User", exact=True).fill("u1")
     page.get_by_role("button", name="Show").click()
     expect(page.locator("#timeline .event")).to_have_count(16)
+    page.locator("#minute").fill(str(MEALS["breakfast"] * 60))
     expect(list_of(page, "time").first).to_have_text("breakfast")
     by_order, ring = list_of(page, "order").all_text_contents(), page.locator("circle.cursor").bounding_box()
     page.mouse.move(ring["x"] + 9, ring["y"] + 9)
     page.mouse.down()
-    page.mouse.move(ring["x"] + 9, ring["y"] + 9 + 86, steps=4)
+    page.mouse.move(ring["x"] + 9, ring["y"] + 9 + 94, steps=4)
     page.mouse.up()
     expect(list_of(page, "time").first).to_have_text("dinner")
     expect(list_of(page, "order")).to_have_text(by_order)

@@ -82,9 +82,9 @@ def test_even_attention_has_the_distance_and_entropy_of_a_uniform_choice():
     assert found["entropy"][0] < found["entropy"][1] == pytest.approx((math.log(4) + math.log(8)) / 2)
 
 
-def test_train_warns_when_a_baseline_wins(tmp_path, shop):
+def test_train_warns_when_a_baseline_wins(tmp_path):
     rows = [(user, f"own{user}", START + 3600 * t) for user in range(400) for t in range(5)]
-    (tmp_path / "idle.toml").write_text("learning_rate = 1e-9")
+    (tmp_path / "idle.toml").write_text("learning_rate = 1e-9\nrepeats = false")
     flags = ("--preset", "tiny", "--epochs", 1, "--config", tmp_path / "idle.toml")
     result = nownext("train", write_csv(tmp_path / "log.csv", rows), "--out", tmp_path / "run", *flags)
     assert "loses to the baseline own_frequent" in result.err
