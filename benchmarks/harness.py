@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import redis
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -41,6 +42,9 @@ def running(command: Sequence[object], ready: Callable[[], object]) -> Iterator[
                 time.sleep(0.02)
             yield process
         finally:
+            for child in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()  # LitServe's outlive their parent.
             process.terminate()
 
 

@@ -12,6 +12,7 @@ import onnxruntime
 Graph: TypeAlias = onnxruntime.InferenceSession
 Device = Literal["cpu", "cuda"]
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_SLOWER_FUSED = {"cpu": ["SkipLayerNormFusion"], "cuda": []}
 
 
 def open_graph(graph: bytes, device: Device, threads: int) -> Graph:
@@ -28,7 +29,9 @@ def open_graph(graph: bytes, device: Device, threads: int) -> Graph:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
-        session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
+        session = onnxruntime.InferenceSession(
+            graph, options, providers=[provider], enable_fallback=False, disabled_optimizers=_SLOWER_FUSED[device]
+        )
     except Exception as error:  # Its exceptions share no narrower base class.
         raise NownextError(f"ONNX Runtime cannot load the model on --device {device}: {error}") from None
     if session.get_providers()[0] != provider:

@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -51,8 +52,13 @@ def _from_unix(number: Decimal) -> int:
 
 
 def format_time(milliseconds: int) -> str:
-    moment = _EPOCH + milliseconds * _MILLISECOND
-    return moment.isoformat(timespec="milliseconds" if milliseconds % SECOND else "seconds")[:-6] + "Z"
+    seconds, rest = divmod(milliseconds, SECOND)
+    return f"{_format_second(seconds)}.{rest:03}Z" if rest else f"{_format_second(seconds)}Z"
+
+
+@lru_cache(maxsize=8)  # Most replies are about the present second.
+def _format_second(seconds: int) -> str:
+    return (_EPOCH + seconds * SECOND * _MILLISECOND).isoformat()[:-6]
 
 
 def parse_duration(text: str) -> int:

@@ -3,16 +3,16 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
+from onnxscript import INT64, opset23
 from torch import Tensor
 
 from nownext_core.encoder import ADDED, PAST
 from nownext_core.windows import Windows
 from nownext_training.network import Decoder
 from nownext_training.past import Past
-
-OPSET = 20
 
 
 class _Answering(torch.nn.Module):
@@ -30,6 +30,19 @@ class _AnsweringFromPast(_Answering):
     ) -> tuple[Tensor, ...]:
         past = Past(slots, items.shape[1])
         return *self.network.answer(items, times, lengths, request_times, past=past), torch.stack(past.added)
+
+
+def _floor_divide(dividend: INT64, divisor: INT64) -> INT64:
+    """Three nodes for the exporter's seven. In a small model, a node costs more than its arithmetic."""
+    quotient: INT64 = opset23.Div(opset23.Sub(dividend, opset23.Mod(dividend, divisor)), divisor)
+    return quotient
+
+
+EXPORT_OPTIONS: dict[str, Any] = {
+    "opset_version": 23,  # The first with Attention and RotaryEmbedding.
+    "custom_translation_table": {torch.ops.aten.floor_divide.default: _floor_divide},
+    "verbose": False,
+}
 
 
 def write_encoder(network: Decoder, path: Path) -> None:
@@ -59,8 +72,7 @@ def write_encoder(network: Decoder, path: Path) -> None:
             input_names=list(inputs),
             output_names=outputs,
             dynamic_shapes=tuple(dict.fromkeys(axes, free) for axes in inputs.values()),
-            opset_version=OPSET,
-            verbose=False,
+            **EXPORT_OPTIONS,
         )
     assert program is not None
     graph = program.model.graph

@@ -1,5 +1,6 @@
 """Putting one worker together."""
 
+import gc
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -35,4 +36,6 @@ def create_app(settings: ServeSettings) -> Gate:
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}, {}]
+    gc.freeze()  # A full collection over all that was imported would stall requests for tens of milliseconds.
+    gc.set_threshold(20_000)  # Requests in flight hold thousands of objects, and next to no cycles.
     return Gate(Shortcut(api, state), state)

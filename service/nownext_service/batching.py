@@ -46,6 +46,7 @@ class Batcher(Generic[Job, Result]):
                         future.set_exception(result)
                     else:
                         future.set_result(result)
-                await asyncio.sleep(0)  # Work that never waits must still let the replies go out.
+                if self._waiting:
+                    await asyncio.sleep(0)  # Work that never waits must still let the replies go out.
         finally:
             self._task = None

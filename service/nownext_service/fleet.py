@@ -105,5 +105,7 @@ class Fleet:
 
 
 def _release_memory() -> None:
+    gc.unfreeze()
     gc.collect()  # A runner is part of a cycle.
+    gc.freeze()
     release_freed_memory()

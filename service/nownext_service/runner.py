@@ -16,7 +16,7 @@ from nownext_service.model import Listed, Model, Query, Wish
 from nownext_service.settings import ServeSettings
 from nownext_service.store.history import History
 
-_LONGEST_RUN_ON_THE_LOOP = 0.01  # Seconds. Anything shorter costs less than the trip to a thread and back.
+_LONGEST_RUN_ON_THE_LOOP = 0.025  # Seconds. A thread costs the trip, and a fight for the interpreter.
 
 
 class Runner:

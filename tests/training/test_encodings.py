@@ -11,7 +11,7 @@ from nownext_core.errors import NownextError
 from nownext_core.times import DAY, HOUR, WEEK
 from nownext_training.encodings import ENCODINGS
 from nownext_training.encodings.base import rotate
-from nownext_training.positions import serving_positions
+from nownext_training.positions import Positions, serving_positions
 from support.networks import network_for, random_history
 
 TAU = 2 * math.pi
@@ -208,7 +208,7 @@ def test_torope_depends_only_on_differences(encoding):
     items, times, lengths, request = random_history()
     at, causal = serving_positions(times, lengths, request), torch.ones(1, 1, 8, 8, dtype=torch.bool).tril()
     shift = 987_654_321_000  # The first time stays, so every angle changes.
-    moved = at._replace(order=at.order + 17, key_time=at.key_time + shift, query_time=at.query_time + shift)
+    moved = Positions(at.order + 17, at.key_time + shift, at.query_time + shift, at.first_time)
     torch.testing.assert_close(
         network.predict(items, at, causal), network.predict(items, moved, causal), atol=1e-4, rtol=0
     )

@@ -8,6 +8,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.runtime import open_graph
 from nownext_core.times import DAY, HOUR, MINUTE, SECOND, WEEK
+from nownext_export.graph import EXPORT_OPTIONS
 from nownext_training.encodings import ENCODINGS
 from nownext_training.encodings.rote import calendar
 from nownext_training.sequences import Sequences
@@ -138,7 +139,7 @@ def test_the_graphs_calendar_equals_pythons_from_1970_to_2100():
     dates = [epoch + timedelta(days) for days in range((date(2101, 1, 1) - epoch).days)]
     expected = [(d.year - 1970, 12 * (d.year - 1970) + d.month - 1, (d - epoch).days) for d in dates]
     midnights = np.arange(len(dates)) * DAY
-    program = torch.onnx.export(Calendar().eval(), (torch.from_numpy(midnights),), input_names=["t"], verbose=False)
+    program = torch.onnx.export(Calendar().eval(), (torch.from_numpy(midnights),), input_names=["t"], **EXPORT_OPTIONS)
     graph = open_graph(program.model_proto.SerializeToString(), "cpu", 1)
     for times in (midnights, midnights + DAY - 1):
         np.testing.assert_array_equal(graph.run(None, {"t": times})[0], expected)

@@ -90,6 +90,8 @@ class Decoder(nn.Module):
     def stamped(self, at: Positions) -> Positions:
         """Floor every time to the log's resolution, and apply --stamp."""
         step, origin = self.settings.resolution, self.settings.origin
+        if at.line is not None and self.settings.stamp == "request":
+            return Positions.in_line(at.order, floor_time(at.line, step, origin))
         key_time = floor_time(at.key_time, step, origin)
         query_time = key_time if self.settings.stamp == "event" else floor_time(at.query_time, step, origin)
         return Positions(at.order, key_time, query_time, floor_time(at.first_time, step, origin))

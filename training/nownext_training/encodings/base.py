@@ -65,6 +65,9 @@ def turn_by(revolutions: Tensor) -> Turn:
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Plane k of x [batch, heads, length, 2 * planes] is the pair of dimensions (k, planes + k)."""
+    if torch.compiler.is_exporting() and cos.shape[1] == 1:
+        shape = (x.shape[0], x.shape[2], cos.shape[3])
+        return torch.onnx.ops.rotary_embedding(x, cos.squeeze(1).expand(shape), sin.squeeze(1).expand(shape))
     first, second = x.to(cos.dtype).chunk(2, dim=-1)
     return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
 

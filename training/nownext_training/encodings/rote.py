@@ -50,8 +50,12 @@ class Rote(Encoding):
         return torch.stack(calendar(time)[: self.levels], dim=-1)
 
     def rotations(self, at: Positions) -> list[Rotation]:
-        key = self._turn(at.key_time)
-        query = self._turn(at.query_time) if self.settings.stamp == "request" else key
+        if at.line is None:
+            key = self._turn(at.key_time)
+            query = self._turn(at.query_time) if self.settings.stamp == "request" else key
+        else:
+            cos, sin = self._turn(at.line)
+            query, key = Turn(cos[:, :, 1:], sin[:, :, 1:]), Turn(cos[:, :, :-1], sin[:, :, :-1])
         return [Rotation(query, key)] * self.settings.layers
 
     def _turn(self, time: Tensor) -> Turn:

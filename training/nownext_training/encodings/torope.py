@@ -73,10 +73,10 @@ class ToRope(Encoding):
         return distinct * (self.settings.layers // len(distinct))
 
     def _rotation(self, at: Positions, index_rate: Tensor, time_rate: Tensor) -> Rotation:
-        by_index = at.order[:, None, :, None].double() * index_rate[:, None]  # [batch, groups, length, planes]
+        by_index = _by_plane(at.order) * index_rate[:, None]  # [batch, groups, length, planes]
 
         def turn(time: Tensor) -> Turn:
-            return turn_by(by_index + (time - at.first_time)[:, None, :, None].double() * time_rate[:, None])
+            return turn_by(by_index + _by_plane(time - at.first_time) * time_rate[:, None])
 
         key = turn(at.key_time) if self.uses_time else turn_by(by_index)
         query = turn(at.query_time) if self.uses_time and self.settings.stamp == "request" else key
@@ -100,6 +100,10 @@ class ToRope(Encoding):
                 raise NownextError(f"{self.settings.encoding} needs two {what} or more.")
             timed = min(max(timed, 1), count - 1)
         return torch.arange(count) >= count - timed
+
+
+def _by_plane(count: Tensor) -> Tensor:
+    return count.reshape(count.shape[0], 1, count.shape[1], 1).double()
 
 
 class IndexRope(ToRope):
