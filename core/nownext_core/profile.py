@@ -28,13 +28,14 @@ class Profile:
 def profile_log(log: Log, resolution: int | None = None) -> Profile:
     grid = find_resolution(log.times[~log.tied], resolution)
     repeats, ties = log.repeat_share(), float(log.tied.mean())
+    baskets, short = ties > 0.5, np.quantile(np.diff(log.offsets), 0.9) <= 50
     return Profile(
         grid,
         repeats,
         ties,
         exclude_seen=repeats < REPEAT_SHARE_TO_KEEP_SEEN,
-        ties="basket" if ties > 0.5 else "ordered",
-        window=50 if np.quantile(np.diff(log.offsets), 0.9) <= 50 else 100,
+        ties="basket" if baskets else "ordered",
+        window=50 if short else 300 if baskets else 100,
         loss="full" if len(log.item_ids) <= LARGEST_CATALOGUE_FOR_FULL_SOFTMAX else "sampled",
         warnings=_warnings(log, grid),
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -92,20 +93,27 @@ class Fleet:
         runner.model.update_items(self._items)
         runner.model.set_popularity(self._popularity)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.
+        if name in self.runners:
+            _release_memory_of(weakref.ref(self.runners[name]))
         self.runners[name], self.bundles[name] = runner, target.bundle
         log.info("Model %s is now %s, version %s", name, target.bundle, target.version)
-        asyncio.get_running_loop().call_later(1, _release_memory)
 
     def _unload(self, name: str) -> None:
-        del self.runners[name]
+        _release_memory_of(weakref.ref(self.runners.pop(name)))
         self.bundles.pop(name, None)
         self._metrics.model_age.labels(name).set(0)  # Workers' shared files cannot forget a label.
         log.info("Model %s is unloaded", name)
-        asyncio.get_running_loop().call_later(1, _release_memory)
 
 
-def _release_memory() -> None:
-    gc.unfreeze()
-    gc.collect()  # A runner is part of a cycle.
-    gc.freeze()
-    release_freed_memory()
+def _release_memory_of(old: weakref.ref[Runner], seconds: float = 1) -> None:
+    """A runner is part of a cycle, and is frozen, so only this frees it. Queued requests may hold it for a while."""
+
+    def collect() -> None:
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        release_freed_memory()
+        if old() is not None:
+            _release_memory_of(old, 2 * seconds)
+
+    asyncio.get_running_loop().call_later(seconds, collect)

@@ -143,3 +143,13 @@ def test_the_graphs_calendar_equals_pythons_from_1970_to_2100():
     graph = open_graph(program.model_proto.SerializeToString(), "cpu", 1)
     for times in (midnights, midnights + DAY - 1):
         np.testing.assert_array_equal(graph.run(None, {"t": times})[0], expected)
+
+
+def test_a_half_life_makes_older_events_rarer_targets(tmp_path):
+    rows = [(user, quarter, START + 10**6 * quarter + user) for user in range(2000) for quarter in range(4)]
+    sequences = sequences_of(tmp_path, rows, settings_for("rote", half_life=0.25))
+    random = np.random.default_rng(0)
+    targets = torch.cat([sequences.batch(*windows, random, CPU).targets for windows in sequences.epoch(random)])
+    newest = 2000 * 0.5 / np.log(2)  # The mean of a chance that falls from 1 to a half.
+    assert targets.bincount().tolist() == pytest.approx([0, newest / 4, newest / 2, newest], rel=0.1)
+    assert sequences.target_count == pytest.approx(len(targets), rel=0.03)

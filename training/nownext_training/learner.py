@@ -87,7 +87,7 @@ class Learner:
             has_share = rank < len(starts)
             share = slice(rank, None, processes) if has_share else slice(1)
             batch = self.sequences.batch(starts[share], ends[share], random, self.hardware.device)
-            weight = has_share * processes / int(self.sequences.targets_in(starts, ends).sum())
+            weight = has_share * processes / float(self.sequences.targets_in(starts, ends).sum())
             total += self.hardware.total(has_share * self.step(batch, weight))
             if not math.isfinite(total):
                 return math.nan

@@ -91,6 +91,8 @@ def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
         "ties": profile.ties,
         "window": profile.window,
         "loss": profile.loss,
+        # Leave-one-out asks about every period of the log, and a time split about its end.
+        "half_life": 0.2 if asked.split == "time" else None,
         # Every step updates every item's vector, so a large log takes larger steps instead of more.
         "batch_events": int(np.clip(len(log) // 400, 2048, 32_768)),
     }

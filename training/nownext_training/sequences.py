@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nownext_core.arrays import Bools, Ints, expand_ranges
+from nownext_core.arrays import Bools, Floats, Ints, expand_ranges
 from nownext_core.logs.log import Log
 from nownext_core.splits import step_starts
 from nownext_training.positions import Positions
 from nownext_training.settings import Settings
+
+_LEAST_CHANCE = 0.05
 
 
 class Batch(NamedTuple):
@@ -34,13 +36,16 @@ class Sequences:
         sources = steps[predictable] - 1
         self.target_counts = np.zeros(len(users), dtype=np.int64)
         self.target_counts[sources] = sizes[predictable]
-        self._targets_before = np.concatenate([[0], np.cumsum(self.target_counts)])
+        self._chances = None if settings.half_life is None else _chances(self.times, settings.half_life)
+        expected = self.target_counts * (1 if self._chances is None else np.roll(self._chances, -1))
+        self._targets_before = np.concatenate([[0.0], np.cumsum(expected)])
         last_sources = sources[np.diff(users[sources], append=-1) != 0]
         self._starts, self._ends = np.searchsorted(users, users[last_sources]), last_sources + 1
 
     @property
-    def target_count(self) -> int:
-        return int(self._targets_before[-1])
+    def target_count(self) -> float:
+        """In an epoch, on average."""
+        return float(self._targets_before[-1])
 
     def epoch(self, random: np.random.Generator) -> list[tuple[Ints, Ints]]:
         """The (starts, ends) of each batch's windows. Long histories are cut at new places every epoch."""
@@ -59,8 +64,8 @@ class Sequences:
         edges = edges[edges > 0]
         return list(zip(np.split(starts, edges), np.split(ends, edges), strict=True))
 
-    def targets_in(self, starts: Ints, ends: Ints) -> Ints:
-        counts: Ints = self._targets_before[ends] - self._targets_before[starts]
+    def targets_in(self, starts: Ints, ends: Ints) -> Floats:
+        counts: Floats = self._targets_before[ends] - self._targets_before[starts]
         return counts
 
     def batch(self, starts: Ints, ends: Ints, random: np.random.Generator, device: torch.device) -> Batch:
@@ -89,6 +94,10 @@ class Sequences:
         distance = columns[:, None] - columns
         visible = (distance >= 0) & (distance <= at.order[:, None, :, None])
         predictors, targets = expand_ranges(events + 1, self.target_counts[events])
+        if self._chances is not None:
+            kept = random.random(len(targets)) < self._chances[targets]
+            kept[0] = True  # No step is empty.
+            predictors, targets = predictors[kept], targets[kept]
         return Batch(
             spread(self.items[events]),
             at,
@@ -104,6 +113,13 @@ class Sequences:
         leads = (self.settings.max_lead * random.random(len(events)) ** 4).astype(np.int64) // step * step
         stamps: Ints = np.maximum(self.times[events + 1] - leads, self.times[events])
         return stamps
+
+
+def _chances(times: Ints, half_life: float) -> Floats:
+    """Of being a target in an epoch. Age is the share of events that are newer, which a stray date cannot upset."""
+    ages = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
+    chances: Floats = np.maximum(0.5 ** (ages / half_life), _LEAST_CHANCE).astype(np.float32)
+    return chances
 
 
 def _pack(lengths: Ints, row_length: int) -> Iterator[tuple[int, int]]:

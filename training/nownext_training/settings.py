@@ -71,6 +71,7 @@ class Settings(BaseModel):
     warmup_steps: Count = 30
     weight_decay: float = Field(default=0.2, ge=0)
     average_epochs: float = Field(default=4.0, ge=0)
+    half_life: Positive | None = None
     loss: Literal["full", "sampled"] = "full"
     negatives: Count = 2048
     precision: Literal["auto", "float32"] = "auto"
