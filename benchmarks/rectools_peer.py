@@ -27,11 +27,14 @@ from nownext_core.logs.reader import read_log
 from nownext_core.progress import say
 from nownext_core.splits import Cases
 from nownext_core.times import SECOND
+from nownext_training.hardware import Hardware
 from nownext_training.job import Job, Request
 
+# As in our trainer. Emulated bfloat16 would slow the peer several times over.
+PRECISION = "bf16-mixed" if Hardware(torch.device("cpu")).has_bfloat16() else "32-true"
 DEFAULTS = {
     **{"model": "sasrec", "n_blocks": 2, "n_heads": 2, "n_factors": 64, "session_max_len": 50},
-    **{"lr": 0.004, "dropout_rate": 0.3, "batch_size": 32, "precision": "bf16-mixed", "stock": False},
+    **{"lr": 0.004, "dropout_rate": 0.3, "batch_size": 32, "precision": PRECISION, "stock": False},
 }
 
 
