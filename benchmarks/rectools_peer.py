@@ -4,7 +4,7 @@
     python benchmarks/rectools_peer.py LOG --peer peer/bin/python --set model=hstu --set lr=0.004
 
 --set takes the arguments of RecTools' models, as JSON. HSTU is given the request time, as RecTools intends.
-Its logits are cosines, and need a temperature: --set 'lightning_module_kwargs={"logits_t": 0.05}'.
+Its logits are cosines, and need a temperature: --set 'lightning_module_kwargs={"logits_t": 0.1}'.
 """
 
 import argparse
