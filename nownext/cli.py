@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from nownext.commands import batch, compare, demo, dump, evaluate, export, inspect, load, report, serve, train
+from nownext.commands import (
+    add_items,
+    batch,
+    compare,
+    demo,
+    dump,
+    evaluate,
+    export,
+    inspect,
+    load,
+    report,
+    serve,
+    train,
+)
 from nownext_core.errors import NownextError
 from nownext_core.progress import say
 
@@ -22,6 +35,7 @@ for command in (
     evaluate.evaluate,
     compare.compare,
     export.export,
+    add_items.add_items,
     load.load,
     serve.serve,
     dump.dump,
@@ -30,7 +44,10 @@ for command in (
 ):
     app.command()(command)
 
-_TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"}
+_EXTRAS = {
+    **dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"), "train"),
+    "sentence_transformers": "text",
+}
 
 
 def main() -> None:
@@ -41,9 +58,11 @@ def main() -> None:
     except OSError as error:
         _refuse(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except ModuleNotFoundError as error:
-        if error.name not in _TRAIN_EXTRA:
+        if error.name not in _EXTRAS:
             raise
-        _refuse(f"This command needs {error.name}. In nownext's source folder, run: pip install '.[train]'")
+        _refuse(
+            f"This command needs {error.name}. In nownext's source folder, run: pip install '.[{_EXTRAS[error.name]}]'"
+        )
 
 
 def _refuse(message: str) -> None:

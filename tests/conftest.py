@@ -9,6 +9,7 @@ from hypothesis import settings
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests share the machine with the servers that they start.
 
+from support import groups
 from support.cli import nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
@@ -62,6 +63,26 @@ def shop(models_folder, shop_log):
     """RoTE on whole days, with seen items left out, odd ids, titles and categories."""
     items = write_csv(models_folder / "items.csv", shop_item_rows(), ("item_id", "title", "categories"))
     return trained(models_folder, shop_log, "shop", "--encoding", "rote", "--items", items)
+
+
+@pytest.fixture(scope="session")
+def semantic(models_folder):
+    """The rpg preset, shrunk, on given vectors."""
+    log, run, bundle = (models_folder / name for name in ("groups.csv", "semantic-run", "semantic"))
+    write_csv(log, groups.group_rows())
+    (models_folder / "groups.toml").write_text(groups.CONFIG)
+    items = groups.write_items(models_folder / "groups.jsonl", groups.TRAINED)
+    nownext("train", log, "--out", run, "--preset", "rpg", "--items", items, "--config", models_folder / "groups.toml")
+    nownext("export", run, "--out", bundle)
+    return Trained(log, run, bundle)
+
+
+@pytest.fixture(scope="session")
+def grown(models_folder, semantic):
+    """That bundle, with two new items in each group."""
+    items = groups.write_items(models_folder / "new.jsonl", groups.NEW)
+    nownext("add-items", semantic.bundle, "--items", items, "--out", models_folder / "grown")
+    return models_folder / "grown"
 
 
 @pytest.fixture(scope="session")

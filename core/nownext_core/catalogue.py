@@ -10,5 +10,8 @@ class Item(BaseModel):
     categories: list[str] | None = None
     available: bool | None = None
 
+    def changed_by(self, change: "Item") -> "Item":
+        return self.model_copy(update=change.model_dump(exclude_none=True))
+
 
 Catalogue = dict[str, Item]

@@ -2,26 +2,27 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nownext_core.arrays import Floats, Ints
+from nownext_core.arrays import Bytes, Floats, Ints
 from nownext_core.runtime import Graph
 from nownext_core.windows import Windows
 
 PAST, ADDED = "past", "added"  # A caching graph's last input and output: [slots, batch, groups, events, head width]
+CODES = "codes"  # With semantic ids: [batch, length, codebooks]. So a new item needs no new graph.
 _EVENTS_THAT_COST_A_RUN = 80
 _EVENTS_IN_A_KEY = 4
 
 
-def open_encoder(graph: Graph, cache_bytes: int) -> "Encoder":
-    return CachingEncoder(graph, cache_bytes) if graph.get_inputs()[-1].name == PAST else Encoder(graph)
+def open_encoder(graph: Graph, cache_bytes: int, codes: Bytes | None = None) -> "Encoder":
+    return CachingEncoder(graph, cache_bytes, codes) if graph.get_inputs()[-1].name == PAST else Encoder(graph, codes)
 
 
 class Encoder:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, codes: Bytes | None = None) -> None:
+        self._graph, self._codes = graph, codes
         self._outputs = [output.name for output in graph.get_outputs()]
 
     def encode(self, windows: Windows) -> list[Floats]:
@@ -45,8 +46,14 @@ class Encoder:
         return (order[start:end] for start, end in _spans(lengths[order].tolist(), 0, len(order)))
 
     def _run(self, windows: Windows) -> list[Floats]:
-        outputs: list[Floats] = self._graph.run(self._outputs, windows._asdict())
+        outputs: list[Floats] = self._graph.run(self._outputs, self._inputs(windows))
         return outputs
+
+    def _inputs(self, windows: Windows) -> dict[str, Any]:
+        inputs = windows._asdict()
+        if self._codes is not None:
+            inputs[CODES] = self._codes.take(windows.items, axis=0)
+        return inputs
 
 
 def _spans(lengths: list[int], start: int, end: int) -> list[tuple[int, int]]:
@@ -68,8 +75,8 @@ class CachingEncoder(Encoder):
     Entries are found and checked by their events, not by user, so none can be stale.
     """
 
-    def __init__(self, graph: Graph, cache_bytes: int) -> None:
-        super().__init__(graph)
+    def __init__(self, graph: Graph, cache_bytes: int, codes: Bytes | None = None) -> None:
+        super().__init__(graph, codes)
         slots, _, groups, _, head_width = graph.get_inputs()[-1].shape
         self._no_past = np.empty((slots, 1, groups, 0, head_width), dtype=np.float32)
         self._entries: OrderedDict[bytes, _Remembered] = OrderedDict()
@@ -82,7 +89,7 @@ class CachingEncoder(Encoder):
         events = np.stack([windows.items[0], windows.times[0]], axis=1)[: windows.lengths[0]]
         key = events[:_EVENTS_IN_A_KEY].tobytes()
         past = self._take(key, events)
-        outputs: list[Floats] = self._graph.run(self._outputs, {**windows._asdict(), PAST: past})
+        outputs: list[Floats] = self._graph.run(self._outputs, {**self._inputs(windows), PAST: past})
         added = outputs.pop()
         if settled := len(events) - 1 - past.shape[3]:
             past = np.concatenate([past, added[:, :, :, :settled]], axis=3)

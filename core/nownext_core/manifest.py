@@ -1,10 +1,13 @@
 """manifest.json, which names and vouches for every other file of a bundle."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, StringConstraints
 
 from nownext_core.card import ModelCard
@@ -39,11 +42,42 @@ class IndexScorer(BaseModel):
     shortlist: int = Field(ge=1)
 
 
+class TextModel(BaseModel):
+    name: str
+    probe: list[float]  # The start of its vector for one fixed text, by which it is known again.
+
+
+class CodeFiles(BaseModel):
+    """The items' codes, and what it takes to make more."""
+
+    codes: FileName = "item_codes.npy"
+    mean: FileName = "whitening_mean.npy"
+    projection: FileName = "whitening_projection.npy"
+    centroids: FileName = "code_centroids.npy"
+    text_model: TextModel | None  # None where the user brought vectors.
+
+
+class SemanticScorerFiles(CodeFiles):
+    """An item's score is the sum, over its codes, of the dot product of the code's vector and the user's."""
+
+    kind: Literal["semantic"] = "semantic"
+    vectors: FileName = "code_vectors.npy"
+    per_codebook: bool = False  # Whether a user has a vector for each codebook, end to end.
+    added: int = Field(default=0, ge=0)  # So many items at the end came after the training.
+    exposure: float = Field(default=2.0, gt=0)
+    bars: list[tuple[float, float]] = Field(min_length=2)  # (exposure, the merit that gives it)
+
+    @property
+    def bar(self) -> float:
+        exposures, merits = zip(*self.bars, strict=True)
+        return float(np.interp(np.log(self.exposure), np.log(exposures), merits))
+
+
 class Manifest(ModelCard):
     format_version: int = FORMAT_VERSION
     version: str = ""
     graphs: Graphs = Graphs()
-    scorer: ExactScorer | IndexScorer = Field(default=ExactScorer(), discriminator="kind")
+    scorer: ExactScorer | IndexScorer | SemanticScorerFiles = Field(default=ExactScorer(), discriminator="kind")
     quantized: bool = False
     items: FileName = "items.json"
     checksums: dict[FileName, str] = Field(default_factory=dict)
@@ -80,6 +114,11 @@ def read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
     if checksum(content) != manifest.checksums.get(name):
         raise _broken(folder, f"{name} does not match its checksum")
     return content
+
+
+def read_array(folder: Path, manifest: Manifest, name: str) -> NDArray[Any]:
+    array: NDArray[Any] = np.load(io.BytesIO(read_checked(folder, manifest, name)), allow_pickle=False)
+    return array
 
 
 def _broken(folder: Path, cause: str) -> NownextError:

@@ -54,6 +54,11 @@ def top_k(scores: Floats, k: int, eligibility: Eligibility) -> Ranking:
 
 
 def _best(scores: Floats, k: int) -> Ranking:
+    best = best_numbers(scores, k)
+    return list(zip(best.tolist(), scores[best].tolist(), strict=True))
+
+
+def best_numbers(scores: Floats, k: int) -> Ints:
     # The k-th best of some groups' best scores is a floor for the k-th best of all, and far cheaper to find.
     groups = 16 * k
     floor = -np.inf
@@ -62,5 +67,4 @@ def _best(scores: Floats, k: int) -> Ranking:
         best_of_groups.sort()
         floor = best_of_groups[-k]
     contenders = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
-    best = contenders[np.argsort(-scores[contenders], kind="stable")[:k]]
-    return list(zip(best.tolist(), scores[best].tolist(), strict=True))
+    return contenders[np.argsort(-scores[contenders], kind="stable")[:k]]

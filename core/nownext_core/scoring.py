@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,6 +14,16 @@ from nownext_core.windows import Windows, boosted
 class Ask(NamedTuple):
     k: int
     eligibility: Eligibility
+
+
+class Scoring(Protocol):
+    def score(self, windows: Windows, user_vectors: Floats, boosts: Floats | None = None) -> Floats: ...
+
+    def rank(
+        self, asks: Sequence[Ask], windows: Windows, user_vectors: Floats, boosts: Floats | None = None
+    ) -> list[Ranking]: ...
+
+    def similarities(self, item: int) -> Floats: ...
 
 
 class Scorer:

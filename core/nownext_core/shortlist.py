@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import faiss
 import numpy as np
-from numpy.typing import NDArray
 
-from nownext_core.arrays import Floats, Ints
+from nownext_core.arrays import Bytes, Floats, Ints
 from nownext_core.ranking import Eligibility, Ranking, top_k
 from nownext_core.scoring import Ask, Scorer
 from nownext_core.windows import Windows
@@ -21,7 +20,7 @@ class Codes(NamedTuple):
     """Product quantisation, as plain arrays: FAISS's own files could change between its releases."""
 
     centroids: Floats
-    codes: NDArray[np.uint8]
+    codes: Bytes
 
 
 def quantise(vectors: Floats) -> Codes:

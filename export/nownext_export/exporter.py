@@ -16,6 +16,7 @@ from nownext_export import quantization
 from nownext_export.graph import write_encoder
 from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, write_index
 from nownext_export.parity import TOLERANCE, check_parity
+from nownext_export.semantic import write_semantic_scorer
 from nownext_training.run import VOCABULARY, Run
 
 MAX_GRAPH_BYTES = 2**31 - 2**24  # Protocol Buffers' limit, less room for the graph's own nodes.
@@ -28,13 +29,19 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
         raise NownextError("The weights exceed a graph's limit of 2 GiB. Train with a smaller width or fewer items.")
     if quantize:
         quantization.require_worthwhile(model.network.settings.width)
+    semantic_ids = run.semantic_ids()
+    if semantic_ids and index:
+        raise NownextError("--index is for models that know items by id. This one has codes, and scores all by those.")
     manifest = Manifest(**dict(model.card))
     with new_folder(folder) as draft, console.status("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
-        np.save(draft / manifest.scorer.vectors, model.network.items.weight.numpy())
         shutil.copyfile(run.folder / VOCABULARY, draft / manifest.items)
-        if len(model.item_ids) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:
-            manifest.scorer = write_index(model.network, sample, draft)
+        if semantic_ids:
+            manifest.scorer = write_semantic_scorer(model.network, semantic_ids, sample, draft)
+        else:
+            np.save(draft / manifest.scorer.vectors, model.network.items.weight.numpy())
+            if len(model.item_ids) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:
+                manifest.scorer = write_index(model.network, sample, draft)
         difference = check_parity(model.network, _sealed(draft, manifest), sample)
         say(f"The graph and PyTorch differ by at most {difference:.1e} on real histories (the limit is {TOLERANCE:g}).")
         if quantize:

@@ -9,27 +9,36 @@ import torch
 from onnxscript import INT64, opset23
 from torch import Tensor
 
-from nownext_core.encoder import ADDED, PAST
+from nownext_core.encoder import ADDED, CODES, PAST
 from nownext_core.windows import Windows
 from nownext_training.network import Decoder
 from nownext_training.past import Past
+from nownext_training.semantic.items import SemanticItems
 
 
 class _Answering(torch.nn.Module):
     def __init__(self, network: Decoder) -> None:
         super().__init__()
         self.network = network
+        if isinstance(network.items, SemanticItems):
+            self.code_vectors = torch.nn.Embedding.from_pretrained(network.items.input_vectors().flatten(0, 1))
+            self.offsets = network.items.offsets
 
-    def forward(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> tuple[Tensor, ...]:
-        return self.network.answer(items, times, lengths, request_times)
-
-
-class _AnsweringFromPast(_Answering):
-    def forward(  # type: ignore[override]
-        self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor, slots: Tensor
+    def forward(
+        self,
+        items: Tensor,
+        times: Tensor,
+        lengths: Tensor,
+        request_times: Tensor,
+        codes: Tensor | None = None,
+        past: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
-        past = Past(slots, items.shape[1])
-        return *self.network.answer(items, times, lengths, request_times, past=past), torch.stack(past.added)
+        inputs = None if codes is None else self.code_vectors(codes.long() + self.offsets).sum(2)
+        if past is None:
+            return self.network.answer(items, times, lengths, request_times, inputs=inputs)
+        kept = Past(past, items.shape[1])
+        outputs = self.network.answer(items, times, lengths, request_times, past=kept, inputs=inputs)
+        return *outputs, torch.stack(kept.added)
 
 
 def _floor_divide(dividend: INT64, divisor: INT64) -> INT64:
@@ -49,29 +58,32 @@ def write_encoder(network: Decoder, path: Path) -> None:
     network.encoding.freeze()
     settings, free = network.settings, torch.export.Dim.DYNAMIC
     length = max(settings.window, 4)
-    example: tuple[Tensor, ...] = (
-        torch.zeros(3, length, dtype=torch.int64),
-        torch.zeros(3, length, dtype=torch.int64),
-        torch.ones(3, dtype=torch.int64),
-        torch.zeros(3, dtype=torch.int64),
-    )
+    example = {
+        "items": torch.zeros(3, length, dtype=torch.int64),
+        "times": torch.zeros(3, length, dtype=torch.int64),
+        "lengths": torch.ones(3, dtype=torch.int64),
+        "request_times": torch.zeros(3, dtype=torch.int64),
+    }
     inputs: dict[str, dict[int, str]] = {name: {0: "batch"} for name in Windows._fields}
     inputs["items"] = inputs["times"] = {0: "batch", 1: "length"}
     outputs = ["user_vectors", "boosts"] if settings.repeats else ["user_vectors"]
+    if settings.codebooks:
+        example[CODES] = torch.zeros(3, length, settings.codebooks, dtype=torch.uint8)
+        inputs[CODES] = inputs["items"]
     if settings.cache:
         slots = 2 * settings.layers + settings.repeats  # Each layer's keys and values, and the repeat head's keys.
-        example = (*example, torch.zeros(slots, 3, settings.groups, 2, 2 * settings.planes))
+        example[PAST] = torch.zeros(slots, 3, settings.groups, 2, 2 * settings.planes)
         inputs[PAST] = {1: "batch", 3: "past_length"}
         outputs.append(ADDED)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They concern PyTorch's insides. The parity check judges the result.
         program = torch.onnx.export(
-            (_AnsweringFromPast if settings.cache else _Answering)(network).eval(),
-            example,
+            _Answering(network).eval(),
+            kwargs=example,
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=tuple(dict.fromkeys(axes, free) for axes in inputs.values()),
+            dynamic_shapes={name: dict.fromkeys(axes, free) for name, axes in inputs.items()},
             **EXPORT_OPTIONS,
         )
     assert program is not None

@@ -22,6 +22,7 @@ def compare(
     preset: train.Preset = None,
     config: train.Config = None,
     items: ItemsPath = None,
+    text_model: train.TextModel = None,
     epochs: train.Epochs = None,
     split: train.SplitOption = None,
     ties: train.TiesOption = None,
@@ -36,13 +37,14 @@ def compare(
     from nownext_training.comparison import course, report
     from nownext_training.hardware import Hardware, find_device
     from nownext_training.job import Request
-    from nownext_training.planning import gather_choices
+    from nownext_training.planning import gather_choices, uses_codes
 
     names = listed(encodings) or []
     control = course.choose_control(names, control)
     protocol = {"split": split, "ties": ties, "types": listed(types), "exclude_seen": exclude_seen, "stamp": stamp}
-    choices, hardware = gather_choices(preset, config, {**protocol, "epochs": epochs}), Hardware(find_device(device))
-    request = Request(open_log(log, log_options), log_options, choices, open_items(items, log_options))
+    choices = gather_choices(preset, config, {**protocol, "epochs": epochs, "text_model": text_model})
+    hardware, item_file = Hardware(find_device(device)), open_items(items, log_options, content=uses_codes(choices))
+    request = Request(open_log(log, log_options), log_options, choices, item_file, device=str(hardware.device))
     summary = course.compare(request, names, control, seeds, out, hardware)
     say(f"\nWrote {out / course.REPORT} and {out / course.FIGURES}\n")
     print_table(report.COLUMNS, report.table_rows(summary))

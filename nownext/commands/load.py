@@ -29,7 +29,7 @@ def load(
 
     async def work() -> None:
         unopened = open_store(store)
-        events, catalogue = open_log(log, log_options), open_items(items, log_options)
+        events, catalogue = open_log(log, log_options), open_items(items, log_options).catalogue
         async with unopened as opened:
             for warning in await opened.warnings():
                 warn(warning)

@@ -4,14 +4,17 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nownext_core.catalogue import Catalogue
+from nownext_core.errors import NownextError
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
 from nownext_core.progress import console, say
+
+if TYPE_CHECKING:
+    from nownext_core.logs.items import ItemFile
 
 LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events: user, item and time.")]
 ItemsPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids with titles and categories.")]
@@ -69,14 +72,18 @@ def open_log(path: Path, options: LogOptions, announce: bool = True) -> Log:
     return log
 
 
-def open_items(path: Path | None, options: LogOptions) -> Catalogue:
-    from nownext_core.logs.items import read_items
+def open_items(path: Path | None, options: LogOptions, content: bool = False) -> "ItemFile":
+    """With `content`, also the texts or vectors that semantic ids are made from."""
+    from nownext_core.logs.items import ItemFile, read_items
 
     if path is None:
-        return {}
-    catalogue, reading = read_items(path, options.charset)
-    say(reading.describe(f"{path}: {len(catalogue):,} items"))
-    return catalogue
+        if content:
+            raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
+        return ItemFile()
+    with console.status("Reading the items"):
+        file, reading = read_items(path, options.charset, content)
+    say(reading.describe(f"{path}: {len(file.catalogue):,} items"))
+    return file
 
 
 def listed(names: str | None) -> list[str] | None:

@@ -10,7 +10,9 @@ from nownext_core.folders import require_unused
 from nownext_core.logs.options import LogOptions
 from nownext_core.progress import console, say
 
-Preset = Annotated[str | None, typer.Option(metavar="NAME", help="tiny, small (the default), sasrec or gpt2.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="tiny, small (the default), sasrec, gpt2, or rpg for semantic ids.")
+]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
 Epochs = Annotated[int | None, typer.Option(help="The most epochs; validation may stop it sooner.")]
 SplitOption = Annotated[SplitKind | None, typer.Option(help="What is held out.  [default: leave-one-out]")]
@@ -20,6 +22,10 @@ ExcludeSeen = Annotated[
     typer.Option("--exclude-seen/--keep-seen", help="Leave a user's own items out.  [default: from the log]"),
 ]
 StampOption = Annotated[Stamp | None, typer.Option(help="The time that a query carries.  [default: request]")]
+TextModel = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="For rpg: a sentence-transformers name or folder.  [default: all-MiniLM-L6-v2]"),
+]
 DeviceName = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 
 
@@ -31,6 +37,7 @@ def train(
     preset: Preset = None,
     config: Config = None,
     items: ItemsPath = None,
+    text_model: TextModel = None,
     epochs: Epochs = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     split: SplitOption = None,
@@ -58,11 +65,12 @@ def train(
     from nownext_training import trainer
     from nownext_training.hardware import claim_hardware, find_device
     from nownext_training.job import Job, Request
-    from nownext_training.planning import gather_choices
+    from nownext_training.planning import gather_choices, uses_codes
     from nownext_training.run import RECORD, Run
 
     flags = {
         "encoding": encoding,
+        "text_model": text_model,
         "epochs": epochs,
         "seed": seed,
         "split": split,
@@ -77,11 +85,13 @@ def train(
     choices = gather_choices(preset, config, flags)
     if not (resume and (out / RECORD).exists()):
         require_unused(out)
-    if earlier_run:
-        Run(earlier_run).record()
+    semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
     with claim_hardware(find_device(device)) as hardware:
         console.quiet = not hardware.leads
-        request = Request(open_log(log, log_options), log_options, choices, open_items(items, log_options), earlier_run)
+        item_file = open_items(items, log_options, content=semantic)
+        request = Request(
+            open_log(log, log_options), log_options, choices, item_file, earlier_run, str(hardware.device)
+        )
         record = trainer.train(Job(request), out, hardware, resume)
     if hardware.leads:
         print_figures(record.card.metrics)

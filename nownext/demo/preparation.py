@@ -9,6 +9,7 @@ from nownext.commands.options import open_items, open_log
 from nownext.demo.shop import write_shop
 from nownext_core.catalogue import Catalogue
 from nownext_core.folders import new_folder
+from nownext_core.logs.items import ItemFile
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
 from nownext_core.manifest import MANIFEST, read_manifest
@@ -38,7 +39,7 @@ def prepare(
             with new_folder(folder / "shop") as draft:
                 write_shop(draft / "events.csv", draft / "items.csv", now() // DAY)
         data, items = folder / "shop" / "events.csv", items or folder / "shop" / "items.csv"
-    log, catalogue = open_log(data, options), open_items(items, options)
+    log, catalogue = open_log(data, options), open_items(items, options).catalogue
 
     # Each log has its own runs and store, so that trying another neither mixes with nor destroys them.
     own = folder / log.fingerprint()
@@ -73,7 +74,7 @@ def _train_and_export(
 
     say(f"\nTraining {encoding}")
     choices = gather_choices(preset, None, {"encoding": encoding, "context": False})
-    train(Job(Request(log, options, choices, catalogue)), run, Hardware(find_device(device)), resume=True)
+    train(Job(Request(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True)
     if (bundle / MANIFEST).exists():
         shutil.rmtree(bundle)  # Another log's, whose run is still there.
     export(Run(run), bundle)

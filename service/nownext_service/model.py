@@ -66,7 +66,7 @@ class Model:
     def update_items(self, changes: Catalogue) -> None:
         for item_id, change in changes.items():
             old = self._items.get(item_id)
-            item = self._items[item_id] = old.model_copy(update=change.model_dump(exclude_none=True)) if old else change
+            item = self._items[item_id] = old.changed_by(change) if old else change
             if (number := self._numbers.get(item_id.encode())) is None:
                 continue
             (self._unavailable.add if item.available is False else self._unavailable.discard)(number)

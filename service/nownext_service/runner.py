@@ -26,7 +26,7 @@ class Runner:
         self._batcher: Batcher[tuple[Query, float], Ranking] = Batcher(self._run, model.batch_size)
         self._on_one_cpu = settings.device == "cpu" and settings.threads == 1
         self._seconds_a_query = 0.0
-        self._predictable = not isinstance(model.bundle.encoder, CachingEncoder) and model.card.scorer.kind == "exact"
+        self._predictable = not isinstance(model.bundle.encoder, CachingEncoder) and model.card.scorer.kind != "index"
         self.recent_seconds: deque[float] = deque(maxlen=1000)
         self._history_items, self._unknown_items = (
             metrics.history_items.labels(name),

@@ -242,4 +242,4 @@ def test_bad_files_of_other_formats(tmp_path, name, content, cause):
 def test_item_files(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     expected = {"007": Item(title="Tea, Green (1995)", categories=["Comedy", "Drama"]), "7": Item()}
-    assert read_items(tmp_path / name)[0] == expected
+    assert read_items(tmp_path / name)[0].catalogue == expected

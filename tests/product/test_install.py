@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.groups import NEW, write_items
 from support.processes import Server
 
 pytestmark = pytest.mark.install
@@ -36,7 +37,7 @@ def check_demo(nownext, folder):
         assert demo.recommend(user_id="1")["source"] == "model"
 
 
-def test_the_wheel_and_the_git_url(tmp_path, shop, empty_redis):
+def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis):
     source = committed_copy(tmp_path / "source")
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, cwd=tmp_path)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
@@ -49,13 +50,17 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, empty_redis):
     assert "[train]" in run(nownext, "train", shop.log, "--out", "run", cwd=tmp_path, status=2).stderr
     assert "NDCG@10" in run(nownext, "evaluate", shop.bundle, shop.log, cwd=tmp_path).stdout
     run(nownext, "load", shop.log, "--store", empty_redis.url, cwd=tmp_path)
-    with Server(
-        tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url, command=(nownext, "serve")
-    ) as base:
-        assert base.recommend(user_id="u1")["source"] == "model"
+    new_items = write_items(tmp_path / "new.jsonl", NEW)
+    run(nownext, "add-items", semantic.bundle, "--items", new_items, "--out", "grown", cwd=tmp_path)
+    models = ("--model", f"a={shop.bundle}", "--model", "b=grown")
+    with Server(tmp_path, *models, "--store", empty_redis.url, command=(nownext, "serve")) as base:
+        assert base.recommend(user_id="u1", model="a")["source"] == "model"
+        assert base.recommend(history=[{"item_id": NEW[0], "timestamp": 1}], model="b")["source"] == "model"
 
     run(*install, f"{wheel}[train]", cwd=tmp_path)
     check_demo(nownext, tmp_path / "from-wheel")
+    by_text = ("--preset", "rpg", "--items", shop.log.with_name("items.csv"))
+    assert "'.[text]'" in run(nownext, "train", shop.log, *by_text, "--out", "run", cwd=tmp_path, status=2).stderr
 
     run(python, "-m", "pip", "uninstall", "-y", "nownext", cwd=tmp_path)
     run(*install, f"git+{source.as_uri()}", cwd=tmp_path)

@@ -1,24 +1,27 @@
 """What one `train` is to do, worked out and checked before anything is written."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from nownext_core.card import ModelCard
-from nownext_core.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.folders import new_folder
 from nownext_core.known_events import KnownEvents
+from nownext_core.logs.items import ItemFile
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
+from nownext_core.progress import say
 from nownext_core.resolution import Resolution
 from nownext_core.splits import split_log
 from nownext_core.vocabulary import Vocabulary
 from nownext_training.network import Decoder
 from nownext_training.planning import Choices, make_settings, plan
 from nownext_training.run import SAMPLE, VOCABULARY, Run, RunRecord
+from nownext_training.semantic.ids import SemanticIds, make_ids
 from nownext_training.sequences import Sequences
 from nownext_training.settings import Settings
 
@@ -26,7 +29,7 @@ from nownext_training.settings import Settings
 _FREE_TO_CHANGE = {
     *("types", "split", "ties", "exclude_seen", "max_lead", "dropout", "seed", "epochs", "patience"),
     *("batch_events", "learning_rate", "warmup_steps", "weight_decay", "average_epochs"),
-    *("loss", "negatives", "precision", "validation_cases", "refit"),
+    *("loss", "negatives", "precision", "validation_cases", "refit", "code_dropout", "text_model"),
 }
 
 
@@ -35,13 +38,15 @@ class Request:
     log: Log
     log_options: LogOptions
     choices: Choices
-    catalogue: Catalogue = field(default_factory=dict)
+    items: ItemFile = field(default_factory=ItemFile)
     earlier_run: Path | None = None
+    device: str = "cpu"  # For the text model.
 
 
 class Job:
     def __init__(self, request: Request) -> None:
-        choices, catalogue = request.choices, request.catalogue
+        self._request = request
+        choices, catalogue = request.choices, request.items.catalogue
         self.earlier = Run(request.earlier_run).model() if request.earlier_run else None
         if request.earlier_run and self.earlier:
             choices = _continuing(self.earlier.network.settings, choices)
@@ -75,10 +80,25 @@ class Job:
             newest_event=int(log.times.max()),
         )
 
+    @cached_property
+    def semantic_ids(self) -> SemanticIds | None:
+        request, settings = self._request, self.settings
+        if not settings.codebooks:
+            return None
+        if untouched := len(request.items.catalogue.keys() - self.item_ids):
+            say(f"{untouched:,} items of the item file have no events. `nownext add-items` puts them in the bundle.")
+        if request.earlier_run and (earlier := Run(request.earlier_run).semantic_ids()):
+            new_ids = self.item_ids[len(earlier.codes) :]
+            return earlier.extended(new_ids, request.items, settings.text_model, request.device)
+        return make_ids(self.item_ids, request.items, settings.codebooks, settings.text_model, request.device)
+
     def new_network(self) -> Decoder:
+        items = self.semantic_ids or len(self.item_ids)
         torch.manual_seed(self.settings.seed)
-        network = Decoder(self.settings, len(self.item_ids))
-        if self.earlier:
+        network = Decoder(self.settings, items)
+        if self.earlier and self.semantic_ids:
+            network.load_state_dict(self.earlier.network.state_dict())
+        elif self.earlier:
             weights = dict(self.earlier.network.state_dict())
             known = weights["items.weight"]
             # Training moves all vectors off their start, so a new item begins among the others, not at zero.
@@ -91,14 +111,18 @@ class Job:
         return Sequences(self.log, self.events.numbers, np.ones(len(self.log), dtype=bool), self.settings)
 
     def create_run(self, folder: Path) -> None:
-        sample = self.events.windows(self.split.test.sample(64), self.settings.window)
+        # The export measures newcomers' exposure on the sample, and that takes more than checking parity does.
+        sample = self.events.windows(self.split.test.sample(512 if self.semantic_ids else 64), self.settings.window)
         with new_folder(folder) as draft:
             run = Run(draft)
             run.write_record(RunRecord(card=self.card, settings=self.settings))
             run.write_tensors(SAMPLE, {name: torch.from_numpy(part) for name, part in sample._asdict().items()})
             (draft / VOCABULARY).write_text(self.vocabulary.model_dump_json(exclude_none=True), encoding="utf-8")
+            if self.semantic_ids:
+                run.write_semantic_ids(self.semantic_ids)
 
-    def require_same(self, run: Run) -> None:
+    def resume(self, run: Run) -> None:
+        """Check that the run is this job's, and go on with its codes."""
         record = run.record()
         if record.card.log_fingerprint != self.card.log_fingerprint or run.vocabulary().ids != self.item_ids:
             raise NownextError(
@@ -107,12 +131,13 @@ class Job:
         before, now = record.settings.model_dump(), self.settings.model_dump()
         if changed := [f"{name} was {before[name]}" for name in now if now[name] != before[name]]:
             raise NownextError(f"--resume needs the settings that {run.folder} began with: {', '.join(changed)}.")
+        self.semantic_ids = run.semantic_ids()
 
 
 def _continuing(earlier: Settings, choices: Choices) -> Choices:
     inherited, asked = earlier.model_dump(), make_settings({**earlier.model_dump(), **choices}).model_dump()
     if changed := [name for name in choices if name not in _FREE_TO_CHANGE and asked[name] != inherited[name]]:
         raise NownextError(f"--from keeps the earlier model's {', '.join(changed)}. Leave that out, or train afresh.")
-    for name in ("loss", "batch_events", "refit"):
+    for name in ("batch_events", "refit") if earlier.codebooks else ("loss", "batch_events", "refit"):
         del inherited[name]
     return {**inherited, **choices}

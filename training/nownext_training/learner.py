@@ -14,6 +14,7 @@ from nownext_training.hardware import Hardware
 from nownext_training.losses import FullSoftmax, SampledSoftmax
 from nownext_training.network import Decoder
 from nownext_training.repeats import boost
+from nownext_training.semantic.items import SemanticItems
 from nownext_training.sequences import Batch, Sequences
 
 _LARGE_BATCH = 8192  # Events. Above it, the gaps that batches of ever new shapes leave in the heap come to gigabytes.
@@ -35,15 +36,17 @@ class Objective(nn.Module):
             return by_position.flatten(0, 1).index_select(0, batch.sources)
 
         states = of_targets(predictions)
+        if isinstance(items, SemanticItems) and items.heads is not None:
+            return items.code_loss(states, batch.targets)
         if pulls is None:
-            total: Tensor = loss(states, items.weight, batch.targets)
+            total: Tensor = loss(states, items, batch.targets)
             return total
         # Boosts add Σ exp(score + pull) over the window to the softmax's sum, so no logit has to be touched.
         with torch.autocast(states.device.type, enabled=False):
             added = of_targets((predictions @ items(batch.items).mT + pulls).logsumexp(2))
             added = added - (states * items(batch.targets)).sum(1)
         is_on_target = batch.items[batch.sources // batch.items.shape[1]] == batch.targets[:, None]
-        unboosted: Tensor = loss(states, items.weight, batch.targets, added)
+        unboosted: Tensor = loss(states, items, batch.targets, added)
         return unboosted - boost(of_targets(pulls), is_on_target).sum()
 
 
@@ -57,6 +60,8 @@ class Learner:
         self.settings = settings = network.settings
         self.sequences, self.hardware = sequences, hardware
         self.network = network.to(hardware.device).train()
+        for buffer in network.items.buffers():
+            hardware.share(buffer)  # Each process made codes of its own, and rounding may have changed some.
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.objective: nn.Module = Objective(network, sequences).to(hardware.device)
         if hardware.processes > 1:

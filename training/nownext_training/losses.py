@@ -4,15 +4,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+
+from nownext_training.network import Items
 
 _LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
 _TARGETS_A_SAMPLE = 1024
 
 
 class FullSoftmax(nn.Module):
-    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor, added: Tensor | None = None) -> Tensor:
-        return _cross_entropy(states, vectors, targets, None, added)
+    def forward(self, states: Tensor, items: Items, targets: Tensor, added: Tensor | None = None) -> Tensor:
+        return _cross_entropy(states, items.weight, targets, None, added)
 
 
 class SampledSoftmax(nn.Module):
@@ -29,19 +30,19 @@ class SampledSoftmax(nn.Module):
         weights = (item_counts.float() + 1).sqrt()
         self.register_buffer("chances", (negatives * weights / weights.sum()).clamp(max=1))
 
-    def forward(self, states: Tensor, vectors: Tensor, targets: Tensor, added: Tensor | None = None) -> Tensor:
+    def forward(self, states: Tensor, items: Items, targets: Tensor, added: Tensor | None = None) -> Tensor:
         drawn = (torch.rand_like(self.chances) < self.chances).nonzero()[:, 0]
         parts = targets.split(_TARGETS_A_SAMPLE)
         samples = [torch.cat([part, drawn]).unique(return_inverse=True) for part in parts]
         # One look-up, as each costs a gradient the size of the catalogue.
-        found = functional.embedding(torch.cat([items for items, _ in samples]), vectors)
-        sample_vectors = found.split([len(items) for items, _ in samples])
+        found = items(torch.cat([numbers for numbers, _ in samples]))
+        sample_vectors = found.split([len(numbers) for numbers, _ in samples])
         losses = []
         more = [None] * len(parts) if added is None else added.split(_TARGETS_A_SAMPLE)
-        for part, (items, columns), sample, own in zip(
+        for part, (numbers, columns), sample, own in zip(
             states.split(_TARGETS_A_SAMPLE), samples, sample_vectors, more, strict=True
         ):
-            corrections = -self.chances[items].log()
+            corrections = -self.chances[numbers].log()
             corrections[columns[: len(part)]] = 0
             losses.append(_cross_entropy(part, sample, columns[: len(part)], corrections, own))
         return torch.stack(losses).sum()

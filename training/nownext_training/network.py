@@ -12,6 +12,8 @@ from nownext_training.encodings.base import Rotation, Turn, rotate
 from nownext_training.past import NO_PAST, NoPast
 from nownext_training.positions import Positions, floor_time, serving_positions
 from nownext_training.repeats import RepeatHead, boost
+from nownext_training.semantic.ids import SemanticIds
+from nownext_training.semantic.items import SemanticItems
 from nownext_training.settings import Settings
 
 
@@ -20,11 +22,25 @@ class Predictions(NamedTuple):
     pulls: Tensor | None  # [batch, query, key]
 
 
+class IdItems(nn.Embedding):
+    """One vector for each item, as both its input and its output."""
+
+    def user_vectors(self, states: Tensor) -> Tensor:
+        return states
+
+    def scores(self, user_vectors: Tensor) -> Tensor:
+        return user_vectors @ self.weight.T
+
+
+Items = IdItems | SemanticItems
+
+
 class Decoder(nn.Module):
-    def __init__(self, settings: Settings, item_count: int) -> None:
+    def __init__(self, settings: Settings, items: int | SemanticIds) -> None:
+        """`items` is their count, or their codes."""
         super().__init__()
         self.settings = settings
-        self.items = nn.Embedding(item_count, settings.width)  # Both the input and the output vectors.
+        self.items = IdItems(items, settings.width) if isinstance(items, int) else SemanticItems(settings, items)
         self.encoding = encoding_class(settings.encoding)(settings)
         self.context = RequestContext(settings) if settings.context else None
         self.input_norm = nn.LayerNorm(settings.width)
@@ -42,7 +58,14 @@ class Decoder(nn.Module):
         return self.answer(items, times, lengths, request_times)[0]
 
     def answer(
-        self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor, *, past: NoPast = NO_PAST
+        self,
+        items: Tensor,
+        times: Tensor,
+        lengths: Tensor,
+        request_times: Tensor,
+        *,
+        past: NoPast = NO_PAST,
+        inputs: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
         """What the bundle's graph computes for right-padded windows.
 
@@ -50,20 +73,27 @@ class Decoder(nn.Module):
         """
         at = serving_positions(times, lengths, request_times)
         causal = at.order[:, None, None, :] <= at.order[:, None, :, None]
-        predictions, pulls = self.predict(items, at, causal, lengths - (1 + past.length), past)
+        predictions, pulls = self.predict(items, at, causal, lengths - (1 + past.length), past, inputs)
+        user_vectors = self.items.user_vectors(predictions[:, 0])
         if pulls is None:
-            return (predictions[:, 0],)
-        return predictions[:, 0], boost(pulls, items[:, :, None] == items[:, None, :])
+            return (user_vectors,)
+        return user_vectors, boost(pulls, items[:, :, None] == items[:, None, :])
 
     def predict(
-        self, items: Tensor, at: Positions, visible: Tensor, last: Tensor | None = None, past: NoPast = NO_PAST
+        self,
+        items: Tensor,
+        at: Positions,
+        visible: Tensor,
+        last: Tensor | None = None,
+        past: NoPast = NO_PAST,
+        inputs: Tensor | None = None,
     ) -> Predictions:
         """Each position's prediction, or with `last` that position's alone.
 
-        visible [batch, 1, query, key] says which keys a query may read.
+        visible [batch, 1, query, key] says which keys a query may read. `inputs` stand in for the items' own vectors.
         """
         at = self.stamped(at)
-        x = self.items(items)
+        x = self.items(items) if inputs is None else inputs
         for extra in (self.encoding.embedding(at), self.context(at) if self.context else None):
             x = x if extra is None else x + extra
         x = self.dropout(self.input_norm(past.fresh(x, 1)))

@@ -32,6 +32,7 @@ PRESETS: dict[str, Choices] = {
     },
     "small": {},
     "sasrec": {"width": 64, "feed_forward": 64, "window": 50},
+    "rpg": {"codebooks": 32, "width": 128, "feed_forward": 256, "loss": "sampled"},
     "gpt2": {
         "layers": 12,
         "width": 768,
@@ -76,6 +77,14 @@ def make_settings(choices: Choices) -> Settings:
         raise NownextError(f"A setting is not valid: {describe_invalid(error)}.") from None
 
 
+def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
+    """Whether items get semantic ids. A run that goes on from an earlier one does as that did."""
+    semantic = bool((earlier or make_settings(choices)).codebooks)
+    if "text_model" in choices and not semantic:
+        raise NownextError("A text model is for semantic ids. Add --preset rpg, or leave it out.")
+    return semantic
+
+
 def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
     asked = make_settings(choices)
     profile = profile_log(log, asked.resolution if "resolution" in choices else None)
@@ -87,7 +96,7 @@ def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
         "min_wavelength": format_duration(shortest),
         "max_wavelength": format_duration(max(4 * log.span, shortest)),
         "exclude_seen": profile.exclude_seen,
-        "repeats": not (profile.exclude_seen or asked.exclude_seen),
+        "repeats": not (profile.exclude_seen or asked.exclude_seen or asked.code_heads),
         "ties": profile.ties,
         "window": profile.window,
         "loss": profile.loss,

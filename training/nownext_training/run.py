@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
@@ -15,15 +18,18 @@ from nownext_core.card import ModelCard
 from nownext_core.errors import NownextError
 from nownext_core.folders import replaced_file
 from nownext_core.formats import read_description
+from nownext_core.manifest import CodeFiles
 from nownext_core.progress import warn
 from nownext_core.vocabulary import Vocabulary
 from nownext_core.windows import Windows, boosted
 from nownext_training.network import Decoder
+from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
 VOCABULARY = "items.json"
+CODES = "codes.json"  # With semantic ids. It names their arrays.
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SAMPLE = "sample.safetensors"  # Real windows, for the export's parity check.
@@ -57,9 +63,10 @@ class TorchModel:
 
     @torch.inference_mode()
     def score(self, windows: Windows) -> Floats:
-        vectors = self.network.items.weight
-        user_vectors, *boosts = self.network.answer(*(torch.from_numpy(part).to(vectors.device) for part in windows))
-        return boosted((user_vectors @ vectors.T).cpu().numpy(), windows, *(part.cpu().numpy() for part in boosts))
+        device = self.network.output_norm.weight.device
+        user_vectors, *boosts = self.network.answer(*(torch.from_numpy(part).to(device) for part in windows))
+        scores = self.network.items.scores(user_vectors)
+        return boosted(scores.cpu().numpy(), windows, *(part.cpu().numpy() for part in boosts))
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,26 @@ class Run:
             return Vocabulary.model_validate_json((self.folder / VOCABULARY).read_bytes())
         except (FileNotFoundError, ValidationError):
             raise self._broken(VOCABULARY) from None
+
+    def semantic_ids(self) -> SemanticIds | None:
+        if not self.record().settings.codebooks:
+            return None
+        try:
+            files = CodeFiles.model_validate_json((self.folder / CODES).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            raise self._broken(CODES) from None
+        return SemanticIds.read(files, self._array)
+
+    def write_semantic_ids(self, ids: SemanticIds) -> None:
+        (self.folder / CODES).write_text(ids.files().model_dump_json(indent=2) + "\n", encoding="utf-8")
+        ids.write(self.folder)
+
+    def _array(self, name: str) -> NDArray[Any]:
+        try:
+            array: NDArray[Any] = np.load(self.folder / name, allow_pickle=False)
+        except (FileNotFoundError, ValueError, EOFError):
+            raise self._broken(name) from None
+        return array
 
     def tensors(self, name: str) -> dict[str, Tensor]:
         try:
@@ -108,7 +135,7 @@ class Run:
                 raise NownextError(f"The run {self.folder} has not finished an epoch. Train it with --resume.")
             warn(f"the run {self.folder} is unfinished; this is its best epoch so far.")
         item_ids = self.vocabulary().ids
-        network = Decoder(record.settings, len(item_ids)).eval().requires_grad_(False)
+        network = Decoder(record.settings, self.semantic_ids() or len(item_ids)).eval().requires_grad_(False)
         try:
             network.load_state_dict(self.tensors(WEIGHTS))
         except RuntimeError:

@@ -44,6 +44,13 @@ class Settings(BaseModel):
     feed_forward: Count = 256
     dropout: float = Field(default=0.4, ge=0, lt=1)
 
+    # Semantic ids. Without codebooks, items are known by id.
+    codebooks: Annotated[int, Field(ge=1, le=256)] | None = None
+    text_model: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    code_dropout: float = Field(default=0.1, ge=0, lt=1)
+    code_heads: bool = False
+    temperature: Positive = 0.05
+
     # TO-RoPE
     index_base: float = Field(default=10_000.0, gt=1)
     split_ratio: float = Field(default=0.5, ge=0, le=1)
@@ -100,4 +107,6 @@ class Settings(BaseModel):
             raise ValueError(f"kv_heads must divide the {self.heads} heads")
         if self.min_wavelength > self.max_wavelength:
             raise ValueError("min_wavelength must not exceed max_wavelength")
+        if self.code_heads and (self.repeats or not self.codebooks):
+            raise ValueError("code_heads needs codebooks, and does not go with repeats")
         return self

@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import evaluate, figures, rank_model
 from nownext_core.progress import progress_bar, say, warn
@@ -17,18 +19,18 @@ from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures
 
 
 def train(job: Job, folder: Path, hardware: Hardware, resume: bool = False) -> RunRecord:
-    learner = Learner(job.new_network(), job.sequences, hardware)
-    with threads_for(learner.network.size()):
-        return _train(job, learner, folder, resume)
-
-
-def _train(job: Job, learner: Learner, folder: Path, resume: bool) -> RunRecord:
-    run, hardware = Run(folder), learner.hardware
-    begun = resume and (folder / RECORD).exists()
+    run, begun = Run(folder), resume and (folder / RECORD).exists()
     if begun:
-        job.require_same(run)
+        job.resume(run)
         if run.record().finished:
             return run.record()
+    learner = Learner(job.new_network(), job.sequences, hardware)
+    with threads_for(learner.network.size()):
+        return _train(job, learner, run, begun)
+
+
+def _train(job: Job, learner: Learner, run: Run, begun: bool) -> RunRecord:
+    folder, hardware = run.folder, learner.hardware
     hardware.total(0)  # Every process has looked at the folder before the first one changes it.
     if hardware.leads:
         _announce(job, learner)
@@ -61,9 +63,14 @@ def _announce(job: Job, learner: Learner) -> None:
     for warning in job.profile.warnings:
         warn(warning)
     say(f"Encoding: {settings.encoding}; {network.encoding.describe()}".removesuffix("; "))
+    if ids := job.semantic_ids:
+        distinct, (codebooks, codes, _) = len(np.unique(ids.codes, axis=0)), ids.quantiser.centroids.shape
+        source = f"texts, by {ids.text_model.name}" if ids.text_model else "the given vectors"
+        say(f"Semantic ids: {codebooks} codebooks of {codes}, from {source}; {distinct:,} of {len(ids.codes):,} differ")
+    loss = "a softmax for each codebook" if settings.code_heads else f"{settings.loss} softmax"
     precision = "bfloat16" if learner.mixed_precision else "float32"
     say(
-        f"Model: {network.size():,} parameters, window {settings.window}, {settings.loss} softmax, "
+        f"Model: {network.size():,} parameters, window {settings.window}, {loss}, "
         f"{precision} on {learner.hardware.device}"
     )
 

@@ -1,37 +1,68 @@
-"""From an item file on disk to a Catalogue."""
+"""From an item file on disk to a Catalogue, and to what semantic ids are made of."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from nownext_core.arrays import Floats
 from nownext_core.catalogue import Catalogue, Item
 from nownext_core.logs.columns import ITEM_NAMES, Role
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.log import Reading
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.table import open_table
+from nownext_core.logs.vector_column import read_vectors
 
 _ROLES = [
     Role("item_id", (*ITEM_NAMES, "id")),
     Role("title", ("title movietitle", "name productname itemname", "description"), required=False),
     Role("categories", ("categories category", "genres genre tags"), required=False),
 ]
+_CONTENT_ROLES = [
+    Role("text", ("text",), required=False),
+    Role("vector", ("vector vectors embedding embeddings",), required=False),
+]
 
 
-def read_items(path: Path, charset: str | None = None) -> tuple[Catalogue, Reading]:
-    """Categories are a list, or separated by `|`. Of two rows for one item, the later counts."""
-    with open_table(path, _ROLES, LogOptions(charset=charset)) as table:
+@dataclass(frozen=True)
+class ItemFile:
+    catalogue: Catalogue = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    vectors: dict[str, Floats] | None = None  # None if the file has no such column.
+
+
+def read_items(path: Path, charset: str | None = None, content: bool = False) -> tuple[ItemFile, Reading]:
+    """Categories are a list, or separated by `|`. Of two rows for one item, the later counts.
+
+    Texts and vectors are read only with `content`.
+    """
+    roles = _ROLES + _CONTENT_ROLES if content else _ROLES
+    with open_table(path, roles, LogOptions(charset=charset)) as table:
+        if content and table.labels.keys().isdisjoint(("title", "text", "vector")):
+            table.refuse("there is no title, text or vector column, and semantic ids are made from one of those.")
         if len(table.labels) == 1:
             table.refuse("there is no title or categories column.")
         number_ids(table, "item_id")
+        text = "coalesce(nullif(trim(text), ''), nullif(trim(title), ''))" if content else "NULL"
         rows = table.db.execute(
-            """SELECT name, nullif(trim(title), ''), categories FROM raw LEFT JOIN item_ids ON item_id = written
-               WHERE trim(concat(item_id, title, categories)) <> '' ORDER BY raw.rowid"""
+            f"""SELECT name, nullif(trim(title), ''), categories, {text}, raw.rowid
+                FROM raw LEFT JOIN item_ids ON item_id = written
+                WHERE trim(concat({", ".join(role.name for role in roles)})) <> '' ORDER BY raw.rowid"""
         ).fetchall()
         named = [row for row in rows if row[0] is not None]
         if not named:
             table.refuse("there are no items.")
-    catalogue = {item_id: Item(title=title, categories=_split(categories)) for item_id, title, categories in named}
+        latest = {item_id: rest for item_id, *rest in named}
+        vectors = None
+        if "vector" in table.labels:
+            by_row = read_vectors(table)
+            vectors = {item_id: by_row[row] for item_id, (*_, row) in latest.items() if row in by_row}
+    catalogue = {
+        item_id: Item(title=title, categories=_split(categories)) for item_id, (title, categories, *_) in latest.items()
+    }
+    texts = {item_id: text for item_id, (_, _, text, _) in latest.items() if text}
     skipped = {"with no item": len(rows) - len(named), "replaced by a later row": len(named) - len(catalogue)}
-    return catalogue, Reading(table.labels, {reason: n for reason, n in skipped.items() if n}, table.notes)
+    reading = Reading(table.labels, {reason: n for reason, n in skipped.items() if n}, table.notes)
+    return ItemFile(catalogue, texts, vectors), reading
 
 
 def _split(categories: str | None) -> list[str] | None:

@@ -17,7 +17,7 @@ def parquet_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
         if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
             source.nested.add(position)
         if kind.endswith("[]"):
-            column = f"array_to_string({column}, '|')"
+            column = _joined(column)
         elif kind == "BLOB":
             column = f"decode({column})"
         elif kind == "FLOAT":
@@ -49,9 +49,14 @@ def json_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
         column = f"(json ->> {pointer})"
         if is_nested:
             source.nested.add(position)
-            joined = f"array_to_string((json -> {pointer}) ->> '$[*]', '|')"
+            joined = _joined(f"(json -> {pointer}) ->> '$[*]'")
             column = f"if(json_type(json, {pointer}) = 'ARRAY', {joined}, {column})"
         if has_floats and not has_text:
             source.untyped.add(position)
         source.columns.append(column)
     return source
+
+
+def _joined(parts: str) -> str:
+    """A null leaves a gap, or a vector's later numbers would move up."""
+    return f"array_to_string(list_transform({parts}, lambda part: coalesce(part::VARCHAR, '')), '|')"

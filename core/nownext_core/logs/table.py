@@ -59,7 +59,7 @@ class Table:
         except NownextError as error:
             raise NownextError(f"{file}: {error}") from None
         for name, at in positions.items():
-            if at in source.nested and name != "categories":
+            if at in source.nested and name not in ("categories", "vector"):
                 raise NownextError(
                     f"{file}: column {source.header[at]!r} holds lists or objects. Give each its own row."
                 )

@@ -1,0 +1,80 @@
+"""A bundle with more items than it was trained on. It needs no PyTorch, unless texts must be embedded."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nownext_core.bundle import Bundle
+from nownext_core.errors import NownextError
+from nownext_core.folders import new_folder
+from nownext_core.logs.items import ItemFile
+from nownext_core.manifest import (
+    Manifest,
+    SemanticScorerFiles,
+    read_array,
+    read_checked,
+    read_manifest,
+    write_manifest,
+)
+from nownext_core.progress import warn
+from nownext_core.vocabulary import Vocabulary
+from nownext_training.semantic.ids import SemanticIds, lacking
+
+
+class Added(NamedTuple):
+    version: str
+    new_items: int
+    items: int
+
+
+def semantic_manifest(folder: Path) -> tuple[Manifest, SemanticScorerFiles]:
+    manifest = read_manifest(folder)
+    if manifest.scorer.kind != "semantic":
+        raise NownextError(
+            f"The bundle {folder} knows items by id only, so it cannot take new ones. "
+            "Train with --preset rpg --items FILE for one that can, or retrain this one with --from."
+        )
+    return manifest, manifest.scorer
+
+
+def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None, text_model: str | None) -> Added:
+    """Trained items keep their codes. Items that were added before get new ones if the file has them again."""
+    manifest, files = semantic_manifest(source)
+    (least, _), *_, (most, _) = files.bars
+    if exposure is not None and not least <= exposure <= most:
+        raise NownextError(f"--exposure must be from {least:g} to {most:g}.")
+    vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
+    ids = SemanticIds.read(files, partial(read_array, source, manifest))
+    trained, known = len(vocabulary.ids) - files.added, set(vocabulary.ids)
+    earlier = dict(zip(vocabulary.ids[trained:], ids.codes[trained:], strict=True))
+    described = ids.described(
+        [item_id for item_id in file.catalogue if item_id in earlier or item_id not in known], file
+    )
+    if bare := sorted(file.catalogue.keys() - known - set(described)):
+        problem = f"Of the new items, {lacking(bare, ids.text_model is not None)}"
+        if known.issuperset(described):
+            raise NownextError(f"{problem}. That leaves none to add.")
+        warn(f"{problem[0].lower()}{problem[1:]}. Those are left out.")
+    fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
+    newcomers = earlier | dict(zip(described, fresh.codes, strict=True))
+    files.added, files.exposure = len(newcomers), files.exposure if exposure is None else exposure
+    with new_folder(folder) as draft:
+        for name in manifest.checksums:
+            (draft / name).write_bytes(read_checked(source, manifest, name))
+        np.save(draft / files.codes, np.vstack([ids.codes[:trained], *newcomers.values()]))
+        grown = _grown(vocabulary, [item_id for item_id in newcomers if item_id not in known], file)
+        (draft / manifest.items).write_text(grown.model_dump_json(exclude_none=True), encoding="utf-8")
+        write_manifest(draft, manifest)
+        version = Bundle(draft).card.version
+    return Added(version, len(grown.ids) - len(known), len(grown.ids))
+
+
+def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:
+    item_ids, catalogue = vocabulary.ids + new_ids, dict(vocabulary.catalogue)
+    for item_id in item_ids:
+        if change := file.catalogue.get(item_id):
+            catalogue[item_id] = catalogue.get(item_id, change).changed_by(change)
+    return Vocabulary(ids=item_ids, popularity=vocabulary.popularity + [0.0] * len(new_ids), catalogue=catalogue)

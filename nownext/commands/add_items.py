@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nownext.commands.options import open_items
+from nownext_core.folders import require_unused
+from nownext_core.logs.options import LogOptions
+
+
+def add_items(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="One with semantic ids, as from --preset rpg.")],
+    items: Annotated[Path, typer.Option(metavar="FILE", help="The new items, or the whole catalogue.")],
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+    exposure: Annotated[
+        float | None,
+        typer.Option(help="How often to list a new item, against a mean item: 0.25 to 8.  [default: as before, or 2]"),
+    ] = None,
+    text_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where the training's text model is now, if it has moved.")
+    ] = None,
+    charset: Annotated[str | None, typer.Option(help="utf-8, utf-16 or latin-1.  [default: utf-8]")] = None,
+) -> None:
+    """Write a bundle that also recommends new items, without training."""
+    from nownext_export import adding
+
+    adding.semantic_manifest(bundle)
+    require_unused(out)
+    file = open_items(items, LogOptions(charset=charset), content=True)
+    added = adding.add_items(bundle, file, out, exposure, text_model)
+    print(f"Wrote {out}, version {added.version}: {added.items:,} items, {added.new_items:,} of them new")
