@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py DATA --out FOLDER [--seeds 0 1 2] [--only beauty]
 
-DATA has a folder for each log, with its interactions.csv.gz.
+DATA has a folder for each log, with its interactions.csv.gz and, for rpg, its items.csv.gz.
 """
 
 import argparse
@@ -14,12 +14,22 @@ from statistics import mean
 from harness import nownext
 
 AMAZON = {"published": "--stamp event --no-context", "defaults": "", "index-rope": "--encoding index-rope"}
+RPG = {
+    "rpg-defaults": "--preset rpg",
+    **{
+        f"rpg-{encoding}": f"--preset rpg --encoding {encoding} --stamp event --keep-seen"
+        for encoding in ("rote", "index-ape", "torope-split-dim")
+    },
+}
 SETTINGS = {
-    "amazon-beauty": AMAZON,
+    "amazon-beauty": AMAZON | RPG,
     "amazon-toys": AMAZON,
     "amazon-sports": AMAZON,
     "foursquare-nyc": {"defaults": "", "index-rope": "--encoding index-rope"},
-    "online-retail": {"defaults": "--split time --ties basket"},
+    "online-retail": {
+        "defaults": "--split time --ties basket",
+        "rpg-defaults": "--preset rpg --split time --ties basket",
+    },
 }
 
 
@@ -36,7 +46,8 @@ def main() -> None:
             for setting, flags in settings.items():
                 if arguments.only in (name := f"{log}/{setting}"):
                     events, run = arguments.data / log / "interactions.csv.gz", arguments.out / f"{name}-{seed}"
-                    nownext("train", events, "--out", run, "--seed", seed, "--resume", *flags.split())
+                    items = ("--items", events.with_name("items.csv.gz")) if setting in RPG else ()
+                    nownext("train", events, "--out", run, "--seed", seed, "--resume", *items, *flags.split())
                     found[name].append(json.loads((run / "run.json").read_text())["card"]["metrics"])
     for name, runs in found.items():
         each = " ".join(f"{run['ndcg@10']:.4f}" for run in runs)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import brentq
 
 from harness import nownext
 from nownext_core.arrays import Bools, Floats
@@ -68,7 +69,8 @@ def nearest_titles(vectors: Floats, decay: float) -> Score:
     def score(windows: Windows) -> Floats:
         ages = windows.lengths[:, None] - 1 - np.arange(windows.items.shape[1])
         weights = np.where(ages >= 0, decay ** ages.clip(min=0), 0).astype(np.float32)
-        return (weights[:, None] @ vectors[windows.items])[:, 0] @ vectors.T
+        sums = (weights[:, None] @ vectors[windows.items])[:, 0]
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True) @ vectors.T
 
     return score
 
@@ -82,6 +84,15 @@ def best_baseline(vectors: Floats, events: KnownEvents, cases: Cases, new: Bools
         for decay in (0.0, 0.5, 0.7, 0.85):
             tried[f"nearest titles, whitened to {kept}, decay {decay}"] = nearest_titles(white, decay)
     return max(tried.items(), key=lambda pair: judge(pair[1], events, cases, new)["new targets"])
+
+
+def lifted(score: Score, share: float, events: KnownEvents, cases: Cases, new: Bools) -> Score:
+    """With as much added to new items' cosines as gives them this share of the lists."""
+
+    def by(lift: float) -> Score:
+        return lambda windows: score(windows) + np.float32(lift) * new
+
+    return by(brentq(lambda lift: judge(by(lift), events, cases, new)["share"] - share, -1, 1, xtol=1e-3))
 
 
 def main() -> None:
@@ -116,7 +127,10 @@ def main() -> None:
     texts = read_items(arguments.items, content=True)[0].texts
     vectors = Embedder(bundle.card.scorer.text_model.name).embed([texts.get(item, "") for item in bundle.item_ids])
     scorers["nearest titles to the last item's"] = nearest_titles(vectors, 0.0)
-    scorers.update([best_baseline(vectors, events, validation, new)])
+    name, best = best_baseline(vectors, events, validation, new)
+    share = judge(bundle.score, events, validation.sample(3000), new)["share"]
+    scorers[name] = best
+    scorers["the same, with the share of exposure 2"] = lifted(best, share, events, validation.sample(3000), new)
     cases = validation if arguments.validation else test
     print(f"{new.sum():,} new items; {new[events.numbers[cases.targets]].sum():,} of {len(cases):,} targets are new")
     for name, score in scorers.items():

@@ -14,7 +14,7 @@ ENTRYPOINT ["nownext"]
 
 # PyTorch's default Linux build includes CUDA, so this one image trains on a CPU or a GPU.
 FROM base AS train
-RUN pip install "$(echo /wheel/*.whl)[train]"
+RUN pip install "$(echo /wheel/*.whl)[text]"
 USER 10001
 
 # The two ONNX Runtime packages share one folder, so the first has to go.

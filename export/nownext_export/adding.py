@@ -61,6 +61,11 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
     fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
     newcomers = earlier | dict(zip(described, fresh.codes, strict=True))
     files.added, files.exposure = len(newcomers), files.exposure if exposure is None else exposure
+    if files.added * files.exposure > trained / 2:
+        warn(
+            f"{files.added:,} added items beside {trained:,} trained ones will take much of every list. "
+            "Retrain, or lower --exposure."
+        )
     with new_folder(folder) as draft:
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))

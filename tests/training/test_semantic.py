@@ -106,6 +106,12 @@ def test_new_items_are_listed_for_those_who_like_their_group_and_more_with_expos
     assert all(group_of(seen) == group_of(item) for seen, item in usual)
 
 
+def test_crowding_out_the_trained_items_gets_a_warning(tmp_path, semantic, grown):
+    adding = ("add-items", semantic.bundle, "--items", grown.with_name("new.jsonl"), "--exposure")
+    said = [nownext(*adding, exposure, "--out", tmp_path / exposure).err for exposure in "48"]
+    assert ["much of every list" in text for text in said] == [False, True]
+
+
 def test_adding_in_two_steps_or_from_the_whole_catalogue_gives_the_same_bundle(tmp_path, semantic, grown):
     half, whole = write_items(tmp_path / "half.jsonl", NEW[:5]), write_items(tmp_path / "all.jsonl", TRAINED + NEW)
     nownext("add-items", semantic.bundle, "--items", half, "--out", tmp_path / "half")

@@ -131,10 +131,10 @@ class SemanticScorer:
         numbers = best_numbers(user.sums, count)
         return numbers, user.sums[numbers]
 
-    def _newcomer_table(self, user: _User, best_numbers: Ints, best_scores: Floats) -> Floats:
+    def _newcomer_table(self, user: _User, best: Ints, best_scores: Floats) -> Floats:
         table, worth = self.merits.table(user.table, user.history)
         table *= worth
-        table[0] += last_place(best_numbers, best_scores, user.history) - worth * self._bar
+        table[0] += last_place(best, best_scores, user.history) - worth * self._bar
         return table
 
     def _look_up(self, user: _User, newcomer_table: Floats, numbers: Ints) -> Floats:
