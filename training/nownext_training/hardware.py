@@ -40,11 +40,6 @@ class Hardware:
         distributed.all_reduce(shared)
         return float(shared)
 
-    def share(self, tensor: torch.Tensor) -> None:
-        """Overwrite it with the first process's."""
-        if self.processes > 1:
-            distributed.broadcast(tensor, 0)
-
 
 @contextmanager
 def threads_for(parameters: int) -> Iterator[None]:

@@ -60,12 +60,11 @@ class Learner:
         self.settings = settings = network.settings
         self.sequences, self.hardware = sequences, hardware
         self.network = network.to(hardware.device).train()
-        for buffer in network.items.buffers():
-            hardware.share(buffer)  # Each process made codes of its own, and rounding may have changed some.
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.objective: nn.Module = Objective(network, sequences).to(hardware.device)
         if hardware.processes > 1:
-            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            # This copies the first process's buffers once, so all have its semantic codes, whatever their rounding.
+            self.objective = DistributedDataParallel(self.objective, forward_sync_buffers=False)
         decayed = [module.weight for module in network.modules() if isinstance(module, nn.Linear | nn.Embedding)]
         rest = [weight for weight in network.parameters() if not any(weight is other for other in decayed)]
         self.optimizer = torch.optim.AdamW(
