@@ -7,6 +7,7 @@ The baselines know every title, by the same text model, and their settings are c
 
 import argparse
 import csv
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from nownext_core.logs.items import read_items
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.metrics import target_ranks
+from nownext_core.metrics import summarise, target_ranks
 from nownext_core.progress import progress_bar
+from nownext_core.ranking import best_numbers
 from nownext_core.splits import Cases, split_log
 from nownext_core.windows import Windows
 from nownext_training.semantic.quantiser import whitened
@@ -42,24 +44,25 @@ def write_without(log: Log, hidden: Bools, path: Path) -> None:
 
 
 def judge(score: Score, events: KnownEvents, cases: Cases, new: Bools) -> dict[str, float]:
-    """HR@10 by the kind of target, with seen items left out, and the share of the lists that new items take."""
+    """Figures by the kind of target, with seen items left out, and the share of places that new items take."""
     cases = cases[np.argsort(cases.ends - cases.starts)]
-    targets, hits, new_hits, listed = events.numbers[cases.targets], [], [], []
+    targets, ranks, ranks_among_new, listed = events.numbers[cases.targets], [], [], []
     with progress_bar() as bar:
         for start in bar.track(range(0, len(cases), 128), description="Ranking"):
             part = slice(start, start + 128)
             scores = score(events.windows(cases[part], 50))
             scores[events.seen(cases[part])] = -np.inf
-            hits += (target_ranks(scores, targets[part]) <= 10).tolist()
-            listed += new[np.argpartition(-scores, 10)[:, :10]].mean(axis=1).tolist()
-            new_hits += (target_ranks(np.where(new, scores, -np.inf), targets[part]) <= 10).tolist()
-    hit, is_new = np.array(hits), new[targets]
+            ranks += target_ranks(scores, targets[part]).tolist()
+            ranks_among_new += target_ranks(np.where(new, scores, -np.inf), targets[part]).tolist()
+            listed += [new[best_numbers(row, 50)] for row in scores]
+    of_new, of_old = (summarise(np.array(ranks)[chosen]) for chosen in (new[targets], ~new[targets]))
     return {
-        "new targets": hit[is_new].mean(),
-        "old targets": hit[~is_new].sum() / max((~is_new).sum(), 1),
-        "all": hit.mean(),
-        "share": np.mean(listed),
-        "among new items": np.array(new_hits)[is_new].mean(),
+        "new HR@10": of_new["hr@10"],
+        "new NDCG@10": of_new["ndcg@10"],
+        "old HR@10": of_old["hr@10"],
+        "old NDCG@10": of_old["ndcg@10"],
+        **{f"share@{k}": np.array(listed)[:, :k].mean() for k in (1, 10, 50)},
+        "HR@10 among new items": summarise(np.array(ranks_among_new)[new[targets]])["hr@10"],
     }
 
 
@@ -83,7 +86,7 @@ def best_baseline(vectors: Floats, events: KnownEvents, cases: Cases, new: Bools
         white = whitened(vectors, vectors[~new].mean(axis=0), projection)
         for decay in (0.0, 0.5, 0.7, 0.85):
             tried[f"nearest titles, whitened to {kept}, decay {decay}"] = nearest_titles(white, decay)
-    return max(tried.items(), key=lambda pair: judge(pair[1], events, cases, new)["new targets"])
+    return max(tried.items(), key=lambda pair: judge(pair[1], events, cases, new)["new HR@10"])
 
 
 def lifted(score: Score, share: float, events: KnownEvents, cases: Cases, new: Bools) -> Score:
@@ -92,7 +95,7 @@ def lifted(score: Score, share: float, events: KnownEvents, cases: Cases, new: B
     def by(lift: float) -> Score:
         return lambda windows: score(windows) + np.float32(lift) * new
 
-    return by(brentq(lambda lift: judge(by(lift), events, cases, new)["share"] - share, -1, 1, xtol=1e-3))
+    return by(brentq(lambda lift: judge(by(lift), events, cases, new)["share@10"] - share, -1, 1, xtol=1e-3))
 
 
 def main() -> None:
@@ -108,14 +111,15 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     write_without(log, hidden, out / "log.csv")
     nownext("train", out / "log.csv", "--items", arguments.items, "--preset", "rpg", "--out", out / "run", "--resume")
-    if not (out / "trained").exists():
-        nownext("export", out / "run", "--out", out / "trained")
-    scorers: dict[str, Score] = {}
-    for exposure in (0.25, 1, 2):
-        if not (folder := out / f"exposure-{exposure}").exists():
-            nownext("add-items", out / "trained", "--items", arguments.items, "--out", folder, "--exposure", exposure)
-        bundle = Bundle(folder)
-        scorers[f"rpg, exposure {exposure}"] = bundle.score
+    bundles = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        nownext("export", out / "run", "--out", trained := Path(scratch, "trained"))
+        for exposure in (0.25, 1, 2):
+            folder = Path(scratch, str(exposure))
+            nownext("add-items", trained, "--items", arguments.items, "--out", folder, "--exposure", exposure)
+            bundles[exposure] = Bundle(folder)
+    scorers: dict[str, Score] = {f"rpg, exposure {exposure}": added.score for exposure, added in bundles.items()}
+    bundle = bundles[2]
 
     # A hidden item without a title could not be added, so nothing can find it and its cases are left out.
     events, split = KnownEvents(log, bundle.item_ids), split_log(log, "leave-one-out", "ordered")
@@ -126,9 +130,10 @@ def main() -> None:
     new = np.arange(len(bundle.item_ids)) >= len(bundle.item_ids) - bundle.card.scorer.added
     texts = read_items(arguments.items, content=True)[0].texts
     vectors = Embedder(bundle.card.scorer.text_model.name).embed([texts.get(item, "") for item in bundle.item_ids])
+    scorers["rpg, listing no new item"] = lambda windows: np.where(new, -np.inf, bundle.score(windows))
     scorers["nearest titles to the last item's"] = nearest_titles(vectors, 0.0)
     name, best = best_baseline(vectors, events, validation, new)
-    share = judge(bundle.score, events, validation.sample(3000), new)["share"]
+    share = judge(bundle.score, events, validation.sample(3000), new)["share@10"]
     scorers[name] = best
     scorers["the same, with the share of exposure 2"] = lifted(best, share, events, validation.sample(3000), new)
     cases = validation if arguments.validation else test

@@ -42,10 +42,12 @@ def _open_scorer(folder: Path, card: Manifest, threads: int) -> Scoring:
     if files.kind == "exact":
         return Scorer(np.ascontiguousarray(array(files.vectors).T))
     if files.kind == "semantic":
-        from nownext_core.semantic.scorer import SemanticScorer
+        from nownext_core.semantic.newcomers import Placing
+        from nownext_core.semantic.scorer import Added, SemanticScorer
 
         vectors, centroids = array(files.vectors), array(files.centroids)
-        return SemanticScorer(vectors, centroids, array(files.codes), files.added, files.bar, files.per_codebook)
+        added = Added(files.added, Placing(files.bars, files.exposure)) if files.added else None
+        return SemanticScorer(vectors, centroids, array(files.codes), added, files.per_codebook)
     from nownext_core.shortlist import Codes, ShortlistScorer
 
     codes = Codes(array(files.centroids), array(files.codes))

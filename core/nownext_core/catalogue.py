@@ -15,3 +15,7 @@ class Item(BaseModel):
 
 
 Catalogue = dict[str, Item]
+
+
+def merged(catalogue: Catalogue, changes: Catalogue) -> Catalogue:
+    return catalogue | {item_id: catalogue.get(item_id, new).changed_by(new) for item_id, new in changes.items()}

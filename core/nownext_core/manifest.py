@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -43,8 +44,17 @@ class IndexScorer(BaseModel):
 
 
 class TextModel(BaseModel):
+    """All but the name tell it from other models, as a name or a folder cannot."""
+
     name: str
-    probe: list[float]  # The start of its vector for one fixed text, by which it is known again.
+    dimensions: int
+    max_tokens: int
+    probe: list[float]  # The start of its vector for one fixed text.
+
+    def is_same(self, other: "TextModel") -> bool:
+        """But for the rounding of another processor."""
+        alike = (self.dimensions, self.max_tokens) == (other.dimensions, other.max_tokens)
+        return alike and math.dist(self.probe, other.probe) <= 0.005 * math.hypot(*self.probe)
 
 
 class CodeFiles(BaseModel):
@@ -65,12 +75,7 @@ class SemanticScorerFiles(CodeFiles):
     per_codebook: bool = False  # Whether a user has a vector for each codebook, end to end.
     added: int = Field(default=0, ge=0)  # So many items at the end came after the training.
     exposure: float = Field(default=2.0, gt=0)
-    bars: list[tuple[float, float]] = Field(min_length=2)  # (exposure, the merit that gives it)
-
-    @property
-    def bar(self) -> float:
-        exposures, merits = zip(*self.bars, strict=True)
-        return float(np.interp(np.log(self.exposure), np.log(exposures), merits))
+    bars: list[tuple[float, float]] = Field(min_length=2)  # (count, the merit that so many reach in a mean request)
 
 
 class Manifest(ModelCard):

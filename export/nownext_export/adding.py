@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.bundle import Bundle
+from nownext_core.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.folders import new_folder
 from nownext_core.logs.items import ItemFile
@@ -24,7 +25,7 @@ from nownext_core.vocabulary import Vocabulary
 from nownext_training.semantic.ids import SemanticIds, lacking
 
 
-class Added(NamedTuple):
+class Addition(NamedTuple):
     version: str
     new_items: int
     items: int
@@ -40,12 +41,11 @@ def semantic_manifest(folder: Path) -> tuple[Manifest, SemanticScorerFiles]:
     return manifest, manifest.scorer
 
 
-def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None, text_model: str | None) -> Added:
+def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None, text_model: str | None) -> Addition:
     """Trained items keep their codes. Items that were added before get new ones if the file has them again."""
     manifest, files = semantic_manifest(source)
-    (least, _), *_, (most, _) = files.bars
-    if exposure is not None and not least <= exposure <= most:
-        raise NownextError(f"--exposure must be from {least:g} to {most:g}.")
+    if exposure is not None and not 0.25 <= exposure <= 8:
+        raise NownextError("--exposure must be from 0.25 to 8.")
     vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
     ids = SemanticIds.read(files, partial(read_array, source, manifest))
     trained, known = len(vocabulary.ids) - files.added, set(vocabulary.ids)
@@ -60,6 +60,7 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
         warn(f"{problem[0].lower()}{problem[1:]}. Those are left out.")
     fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
     newcomers = earlier | dict(zip(described, fresh.codes, strict=True))
+    files.text_model = fresh.text_model
     files.added, files.exposure = len(newcomers), files.exposure if exposure is None else exposure
     if files.added * files.exposure > trained / 2:
         warn(
@@ -74,12 +75,11 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
         (draft / manifest.items).write_text(grown.model_dump_json(exclude_none=True), encoding="utf-8")
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
-    return Added(version, len(grown.ids) - len(known), len(grown.ids))
+    return Addition(version, len(grown.ids) - len(known), len(grown.ids))
 
 
 def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:
-    item_ids, catalogue = vocabulary.ids + new_ids, dict(vocabulary.catalogue)
-    for item_id in item_ids:
-        if change := file.catalogue.get(item_id):
-            catalogue[item_id] = catalogue.get(item_id, change).changed_by(change)
-    return Vocabulary(ids=item_ids, popularity=vocabulary.popularity + [0.0] * len(new_ids), catalogue=catalogue)
+    item_ids = vocabulary.ids + new_ids
+    changes = {item_id: file.catalogue[item_id] for item_id in item_ids if item_id in file.catalogue}
+    popularity = vocabulary.popularity + [0.0] * len(new_ids)
+    return Vocabulary(ids=item_ids, popularity=popularity, catalogue=merged(vocabulary.catalogue, changes))

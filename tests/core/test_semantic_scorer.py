@@ -3,10 +3,12 @@ import pytest
 
 from nownext_core.ranking import Eligibility, top_k
 from nownext_core.scoring import Ask
-from nownext_core.semantic.scorer import SemanticScorer
+from nownext_core.semantic.newcomers import Placing
+from nownext_core.semantic.scorer import Added, SemanticScorer
 from nownext_core.windows import Windows
 
 ITEMS, CODEBOOKS, CODES, WIDTH = 3000, 8, 16, 6
+BARS = [(0.25, 1.2), (512, 0.3)]
 FILTERS = {
     "none": {},
     "excluded": {"excluded": list(range(0, ITEMS, 7))},
@@ -43,27 +45,44 @@ def test_a_score_is_the_sum_over_an_items_codes(batch, per_codebook):
 
 
 @pytest.mark.parametrize("name", FILTERS)
-@pytest.mark.parametrize("batch", [1, 5])
+@pytest.mark.parametrize(("batch", "per_codebook"), [(1, False), (2, False), (5, False), (9, True)])
 @pytest.mark.parametrize("added", [0, 3, 600])
-def test_lists_are_those_of_scoring_every_item(name, batch, added):
-    vectors, centroids, codes, users, windows = problem(batch)
-    scorer = SemanticScorer(vectors, centroids, codes, added, bar=0.5)
+def test_lists_are_those_of_scoring_every_item(name, batch, per_codebook, added):
+    vectors, centroids, codes, users, windows = problem(batch, per_codebook)
+    scorer = SemanticScorer(vectors, centroids, codes, Added(added, Placing(BARS, 2)) if added else None, per_codebook)
     for k, boosts in ((1, None), (10, None), (10, (windows.items % 400).astype(np.float32)), (1000, None)):
-        ask = Ask(k, Eligibility(**FILTERS[name]))
-        found = scorer.rank([ask] * batch, windows, users, boosts)
-        for ranking, scores in zip(found, scorer.score(windows, users, boosts), strict=True):
+        asks = [Ask(k, Eligibility(**({} if row % 2 else FILTERS[name]))) for row in range(batch)]
+        found = scorer.rank(asks, windows, users, boosts)
+        for ask, ranking, scores in zip(asks, found, scorer.score(windows, users, boosts), strict=True):
             expected = top_k(scores, *ask)
             assert [number for number, _ in ranking] == [number for number, _ in expected]
             assert [score for _, score in ranking] == pytest.approx([score for _, score in expected], abs=1e-3)
 
 
-def test_newcomers_leave_the_trained_items_scores_alone_and_rise_as_the_bar_falls():
+@pytest.mark.parametrize("added", [None, Added(600, Placing(BARS, 2))])
+def test_a_lone_request_is_answered_by_the_scan(added):
+    vectors, centroids, codes, users, windows = problem(1)
+    scorer = SemanticScorer(vectors, centroids, codes, added)
+    scorer.score = None
+    assert len(scorer.rank([Ask(10, Eligibility(excluded=[1, 2]))], windows, users + np.float32(0.37))[0]) == 10
+
+
+def test_a_merit_gets_the_score_of_the_place_that_is_as_rare():
+    bars = [(count, 1 - np.log(count) / 10) for count in (0.25, 512)]
+    numbers, scores = np.arange(60), -np.arange(60, dtype=np.float32)
+    placed = Placing(bars, exposure=2).among(numbers, scores, history=np.array([0, 1]))
+    np.testing.assert_allclose(placed(1 - np.log([2, 6, 20, 100]) / 10), [-2, -4, -11, -51], atol=0.1)
+    assert (np.diff(placed(np.linspace(-1, 2, 100))) > 0).all()
+
+
+def test_newcomers_leave_the_trained_items_scores_alone_and_rise_with_exposure():
     vectors, centroids, codes, users, windows = problem(5)
     windows = windows._replace(items=windows.items % 2400)
     plain = SemanticScorer(vectors, centroids, codes[:2400]).score(windows, users)
-    low, high = (SemanticScorer(vectors, centroids, codes, 600, bar).score(windows, users) for bar in (0.2, 0.6))
+    scorers = [SemanticScorer(vectors, centroids, codes, Added(600, Placing(BARS, exposure))) for exposure in (1, 4)]
+    low, high = (scorer.score(windows, users) for scorer in scorers)
     np.testing.assert_array_equal(low[:, :2400], plain)
-    assert (low[:, 2400:] > high[:, 2400:]).all()
+    assert (low[:, 2400:] < high[:, 2400:]).all()
 
 
 def test_similarities_are_cosines_of_what_the_codes_keep():

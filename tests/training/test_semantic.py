@@ -95,15 +95,16 @@ def test_a_new_item_is_read_in_a_history(grown):
 
 
 def test_new_items_are_listed_for_those_who_like_their_group_and_more_with_exposure(tmp_path, semantic, grown):
-    def listed(folder):
+    def listed(folder, k=10):
         bundle = Bundle(folder)
-        return [(seen, item) for seen in TRAINED[::5] for item in top(bundle, seen) if item in NEW]
+        return [(seen, item) for seen in TRAINED[::5] for item in top(bundle, seen, k=k) if item in NEW]
 
     nownext("add-items", grown, "--items", grown.with_name("new.jsonl"), "--out", tmp_path / "shy", "--exposure", 0.25)
     usual = listed(grown)
     assert len(usual) > 2 * len(listed(tmp_path / "shy"))
     assert len({item for _, item in usual}) > 0.8 * len(NEW)
     assert all(group_of(seen) == group_of(item) for seen, item in usual)
+    assert len(listed(grown, k=1)) < 0.4 * len(TRAINED[::5])
 
 
 def test_crowding_out_the_trained_items_gets_a_warning(tmp_path, semantic, grown):
@@ -162,11 +163,13 @@ def test_training_names_items_without_content(tmp_path, semantic):
 
 
 def test_from_keeps_the_codes_and_makes_more_the_same_way(tmp_path, semantic, grown):
-    log, items = write_csv(tmp_path / "log.csv", group_rows(TRAINED + NEW)), grown.with_name("new.jsonl")
+    log = write_csv(tmp_path / "log.csv", group_rows(TRAINED + NEW))
+    items = write_items(tmp_path / "items.jsonl", TRAINED + NEW, title=None)
     nownext("train", log, "--out", tmp_path / "run", "--from", semantic.run, "--items", items, "--epochs", 1)
     run, added = Run(tmp_path / "run"), zip(Bundle(grown).item_ids, np.load(grown / "item_codes.npy"), strict=True)
     codes = dict(zip(run.vocabulary().ids, run.semantic_ids().codes.tolist(), strict=True))
     assert codes == {item: row.tolist() for item, row in added}
+    assert run.vocabulary().catalogue["0-0"].title == "Title 0-0"
     assert run.record().epochs[0].loss < Run(semantic.run).record().epochs[0].loss - 0.3
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from nownext_core.bundle import Bundle
 from nownext_core.manifest import write_manifest
+from nownext_training.run import Run
 from nownext_training.semantic.text import Embedder
 from nownext_training.settings import Settings
 from support.cli import nownext, refusal
@@ -59,11 +60,26 @@ def test_from_titles_to_new_items(tmp_path, training):
         nearest = np.argsort(-bundle.scorer.similarities(bundle.item_ids.index(item))[:48])[:3]
         assert {bundle.item_ids[number].split("-")[0] for number in nearest} == {item.split("-")[0]}
 
+    vectors = write_csv(tmp_path / "vectors.csv", [("x", "1 2")], ("item_id", "vector"))
+    assert "needs titles" in refusal("add-items", tmp_path / "bundle", "--items", vectors, "--out", tmp_path / "out")
+
     other = shutil.copytree(tmp_path / "bundle", tmp_path / "other", ignore=shutil.ignore_patterns("manifest.json"))
     card = Bundle(tmp_path / "bundle").card
     card.scorer.text_model.probe.reverse()
     write_manifest(other, card)
     assert "gives other vectors" in refusal("add-items", other, "--items", items, "--out", tmp_path / "out")
+
+
+def test_from_checks_and_records_where_the_text_model_has_moved(tmp_path, training, monkeypatch):
+    from sentence_transformers import SentenceTransformer
+
+    monkeypatch.chdir(tmp_path)
+    SentenceTransformer(Settings().text_model).save("moved", create_model_card=False)
+    nownext(*training, "first", "--epochs", 1)
+    again = (*training, "second", "--epochs", 1, "--from", "first", "--text-model")
+    assert "did not load" in refusal(*again, tmp_path / "first")
+    nownext(*again, "moved")
+    assert Run(tmp_path / "second").semantic_ids().text_model.name == str(tmp_path.resolve() / "moved")
 
 
 def test_the_cache_knows_a_model_by_its_vectors_and_not_its_folder(tmp_path, capsys):
@@ -74,6 +90,12 @@ def test_the_cache_knows_a_model_by_its_vectors_and_not_its_folder(tmp_path, cap
     by_name = Embedder(Settings().text_model).embed(texts)
     np.testing.assert_array_equal(Embedder(str(folder)).embed(texts), by_name)
     assert "2 more are in the cache" in capsys.readouterr().err
+    for name, value in (("max_seq_length", 11), ("truncate_dim", 64)):
+        changed = SentenceTransformer(str(folder))
+        setattr(changed, name, value)
+        changed.save(str(tmp_path / name), create_model_card=False)
+        Embedder(str(tmp_path / name)).embed(texts)
+        assert "0 more are in the cache" in capsys.readouterr().err
     modules = folder / "modules.json"
     modules.write_text(json.dumps(json.loads(modules.read_text())[:2]))  # Without its normalising layer.
     assert np.linalg.norm(Embedder(str(folder)).embed(texts), axis=1).min() > 2

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from nownext_core.card import ModelCard
+from nownext_core.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.folders import new_folder
 from nownext_core.known_events import KnownEvents
@@ -50,7 +51,7 @@ class Job:
         self.earlier = Run(request.earlier_run).model() if request.earlier_run else None
         if request.earlier_run and self.earlier:
             choices = _continuing(self.earlier.network.settings, choices)
-            catalogue = Run(request.earlier_run).vocabulary().catalogue | catalogue
+            catalogue = merged(Run(request.earlier_run).vocabulary().catalogue, catalogue)
         self.log = log = request.log.of_types(make_settings(choices).types)
         settings, self.profile = plan(log, choices)
         self.settings = settings
@@ -89,7 +90,7 @@ class Job:
             say(f"{untouched:,} items of the item file have no events. `nownext add-items` puts them in the bundle.")
         if request.earlier_run and (earlier := Run(request.earlier_run).semantic_ids()):
             new_ids = self.item_ids[len(earlier.codes) :]
-            return earlier.extended(new_ids, request.items, settings.text_model, request.device)
+            return earlier.extended(new_ids, request.items, request.choices.get("text_model"), request.device)
         return make_ids(self.item_ids, request.items, settings.codebooks, settings.text_model, request.device)
 
     def new_network(self) -> Decoder:

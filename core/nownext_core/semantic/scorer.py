@@ -1,4 +1,4 @@
-"""From the encoder's outputs to scores and lists, exactly, by looking up every item's codes."""
+"""From the encoder's outputs to scores and lists, exactly, by every item's codes."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,61 +9,85 @@ import numpy as np
 from nownext_core.arrays import Bytes, Floats, Ints
 from nownext_core.ranking import Eligibility, Ranking, best_numbers, top_k
 from nownext_core.scoring import Ask
-from nownext_core.semantic.newcomers import PLACES, Merits, last_place
+from nownext_core.semantic.newcomers import PLACES, Merits, Placing
 from nownext_core.semantic.tables import Closeness, Scan, item_vectors, look_up
-from nownext_core.windows import Windows
+from nownext_core.windows import Windows, boosted
 
-_LONGEST_SCAN = 2048  # Keeping more of the best than this costs more than keeping all.
-_FEWEST_FOR_A_PRODUCT = 3  # From this batch size, one matrix product is quicker than a scan for each row.
+_LONGEST_SCAN = 512  # Keeping more of the best than this costs more than keeping all.
+_LARGEST_BATCH_TO_SCAN = 2
 
 
-class _User(NamedTuple):
-    table: Floats  # [codebooks, codes]
-    history: Ints
-    boosts: Floats | None  # One for each event of the history.
-    sums: Floats | None  # Every trained item's, if they are known already.
+class Added(NamedTuple):
+    """The items at the end that were not trained."""
+
+    size: int
+    placing: Placing
 
 
 class SemanticScorer:
+    """With one user vector for all codebooks, an item's look-ups fold into one dot product with its codes' sum.
+
+    That is used where it is quicker: for a batch, a narrow filter, or fewer items than the table has entries.
+    """
+
     def __init__(
         self,
         code_vectors: Floats,
         centroids: Floats,
         codes: Bytes,
-        added: int = 0,
-        bar: float = 0,
+        added: Added | None = None,
         per_codebook: bool = False,
     ) -> None:
-        """code_vectors [codebooks, codes, width]. The last `added` rows of `codes` are newcomers.
-
-        With `per_codebook`, a user has a vector for each codebook, end to end, and not one for all.
-        """
+        """code_vectors [codebooks, codes, width]. With `per_codebook`, a user has a vector for each, end to end."""
         self._columns = np.ascontiguousarray(code_vectors.transpose(2, 0, 1))  # [width, codebooks, codes]
-        self._centroids, self._codes, self._trained, self._bar = centroids, codes, len(codes) - added, bar
-        self._scan, self._newcomer_scan = Scan(codes[: self._trained]), Scan(codes[self._trained :])
-        self._item_columns = None if per_codebook else item_vectors(code_vectors, codes[: self._trained]).T.copy()
+        self._centroids, self._codes, self._added = centroids, codes, added
+        self._trained = trained = len(codes) - (added.size if added else 0)
+        self._scan, self._newcomer_scan = Scan(codes[:trained]), Scan(codes[trained:])
+        self._folded = None if per_codebook else item_vectors(code_vectors, codes[:trained]).T.copy()
         self._closeness = Closeness(centroids)
-        self.merits = Merits(self._closeness, codes, self._trained)
+        self.merits = Merits(self._closeness, codes, trained)
 
     def tables(self, user_vectors: Floats) -> Floats:
-        """[batch, codebooks, codes]"""
+        """Every code's logit, [batch, codebooks, codes]."""
         width, codebooks, codes = self._columns.shape
-        if self._item_columns is not None:
+        if self._folded is not None:
             return (user_vectors @ self._columns.reshape(width, -1)).reshape(-1, codebooks, codes)
         by_codebook = user_vectors.reshape(-1, codebooks, width).swapaxes(0, 1) @ self._columns.swapaxes(0, 1)
         return np.ascontiguousarray(by_codebook.swapaxes(0, 1))
 
     def score(self, windows: Windows, user_vectors: Floats, boosts: Floats | None = None) -> Floats:
         """[batch, items]"""
-        return np.stack([self._scores(user) for user in self._users(windows, user_vectors, boosts)])
+        scores = np.empty((len(user_vectors), len(self._codes)), dtype=np.float32)
+        if self._folded is not None:
+            np.matmul(user_vectors, self._folded, out=scores[:, : self._trained])
+        for row, table in enumerate(self.tables(user_vectors) if self._added or self._folded is None else ()):
+            of_trained, history = scores[row, : self._trained], windows.items[row, : windows.lengths[row]]
+            if self._folded is None:
+                of_trained[:] = look_up(table, self._codes[: self._trained])
+            if self._added:
+                best = best_numbers(of_trained, max(PLACES) + len(history))
+                merits = look_up(self.merits.table(table, history), self._codes[self._trained :])
+                scores[row, self._trained :] = self._added.placing.among(best, of_trained[best], history)(merits)
+        return boosted(scores, windows, boosts)
 
     def rank(
         self, asks: Sequence[Ask], windows: Windows, user_vectors: Floats, boosts: Floats | None = None
     ) -> list[Ranking]:
-        return [
-            self._rank_by_scan(user, *ask) or top_k(self._scores(user, ask.eligibility), *ask)
-            for user, ask in zip(self._users(windows, user_vectors, boosts), asks, strict=True)
-        ]
+        rankings: list[Ranking | None] = [None] * len(asks)
+        if self._folded is None or (len(asks) <= _LARGEST_BATCH_TO_SCAN and self._trained > self._columns[0].size):
+            counts = [self._scan_length(*ask) for ask in asks]
+            for row, table in enumerate(self.tables(user_vectors) if any(counts) else ()):
+                if counts[row]:
+                    events = (row, slice(windows.lengths[row]))
+                    own = None if boosts is None else boosts[events]
+                    rankings[row] = self._rank_by_scan(asks[row], counts[row], table, windows.items[events], own)
+        if left := [row for row, ranking in enumerate(rankings) if ranking is None]:
+            if len(left) < len(asks):
+                windows, user_vectors = windows.of_rows(np.array(left)), user_vectors[left]
+                boosts = None if boosts is None else boosts[left]
+            for row, scores in zip(left, self.score(windows, user_vectors, boosts), strict=True):
+                rankings[row] = top_k(scores, *asks[row])
+        return [ranking or [] for ranking in rankings]
 
     def similarities(self, item: int) -> Floats:
         """Every item's cosine with one item, by what their codes keep of their texts."""
@@ -75,77 +99,35 @@ class SemanticScorer:
         squares: Floats = look_up(np.square(self._centroids).sum(axis=2), self._codes) + np.float32(1e-12)
         return np.sqrt(squares)
 
-    def _users(self, windows: Windows, user_vectors: Floats, boosts: Floats | None) -> list[_User]:
-        sums: Floats | list[None] = [None] * len(user_vectors)
-        if self._item_columns is not None and len(user_vectors) >= _FEWEST_FOR_A_PRODUCT:
-            sums = user_vectors @ self._item_columns
-        return [
-            _User(table, windows.items[row, :length], None if boosts is None else boosts[row, :length], sums[row])
-            for row, (table, length) in enumerate(zip(self.tables(user_vectors), windows.lengths.tolist(), strict=True))
-        ]
-
-    def _scores(self, user: _User, eligibility: Eligibility | None = None) -> Floats:
-        """Every item's. Those that a filter rules out are not looked up."""
-        numbers = np.arange(len(self._codes))
-        if eligibility and eligibility.candidates is not None:
-            numbers = np.array(eligibility.candidates, dtype=np.int64)
-        elif eligibility and eligibility.blocked is not None:
-            numbers = np.flatnonzero(~eligibility.blocked)
-        scores = np.full(len(self._codes), -np.inf, dtype=np.float32)
-        newcomer_table = user.table
-        if (numbers >= self._trained).any():
-            newcomer_table = self._newcomer_table(user, *self._best_trained(user, PLACES + len(user.history)))
-        scores[numbers] = self._look_up(user, newcomer_table, numbers)
-        if user.boosts is not None:
-            scores[user.history] += user.boosts
-        return scores
-
-    def _rank_by_scan(self, user: _User, k: int, eligibility: Eligibility) -> Ranking | None:
-        """None unless the scan's best are sure to hold the answer."""
-        if eligibility.candidates is not None:
-            return None
-        count = max(k + 4, PLACES) + len(eligibility.excluded) + len(user.history) * bool(self._newcomer_scan.size)
+    def _scan_length(self, k: int, eligibility: Eligibility) -> int:
+        """How many of the best items are likely to hold k eligible ones, or 0 if too many."""
+        count = k + 4 + len(eligibility.excluded) + (0 if eligibility.rejects is None else 64)
         if eligibility.blocked is not None:
             open_share = 1 - np.count_nonzero(eligibility.blocked) / len(self._codes)
-            if open_share < 0.25:
-                return None
+            if open_share < 0.75:
+                return 0  # A category's items score alike, so the best may hold none of them.
             count += int(4 * k * (1 / open_share - 1))
-        if count > _LONGEST_SCAN:
-            return None
-        numbers, scores = self._best_trained(user, count)
-        floor, found = float(scores[-1]), dict(zip(numbers.tolist(), scores.tolist(), strict=True))
-        newcomer_table = user.table
-        if self._newcomer_scan.size:
-            newcomer_table = self._newcomer_table(user, numbers, scores)
-            rows, scores = self._newcomer_scan.best(newcomer_table, count)
-            floor = max(floor, float(scores[-1])) if count < self._newcomer_scan.size else floor
+        return count if eligibility.candidates is None and count <= _LONGEST_SCAN else 0
+
+    def _rank_by_scan(
+        self, ask: Ask, count: int, table: Floats, history: Ints, boosts: Floats | None
+    ) -> Ranking | None:
+        """None unless the scan's best are sure to hold the answer."""
+        numbers, scores = self._scan.best(table, max(count, max(PLACES) + len(history)) if self._added else count)
+        floor = float(scores[:count][-1])
+        found = dict(zip(numbers[:count].tolist(), scores[:count].tolist(), strict=True))
+        of_history = None if boosts is None else look_up(table, self._codes[history])
+        if self._added:
+            merit_table, placed = self.merits.table(table, history), self._added.placing.among(numbers, scores, history)
+            rows, merits = self._newcomer_scan.best(merit_table, count)
+            scores = placed(merits)
+            floor = max(floor, float(scores[-1])) if count < self._added.size else floor
             found.update(zip((rows + self._trained).tolist(), scores.tolist(), strict=True))
-        if user.boosts is not None:
-            scores = self._look_up(user, newcomer_table, user.history) + user.boosts
-            found.update(zip(user.history.tolist(), scores.tolist(), strict=True))
-        return _best_above(floor, found, k, eligibility)
-
-    def _best_trained(self, user: _User, count: int) -> tuple[Ints, Floats]:
-        if user.sums is None:
-            return self._scan.best(user.table, count)
-        numbers = best_numbers(user.sums, count)
-        return numbers, user.sums[numbers]
-
-    def _newcomer_table(self, user: _User, best: Ints, best_scores: Floats) -> Floats:
-        table, worth = self.merits.table(user.table, user.history)
-        table *= worth
-        table[0] += last_place(best, best_scores, user.history) - worth * self._bar
-        return table
-
-    def _look_up(self, user: _User, newcomer_table: Floats, numbers: Ints) -> Floats:
-        if user.sums is None:
-            scores = look_up(user.table, self._codes.take(numbers, axis=0))
-        else:
-            scores = user.sums.take(numbers, mode="clip")
-        if newcomer_table is not user.table:
-            new = numbers >= self._trained
-            scores[new] = look_up(newcomer_table, self._codes[numbers[new]])
-        return scores
+            if of_history is not None and (new := history >= self._trained).any():
+                of_history[new] = placed(look_up(merit_table, self._codes[history[new]]))
+        if of_history is not None and boosts is not None:
+            found.update(zip(history.tolist(), (of_history + boosts).tolist(), strict=True))
+        return _best_above(floor, found, *ask)
 
 
 def _best_above(floor: float, found: dict[int, float], k: int, eligibility: Eligibility) -> Ranking | None:

@@ -57,12 +57,12 @@ class Scan:
         self._index.add_sa_codes(np.ascontiguousarray(codes))
         self._table = faiss.rev_swig_ptr(self._index.pq.centroids.data(), codebooks * 256).reshape(codebooks, 256)
         self._ones, self._lock = np.ones((1, codebooks), dtype=np.float32), threading.Lock()
-        self.size = len(codes)
+        self._size = len(codes)
 
     def best(self, table: Floats, count: int) -> tuple[Ints, Floats]:
         """Rows and their sums, best first."""
         faiss.omp_set_num_threads(1)  # It holds for the calling thread only.
         with self._lock:
             self._table[:, : table.shape[1]] = table
-            sums, rows = self._index.search(self._ones, min(count, self.size))
+            sums, rows = self._index.search(self._ones, min(count, self._size))
         return rows[0], sums[0]

@@ -32,14 +32,17 @@ def compare(
 ) -> dict[str, Any]:
     if request.choices.get("refit"):
         raise NownextError("compare cannot refit, as it needs the held-out events. Take refit out of --config.")
+    job = None
     for name in names:
-        job_for(request, name, 0).new_network()  # Settings that cannot work show now, not hours from now.
+        job = job_for(request, name, 0, like=job)
+        job.new_network()  # Settings that cannot work show now, not hours from now.
     trials: Trials = {name: [] for name in names}
     for seed in range(seeds):
         for position, name in enumerate(names):
             say(f"\nTrial {seed * len(names) + position + 1} of {seeds * len(names)}: {name}, seed {seed}")
-            job = job_for(request, name, seed)
+            job = job_for(request, name, seed, like=job)
             trials[name].append(run_trial(job, folder / f"{name}-{seed}", hardware))
+    assert job is not None
     summary = summarise_trials(job, trials, control, folder)
     for file, text in ((FIGURES, json.dumps(summary, indent=2) + "\n"), (REPORT, render(summary))):
         with replaced_file(folder / file) as draft:

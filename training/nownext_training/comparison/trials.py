@@ -20,10 +20,16 @@ WITH_CONTEXT = "+context"
 _MEASURES = "measures.json"
 
 
-def job_for(request: Request, name: str, seed: int) -> Job:
-    """A name is an encoding, which runs without request context unless it ends in +context."""
+def job_for(request: Request, name: str, seed: int, like: Job | None = None) -> Job:
+    """A name is an encoding, which runs without request context unless it ends in +context.
+
+    It takes any semantic ids from `like`: they are slow to make, and all trials must have the same.
+    """
     chosen = {"encoding": name.removesuffix(WITH_CONTEXT), "context": name.endswith(WITH_CONTEXT), "seed": seed}
-    return Job(replace(request, choices={**request.choices, **chosen}))
+    job = Job(replace(request, choices={**request.choices, **chosen}))
+    if like:
+        job.semantic_ids = like.semantic_ids
+    return job
 
 
 def run_trial(job: Job, folder: Path, hardware: Hardware) -> dict[str, Any]:

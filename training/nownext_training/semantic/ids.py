@@ -42,20 +42,19 @@ class SemanticIds:
         """Those that the file can give codes."""
         if self.text_model is None and file.vectors is None and file.catalogue:
             raise NownextError("This model's codes were made from vectors, so the item file needs a vector column.")
+        if self.text_model and file.vectors and not file.texts:
+            raise NownextError("This model's codes were made from texts, so the item file needs titles or texts.")
         content = file.texts if self.text_model else file.vectors or {}
         return [item_id for item_id in item_ids if item_id in content]
 
     def extended(self, item_ids: Sequence[str], file: ItemFile, text_model: str | None, device: str = "cpu") -> Self:
-        """With rows for more items, by the same quantiser."""
-        described = self.described(item_ids, file)
-        if not described:
-            vectors = np.empty((0, len(self.quantiser.mean)), dtype=np.float32)
-        elif self.text_model:
+        """With rows for more items, by the same quantiser. `text_model` is where that has moved to."""
+        described, embedder = self.described(item_ids, file), None
+        if self.text_model and (described or text_model):
             embedder = Embedder(text_model or self.text_model.name, device, expected=self.text_model)
-            vectors = embedder.embed([file.texts[item_id] for item_id in described])
-        else:
-            vectors = _given(file, described)
-        return self._with(item_ids, described, vectors)
+        none = np.empty((0, len(self.quantiser.mean)), dtype=np.float32)
+        ids = self._with(item_ids, described, _vectors(file, described, embedder) if described else none)
+        return replace(ids, text_model=embedder.model) if embedder else ids
 
     def _with(self, item_ids: Sequence[str], described: list[str], vectors: Floats) -> Self:
         if vectors.shape[1] != len(self.quantiser.mean):
@@ -84,7 +83,7 @@ def make_ids(item_ids: Sequence[str], file: ItemFile, codebooks: int, text_model
             "Semantic ids need that for half of them or more. Check that the two files spell ids alike."
         )
     embedder = Embedder(text_model, device) if file.vectors is None else None
-    vectors = embedder.embed([file.texts[item_id] for item_id in described]) if embedder else _given(file, described)
+    vectors = _vectors(file, described, embedder)
     with console.status("Quantising"):
         quantiser = fit_quantiser(vectors, codebooks)
     empty = SemanticIds(quantiser, np.empty((0, codebooks), dtype=np.uint8), embedder.model if embedder else None)
@@ -97,6 +96,8 @@ def lacking(item_ids: Sequence[str], by_text: bool) -> str:
     return f"{count} no {'title or text' if by_text else 'vector'} in the item file ({examples})"
 
 
-def _given(file: ItemFile, item_ids: Sequence[str]) -> Floats:
+def _vectors(file: ItemFile, item_ids: Sequence[str], embedder: Embedder | None) -> Floats:
+    if embedder:
+        return embedder.embed([file.texts[item_id] for item_id in item_ids])
     assert file.vectors is not None
     return np.stack([file.vectors[item_id] for item_id in item_ids])

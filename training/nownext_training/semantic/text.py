@@ -1,8 +1,6 @@
 """From texts to vectors, by a sentence-transformers model and through a cache on disk."""
 
 import hashlib
-import json
-import math
 import os
 import sqlite3
 from collections.abc import Sequence
@@ -16,11 +14,12 @@ from nownext_core.errors import NownextError
 from nownext_core.manifest import TextModel
 from nownext_core.progress import console, progress_bar, say
 
-_PROBE = "Green tea in a tin, 250 g"  # Its vector tells models apart, as a name or a folder cannot.
+_PROBE = "Green tea in a tin, 250 g"
+_NO_LIMIT = 2**31  # Models without one say None, or infinity.
 _TEXTS_AT_ONCE = 256
 _CACHE = "embeddings-1.db"  # Another layout takes another name.
 _SCHEMA = """
-    CREATE TABLE IF NOT EXISTS models (number INTEGER PRIMARY KEY, probe TEXT);
+    CREATE TABLE IF NOT EXISTS models (number INTEGER PRIMARY KEY, description TEXT);
     CREATE TABLE IF NOT EXISTS vectors (model INTEGER, text_hash BLOB, vector BLOB, PRIMARY KEY (model, text_hash));
 """
 
@@ -32,14 +31,20 @@ class Embedder:
             from sentence_transformers import SentenceTransformer
         try:
             self._network = SentenceTransformer(name, device=device)
-            self.model = TextModel(name=name, probe=self._encode([_PROBE])[0, :32].tolist())
+            (probe,) = self._encode([_PROBE])
         except Exception as error:  # The hub's, the disk's and the libraries' share no narrower base class.
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise NownextError(
                 f"The text model {name} did not load: {cause.rstrip('.')}. "
                 "Give --text-model a sentence-transformers model's name, or its folder."
             ) from None
-        if expected and not _same(expected.probe, self.model.probe):
+        self.model = TextModel(
+            name=str(Path(name).resolve()) if Path(name).is_dir() else name,
+            dimensions=len(probe),
+            max_tokens=min(self._network.max_seq_length or _NO_LIMIT, _NO_LIMIT),
+            probe=probe[:32].tolist(),
+        )
+        if expected and not expected.is_same(self.model):
             raise NownextError(
                 f"The text model {name} gives other vectors than {expected.name} gave when the codes were made. "
                 "Give --text-model that same model."
@@ -78,11 +83,11 @@ class Embedder:
         return vectors
 
     def _number_in(self, cache: sqlite3.Connection) -> int | None:
-        for number, probe in cache.execute("SELECT number, probe FROM models").fetchall():
-            if _same(json.loads(probe), self.model.probe):
+        for number, description in cache.execute("SELECT number, description FROM models").fetchall():
+            if TextModel.model_validate_json(description).is_same(self.model):
                 return int(number)
         with cache:
-            return cache.execute("INSERT INTO models (probe) VALUES (?)", (json.dumps(self.model.probe),)).lastrowid
+            return cache.execute("INSERT INTO models VALUES (NULL, ?)", (self.model.model_dump_json(),)).lastrowid
 
     def _encode(self, texts: list[str]) -> Floats:
         return np.asarray(self._network.encode(texts, show_progress_bar=False), dtype=np.float32)
@@ -95,8 +100,3 @@ def _cache_folder() -> Path:
 
 def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
-
-
-def _same(probe: list[float], other: list[float]) -> bool:
-    """But for the rounding of another processor."""
-    return len(probe) == len(other) and math.dist(probe, other) <= 0.005 * math.hypot(*probe)
