@@ -27,3 +27,7 @@ def progress_bar() -> Progress:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

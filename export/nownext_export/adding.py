@@ -27,11 +27,16 @@ from nownext_training.semantic.ids import SemanticIds, lacking
 
 class Addition(NamedTuple):
     version: str
-    new_items: int
-    items: int
+    trained: int
+    added: int
+    new: int  # Of the added ones.
+    recoded: int  # Likewise.
+    exposure: float
 
 
 def semantic_manifest(folder: Path) -> tuple[Manifest, SemanticScorerFiles]:
+    if (folder / "run.json").exists():
+        raise NownextError(f"{folder} is a run, and items are added to a bundle. Use `nownext export` first.")
     manifest = read_manifest(folder)
     if manifest.scorer.kind != "semantic":
         raise NownextError(
@@ -75,7 +80,8 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
         (draft / manifest.items).write_text(grown.model_dump_json(exclude_none=True), encoding="utf-8")
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
-    return Addition(version, len(grown.ids) - len(known), len(grown.ids))
+    recoded = sum(not np.array_equal(codes, newcomers[item_id]) for item_id, codes in earlier.items())
+    return Addition(version, trained, len(newcomers), len(newcomers) - len(earlier), recoded, files.exposure)
 
 
 def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from nownext.commands.options import open_items
+from nownext_core.errors import NownextError
 from nownext_core.folders import require_unused
 from nownext_core.logs.options import LogOptions
 
@@ -14,7 +15,9 @@ def add_items(
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
     exposure: Annotated[
         float | None,
-        typer.Option(help="How often to list a new item, against a mean item: 0.25 to 8.  [default: as before, or 2]"),
+        typer.Option(
+            help="List a new item this many times as often as the average one: 0.25 to 8.  [default: BUNDLE's, or 2]"
+        ),
     ] = None,
     text_model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Where the training's text model is now, if it has moved.")
@@ -25,7 +28,12 @@ def add_items(
     from nownext_export import adding
 
     adding.semantic_manifest(bundle)
+    if out.resolve() == bundle.resolve():
+        raise NownextError("A bundle never changes. Give --out a new folder, and swap that in.")
     require_unused(out)
     file = open_items(items, LogOptions(charset=charset), content=True)
     added = adding.add_items(bundle, file, out, exposure, text_model)
-    print(f"Wrote {out}, version {added.version}: {added.items:,} items, {added.new_items:,} of them new")
+    print(
+        f"Wrote {out}, version {added.version}: {added.trained:,} trained items and {added.added:,} added "
+        f"({added.new:,} new, {added.recoded:,} changed), at exposure {added.exposure:g}"
+    )

@@ -9,7 +9,8 @@ def export(
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
     quantize: Annotated[bool, typer.Option("--quantize", help="Eight-bit weights, for a large model.")] = False,
     index: Annotated[
-        bool | None, typer.Option(help="Score a shortlist, not every item.  [default: from 200,000 items]")
+        bool | None,
+        typer.Option(help="Score a shortlist, not every item. For id models.  [default: from 200,000 items]"),
     ] = None,
 ) -> None:
     """Turn a run into a bundle, which serves without PyTorch."""

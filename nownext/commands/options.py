@@ -11,13 +11,18 @@ import typer
 from nownext_core.errors import NownextError
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
-from nownext_core.progress import console, say
+from nownext_core.progress import console, counted, say
 
 if TYPE_CHECKING:
     from nownext_core.logs.items import ItemFile
 
 LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events: user, item and time.")]
-ItemsPath = Annotated[Path | None, typer.Option(metavar="FILE", help="Item ids with titles and categories.")]
+ItemsPath = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Item ids with titles and categories. Semantic ids need it, with titles, texts or vectors."
+    ),
+]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
 Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
 RecordsOut = Annotated[Path, typer.Option(metavar="FILE", help="FILE.parquet or FILE.jsonl.")]
@@ -82,7 +87,7 @@ def open_items(path: Path | None, options: LogOptions, content: bool = False) ->
         return ItemFile()
     with console.status("Reading the items"):
         file, reading = read_items(path, options.charset, content)
-    say(reading.describe(f"{path}: {len(file.catalogue):,} items"))
+    say(reading.describe(f"{path}: {counted(len(file.catalogue), 'item')}"))
     return file
 
 

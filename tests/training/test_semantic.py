@@ -117,7 +117,10 @@ def test_adding_in_two_steps_or_from_the_whole_catalogue_gives_the_same_bundle(t
     half, whole = write_items(tmp_path / "half.jsonl", NEW[:5]), write_items(tmp_path / "all.jsonl", TRAINED + NEW)
     nownext("add-items", semantic.bundle, "--items", half, "--out", tmp_path / "half")
     said = nownext("add-items", tmp_path / "half", "--items", whole, "--out", tmp_path / "whole").out
-    assert f"version {Bundle(grown).card.version}: 324 items, 19 of them new" in said
+    assert f"version {Bundle(grown).card.version}: 300 trained items and 24 added (19 new, 0 changed)" in said
+    moved = write_items(tmp_path / "moved.jsonl", NEW[:1], vector=vector_of(NEW[-1]))
+    assert "(0 new, 1 changed)" in nownext("add-items", grown, "--items", moved, "--out", tmp_path / "moved").out
+    assert pairs_of(top(Bundle(tmp_path / "moved"), NEW[0])) == pairs_of(NEW[-1:])
 
 
 def test_new_items_without_a_vector_are_named_and_left_out(tmp_path, semantic):
@@ -143,9 +146,13 @@ def test_add_items_names_a_mistake_and_writes_nothing(tmp_path, semantic, conten
     assert list(tmp_path.iterdir()) == [file]
 
 
-def test_add_items_refuses_an_id_model_and_a_damaged_bundle(tmp_path, shop, semantic):
+def test_a_model_of_the_wrong_kind_or_a_damaged_one_is_refused(tmp_path, shop, semantic):
     rest = ("--items", write_items(tmp_path / "new.jsonl", NEW), "--out", tmp_path / "out")
     assert "by id only" in refusal("add-items", shop.bundle, *rest)
+    assert "is a run" in refusal("add-items", semantic.run, *rest)
+    assert "never changes" in refusal("add-items", semantic.bundle, *rest[:3], semantic.bundle)
+    assert "Leave out --text-model" in refusal("add-items", semantic.bundle, *rest, "--text-model", "any")
+    assert "Leave out --from" in refusal("train", shop.log, *flags(tmp_path), "--from", shop.run)
     (shutil.copytree(semantic.bundle, tmp_path / "cut") / "encoder.onnx").write_bytes(b"")
     assert "checksum" in refusal("add-items", tmp_path / "cut", *rest)
 
@@ -158,7 +165,7 @@ def test_training_names_items_without_content(tmp_path, semantic):
     assert not (tmp_path / "run").exists()
     said = nownext("train", semantic.log, *flags(tmp_path, TRAINED[1:] + NEW), "--epochs", 1).err
     assert "1 item has no vector in the item file ('0-0')" in said
-    assert "24 items of the item file have no events" in said
+    assert "24 items without events" in said
     assert "--index is for" in refusal("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
 
 

@@ -89,13 +89,13 @@ def test_the_cache_knows_a_model_by_its_vectors_and_not_its_folder(tmp_path, cap
     SentenceTransformer(Settings().text_model).save(str(folder), create_model_card=False)
     by_name = Embedder(Settings().text_model).embed(texts)
     np.testing.assert_array_equal(Embedder(str(folder)).embed(texts), by_name)
-    assert "2 more are in the cache" in capsys.readouterr().err
+    assert "the cache has 2 more" in capsys.readouterr().err
     for name, value in (("max_seq_length", 11), ("truncate_dim", 64)):
         changed = SentenceTransformer(str(folder))
         setattr(changed, name, value)
         changed.save(str(tmp_path / name), create_model_card=False)
         Embedder(str(tmp_path / name)).embed(texts)
-        assert "0 more are in the cache" in capsys.readouterr().err
+        assert "the cache has 0 more" in capsys.readouterr().err
     modules = folder / "modules.json"
     modules.write_text(json.dumps(json.loads(modules.read_text())[:2]))  # Without its normalising layer.
     assert np.linalg.norm(Embedder(str(folder)).embed(texts), axis=1).min() > 2
@@ -104,6 +104,7 @@ def test_the_cache_knows_a_model_by_its_vectors_and_not_its_folder(tmp_path, cap
 def test_mistakes_name_their_fix(tmp_path, training, monkeypatch):
     (tmp_path / "empty").mkdir()
     assert "Give --text-model" in refusal(*training, tmp_path / "run", "--text-model", tmp_path / "empty")
+    assert "no folder ./absent" in refusal(*training, tmp_path / "run", "--text-model", "./absent")
     (tmp_path / "cache").write_text("")
     assert "set NOWNEXT_CACHE" in refusal(*training, tmp_path / "run")
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)

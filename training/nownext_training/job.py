@@ -15,7 +15,7 @@ from nownext_core.known_events import KnownEvents
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
-from nownext_core.progress import say
+from nownext_core.progress import counted, say
 from nownext_core.resolution import Resolution
 from nownext_core.splits import split_log
 from nownext_core.vocabulary import Vocabulary
@@ -87,7 +87,7 @@ class Job:
         if not settings.codebooks:
             return None
         if untouched := len(request.items.catalogue.keys() - self.item_ids):
-            say(f"{untouched:,} items of the item file have no events. `nownext add-items` puts them in the bundle.")
+            say(f"The item file has {counted(untouched, 'item')} without events. `nownext add-items` adds such items.")
         if request.earlier_run and (earlier := Run(request.earlier_run).semantic_ids()):
             new_ids = self.item_ids[len(earlier.codes) :]
             return earlier.extended(new_ids, request.items, request.choices.get("text_model"), request.device)

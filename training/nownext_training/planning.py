@@ -80,6 +80,8 @@ def make_settings(choices: Choices) -> Settings:
 def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
     """Whether items get semantic ids. A run that goes on from an earlier one does as that did."""
     semantic = bool((earlier or make_settings(choices)).codebooks)
+    if choices.get("codebooks") and not semantic:
+        raise NownextError("The earlier run knows items by id, and cannot be given semantic ids. Leave out --from.")
     if "text_model" in choices and not semantic:
         raise NownextError("A text model is for semantic ids. Add --preset rpg, or leave it out.")
     return semantic

@@ -10,6 +10,7 @@ import numpy as np
 
 from nownext_core.arrays import Bools, Floats, Ints
 from nownext_core.errors import NownextError
+from nownext_core.progress import counted
 
 
 @dataclass(frozen=True)
@@ -95,5 +96,5 @@ class Log:
 
     def describe(self) -> str:
         return self.reading.describe(
-            f"{len(self):,} events, {len(self.user_ids):,} users, {len(self.item_ids):,} items"
+            ", ".join(map(counted, (len(self), len(self.user_ids), len(self.item_ids)), ("event", "user", "item")))
         )

@@ -50,6 +50,8 @@ class SemanticIds:
     def extended(self, item_ids: Sequence[str], file: ItemFile, text_model: str | None, device: str = "cpu") -> Self:
         """With rows for more items, by the same quantiser. `text_model` is where that has moved to."""
         described, embedder = self.described(item_ids, file), None
+        if text_model and not self.text_model:
+            raise NownextError("This model's codes were made from vectors, and no text model. Leave out --text-model.")
         if self.text_model and (described or text_model):
             embedder = Embedder(text_model or self.text_model.name, device, expected=self.text_model)
         none = np.empty((0, len(self.quantiser.mean)), dtype=np.float32)

@@ -76,7 +76,7 @@ class SemanticItems(nn.Module):
         assert self.heads is not None
         weights, biases = (part.split(self.settings.width) for part in (self.heads.weight, self.heads.bias))
         vectors, losses = functional.normalize(self.input_vectors(), dim=2), []
-        # One codebook at a time stays in the processor's cache, which is over twice as quick.
+        # One codebook at a time stays in the processor's cache.
         for weight, bias, own, codes in zip(weights, biases, vectors, self.codes[targets].T.long(), strict=True):
             logits = self._residual(states, functional.linear(states, weight, bias)) @ own.T
             losses.append(functional.cross_entropy(logits, codes, reduction="sum"))

@@ -12,7 +12,7 @@ import numpy as np
 from nownext_core.arrays import Floats
 from nownext_core.errors import NownextError
 from nownext_core.manifest import TextModel
-from nownext_core.progress import console, progress_bar, say
+from nownext_core.progress import console, counted, progress_bar, say
 
 _PROBE = "Green tea in a tin, 250 g"
 _NO_LIMIT = 2**31  # Models without one say None, or infinity.
@@ -26,6 +26,8 @@ _SCHEMA = """
 
 class Embedder:
     def __init__(self, name: str, device: str = "cpu", expected: TextModel | None = None) -> None:
+        if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+            raise NownextError(f"There is no folder {name}. Give --text-model the text model's folder, or its name.")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Read at import.
         with console.status("Loading the text model"):
             from sentence_transformers import SentenceTransformer
@@ -70,7 +72,7 @@ class Embedder:
             if row := cache.execute(query, (model, _hash(text))).fetchone():
                 vectors[text] = np.frombuffer(row[0], dtype=np.float32)
         missing = sorted((text for text in texts if text not in vectors), key=len)  # Like lengths need little padding.
-        say(f"Embedding {len(missing):,} texts with {self.model.name}; {len(vectors):,} more are in the cache.")
+        say(f"Embedding {counted(len(missing), 'text')} with {self.model.name}; the cache has {len(vectors):,} more.")
         with progress_bar() as bar:
             task = bar.add_task("Embedding", total=len(missing))
             for start in range(0, len(missing), _TEXTS_AT_ONCE):
