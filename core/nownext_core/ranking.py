@@ -66,5 +66,7 @@ def best_numbers(scores: Floats, k: int) -> Ints:
         best_of_groups = scores[: len(scores) - len(scores) % groups].reshape(-1, groups).max(axis=0)
         best_of_groups.sort()
         floor = best_of_groups[-k]
+    elif len(scores) >= 16 + 4 * k:
+        floor = np.partition(scores, -k)[-k]
     contenders = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
     return contenders[np.argsort(-scores[contenders], kind="stable")[:k]]

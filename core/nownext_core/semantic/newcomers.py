@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nownext_core.arrays import Bytes, Floats, Ints
-from nownext_core.semantic.tables import Closeness, look_up
+from nownext_core.semantic.tables import Closeness, LookUp
 
 PLACES = (50, 10, 3, 1)
 _RECENT_WEIGHTS = 0.7 ** np.arange(12, dtype=np.float32)[::-1]
@@ -24,13 +24,14 @@ _BEYOND_ANY_MERIT = 4.0
 
 
 class Merits:
-    def __init__(self, closeness: Closeness, codes: Bytes, trained: int) -> None:
-        self._closeness, self._codes = closeness, codes
-        self._panel = codes[np.linspace(0, trained - 1, min(_PANEL, trained)).astype(np.int64)]
+    def __init__(self, centroids: Floats, codes: Bytes, trained: int) -> None:
+        self._closeness, self._codes = Closeness(centroids), codes
+        panel = np.linspace(0, trained - 1, min(_PANEL, trained)).astype(np.int64)
+        self._panel = LookUp(codes[panel], centroids.shape[1])
 
     def table(self, logits: Floats, history: Ints) -> Floats:
         """The table whose sums are merits, from the network's."""
-        panel = look_up(logits, self._panel)
+        panel = self._panel.sums(logits)
         mean = float(panel.sum()) / len(panel)
         panel -= mean
         weight = _NETWORK_WEIGHT / (float(panel @ panel / len(panel)) ** 0.5 + 1e-6)

@@ -10,7 +10,7 @@ from nownext_core.arrays import Bytes, Floats, Ints
 from nownext_core.ranking import Eligibility, Ranking, best_numbers, top_k
 from nownext_core.scoring import Ask
 from nownext_core.semantic.newcomers import PLACES, Merits, Placing
-from nownext_core.semantic.tables import Closeness, Scan, item_vectors, look_up
+from nownext_core.semantic.tables import Closeness, LookUp, Scan, item_vectors, look_up
 from nownext_core.windows import Windows, boosted
 
 _LONGEST_SCAN = 512  # Keeping more of the best than this costs more than keeping all.
@@ -44,8 +44,8 @@ class SemanticScorer:
         self._trained = trained = len(codes) - (added.size if added else 0)
         self._scan, self._newcomer_scan = Scan(codes[:trained]), Scan(codes[trained:])
         self._folded = None if per_codebook else item_vectors(code_vectors, codes[:trained]).T.copy()
-        self._closeness = Closeness(centroids)
-        self.merits = Merits(self._closeness, codes, trained)
+        self._newcomers = LookUp(codes[trained:], centroids.shape[1])
+        self.merits = Merits(centroids, codes, trained)
 
     def tables(self, user_vectors: Floats) -> Floats:
         """Every code's logit, [batch, codebooks, codes]."""
@@ -66,7 +66,7 @@ class SemanticScorer:
                 of_trained[:] = look_up(table, self._codes[: self._trained])
             if self._added:
                 best = best_numbers(of_trained, max(PLACES) + len(history))
-                merits = look_up(self.merits.table(table, history), self._codes[self._trained :])
+                merits = self._newcomers.sums(self.merits.table(table, history))
                 scores[row, self._trained :] = self._added.placing.among(best, of_trained[best], history)(merits)
         return boosted(scores, windows, boosts)
 
@@ -91,7 +91,7 @@ class SemanticScorer:
 
     def similarities(self, item: int) -> Floats:
         """Every item's cosine with one item, by what their codes keep of their texts."""
-        table = self._closeness.table(self._codes[[item]], np.ones(1, dtype=np.float32))
+        table = Closeness(self._centroids).table(self._codes[[item]], np.ones(1, dtype=np.float32))
         return look_up(table, self._codes) / self._norms
 
     @cached_property

@@ -7,17 +7,25 @@ import numpy as np
 
 from nownext_core.arrays import Bytes, Floats, Ints
 
-_ITEMS_AT_ONCE = 2048  # Their positions stay in the cache.
+_ITEMS_AT_ONCE = 2048  # Their places stay in the cache.
+
+
+class LookUp:
+    """For the same items again and again: finding their places in a table costs more than reading them."""
+
+    def __init__(self, codes: Bytes, codes_a_book: int) -> None:
+        self._places = codes + np.arange(codes.shape[1]) * codes_a_book
+        self._ones = np.ones(codes.shape[1], dtype=np.float32)
+
+    def sums(self, table: Floats) -> Floats:
+        sums: Floats = table.take(self._places, mode="wrap") @ self._ones  # `wrap` skips the bounds check.
+        return sums
 
 
 def look_up(table: Floats, codes: Bytes) -> Floats:
     """The sum for each row of codes [items, codebooks]."""
-    offsets, ones = np.arange(0, table.size, table.shape[1]), np.ones(len(table), dtype=np.float32)
-    sums = np.empty(len(codes), dtype=np.float32)
-    for start in range(0, len(codes), _ITEMS_AT_ONCE):
-        part = slice(start, start + _ITEMS_AT_ONCE)
-        sums[part] = table.take(codes[part] + offsets, mode="wrap") @ ones  # `wrap` skips the bounds check.
-    return sums
+    parts = (codes[start : start + _ITEMS_AT_ONCE] for start in range(0, len(codes), _ITEMS_AT_ONCE))
+    return np.concatenate([LookUp(part, table.shape[1]).sums(table) for part in parts])
 
 
 def item_vectors(code_vectors: Floats, codes: Bytes) -> Floats:
