@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nownext_core.arrays import Floats
+from nownext_core.arrays import Bytes, Floats
 from nownext_core.encoder import open_encoder
 from nownext_core.manifest import Manifest, read_array, read_checked, read_manifest
 from nownext_core.ranking import Ranking
@@ -23,9 +23,9 @@ class Bundle:
         self.item_ids = vocabulary.ids
         self.popularity: Floats = np.array(vocabulary.popularity, dtype=np.float32)
         self.catalogue = vocabulary.catalogue
-        self.scorer = _open_scorer(folder, card, threads)
-        graph = open_graph(read_checked(folder, card, card.graphs.encoder), device, threads)
         codes = read_array(folder, card, card.scorer.codes) if card.scorer.kind == "semantic" else None
+        self.scorer = _open_scorer(folder, card, codes, threads)
+        graph = open_graph(read_checked(folder, card, card.graphs.encoder), device, threads)
         self.encoder = open_encoder(graph, cache_bytes, codes)
 
     def score(self, windows: Windows) -> Floats:
@@ -36,7 +36,7 @@ class Bundle:
         return self.scorer.rank(asks, windows, *self.encoder.encode(windows))
 
 
-def _open_scorer(folder: Path, card: Manifest, threads: int) -> Scoring:
+def _open_scorer(folder: Path, card: Manifest, codes: Bytes | None, threads: int) -> Scoring:
     """The imports are late, to spare other workers FAISS's memory."""
     files, array = card.scorer, partial(read_array, folder, card)
     if files.kind == "exact":
@@ -45,10 +45,10 @@ def _open_scorer(folder: Path, card: Manifest, threads: int) -> Scoring:
         from nownext_core.semantic.newcomers import Placing
         from nownext_core.semantic.scorer import Added, SemanticScorer
 
-        vectors, centroids = array(files.vectors), array(files.centroids)
+        assert codes is not None
         added = Added(files.added, Placing(files.bars, files.exposure)) if files.added else None
-        return SemanticScorer(vectors, centroids, array(files.codes), added, files.per_codebook)
+        return SemanticScorer(array(files.vectors), array(files.centroids), codes, added, files.per_codebook)
     from nownext_core.shortlist import Codes, ShortlistScorer
 
-    codes = Codes(array(files.centroids), array(files.codes))
-    return ShortlistScorer(array(files.vectors), codes, files.shortlist, threads)
+    index = Codes(array(files.centroids), array(files.codes))
+    return ShortlistScorer(array(files.vectors), index, files.shortlist, threads)

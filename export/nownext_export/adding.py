@@ -59,10 +59,10 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
         [item_id for item_id in file.catalogue if item_id in earlier or item_id not in known], file
     )
     if bare := sorted(file.catalogue.keys() - known - set(described)):
-        problem = f"Of the new items, {lacking(bare, ids.text_model is not None)}"
+        problem = lacking(bare, ids.text_model is not None)
         if known.issuperset(described):
-            raise NownextError(f"{problem}. That leaves none to add.")
-        warn(f"{problem[0].lower()}{problem[1:]}. Those are left out.")
+            raise NownextError(f"Of the new items, {problem}. That leaves none to add.")
+        warn(f"of the new items, {problem}. Those are left out.")
     fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
     newcomers = earlier | dict(zip(described, fresh.codes, strict=True))
     files.text_model = fresh.text_model

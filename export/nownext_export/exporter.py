@@ -37,7 +37,8 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
         shutil.copyfile(run.folder / VOCABULARY, draft / manifest.items)
         if semantic_ids:
-            manifest.scorer = write_semantic_scorer(run, model.network, semantic_ids, draft)
+            popularity = run.vocabulary().popularity
+            manifest.scorer = write_semantic_scorer(model.network, semantic_ids, sample, popularity, draft)
         else:
             np.save(draft / manifest.scorer.vectors, model.network.items.weight.numpy())
             if len(model.item_ids) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:

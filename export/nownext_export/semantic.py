@@ -11,7 +11,6 @@ from nownext_core.semantic.scorer import SemanticScorer
 from nownext_core.semantic.tables import Scan
 from nownext_core.windows import Windows
 from nownext_training.network import Decoder
-from nownext_training.run import Run
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.semantic.items import SemanticItems
 
@@ -19,15 +18,17 @@ _COUNTS = [2.0**power for power in range(-2, 10)]  # They span every place at ev
 _MERITS_A_WINDOW = 2048
 
 
-def write_semantic_scorer(run: Run, network: Decoder, ids: SemanticIds, folder: Path) -> SemanticScorerFiles:
+def write_semantic_scorer(
+    network: Decoder, ids: SemanticIds, sample: Windows, popularity: list[float], folder: Path
+) -> SemanticScorerFiles:
     assert isinstance(network.items, SemanticItems)
-    sample, per_codebook = run.sample(), network.settings.code_heads
+    per_codebook = network.settings.code_heads
     with torch.inference_mode():
         code_vectors = network.items.output_vectors().numpy()
         user_vectors = network(*map(torch.from_numpy, sample)).numpy()
     scorer = SemanticScorer(code_vectors, ids.quantiser.centroids, ids.codes, per_codebook=per_codebook)
     # The network remembers popular items too well for them to stand in for new ones.
-    stand_ins = np.argsort(run.vocabulary().popularity, kind="stable")[: (len(ids.codes) + 1) // 2]
+    stand_ins = np.argsort(popularity, kind="stable")[: (len(ids.codes) + 1) // 2]
     merits = _best_merits(scorer, ids.codes, stand_ins, sample, user_vectors)
     in_the_sample = len(user_vectors) * len(stand_ins) / len(ids.codes)  # For each item of a mean request.
     bars = [(count, merits[min(int(count * in_the_sample), len(merits) - 1)]) for count in _COUNTS]

@@ -95,6 +95,5 @@ class Log:
         return digest.hexdigest()[:16]
 
     def describe(self) -> str:
-        return self.reading.describe(
-            ", ".join(map(counted, (len(self), len(self.user_ids), len(self.item_ids)), ("event", "user", "item")))
-        )
+        counts = counted(len(self), "event"), counted(len(self.user_ids), "user"), counted(len(self.item_ids), "item")
+        return self.reading.describe(", ".join(counts))

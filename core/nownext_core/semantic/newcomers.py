@@ -25,7 +25,7 @@ _BEYOND_ANY_MERIT = 4.0
 
 class Merits:
     def __init__(self, centroids: Floats, codes: Bytes, trained: int) -> None:
-        self._closeness, self._codes = Closeness(centroids), codes
+        self.closeness, self._codes = Closeness(centroids), codes
         panel = np.linspace(0, trained - 1, min(_PANEL, trained)).astype(np.int64)
         self._panel = LookUp(codes[panel], centroids.shape[1])
 
@@ -36,7 +36,7 @@ class Merits:
         panel -= mean
         weight = _NETWORK_WEIGHT / (float(panel @ panel / len(panel)) ** 0.5 + 1e-6)
         recent = history[-len(_RECENT_WEIGHTS) :]
-        merits = self._closeness.table(self._codes[recent], _RECENT_WEIGHTS[-len(recent) :])
+        merits = self.closeness.table(self._codes[recent], _RECENT_WEIGHTS[-len(recent) :])
         merits += logits * weight
         merits[0] -= mean * weight  # Every item has one code there.
         return merits

@@ -10,7 +10,7 @@ from nownext_core.arrays import Bytes, Floats, Ints
 from nownext_core.ranking import Eligibility, Ranking, best_numbers, top_k
 from nownext_core.scoring import Ask
 from nownext_core.semantic.newcomers import PLACES, Merits, Placing
-from nownext_core.semantic.tables import Closeness, LookUp, Scan, item_vectors, look_up
+from nownext_core.semantic.tables import LookUp, Scan, item_vectors, look_up
 from nownext_core.windows import Windows, boosted
 
 _LONGEST_SCAN = 512  # Keeping more of the best than this costs more than keeping all.
@@ -91,7 +91,7 @@ class SemanticScorer:
 
     def similarities(self, item: int) -> Floats:
         """Every item's cosine with one item, by what their codes keep of their texts."""
-        table = Closeness(self._centroids).table(self._codes[[item]], np.ones(1, dtype=np.float32))
+        table = self.merits.closeness.table(self._codes[[item]], np.ones(1, dtype=np.float32))
         return look_up(table, self._codes) / self._norms
 
     @cached_property

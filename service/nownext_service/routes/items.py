@@ -16,8 +16,8 @@ async def put_items(body: ItemsRequest, request: Request) -> ItemsReply:
     state = state_of(request)
     changes: Catalogue = {}
     for change in body.items:
-        fields = change.model_dump(exclude={"item_id"}, exclude_none=True)
-        changes[change.item_id] = changes.get(change.item_id, Item()).model_copy(update=fields)
+        item = Item(**change.model_dump(exclude={"item_id"}))
+        changes[change.item_id] = changes.get(change.item_id, Item()).changed_by(item)
     await state.link.call(lambda: state.link.store.put_items(changes))
     await state.follow_items()
     return ItemsReply(updated=len(changes))
