@@ -22,7 +22,7 @@ import load
 from harness import nownext, redis_server, server
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.progress import say
+from nownext_core.util.progress import say
 
 
 def ask(http: httpx.Client, user_id: str) -> tuple[httpx.Response, float]:

@@ -17,19 +17,19 @@ from threadpoolctl import threadpool_limits
 
 from generated import write_log
 from harness import nownext, server
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.times import HOUR, now
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.progress import progress_bar
-from nownext_core.ranking import Eligibility
-from nownext_core.scoring import Ask, Scorer
-from nownext_core.shortlist import Codes, ShortlistScorer
-from nownext_core.times import HOUR, now
-from nownext_core.windows import Windows
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.exact import Ask, Scorer
+from nownext_core.ranking.shortlist import Codes, ShortlistScorer
+from nownext_core.ranking.top_k import Eligibility
+from nownext_core.util.progress import progress_bar
 from nownext_export.index import write_index
+from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
-from nownext_training.job import Job, Request
-from nownext_training.learner import Learner
+from nownext_training.setup.job import Job, Request
 
 TOP_TEN = Ask(10, Eligibility())
 

@@ -15,18 +15,18 @@ import numpy as np
 from scipy.optimize import brentq
 
 from harness import nownext
-from nownext_core.arrays import Bools, Floats
-from nownext_core.bundle import Bundle
-from nownext_core.known_events import KnownEvents
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.log import Log
+from nownext_core.data.splits import Cases, split_log
+from nownext_core.evaluation.metrics import summarise, target_ranks
 from nownext_core.logs.items import read_items
-from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.metrics import summarise, target_ranks
-from nownext_core.progress import progress_bar
-from nownext_core.ranking import best_numbers
-from nownext_core.splits import Cases, split_log
-from nownext_core.windows import Windows
+from nownext_core.model.known_events import KnownEvents
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.top_k import best_numbers
+from nownext_core.util.arrays import Bools, Floats
+from nownext_core.util.progress import progress_bar
 from nownext_training.semantic.quantiser import whitened
 from nownext_training.semantic.text import Embedder
 

@@ -20,15 +20,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from nownext_core.arrays import Floats
-from nownext_core.evaluation import figures, rank_cases
+from nownext_core.data.splits import Cases
+from nownext_core.data.times import SECOND
+from nownext_core.evaluation.evaluator import figures, rank_cases
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.progress import say
-from nownext_core.splits import Cases
-from nownext_core.times import SECOND
+from nownext_core.util.arrays import Floats
+from nownext_core.util.progress import say
 from nownext_training.hardware import Hardware
-from nownext_training.job import Job, Request
+from nownext_training.setup.job import Job, Request
 
 # As in our trainer. Emulated bfloat16 would slow the peer several times over.
 PRECISION = "bf16-mixed" if Hardware(torch.device("cpu")).has_bfloat16() else "32-true"

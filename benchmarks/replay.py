@@ -16,12 +16,12 @@ import httpx
 import numpy as np
 
 from harness import nownext, redis_server, server
-from nownext_core.logs.log import Log
+from nownext_core.data.log import Log
+from nownext_core.data.splits import Cases, split_log
+from nownext_core.evaluation.metrics import MISS, summarise
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.metrics import MISS, summarise
-from nownext_core.progress import progress_bar
-from nownext_core.splits import Cases, split_log
+from nownext_core.util.progress import progress_bar
 
 TOLERANCE = 0.002
 

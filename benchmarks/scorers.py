@@ -9,11 +9,11 @@ from itertools import product
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nownext_core.ranking import Eligibility
-from nownext_core.scoring import Ask, Scorer
-from nownext_core.semantic.newcomers import Placing
-from nownext_core.semantic.scorer import Added, SemanticScorer
-from nownext_core.windows import Windows
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.exact import Ask, Scorer
+from nownext_core.ranking.semantic.cold_items import Placing
+from nownext_core.ranking.semantic.ranker import Added, SemanticScorer
+from nownext_core.ranking.top_k import Eligibility
 
 CODEBOOKS, HISTORY = 32, 10
 

@@ -26,7 +26,7 @@ import load
 from harness import NOWNEXT, free_port, nownext, redis_server, running
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.progress import say
+from nownext_core.util.progress import say
 
 PEERS = Path(__file__).parent / "peers"
 OURS, EMPTY = "nownext", "Empty FastAPI route"

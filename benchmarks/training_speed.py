@@ -13,14 +13,14 @@ from statistics import median
 
 import torch
 
-from nownext_core.evaluation import rank_model
+from nownext_core.evaluation.evaluator import rank_model
+from nownext_core.evaluation.metrics import summarise
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.metrics import summarise
+from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
-from nownext_training.job import Job, Request
-from nownext_training.learner import Learner
 from nownext_training.run import TorchModel
+from nownext_training.setup.job import Job, Request
 from rectools_peer import Epoch, follow, peer_epochs, peer_parser, peer_settings, report_peer, until_best
 
 

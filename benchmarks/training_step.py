@@ -14,9 +14,9 @@ import torch
 
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
+from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
-from nownext_training.job import Job, Request
-from nownext_training.learner import Learner
+from nownext_training.setup.job import Job, Request
 
 ROTARY = ("index-rope", "time-rope", "torope-early", "torope-split-dim", "torope-split-head", "torope-split-layer")
 ROTARY += ("torope-split-kv", "rote", "rote-timestamp")

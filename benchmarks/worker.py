@@ -15,10 +15,10 @@ import psutil
 
 import load
 from harness import nownext, redis_server, server
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.times import HOUR, now
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.times import HOUR, now
 
 USERS = 20  # Of each length.
 

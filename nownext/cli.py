@@ -19,7 +19,7 @@ from nownext.commands import (
     train,
 )
 from nownext_core.errors import NownextError
-from nownext_core.progress import say
+from nownext_core.util.progress import say
 
 app = typer.Typer(
     help="Next-item recommendations that know what time it is.",

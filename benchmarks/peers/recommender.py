@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import redis
 
-from nownext_core.times import now
-from nownext_core.windows import Windows, cut_windows
-from nownext_service.store import redis_keys
-from nownext_service.store.history import History
+from nownext_core.data.history import History
+from nownext_core.data.times import now
+from nownext_core.model.windows import Windows, cut_windows
+from nownext_service.store.redis import keys as redis_keys
 
 K = 10
 STORE, DEVICE = os.environ["PEER_STORE"], os.environ["PEER_DEVICE"]
@@ -30,7 +30,7 @@ class Recommender:
             self.model = Run(Path(os.environ["PEER_RUN"])).model()
             self.model.network.to(DEVICE)
         else:
-            from nownext_core.bundle import Bundle
+            from nownext_core.bundle.bundle import Bundle
 
             self.model = Bundle(Path(os.environ["PEER_BUNDLE"]), DEVICE)
         self.numbers = {item_id.encode(): number for number, item_id in enumerate(self.model.item_ids)}

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from recommender import STORE, Listed, Recommender
 from redis.asyncio import Redis
 
-from nownext_service.store import redis_keys
+from nownext_service.store.redis import keys as redis_keys
 
 
 class Asked(BaseModel):

@@ -7,12 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.bundle import Bundle
-from nownext_core.catalogue import merged
-from nownext_core.errors import NownextError
-from nownext_core.folders import new_folder
-from nownext_core.logs.items import ItemFile
-from nownext_core.manifest import (
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.bundle.manifest import (
     Manifest,
     SemanticScorerFiles,
     read_array,
@@ -20,8 +16,12 @@ from nownext_core.manifest import (
     read_manifest,
     write_manifest,
 )
-from nownext_core.progress import warn
-from nownext_core.vocabulary import Vocabulary
+from nownext_core.data.catalogue import merged
+from nownext_core.errors import NownextError
+from nownext_core.logs.items import ItemFile
+from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.util.folders import new_folder
+from nownext_core.util.progress import warn
 from nownext_training.semantic.ids import SemanticIds, lacking
 
 

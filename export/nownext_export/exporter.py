@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.bundle.manifest import MANIFEST, Manifest, read_manifest, write_manifest
 from nownext_core.errors import NownextError
-from nownext_core.folders import new_folder
-from nownext_core.manifest import MANIFEST, Manifest, read_manifest, write_manifest
-from nownext_core.progress import console, say
+from nownext_core.util.folders import new_folder
+from nownext_core.util.progress import console, say
 from nownext_export import quantization
 from nownext_export.graph import write_encoder
 from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, write_index

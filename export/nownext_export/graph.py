@@ -9,11 +9,11 @@ import torch
 from onnxscript import INT64, opset23
 from torch import Tensor
 
-from nownext_core.encoder import ADDED, CODES, PAST
-from nownext_core.windows import Windows
-from nownext_training.network import Decoder
-from nownext_training.past import Past
-from nownext_training.semantic.items import SemanticItems
+from nownext_core.bundle.encoder import ADDED, CODES, PAST
+from nownext_core.model.windows import Windows
+from nownext_training.model.kv_cache import KeyValueCache
+from nownext_training.model.network import Decoder
+from nownext_training.model.semantic_items import SemanticItems
 
 
 class _Answering(torch.nn.Module):
@@ -36,7 +36,7 @@ class _Answering(torch.nn.Module):
         inputs = None if codes is None else self.code_vectors(codes.long() + self.offsets).sum(2)
         if past is None:
             return self.network.answer(items, times, lengths, request_times, inputs=inputs)
-        kept = Past(past, items.shape[1])
+        kept = KeyValueCache(past, items.shape[1])
         outputs = self.network.answer(items, times, lengths, request_times, past=kept, inputs=inputs)
         return *outputs, torch.stack(kept.added)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nownext_core.manifest import ExactScorer, IndexScorer
-from nownext_core.progress import say, warn
-from nownext_core.ranking import Eligibility
-from nownext_core.scoring import Ask, Scorer
-from nownext_core.windows import Windows
-from nownext_training.network import Decoder
+from nownext_core.bundle.manifest import ExactScorer, IndexScorer
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.exact import Ask, Scorer
+from nownext_core.ranking.top_k import Eligibility
+from nownext_core.util.progress import say, warn
+from nownext_training.model.network import Decoder
 
 FEWEST_ITEMS_FOR_AN_INDEX = 200_000
 RECALL = 0.995
@@ -19,7 +19,7 @@ _SHORTLISTS = (256, 512, 1024, 2048, 4096, 8192)
 
 def write_index(network: Decoder, sample: Windows, folder: Path) -> ExactScorer | IndexScorer:
     """The exact scorer, if no shortlist will do."""
-    from nownext_core.shortlist import ShortlistScorer, quantise
+    from nownext_core.ranking.shortlist import ShortlistScorer, quantise
 
     vectors = network.items.weight.numpy()
     if len(vectors) < 4 * _SHORTLISTS[0]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.times import DAY, HOUR
 from nownext_core.errors import NownextError
-from nownext_core.times import DAY, HOUR
-from nownext_core.windows import Windows
-from nownext_training.network import Decoder
+from nownext_core.model.windows import Windows
+from nownext_training.model.network import Decoder
 
 TOLERANCE = 1e-4
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
-from nownext_core.windows import Windows
+from nownext_core.model.windows import Windows
 from nownext_training.run import TorchModel
 
 NARROWEST = 256

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nownext_core.arrays import Bytes, Floats, Ints
-from nownext_core.manifest import SemanticScorerFiles
-from nownext_core.semantic.scorer import SemanticScorer
-from nownext_core.semantic.tables import Scan
-from nownext_core.windows import Windows
-from nownext_training.network import Decoder
+from nownext_core.bundle.manifest import SemanticScorerFiles
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.semantic.ranker import SemanticScorer
+from nownext_core.ranking.semantic.tables import Scan
+from nownext_core.util.arrays import Bytes, Floats, Ints
+from nownext_training.model.network import Decoder
+from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.semantic.ids import SemanticIds
-from nownext_training.semantic.items import SemanticItems
 
 _COUNTS = [2.0**power for power in range(-2, 10)]  # They span every place at every exposure.
 _MERITS_A_WINDOW = 2048

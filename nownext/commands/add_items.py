@@ -5,8 +5,8 @@ import typer
 
 from nownext.commands.options import open_items
 from nownext_core.errors import NownextError
-from nownext_core.folders import require_unused
 from nownext_core.logs.options import LogOptions
+from nownext_core.util.folders import require_unused
 
 
 def add_items(

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from nownext.commands.options import RecordsOut, StoreUrl
+from nownext_core.data.times import format_time, now, parse_time
 from nownext_core.errors import NownextError
-from nownext_core.times import format_time, now, parse_time
 from nownext_service import limits
 from nownext_service.store import DEFAULT_STORE, open_store
 
@@ -23,9 +23,9 @@ def batch(
     k: Annotated[int, typer.Option(min=1, max=limits.K, help="Items for each user.")] = 10,
 ) -> None:
     """Write every user's list for one time, as for tomorrow's mail."""
-    from nownext_core.bundle import Bundle
+    from nownext_core.bundle.bundle import Bundle
     from nownext_service.model import Model
-    from nownext_service.offline import write_lists
+    from nownext_service.offline.writing import write_lists
 
     try:
         time = now() if at is None else parse_time(at)

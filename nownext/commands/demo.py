@@ -38,7 +38,7 @@ def demo(
     from nownext.demo.tour import show_lists, show_next_steps
     from nownext.demo.visitors import simulate
     from nownext_service import server
-    from nownext_service.access import ADMIN_KEY
+    from nownext_service.http.auth import ADMIN_KEY
     from nownext_service.settings import ServeSettings
 
     # A taken port or a mistyped store should not come to light only after the training.

@@ -7,7 +7,7 @@ from nownext_service.store import DEFAULT_STORE, open_store
 
 def dump(out: RecordsOut, store: StoreUrl = DEFAULT_STORE) -> None:
     """Write a store's events as a log that `train` reads."""
-    from nownext_service.offline import dump_events
+    from nownext_service.offline.writing import dump_events
 
     async def work() -> Counter[str]:
         async with open_store(store, create=False) as opened:

@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Table
 
 from nownext.commands.options import AsJson, LogPath, open_log, reads_log
-from nownext_core import evaluation
+from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.errors import NownextError
+from nownext_core.evaluation import evaluator
 from nownext_core.logs.options import LogOptions
-from nownext_core.manifest import MANIFEST
 
 
 @reads_log
@@ -26,16 +26,16 @@ def evaluate(
 ) -> None:
     """Rank the whole catalogue for each test case of a log."""
     opened = _open_model(model)
-    figures = evaluation.reported_figures(opened, open_log(log, opened.card.log_options.overridden_by(log_options)))
+    figures = evaluator.reported_figures(opened, open_log(log, opened.card.log_options.overridden_by(log_options)))
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
         print_figures(figures)
 
 
-def _open_model(folder: Path) -> evaluation.Model:
+def _open_model(folder: Path) -> evaluator.Model:
     if (folder / MANIFEST).exists():
-        from nownext_core.bundle import Bundle
+        from nownext_core.bundle.bundle import Bundle
 
         return Bundle(folder, threads=min(os.cpu_count() or 1, 4))
     if (folder / "run.json").exists():

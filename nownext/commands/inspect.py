@@ -4,10 +4,10 @@ from typing import Any
 import numpy as np
 
 from nownext.commands.options import AsJson, LogPath, Types, listed, open_log, reads_log
-from nownext_core.logs.log import Log
+from nownext_core.data.log import Log
+from nownext_core.data.profile import profile_log
+from nownext_core.data.times import DAY, HOUR, format_duration, format_time
 from nownext_core.logs.options import LogOptions
-from nownext_core.profile import profile_log
-from nownext_core.times import DAY, HOUR, format_duration, format_time
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -4,13 +4,13 @@ from typing import Annotated
 import typer
 
 from nownext.commands.options import ItemsPath, LogPath, StoreUrl, open_items, open_log, reads_log
+from nownext_core.data.history import Outcome
+from nownext_core.data.times import format_time, now
 from nownext_core.logs.options import LogOptions
-from nownext_core.progress import warn
-from nownext_core.times import format_time, now
+from nownext_core.util.progress import warn
 from nownext_service import limits
-from nownext_service.loading import load_events, load_items
+from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import DEFAULT_STORE, open_store
-from nownext_service.store.history import Outcome
 
 
 @reads_log

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nownext_core.data.log import Log
 from nownext_core.errors import NownextError
-from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
-from nownext_core.progress import console, counted, say
+from nownext_core.util.progress import console, counted, say
 
 if TYPE_CHECKING:
     from nownext_core.logs.items import ItemFile

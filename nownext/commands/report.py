@@ -7,7 +7,7 @@ import typer
 from nownext.commands.evaluate import print_table
 from nownext.commands.options import AsJson, StoreUrl
 from nownext_core.errors import NownextError
-from nownext_core.progress import console, say
+from nownext_core.util.progress import console, say
 from nownext_service.store import DEFAULT_STORE, open_store
 
 
@@ -20,10 +20,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Show an experiment's counts, lifts and verdict."""
-    from nownext_service.deployment import read_deployment
+    from nownext_service.deployment.document import read_deployment
+    from nownext_service.experiments.attribution import current_report
     from nownext_service.experiments.report import Report, in_words
-    from nownext_service.experiments.settling import current_report
-    from nownext_service.offline import write_outcomes
+    from nownext_service.offline.writing import write_outcomes
 
     async def work() -> Report:
         async with open_store(store, create=False) as opened:

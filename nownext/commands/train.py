@@ -5,10 +5,10 @@ import typer
 
 from nownext.commands.evaluate import print_figures
 from nownext.commands.options import ItemsPath, LogPath, Types, listed, open_items, open_log, reads_log
-from nownext_core.card import SplitKind, Stamp, Ties
-from nownext_core.folders import require_unused
 from nownext_core.logs.options import LogOptions
-from nownext_core.progress import console, say
+from nownext_core.model.card import SplitKind, Stamp, Ties
+from nownext_core.util.folders import require_unused
+from nownext_core.util.progress import console, say
 
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="tiny, small (the default), sasrec, gpt2, or rpg for semantic ids.")
@@ -62,11 +62,11 @@ def train(
     log_options: LogOptions,
 ) -> None:
     """Train a model on a log."""
-    from nownext_training import trainer
+    from nownext_training.fit import trainer
     from nownext_training.hardware import claim_hardware, find_device
-    from nownext_training.job import Job, Request
-    from nownext_training.planning import gather_choices, uses_codes
     from nownext_training.run import RECORD, Run
+    from nownext_training.setup.job import Job, Request
+    from nownext_training.setup.planning import gather_choices, uses_codes
 
     flags = {
         "encoding": encoding,

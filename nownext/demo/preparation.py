@@ -7,15 +7,15 @@ from pathlib import Path
 
 from nownext.commands.options import open_items, open_log
 from nownext.demo.shop import write_shop
-from nownext_core.catalogue import Catalogue
-from nownext_core.folders import new_folder
+from nownext_core.bundle.manifest import MANIFEST, read_manifest
+from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.log import Log
+from nownext_core.data.times import DAY, now
 from nownext_core.logs.items import ItemFile
-from nownext_core.logs.log import Log
 from nownext_core.logs.options import LogOptions
-from nownext_core.manifest import MANIFEST, read_manifest
-from nownext_core.progress import say
-from nownext_core.times import DAY, now
-from nownext_service.loading import load_events, load_items
+from nownext_core.util.folders import new_folder
+from nownext_core.util.progress import say
+from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import open_store
 
 ARMS = {"order": "index-rope", "time": "torope-split-dim"}
@@ -66,11 +66,11 @@ def _train_and_export(
     device: str,
 ) -> None:
     from nownext_export.exporter import export
+    from nownext_training.fit.trainer import train
     from nownext_training.hardware import Hardware, find_device
-    from nownext_training.job import Job, Request
-    from nownext_training.planning import gather_choices
     from nownext_training.run import Run
-    from nownext_training.trainer import train
+    from nownext_training.setup.job import Job, Request
+    from nownext_training.setup.planning import gather_choices
 
     say(f"\nTraining {encoding}")
     choices = gather_choices(preset, None, {"encoding": encoding, "context": False})

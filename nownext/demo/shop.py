@@ -4,7 +4,7 @@ import csv
 import random
 from pathlib import Path
 
-from nownext_core.times import DAY, HOUR, MINUTE, SECOND, format_time
+from nownext_core.data.times import DAY, HOUR, MINUTE, SECOND, format_time
 
 CUSTOMERS = 600
 WEEKS = 12

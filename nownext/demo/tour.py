@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.table import Table
 
 from nownext.demo.preparation import ARMS, Prepared
-from nownext_core.bundle import Bundle
-from nownext_core.events import Event
-from nownext_core.logs.log import Log
-from nownext_core.times import DAY, HOUR, format_time
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_core.data.log import Log
+from nownext_core.data.times import DAY, HOUR, format_time
 from nownext_service.model import Model, Wish
-from nownext_service.store.history import History
 
 _MORNING, _EVENING = 8 * HOUR, 20 * HOUR
 

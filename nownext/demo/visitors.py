@@ -12,8 +12,8 @@ import httpx
 import numpy as np
 
 from nownext.demo.preparation import Prepared
-from nownext_core.progress import warn
-from nownext_core.times import format_time
+from nownext_core.data.times import format_time
+from nownext_core.util.progress import warn
 
 EXPERIMENT = "simulated-visitors"
 _VISITS, _PAUSE_SECONDS, _ITEMS_SEEN, _HISTORY = 3000, 0.02, 3, 100

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from nownext_service.schemas import ErrorReply
+from nownext_service.http.schemas import ErrorReply
 from nownext_service.store.base import StoreError
 
 _MEANINGS = {

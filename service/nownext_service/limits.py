@@ -1,6 +1,6 @@
 """The limits that the routes state and enforce."""
 
-from nownext_core.times import DAY, MINUTE
+from nownext_core.data.times import DAY, MINUTE
 
 BODY_BYTES = 4 * 2**20
 K = 1000

@@ -5,7 +5,7 @@ import logging
 import traceback
 from typing import Any
 
-from nownext_core.times import format_time
+from nownext_core.data.times import format_time
 
 log = logging.getLogger("nownext")
 

@@ -7,14 +7,14 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from nownext_core.arrays import Bools, Floats
-from nownext_core.bundle import Bundle
-from nownext_core.catalogue import Catalogue, Item
-from nownext_core.ranking import Eligibility, Ranking, top_k
-from nownext_core.scoring import Ask
-from nownext_core.windows import cut_windows
-from nownext_service.store.history import History, pack_type
-from nownext_service.store.seen import Seen
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.catalogue import Catalogue, Item
+from nownext_core.data.history import History, pack_type
+from nownext_core.data.seen import Seen
+from nownext_core.model.windows import cut_windows
+from nownext_core.ranking.exact import Ask
+from nownext_core.ranking.top_k import Eligibility, Ranking, top_k
+from nownext_core.util.arrays import Bools, Floats
 
 _UNKNOWN_ITEM = Item()
 _SCORES_IN_A_BATCH = 2**24

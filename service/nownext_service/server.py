@@ -12,11 +12,11 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
-from nownext_service.access import Access
-from nownext_service.app import create_app
-from nownext_service.gate import Gate
+from nownext_service.http.app import create_app
+from nownext_service.http.auth import Access
+from nownext_service.http.middleware import Middleware
 from nownext_service.logs import LOGGING, log
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
@@ -68,7 +68,7 @@ def serve(settings: ServeSettings, listening: Callable[[str], None] | None = Non
                 _Supervisor(config, sockets=[listener]).run()
 
 
-def worker_app() -> Gate:
+def worker_app() -> Middleware:
     return create_app(ServeSettings.model_validate_json(os.environ[_WORKER_SETTINGS]))
 
 

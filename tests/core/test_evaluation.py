@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score, top_k_accuracy_score
 
-from nownext_core.baselines import Baselines
-from nownext_core.evaluation import rank_cases, rank_model
-from nownext_core.known_events import KnownEvents
+from nownext_core.data.splits import split_log
+from nownext_core.evaluation.baselines import Baselines
+from nownext_core.evaluation.evaluator import rank_cases, rank_model
+from nownext_core.evaluation.metrics import MISS, summarise, target_ranks
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.metrics import MISS, summarise, target_ranks
-from nownext_core.splits import split_log
+from nownext_core.model.known_events import KnownEvents
 from support.logs import START, write_csv
 
 

@@ -4,12 +4,12 @@ import re
 import duckdb
 import pytest
 
-from nownext_core.catalogue import Item
+from nownext_core.data.catalogue import Item
+from nownext_core.data.times import parse_time
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import read_items
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.times import parse_time
 from support.logs import ODD_IDS, events_of, write_csv
 
 HEADER = "user_id,item_id,timestamp\n"

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from nownext_core.ranking import Eligibility, top_k
-from nownext_core.scoring import Ask
-from nownext_core.semantic.newcomers import Placing
-from nownext_core.semantic.scorer import Added, SemanticScorer
-from nownext_core.windows import Windows
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.exact import Ask
+from nownext_core.ranking.semantic.cold_items import Placing
+from nownext_core.ranking.semantic.ranker import Added, SemanticScorer
+from nownext_core.ranking.top_k import Eligibility, top_k
 
 ITEMS, CODEBOOKS, CODES, WIDTH = 3000, 8, 16, 6
 BARS = [(0.25, 1.2), (512, 0.3)]

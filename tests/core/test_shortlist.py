@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from nownext_core.ranking import Eligibility
-from nownext_core.scoring import Ask, Scorer
-from nownext_core.shortlist import ShortlistScorer, quantise
-from nownext_core.windows import Windows
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.exact import Ask, Scorer
+from nownext_core.ranking.shortlist import ShortlistScorer, quantise
+from nownext_core.ranking.top_k import Eligibility
 
 ITEMS, USERS = 20_000, 20
 random = np.random.default_rng(0)

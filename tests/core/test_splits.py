@@ -1,6 +1,6 @@
+from nownext_core.data.splits import split_log
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.splits import split_log
 from support.logs import START, write_csv
 
 

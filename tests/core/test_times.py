@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nownext_core.events import parse_id
-from nownext_core.resolution import Resolution, find_resolution
-from nownext_core.times import (
+from nownext_core.data.events import parse_id
+from nownext_core.data.resolution import Resolution, find_resolution
+from nownext_core.data.times import (
     DAY,
     END_OF_TIME,
     HOUR,

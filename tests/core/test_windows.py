@@ -1,6 +1,6 @@
 import numpy as np
 
-from nownext_core.windows import cut_windows
+from nownext_core.model.windows import cut_windows
 
 
 def test_a_stepped_window_keeps_its_start_and_needs_only_the_newest_events():

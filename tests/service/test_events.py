@@ -1,6 +1,6 @@
 import pytest
 
-from nownext_core.times import now, parse_time
+from nownext_core.data.times import now, parse_time
 from nownext_service import limits
 from support.cli import nownext, refusal
 from support.logs import START, write_csv

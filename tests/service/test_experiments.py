@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from nownext_service.deployment import Deployment
-from nownext_service.experiments.plan import Plan
-from nownext_service.experiments.settling import tend
+from nownext_service.deployment.document import Deployment
+from nownext_service.deployment.plan import Plan
+from nownext_service.experiments.attribution import tend
 from nownext_service.store import open_store
 from nownext_service.store.outcomes import Exposure
 from support.cli import nownext, refusal

@@ -12,14 +12,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from nownext_core.ranking import Eligibility
+from nownext_core.data.history import History, pack_record
+from nownext_core.ranking.top_k import Eligibility
 from nownext_service.metrics import Metrics
 from nownext_service.model import Wish
-from nownext_service.runner import Runner
+from nownext_service.models.runner import Runner
 from nownext_service.server import listen
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
-from nownext_service.store.history import History, pack_record
 from support.cli import nownext
 from support.logs import START, write_csv
 from support.processes import NOWNEXT, Process, Redis, Server, eventually

@@ -3,12 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from nownext_core.bundle import Bundle
-from nownext_core.known_events import KnownEvents
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.splits import split_log
+from nownext_core.data.times import now
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.splits import split_log
-from nownext_core.times import now
+from nownext_core.model.known_events import KnownEvents
 from nownext_training.run import Run
 from support.cli import nownext
 from support.logs import DAY, HOUR, ODD_IDS, SHOP_ITEMS, START, shop_rows, write_csv

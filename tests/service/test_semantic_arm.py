@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nownext_core.manifest import read_manifest
+from nownext_core.bundle.manifest import read_manifest
 from support.cli import nownext
 from support.groups import NEW, TRAINED, group_of, pairs_of
 from support.logs import START

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from nownext_core.runtime import onnxruntime
+from nownext_core.bundle.runtime import onnxruntime
 from support.cli import refusal
 from support.processes import Redis, Server, eventually
 

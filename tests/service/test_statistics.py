@@ -3,13 +3,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from nownext_core.events import Event
-from nownext_service.deployment import Deployment
-from nownext_service.experiments.plan import Goal, Plan
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_service.deployment.document import Deployment
+from nownext_service.deployment.plan import Goal, Plan
+from nownext_service.experiments.attribution import has_converted
 from nownext_service.experiments.report import make_report
-from nownext_service.experiments.settling import has_converted
 from nownext_service.experiments.statistics import SPLIT_ERROR_RATE, Sample, lift, split_p_value
-from nownext_service.store.history import History
 from support.simulation import looks
 
 

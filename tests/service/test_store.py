@@ -7,14 +7,15 @@ from contextlib import closing, nullcontext
 
 import pytest
 
-from nownext_core.catalogue import Item
+from nownext_core.data.catalogue import Item
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_core.data.times import DAY, now
 from nownext_core.errors import NownextError
-from nownext_core.events import Event
-from nownext_core.times import DAY, now
-from nownext_service.store import open_store, redis_keys
+from nownext_service.store import open_store
 from nownext_service.store.base import ITEMS_A_PAGE
-from nownext_service.store.history import History
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure
+from nownext_service.store.redis import keys as redis_keys
 from support.logs import ODD_IDS
 from support.processes import Redis
 from support.stores import redis_cluster, redis_sentinel, tls_redis

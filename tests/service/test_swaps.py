@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from nownext_core.manifest import read_manifest
+from nownext_core.bundle.manifest import read_manifest
 from support.logs import MEALS, START
 from support.processes import Server, eventually
 from support.traffic import traffic

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from nownext_core.times import now, parse_time
+from nownext_core.data.times import now, parse_time
 from support.cli import nownext
 from support.logs import MEALS, START, meal_time
 from support.processes import Server

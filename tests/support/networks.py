@@ -2,11 +2,11 @@
 
 import torch
 
-from nownext_core.times import DAY
-from nownext_training.encodings import ENCODINGS
-from nownext_training.network import Decoder
-from nownext_training.planning import make_settings
-from nownext_training.positions import serving_positions
+from nownext_core.data.times import DAY
+from nownext_training.model.encodings import ENCODINGS
+from nownext_training.model.network import Decoder
+from nownext_training.model.positions import serving_positions
+from nownext_training.setup.planning import make_settings
 
 ITEMS = 30
 T0 = 1_700_000_000_000

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from nownext_core.times import DAY
-from nownext_core.windows import Windows
+from nownext_core.data.times import DAY
+from nownext_core.model.windows import Windows
 from nownext_training.comparison.probes import probe
 from nownext_training.comparison.statistics import paired_difference
 from support.cli import nownext, refusal

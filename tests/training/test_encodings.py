@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+from nownext_core.data.times import DAY, HOUR, WEEK
 from nownext_core.errors import NownextError
-from nownext_core.times import DAY, HOUR, WEEK
-from nownext_training.encodings import ENCODINGS
-from nownext_training.encodings.base import rotate
-from nownext_training.positions import Positions, serving_positions
+from nownext_training.model.encodings import ENCODINGS
+from nownext_training.model.encodings.base import rotate
+from nownext_training.model.positions import Positions, serving_positions
 from support.networks import network_for, random_history
 
 TAU = 2 * math.pi

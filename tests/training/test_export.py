@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nownext_core.bundle import Bundle
-from nownext_core.times import DAY
-from nownext_core.windows import Windows, cut_windows
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.times import DAY
+from nownext_core.model.windows import Windows, cut_windows
 from nownext_export import exporter
-from nownext_training.encodings import ENCODINGS
+from nownext_training.model.encodings import ENCODINGS
 from nownext_training.run import Run
 from support.cli import nownext, refusal
 from support.logs import MEALS, START

@@ -1,7 +1,7 @@
 import numpy as np
 
-from nownext_core.bundle import Bundle
-from nownext_core.windows import Windows
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.model.windows import Windows
 from nownext_training.run import Run
 from support.cli import nownext, refusal
 from support.logs import START, shop_rows, write_csv

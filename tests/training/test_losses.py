@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from nownext_training.losses import FullSoftmax, SampledSoftmax
-from nownext_training.network import Dropout, IdItems
+from nownext_training.fit.losses import FullSoftmax, SampledSoftmax
+from nownext_training.model.network import Dropout, IdItems
 
 
 def problem(targets, items):

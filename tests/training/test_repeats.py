@@ -7,8 +7,8 @@ from torch.nn import functional
 
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_training.job import Job, Request
-from nownext_training.learner import Objective
+from nownext_training.fit.learner import Objective
+from nownext_training.setup.job import Job, Request
 from support.cli import nownext
 from support.logs import START, write_csv
 

@@ -8,15 +8,15 @@ import pytest
 import torch
 from torch.nn import functional
 
-from nownext_core.bundle import Bundle
+from nownext_core.bundle.bundle import Bundle
 from nownext_core.logs.items import ItemFile
-from nownext_core.windows import Windows
-from nownext_training.encodings import ENCODINGS
-from nownext_training.learner import Learner
-from nownext_training.network import Decoder
-from nownext_training.planning import gather_choices, make_settings
+from nownext_core.model.windows import Windows
+from nownext_training.fit.learner import Learner
+from nownext_training.model.encodings import ENCODINGS
+from nownext_training.model.network import Decoder
 from nownext_training.run import WEIGHTS, Run
 from nownext_training.semantic.ids import make_ids
+from nownext_training.setup.planning import gather_choices, make_settings
 from support.cli import nownext, refusal
 from support.groups import CONFIG, NEW, TRAINED, group_of, group_rows, pairs_of, vector_of, write_items
 from support.logs import START, write_csv

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from nownext_core.bundle import Bundle
-from nownext_core.manifest import write_manifest
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.bundle.manifest import write_manifest
 from nownext_training.run import Run
 from nownext_training.semantic.text import Embedder
 from nownext_training.settings import Settings

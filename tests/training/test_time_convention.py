@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from nownext_core.bundle.runtime import open_graph
+from nownext_core.data.times import DAY, HOUR, MINUTE, SECOND, WEEK
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.runtime import open_graph
-from nownext_core.times import DAY, HOUR, MINUTE, SECOND, WEEK
 from nownext_export.graph import EXPORT_OPTIONS
-from nownext_training.encodings import ENCODINGS
-from nownext_training.encodings.rote import calendar
-from nownext_training.sequences import Sequences
+from nownext_training.data.sequences import Sequences
+from nownext_training.model.encodings import ENCODINGS
+from nownext_training.model.encodings.rote import calendar
 from support.logs import START, write_csv
 from support.networks import ITEMS, T0, every_state, network_for, random_history, settings_for
 

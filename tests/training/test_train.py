@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from nownext_training.learner import Learner
+from nownext_training.fit.learner import Learner
 from nownext_training.run import WEIGHTS, Run
 from support.cli import nownext, refusal
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv

@@ -13,16 +13,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from nownext_core.arrays import Floats
-from nownext_core.card import ModelCard
+from nownext_core.bundle.manifest import CodeFiles
 from nownext_core.errors import NownextError
-from nownext_core.folders import replaced_file
-from nownext_core.formats import read_description
-from nownext_core.manifest import CodeFiles
-from nownext_core.progress import warn
-from nownext_core.vocabulary import Vocabulary
-from nownext_core.windows import Windows, boosted
-from nownext_training.network import Decoder
+from nownext_core.model.card import ModelCard
+from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.model.windows import Windows, boosted
+from nownext_core.util.arrays import Floats
+from nownext_core.util.folders import replaced_file
+from nownext_core.util.formats import read_description
+from nownext_core.util.progress import warn
+from nownext_training.model.network import Decoder
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
 

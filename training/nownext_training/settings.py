@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
-from nownext_core.card import SplitKind, Stamp, Ties
-from nownext_core.times import DAY, HOUR, MINUTE, WEEK, format_duration, parse_duration
+from nownext_core.data.times import DAY, HOUR, MINUTE, WEEK, format_duration, parse_duration
+from nownext_core.model.card import SplitKind, Stamp, Ties
 
 Duration = Annotated[int, BeforeValidator(lambda text: parse_duration(str(text))), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nownext_core.events import MAX_ID_BYTES
+from nownext_core.data.events import MAX_ID_BYTES
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nownext_core.arrays import Floats
-from nownext_core.catalogue import Catalogue, Item
+from nownext_core.data.catalogue import Catalogue, Item
+from nownext_core.data.log import Reading
 from nownext_core.logs.columns import ITEM_NAMES, Role
 from nownext_core.logs.id_column import number_ids
-from nownext_core.logs.log import Reading
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.table import open_table
 from nownext_core.logs.vector_column import read_vectors
+from nownext_core.util.arrays import Floats
 
 _ROLES = [
     Role("item_id", (*ITEM_NAMES, "id")),

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nownext_core.arrays import Bools, Ints
-from nownext_core.events import DEFAULT_TYPE
+from nownext_core.data.events import DEFAULT_TYPE
+from nownext_core.data.log import Log, Reading, without_unused
+from nownext_core.data.times import END_OF_TIME
 from nownext_core.logs.columns import ITEM_NAMES, TIME_NAMES, TYPE_NAMES, USER_NAMES, Role
 from nownext_core.logs.id_column import number_ids
-from nownext_core.logs.log import Log, Reading, without_unused
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table, open_table
 from nownext_core.logs.time_column import milliseconds, refuse_unreadable
-from nownext_core.times import END_OF_TIME
+from nownext_core.util.arrays import Bools, Ints
 
 
 def read_log(path: Path, options: LogOptions) -> Log:

@@ -2,11 +2,11 @@
 
 import duckdb
 
+from nownext_core.data.times import END_OF_TIME, UNIX_UNITS
 from nownext_core.errors import NownextError
 from nownext_core.logs.id_column import SPACES
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
-from nownext_core.times import END_OF_TIME, UNIX_UNITS
 
 _TEXT = f"trim(time, {SPACES})"
 _DOTTED = f"replace({_TEXT}, ',', '.')"  # With a decimal point for a decimal comma.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nownext_core.arrays import Floats
 from nownext_core.logs.table import Table
+from nownext_core.util.arrays import Floats
 
 MAX_DIMENSIONS = 8192
 

@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from nownext_core.times import SECOND, now
+from nownext_core.data.history import RECORD
+from nownext_core.data.times import SECOND, now
 from nownext_service import limits
 from nownext_service.experiments.routing import Routing
 from nownext_service.metrics import Metrics
 from nownext_service.model import Listed
 from nownext_service.store.base import StoreError
-from nownext_service.store.history import RECORD
+from nownext_service.store.link import StoreLink
 from nownext_service.store.outcomes import Exposure
-from nownext_service.store_link import StoreLink
 
 _EXPOSURES_A_CALL = 512
 _ITEMS_OF_A_LIST = 100  # Longer lists are for re-ranking, and no user sees their end.

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from nownext_core.times import format_duration, format_time
-from nownext_service.deployment import Experiment
+from nownext_core.data.times import format_duration, format_time
+from nownext_service.deployment.document import Experiment
+from nownext_service.deployment.plan import Goal
 from nownext_service.experiments import statistics
-from nownext_service.experiments.plan import Goal
 from nownext_service.experiments.statistics import Lift, Sample, Strata
 from nownext_service.store.outcomes import Totals
 

@@ -1,8 +1,8 @@
 """The experiment in the form that the request path needs."""
 
-from nownext_service.deployment import Experiment
+from nownext_service.deployment.document import Experiment
+from nownext_service.deployment.plan import Plan
 from nownext_service.experiments.arms import choose_arm
-from nownext_service.experiments.plan import Plan
 
 
 class Routing:

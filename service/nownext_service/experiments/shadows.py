@@ -2,10 +2,10 @@
 
 import asyncio
 
+from nownext_core.data.history import History
 from nownext_service.metrics import Metrics
 from nownext_service.model import Listed, Wish
-from nownext_service.runner import Runner
-from nownext_service.store.history import History
+from nownext_service.models.runner import Runner
 
 _MOST_AT_ONCE = 4  # Of real requests in flight, and of shadow runs. Beyond it, shadows are dropped.
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from nownext_core.errors import NownextError
 from nownext_service.store.base import Store
-from nownext_service.store.redis_clients import SCHEMES, connect
-from nownext_service.store.redis_store import RedisStore
-from nownext_service.store.sqlite_store import SqliteStore
+from nownext_service.store.redis.clients import SCHEMES, connect
+from nownext_service.store.redis.store import RedisStore
+from nownext_service.store.sqlite.store import SqliteStore
 
 DEFAULT_STORE = "sqlite:///nownext.db"
 

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self
 
-from nownext_core.catalogue import Catalogue
+from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.history import History
 from nownext_core.errors import NownextError
 from nownext_service.store.documents import Documents
-from nownext_service.store.history import History
 from nownext_service.store.outcomes import Outcomes
 
 FORMAT_VERSION = 1

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nownext_service.store.history import History
+from nownext_core.data.history import History
 
 SHOWN_BYTES = 32_768  # For each user. Items that are first shown after that are not remembered.
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nownext_core.windows import Windows
-from nownext_training.encodings.base import rotate
-from nownext_training.encodings.torope import ToRope
-from nownext_training.network import Block, Decoder
-from nownext_training.positions import serving_positions
+from nownext_core.model.windows import Windows
+from nownext_training.model.encodings.base import rotate
+from nownext_training.model.encodings.torope import ToRope
+from nownext_training.model.network import Block, Decoder
+from nownext_training.model.positions import serving_positions
 
 
 @torch.inference_mode()

@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nownext_core.times import DAY
+from nownext_core.data.times import DAY
 
 Summary = dict[str, Any]
 COLUMNS = ("", "validation", "test NDCG@10", "minus control", "later", "later minus control", "HR@10", "coverage")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from nownext_core.arrays import Ints
+from nownext_core.util.arrays import Ints
 
 CONFIDENCE = 0.95
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.arrays import Ints
-from nownext_core.evaluation import affordable, is_later
-from nownext_core.metrics import ndcg
-from nownext_core.times import DAY, HOUR, MINUTE, WEEK
+from nownext_core.data.times import DAY, HOUR, MINUTE, WEEK
+from nownext_core.evaluation.evaluator import affordable, is_later
+from nownext_core.evaluation.metrics import ndcg
+from nownext_core.util.arrays import Ints
 from nownext_training.comparison.statistics import CONFIDENCE, paired_difference
 from nownext_training.comparison.trials import LEADS
-from nownext_training.job import Job
+from nownext_training.setup.job import Job
 
 FORMAT_VERSION = 1
 Trials = dict[str, list[dict[str, Any]]]  # By encoding, one for each seed.

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nownext_core.evaluation import affordable, rank_model
-from nownext_core.folders import replaced_file
-from nownext_core.metrics import summarise
-from nownext_core.times import MINUTE, SECOND
+from nownext_core.data.times import MINUTE, SECOND
+from nownext_core.evaluation.evaluator import affordable, rank_model
+from nownext_core.evaluation.metrics import summarise
+from nownext_core.util.folders import replaced_file
 from nownext_training.comparison.probes import probe
+from nownext_training.fit.trainer import train
 from nownext_training.hardware import Hardware
-from nownext_training.job import Job, Request
 from nownext_training.run import Run
-from nownext_training.trainer import train
+from nownext_training.setup.job import Job, Request
 
 LEADS = {"0s": 0, "30s": 30 * SECOND, "10m": 10 * MINUTE}
 WITH_CONTEXT = "+context"

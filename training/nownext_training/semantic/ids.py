@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.arrays import Bytes, Floats
+from nownext_core.bundle.manifest import CodeFiles, TextModel
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
-from nownext_core.manifest import CodeFiles, TextModel
-from nownext_core.progress import console, warn
+from nownext_core.util.arrays import Bytes, Floats
+from nownext_core.util.progress import console, warn
 from nownext_training.semantic.quantiser import Quantiser, fit_quantiser
 from nownext_training.semantic.text import Embedder
 

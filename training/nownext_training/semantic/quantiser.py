@@ -6,8 +6,8 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
-from nownext_core.arrays import Bytes, Floats
 from nownext_core.errors import NownextError
+from nownext_core.util.arrays import Bytes, Floats
 
 _DIMENSIONS_A_CODEBOOK = 8
 _ITEMS_A_PARAMETER = 8  # With fewer for each dimension or code, every item ends up as far from one as from another.

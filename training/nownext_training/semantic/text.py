@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nownext_core.arrays import Floats
+from nownext_core.bundle.manifest import TextModel
 from nownext_core.errors import NownextError
-from nownext_core.manifest import TextModel
-from nownext_core.progress import console, counted, progress_bar, say
+from nownext_core.util.arrays import Floats
+from nownext_core.util.progress import console, counted, progress_bar, say
 
 _PROBE = "Green tea in a tin, 250 g"
 _NO_LIMIT = 2**31  # Models without one say None, or infinity.

@@ -1,0 +1,1 @@
+"""An exported model: its files, and running its graph."""

@@ -1,0 +1,130 @@
+"""manifest.json, which names and vouches for every other file of a bundle."""
+
+import hashlib
+import io
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, StringConstraints
+
+from nownext_core.errors import NownextError
+from nownext_core.model.card import ModelCard
+from nownext_core.util.formats import read_description
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+# A bare name cannot point outside the bundle's folder.
+FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
+
+
+class Graphs(BaseModel):
+    encoder: FileName = "encoder.onnx"
+
+
+class ExactScorer(BaseModel):
+    """An item's score is the dot product of its vector and the user's."""
+
+    kind: Literal["exact"] = "exact"
+    vectors: FileName = "item_vectors.npy"
+
+
+class IndexScorer(BaseModel):
+    """The same scores, for a shortlist that is found by product quantisation."""
+
+    kind: Literal["index"] = "index"
+    vectors: FileName = "item_vectors.npy"
+    centroids: FileName = "item_centroids.npy"
+    codes: FileName = "item_codes.npy"
+    shortlist: int = Field(ge=1)
+
+
+class TextModel(BaseModel):
+    """All but the name tell it from other models, as a name or a folder cannot."""
+
+    name: str
+    dimensions: int
+    max_tokens: int
+    probe: list[float]  # The start of its vector for one fixed text.
+
+    def is_same(self, other: "TextModel") -> bool:
+        """But for the rounding of another processor."""
+        alike = (self.dimensions, self.max_tokens) == (other.dimensions, other.max_tokens)
+        return alike and math.dist(self.probe, other.probe) <= 0.005 * math.hypot(*self.probe)
+
+
+class CodeFiles(BaseModel):
+    """The items' codes, and what it takes to make more."""
+
+    codes: FileName = "item_codes.npy"
+    mean: FileName = "whitening_mean.npy"
+    projection: FileName = "whitening_projection.npy"
+    centroids: FileName = "code_centroids.npy"
+    text_model: TextModel | None  # None where the user brought vectors.
+
+
+class SemanticScorerFiles(CodeFiles):
+    """An item's score is the sum, over its codes, of the dot product of the code's vector and the user's."""
+
+    kind: Literal["semantic"] = "semantic"
+    vectors: FileName = "code_vectors.npy"
+    per_codebook: bool = False  # Whether a user has a vector for each codebook, end to end.
+    added: int = Field(default=0, ge=0)  # So many items at the end came after the training.
+    exposure: float = Field(default=2.0, gt=0)
+    bars: list[tuple[float, float]] = Field(min_length=2)  # (count, the merit that so many reach in a mean request)
+
+
+class Manifest(ModelCard):
+    format_version: int = FORMAT_VERSION
+    version: str = ""
+    graphs: Graphs = Graphs()
+    scorer: ExactScorer | IndexScorer | SemanticScorerFiles = Field(default=ExactScorer(), discriminator="kind")
+    quantized: bool = False
+    items: FileName = "items.json"
+    checksums: dict[FileName, str] = Field(default_factory=dict)
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _content_version(fields: dict[str, Any]) -> str:
+    # Hashed as written, not as parsed, so that fields added in later releases leave old versions alone.
+    return checksum(json.dumps({**fields, "version": ""}, sort_keys=True).encode())[:8]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Seal a folder whose other files are complete."""
+    fields = manifest.model_dump(mode="json")
+    fields["checksums"] = {file.name: checksum(file.read_bytes()) for file in sorted(folder.iterdir())}
+    fields["version"] = _content_version(fields)
+    (folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    manifest = read_description(folder / MANIFEST, Manifest, "bundle", FORMAT_VERSION)
+    if manifest.version != _content_version(json.loads((folder / MANIFEST).read_bytes())):
+        raise _broken(folder, f"{MANIFEST} was changed after the export")
+    return manifest
+
+
+def read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
+    if not (folder / name).is_file():
+        raise _broken(folder, f"{name} is missing")
+    content = (folder / name).read_bytes()
+    if checksum(content) != manifest.checksums.get(name):
+        raise _broken(folder, f"{name} does not match its checksum")
+    return content
+
+
+def read_array(folder: Path, manifest: Manifest, name: str) -> NDArray[Any]:
+    array: NDArray[Any] = np.load(io.BytesIO(read_checked(folder, manifest, name)), allow_pickle=False)
+    return array
+
+
+def _broken(folder: Path, cause: str) -> NownextError:
+    return NownextError(f"The bundle {folder} is broken: {cause}. Copy or export it again.")

@@ -1,0 +1,1 @@
+"""Ids, times, events, histories, logs and the catalogue."""

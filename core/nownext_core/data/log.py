@@ -1,0 +1,99 @@
+"""A log in memory, as columns."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from nownext_core.errors import NownextError
+from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.progress import counted
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was understood."""
+
+    columns: dict[str, str]  # By role, the file's own name.
+    skipped: dict[str, int]  # Rows that gave nothing, by reason.
+    notes: list[str]
+
+    def describe(self, counts: str) -> str:
+        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        return "\n".join([f"{counts}; rows skipped: {skipped}" if skipped else counts, *self.notes])
+
+
+def without_unused(names: list[str], numbers: Ints) -> tuple[list[str], Ints]:
+    used = np.bincount(numbers, minlength=len(names)) > 0
+    return (names, numbers) if used.all() else (list(compress(names, used)), (np.cumsum(used) - 1)[numbers])
+
+
+@dataclass(frozen=True)
+class Log:
+    """Distinct events, sorted by user, then time, then arrival. The columns index the lists."""
+
+    user_ids: list[str]
+    item_ids: list[str]
+    type_names: list[str]
+    users: Ints
+    items: Ints
+    times: Ints
+    types: Ints
+    reading: Reading
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """User u owns the events from offsets[u] up to offsets[u + 1]."""
+        return np.searchsorted(self.users, np.arange(len(self.user_ids) + 1))
+
+    @cached_property
+    def tied(self) -> Bools:
+        """Which events share their time with the same user's event before."""
+        return np.concatenate([[False], (np.diff(self.times) == 0) & (np.diff(self.users) == 0)])
+
+    @property
+    def span(self) -> int:
+        return int(self.times.max() - self.times.min())
+
+    def repeat_share(self) -> float:
+        """The share of events whose user had met the item before."""
+        pairs = np.sort(self.users * len(self.item_ids) + self.items)
+        return int(np.count_nonzero(np.diff(pairs) == 0)) / len(self)
+
+    def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
+        """Events for each item. An event's weight halves with every twentieth of the log that follows it."""
+        times = self.times[chosen]
+        share_later = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
+        counts = np.bincount(self.items[chosen], 0.5 ** (20 * share_later), len(self.item_ids))
+        return counts.astype(np.float32)
+
+    def of_types(self, names: list[str] | None) -> "Log":
+        """Only the events of these types, with only their users and items."""
+        if names is None:
+            return self
+        kept = np.isin(self.types, [number for number, name in enumerate(self.type_names) if name in names])
+        if absent := [name for name in names if name not in self.type_names]:
+            raise NownextError(
+                f"The log has no events of type {', '.join(absent)}. "
+                f"Its types are {', '.join(self.type_names[:20])}. Check --types and --type-col."
+            )
+        user_ids, users = without_unused(self.user_ids, self.users[kept])
+        item_ids, items = without_unused(self.item_ids, self.items[kept])
+        return Log(user_ids, item_ids, self.type_names, users, items, self.times[kept], self.types[kept], self.reading)
+
+    def fingerprint(self) -> str:
+        """The same for the same events, however their file was saved."""
+        digest = hashlib.sha256(json.dumps([self.user_ids, self.item_ids]).encode())
+        for column in (self.users, self.items, self.times):
+            digest.update(np.ascontiguousarray(column, dtype="<i8").data)
+        return digest.hexdigest()[:16]
+
+    def describe(self) -> str:
+        counts = counted(len(self), "event"), counted(len(self.user_ids), "user"), counted(len(self.item_ids), "item")
+        return self.reading.describe(", ".join(counts))

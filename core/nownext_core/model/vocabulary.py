@@ -1,0 +1,11 @@
+"""items.json: the items that a model knows, in the order of their numbers."""
+
+from pydantic import BaseModel
+
+from nownext_core.data.catalogue import Catalogue
+
+
+class Vocabulary(BaseModel):
+    ids: list[str]
+    popularity: list[float]  # Recent events for each item, which ranks them for users with no history.
+    catalogue: Catalogue = {}

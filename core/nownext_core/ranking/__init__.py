@@ -1,0 +1,1 @@
+"""From windows and constraints to the best items."""

@@ -1,0 +1,62 @@
+"""Scoring items that were added after training.
+
+The network's score is partly its memory of particular items, so alone it would almost never list a new one. A
+newcomer is judged mostly by its closeness to the user's latest items instead:
+
+    merit = closeness + 0.05 · the network's score, in standard deviations over the trained items
+
+The export measures how rare each merit is. At an exposure of 1, a merit that three items reach for a mean request gets
+the score of this request's third best trained item, and so on. A bundle's bars depend on the constants here.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nownext_core.ranking.semantic.tables import Closeness, LookUp
+from nownext_core.util.arrays import Bytes, Floats, Ints
+
+PLACES = (50, 10, 3, 1)
+_RECENT_WEIGHTS = 0.7 ** np.arange(12, dtype=np.float32)[::-1]
+_NETWORK_WEIGHT = 0.05
+_PANEL = 128  # Trained items, which stand for all of them.
+_BEYOND_ANY_MERIT = 4.0
+
+
+class Merits:
+    def __init__(self, centroids: Floats, codes: Bytes, trained: int) -> None:
+        self.closeness, self._codes = Closeness(centroids), codes
+        panel = np.linspace(0, trained - 1, min(_PANEL, trained)).astype(np.int64)
+        self._panel = LookUp(codes[panel], centroids.shape[1])
+
+    def table(self, logits: Floats, history: Ints) -> Floats:
+        """The table whose sums are merits, from the network's."""
+        panel = self._panel.sums(logits)
+        mean = float(panel.sum()) / len(panel)
+        panel -= mean
+        weight = _NETWORK_WEIGHT / (float(panel @ panel / len(panel)) ** 0.5 + 1e-6)
+        recent = history[-len(_RECENT_WEIGHTS) :]
+        merits = self.closeness.table(self._codes[recent], _RECENT_WEIGHTS[-len(recent) :])
+        merits += logits * weight
+        merits[0] -= mean * weight  # Every item has one code there.
+        return merits
+
+
+class Placing:
+    def __init__(self, bars: Sequence[tuple[float, float]], exposure: float) -> None:
+        """`bars` are (a count, the merit that so many items reach for a mean request), with rising counts."""
+        counts, merits = zip(*bars, strict=True)
+        at_places = np.interp(np.log(np.multiply(PLACES, exposure)), np.log(counts), merits)
+        at_places += 1e-5 * np.arange(len(PLACES))  # In a tiny catalogue they can be equal.
+        self._merits = np.array([at_places[0] - _BEYOND_ANY_MERIT, *at_places, at_places[-1] + _BEYOND_ANY_MERIT])
+        self._reach = _BEYOND_ANY_MERIT / max(at_places[-1] - at_places[0], 0.05)
+
+    def among(self, numbers: Ints, scores: Floats, history: Ints) -> Callable[[Floats], Floats]:
+        """From merits to scores, given the best trained items. It passes over the history, and ignores filters."""
+        own = set(history.tolist())
+        others = [score for number, score in zip(numbers.tolist(), scores.tolist(), strict=True) if number not in own]
+        others = others or scores.tolist()
+        at_places = [others[min(place, len(others)) - 1] for place in PLACES]
+        beyond = self._reach * (at_places[-1] - at_places[0] + 1e-3)  # The line goes on at its mean slope.
+        line = [at_places[0] - beyond, *at_places, at_places[-1] + beyond]
+        return lambda merits: np.interp(merits, self._merits, line).astype(np.float32)

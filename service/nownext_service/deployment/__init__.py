@@ -1,0 +1,1 @@
+"""What all replicas agree to serve."""

@@ -1,0 +1,148 @@
+"""What all replicas agree to serve: the wanted models and the experiments. It is one document in the store."""
+
+import secrets
+from collections.abc import Callable
+
+from pydantic import BaseModel
+
+from nownext_core.data.times import now
+from nownext_service import limits
+from nownext_service.deployment.plan import Arm, Goal, Plan, shares
+from nownext_service.errors import ApiError
+from nownext_service.store.base import Store
+
+DOCUMENT = "deployment"
+_SWAPS_KEPT = 400
+
+
+class Wanted(BaseModel):
+    bundle: str  # A folder's name in --models-dir.
+    version: str | None  # None if its manifest was unreadable.
+    last_good: "Wanted | None" = None  # For a worker that starts while this one is broken.
+    listed: bool = False  # Among the experiment's swaps.
+
+
+class Phase(BaseModel):
+    started: int
+    arms: dict[str, Arm]
+
+
+class Swap(BaseModel):
+    time: int
+    model: str
+    bundle: str
+    version: str
+
+
+class Experiment(BaseModel):
+    id: str  # Of its data in the store. A name can be used again after its data has gone.
+    name: str
+    control: str
+    goal: Goal
+    shadow: list[str] = []
+    arms: dict[str, Arm]
+    phases: list[Phase]
+    swaps: list[Swap] = []
+    versions: dict[str, str] = {}  # The last that was seen of each model.
+    ended: int | None = None
+
+    def note(self, swap: Swap) -> None:
+        self.versions[swap.model] = swap.version
+        if swap.model in self.plan().models():
+            self.swaps = [*self.swaps, swap][-_SWAPS_KEPT:]
+
+    def plan(self, revision: int | None = None) -> Plan:
+        return Plan.model_construct(
+            name=self.name, arms=self.arms, control=self.control, goal=self.goal, shadow=self.shadow, revision=revision
+        )
+
+
+class Deployment(BaseModel):
+    models: dict[str, Wanted | None] = {}  # These override --model. None is unloaded.
+    experiments: list[Experiment] = []  # The running one is last.
+    plan_revision: int = 0
+    from_flags: bool = True  # Until the first PUT /experiment, the flags of `serve` say what the arms are.
+    dropped: list[str] = []  # Ids of experiments whose data is yet to be deleted.
+
+    @property
+    def running(self) -> Experiment | None:
+        return self.experiments[-1] if self.experiments else None
+
+    def named(self, name: str) -> Experiment | None:
+        return next((experiment for experiment in self.experiments if experiment.name == name), None)
+
+    def seed(self, plan: Plan, versions: dict[str, str]) -> None:
+        """A worker starts, with these arms and model versions from its flags."""
+        if self.from_flags:
+            self.models = {name: wanted for name, wanted in self.models.items() if wanted or name not in versions}
+            self.follow(plan)
+        for model, version in versions.items():
+            running = self.running
+            if running and model not in self.models and running.versions.setdefault(model, version) != version:
+                running.note(Swap(time=now(), model=model, bundle="--model", version=version))
+
+    def follow(self, plan: Plan) -> None:
+        """Start an experiment, change the running one, or take up an earlier one again."""
+        before = self.model_dump()
+        plan = self._make_room_for(plan)
+        has_external_arm = any(arm.model is None for arm in plan.arms.values())
+        experiment = self.named(plan.name) or Experiment(
+            id=secrets.token_hex(4),
+            name=plan.name,
+            control=plan.control,
+            goal=plan.goal or Goal(metric="event" if has_external_arm else "hit"),
+            arms=plan.arms,
+            phases=[],
+        )
+        if plan.goal not in (None, experiment.goal):
+            raise ApiError(409, "goal_changed", "An experiment keeps its goal. Give the new one a new name.", "goal")
+        if has_external_arm and experiment.goal.metric == "hit":
+            detail = "What an external arm shows is unknown, so it needs an experiment whose goal.metric is event."
+            raise ApiError(422, "invalid_request", detail, "goal.metric")
+        if experiment is not self.running or shares(plan.arms) != shares(experiment.arms):
+            if len(experiment.phases) >= limits.PHASES:
+                raise ApiError(409, "too_many_phases", f"It has had {limits.PHASES} phases. Give it a new name.")
+            experiment.phases.append(Phase(started=now(), arms=plan.arms))
+        if self.running:
+            self.running.ended = now()
+        experiment.arms, experiment.control, experiment.shadow = plan.arms, plan.control, plan.shadow
+        experiment.ended = None
+        self.experiments = [*(other for other in self.experiments if other is not experiment), experiment]
+        self.dropped += [old.id for old in self.experiments[: -limits.EXPERIMENTS]]
+        self.experiments = self.experiments[-limits.EXPERIMENTS :]
+        self.plan_revision += self.model_dump() != before
+
+    def _make_room_for(self, plan: Plan) -> Plan:
+        """A user has one outcome in an experiment, so a new comparison under an old name would count new users only."""
+        old, arms = self.named(plan.name), shares(plan.arms)
+        if old is None or arms == shares(old.arms):
+            return plan
+        if all(len(shares(phase.arms)) == 1 for phase in old.phases):
+            self.experiments.remove(old)
+            self.dropped.append(old.id)
+        elif self.from_flags and (arms.keys() - shares(old.arms).keys() or len(old.phases) >= limits.PHASES):
+            old.name = f"{old.name}-{old.id}"
+        return plan.model_copy(update={"goal": plan.goal or (None if old.goal == Goal() else old.goal)})
+
+    def note_swap(self, swap: Swap) -> None:
+        wanted = self.models.get(swap.model)
+        if wanted and wanted.version == swap.version and not wanted.listed:
+            wanted.listed = True
+            if self.running:
+                self.running.note(swap)
+
+
+async def read_deployment(store: Store) -> tuple[int, Deployment]:
+    revision, text = await store.documents.read(DOCUMENT)
+    return revision, Deployment.model_validate_json(text or "{}")
+
+
+async def change_deployment(store: Store, change: Callable[[Deployment], None]) -> Deployment:
+    """`change` runs again if another worker wrote first."""
+    while True:
+        revision, deployment = await read_deployment(store)
+        before = deployment.model_dump_json()
+        change(deployment)
+        after = deployment.model_dump_json()
+        if after == before or await store.documents.write(DOCUMENT, after, revision):
+            return deployment

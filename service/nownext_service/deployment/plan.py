@@ -1,0 +1,76 @@
+"""An experiment as its owner states it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, WithJsonSchema, model_validator
+
+from nownext_core.data.times import DAY, HOUR, SECOND, format_duration, parse_duration
+from nownext_service import limits
+from nownext_service.http.schemas import Body, Id, example
+
+
+def _parse_horizon(value: object) -> int:
+    """A duration such as 24h, or a number of seconds."""
+    try:
+        horizon = parse_duration(value if isinstance(value, str) else f"{value}s")
+    except ValueError:
+        raise ValueError("must be a number of seconds, or a duration such as 30m, 24h or 7d") from None
+    if not SECOND <= horizon <= limits.HORIZON:
+        raise ValueError(f"must be from 1s to {format_duration(limits.HORIZON)}")
+    return horizon
+
+
+Name = Annotated[str, StringConstraints(pattern=limits.NAME_PATTERN)]
+Horizon = Annotated[
+    int,
+    BeforeValidator(_parse_horizon),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}], "examples": ["24h"]}),
+]
+
+
+class Goal(Body):
+    metric: Literal["hit", "event"] = Field(default="hit", description="An event on a shown item, or any event")
+    types: list[Id] | None = Field(default=None, min_length=1, max_length=100, description="By default, all")
+    horizon: Horizon = DAY
+
+    @property
+    def wait(self) -> int:
+        """From a first exposure until its outcome is final: the horizon, and time for late events to arrive."""
+        return self.horizon + min(max(self.horizon // 10, SECOND), HOUR)
+
+
+class Arm(Body):
+    weight: float = Field(ge=0, le=1e9)
+    model: Name | None = Field(description="null is an external arm: the caller's own recommender")
+
+
+class Plan(Body):
+    model_config = example(
+        name="spring", arms={"a": {"weight": 1, "model": "order"}, "b": {"weight": 1, "model": "time"}}, control="a"
+    )
+
+    name: Name
+    arms: dict[Name, Arm] = Field(min_length=1, max_length=limits.ARMS)
+    control: Name
+    goal: Goal | None = Field(default=None, description="Fixed once the experiment has begun")
+    shadow: list[Name] = Field(default=[], max_length=limits.ARMS)
+    revision: int | None = Field(default=None, description="From GET; if it is stale, the change is refused")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.control not in self.arms:
+            raise ValueError("must have a control that is one of its arms")
+        if not any(arm.weight for arm in self.arms.values()):
+            raise ValueError("must have an arm with a weight above 0")
+        return self
+
+    def models(self) -> list[str]:
+        named = [self.arms[self.control].model, *(arm.model for arm in self.arms.values()), *self.shadow]
+        return [name for name in dict.fromkeys(named) if name is not None]
+
+
+def shares(arms: dict[str, Arm]) -> dict[str, Any]:
+    """What a phase holds fixed. Weights of 1 and 1 are the same as 50 and 50."""
+    total = sum(arm.weight for arm in arms.values())
+    return {name: (round(arm.weight / total, 12), arm.model) for name, arm in arms.items() if arm.weight}

@@ -1,0 +1,41 @@
+"""Putting one worker together."""
+
+import gc
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from threadpoolctl import threadpool_limits
+
+from nownext_service.errors import add_error_handlers
+from nownext_service.http.fast_path import FastPath
+from nownext_service.http.middleware import Middleware
+from nownext_service.http.routes import console, events, experiment, health, items, models, recommend
+from nownext_service.metrics import Metrics
+from nownext_service.settings import ServeSettings
+from nownext_service.worker.worker import State
+
+
+def create_app(settings: ServeSettings) -> Middleware:
+    """The models are loaded and warm when this returns."""
+    threadpool_limits(settings.threads)  # NumPy's BLAS would take every core of the host.
+    metrics = Metrics(settings.metrics_folder)
+    state = State(settings, metrics)
+    api = FastAPI(
+        title="nownext",
+        summary="Next-item recommendations that know what time it is",
+        version=version("nownext"),
+        lifespan=lambda _: state.running(),
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    api.state.nownext = state
+    for subject in (recommend, events, items, experiment, models, health, console):
+        api.include_router(subject.router)
+    add_error_handlers(api)
+    schema = api.openapi()
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"key": []}, {}]
+    gc.freeze()  # A full collection over all that was imported would stall requests for tens of milliseconds.
+    gc.set_threshold(20_000)  # Requests in flight hold thousands of objects, and next to no cycles.
+    return Middleware(FastPath(api, state), state)

@@ -1,0 +1,47 @@
+"""A well-formed POST /recommend skips FastAPI's routing and middleware, which cost more than its model run.
+
+Anything else goes on to FastAPI, so errors and the OpenAPI description have one source.
+"""
+
+from types import SimpleNamespace
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nownext_service.http.routes import recommend
+from nownext_service.http.schemas import RecommendRequest
+from nownext_service.worker.worker import State
+
+_ROUTE = SimpleNamespace(path="/recommend")  # As much of a route as the metrics read.
+_JSON = (b"content-type", b"application/json")
+
+
+class FastPath:
+    def __init__(self, app: ASGIApp, state: State) -> None:
+        self._app, self._state = app, state
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not (scope.get("path") == _ROUTE.path and scope["method"] == "POST" and _JSON in scope["headers"]):
+            await self._app(scope, receive, send)
+            return
+        messages = [await receive()]
+        while messages[-1].get("more_body"):
+            messages.append(await receive())
+        try:
+            body = RecommendRequest.model_validate_json(b"".join([message.get("body", b"") for message in messages]))
+        except ValidationError:
+            await self._app(scope, _replaying(messages, receive), send)
+            return
+        scope["route"] = _ROUTE
+        reply = to_json(await recommend.answer(self._state, body, scope["request_id"]), inf_nan_mode="null")
+        headers = [_JSON, (b"content-length", b"%d" % len(reply))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": reply})
+
+
+def _replaying(messages: list[Message], receive: Receive) -> Receive:
+    async def replay() -> Message:
+        return messages.pop(0) if messages else await receive()
+
+    return replay

@@ -1,0 +1,87 @@
+"""What every request passes through: an id, access, limits, metrics and the log."""
+
+import os
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nownext_service import limits
+from nownext_service.errors import ApiError, internal_error
+from nownext_service.http.auth import Access
+from nownext_service.logs import log
+from nownext_service.metrics import labelled
+from nownext_service.worker.worker import State
+
+_NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
+
+
+class Middleware:
+    def __init__(self, app: ASGIApp, state: State) -> None:
+        self._app, self._state, self._settings, self._metrics = app, state, state.settings, state.metrics
+        self._access = Access(state.settings.host, state.settings.no_auth)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, status = perf_counter(), 0
+        scope["request_id"] = request_id = os.urandom(12).hex()
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
+            await send(message)
+
+        state = self._state
+        state.peak_in_flight = max(state.peak_in_flight, state.in_flight)
+        state.in_flight += 1
+        try:
+            await self._app(scope, self._admit(scope, receive), send_with_id)
+        except ApiError as refusal:
+            await refusal.response()(scope, receive, send_with_id)
+        except Exception:
+            log.exception("A request failed", extra={"fields": {"request_id": request_id}})
+            if not status:
+                await internal_error().response()(scope, receive, send_with_id)
+        finally:
+            state.in_flight -= 1
+            self._record(scope, status, perf_counter() - started)
+
+    def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        headers = dict(scope["headers"])
+        self._access.check(scope["method"], scope["path"], headers)
+        if self._state.in_flight > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
+            raise ApiError(429, "overloaded", "The queue is full. Retry shortly.")
+        if b"content-length" not in headers:
+            return _counting(receive)
+        _check_size(int(headers[b"content-length"]))
+        return receive
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        route = getattr(scope.get("route"), "path", "other")
+        labelled(self._metrics.requests, route, status).inc()
+        labelled(self._metrics.request_seconds, route).observe(seconds)
+        # A line for each refusal under overload would add to the load.
+        if self._settings.access_log or (status >= 400 and status != 429):
+            fields = {"request_id": scope["request_id"], "route": route, "status": status}
+            log.info("Request", extra={"fields": {**fields, "milliseconds": round(seconds * 1000, 1)}})
+
+
+def _check_size(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise ApiError(413, "body_too_large", f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in parts.")
+
+
+def _counting(receive: Receive) -> Receive:
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        _check_size(size)
+        return message
+
+    return counted

@@ -1,0 +1,27 @@
+"""What the routes share."""
+
+from fastapi import Request, Response
+from pydantic_core import to_json
+
+from nownext_service.errors import ApiError
+from nownext_service.models.runner import Runner
+from nownext_service.worker.worker import State
+
+
+def state_of(request: Request) -> State:
+    # Not a FastAPI dependency, as solving one costs time on every request.
+    state: State = request.app.state.nownext
+    return state
+
+
+def runner_named(state: State, name: str) -> Runner:
+    if name not in state.registry.runners:
+        raise ApiError(
+            404, "unknown_model", f"No such model is loaded. There are: {', '.join(state.registry.runners)}.", "model"
+        )
+    return state.registry.runners[name]
+
+
+def json_reply(content: object) -> Response:
+    """For replies that we build ourselves, which need no second validation."""
+    return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")

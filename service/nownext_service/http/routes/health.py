@@ -1,0 +1,33 @@
+"""Routes for orchestrators and Prometheus."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from nownext_service.http.routes.common import state_of
+from nownext_service.http.schemas import HealthReply, ReadyReply
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+async def health() -> HealthReply:
+    """The process is alive."""
+    return HealthReply(status="ok")
+
+
+@router.get("/readyz")
+async def readiness(request: Request) -> ReadyReply:
+    """The models are loaded and warm. It is 200 without the store too, as replies then degrade."""
+    state = state_of(request)
+    return ReadyReply(
+        status="ready",
+        models={name: runner.model.card.version for name, runner in state.registry.runners.items()},
+        store="unavailable" if state.link.failure else "ok",
+    )
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics, summed over this server's workers."""
+    return Response(state_of(request).metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,119 @@
+"""The models that this worker has loaded, and bringing them in line with the wanted ones."""
+
+import asyncio
+import gc
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+
+from nownext_core.bundle.manifest import read_manifest
+from nownext_core.data.catalogue import Catalogue
+from nownext_core.errors import NownextError
+from nownext_core.util.memory import release_freed_memory
+from nownext_service.deployment.document import Wanted
+from nownext_service.logs import log
+from nownext_service.metrics import Metrics
+from nownext_service.models.runner import Runner
+from nownext_service.settings import ServeSettings
+
+_RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
+
+
+def bundle_folder(settings: ServeSettings, name: str) -> Path:
+    if settings.models_dir is None:
+        raise NownextError("This server was started without --models-dir.")
+    folder = (settings.models_dir / name).resolve()
+    if not (folder.is_dir() and folder.is_relative_to(settings.models_dir.resolve())):
+        raise NownextError("--models-dir has no folder of that name. A link may not lead out of it.")
+    return folder
+
+
+class ModelRegistry:
+    def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+        self.runners = {name: Runner(name, folder, settings, metrics) for name, folder in settings.models.items()}
+        self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
+        self.errors: dict[str, str] = {}
+        self._failures: dict[str, tuple[Wanted, float]] = {}
+        self._items: Catalogue = {}  # The store's, for models that come later.
+        self._popularity: dict[str, float] = {}
+
+    def update_items(self, changes: Catalogue) -> None:
+        self._items |= changes
+        for runner in self.runners.values():
+            runner.model.update_items(changes)
+
+    def reset_items(self) -> None:
+        self._items = {}
+        for runner in self.runners.values():
+            runner.model.reset_items()
+
+    def set_popularity(self, recent_events: dict[str, float]) -> None:
+        self._popularity = recent_events
+        for runner in self.runners.values():
+            runner.model.set_popularity(recent_events)
+
+    async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
+        for name, target in wanted.items():
+            if target is None:
+                if name in self.runners and name not in in_use:
+                    self._unload(name)
+                self.errors.pop(name, None)
+            elif self.has(name, target):
+                self.errors.pop(name, None)
+            elif (
+                name not in self._failures or self._failures[name][0] != target or self._failures[name][1] < monotonic()
+            ):
+                await self._swap(name, target)
+
+    def has(self, name: str, target: Wanted) -> bool:
+        return self.bundles.get(name) == target.bundle and self.runners[name].model.card.version == target.version
+
+    async def _swap(self, name: str, target: Wanted) -> None:
+        try:
+            await self._load(name, target)
+            self.errors.pop(name, None)
+            self._failures.pop(name, None)
+        except Exception as error:
+            cause = str(error) if isinstance(error, NownextError) else f"It failed to load ({type(error).__name__})."
+            if self.errors.get(name) != cause:
+                log.warning("Model %s stays as it was. %s", name, cause)
+            self.errors[name], self._failures[name] = cause, (target, monotonic() + _RETRY_SECONDS)
+            if target.last_good and not self.has(name, target.last_good):
+                with suppress(NownextError):
+                    await self._load(name, target.last_good)
+
+    async def _load(self, name: str, target: Wanted) -> None:
+        folder = bundle_folder(self._settings, target.bundle)
+        if read_manifest(folder).version != target.version:
+            raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
+        runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
+        runner.model.update_items(self._items)
+        runner.model.set_popularity(self._popularity)
+        # Requests in flight hold the old runner, and so finish in the old vocabulary.
+        if name in self.runners:
+            _release_memory_of(weakref.ref(self.runners[name]))
+        self.runners[name], self.bundles[name] = runner, target.bundle
+        log.info("Model %s is now %s, version %s", name, target.bundle, target.version)
+
+    def _unload(self, name: str) -> None:
+        _release_memory_of(weakref.ref(self.runners.pop(name)))
+        self.bundles.pop(name, None)
+        self._metrics.model_age.labels(name).set(0)  # Workers' shared files cannot forget a label.
+        log.info("Model %s is unloaded", name)
+
+
+def _release_memory_of(old: weakref.ref[Runner], seconds: float = 1) -> None:
+    """A runner is part of a cycle, and is frozen, so only this frees it. Queued requests may hold it for a while."""
+
+    def collect() -> None:
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        release_freed_memory()
+        if old() is not None:
+            _release_memory_of(old, 2 * seconds)
+
+    asyncio.get_running_loop().call_later(seconds, collect)

@@ -1,0 +1,74 @@
+"""What GET /models tells. A request reaches one worker, so each worker posts its part to the store."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from pydantic import BaseModel, Field
+
+from nownext_core.data.times import format_time
+from nownext_service.deployment.document import Wanted
+from nownext_service.models.registry import ModelRegistry
+
+
+class Loaded(BaseModel):
+    version: str
+    bundle: str | None = Field(description="Its folder in --models-dir, or null if it came from --model")
+    encoding: str
+    items: int
+    newest_event: str
+    offline: dict[str, float] = Field(description="Test figures from training")
+    latency_ms: dict[str, float] = Field(description="p50 and p99 of its last 1,000 runs in one worker, queue included")
+
+
+class WorkerStatus(BaseModel):
+    worker: str
+    loaded: dict[str, Loaded]
+    errors: dict[str, str]
+
+
+class WantedBundle(BaseModel):
+    bundle: str
+    version: str | None
+
+
+class ModelStatus(BaseModel):
+    wanted: WantedBundle | None = Field(description="null unless it was set by PUT")
+    loaded: Loaded | None = Field(description="In the worker that answered")
+    workers: dict[str, int] = Field(description="How many workers have each version")
+    error: str | None = Field(description="Why a worker could not load the wanted bundle")
+
+
+class ModelsReply(BaseModel):
+    models: dict[str, ModelStatus]
+
+
+def worker_status(worker: str, registry: ModelRegistry) -> WorkerStatus:
+    loaded = {}
+    for name, runner in registry.runners.items():
+        card, seconds = runner.model.card, sorted(runner.recent_seconds)
+        loaded[name] = Loaded(
+            version=card.version,
+            bundle=registry.bundles.get(name),
+            encoding=card.encoding,
+            items=len(runner.model.bundle.item_ids),
+            newest_event=format_time(card.newest_event),
+            offline={key: card.metrics[key] for key in ("hr@10", "ndcg@10") if key in card.metrics},
+            latency_ms={f"p{p}": round(1000 * seconds[len(seconds) * p // 100], 3) for p in (50, 99) if seconds},
+        )
+    return WorkerStatus(worker=worker, loaded=loaded, errors=registry.errors)
+
+
+def models_reply(wanted: Mapping[str, Wanted | None], own: WorkerStatus, posted: Sequence[WorkerStatus]) -> ModelsReply:
+    workers = [own, *(status for status in posted if status.worker != own.worker)]
+    targets = {name: WantedBundle(**dict(target)) for name, target in wanted.items() if target}
+    return ModelsReply(
+        models={
+            name: ModelStatus(
+                wanted=targets.get(name),
+                loaded=own.loaded.get(name),
+                workers=Counter(status.loaded[name].version for status in workers if name in status.loaded),
+                error=next((status.errors[name] for status in workers if name in status.errors), None),
+            )
+            for name in (*own.loaded, *targets)
+        }
+    )

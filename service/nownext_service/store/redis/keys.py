@@ -1,0 +1,65 @@
+"""The key layout, which is part of the store's format.
+
+Users are hashed into buckets, and a bucket is a hash tag. A user's keys and their bucket's then share a cluster
+slot, so one script can change them together. The tag comes before the id, whose own braces therefore do nothing.
+"""
+
+import zlib
+from functools import lru_cache
+from typing import NamedTuple
+
+from nownext_core.data.catalogue import Item
+
+BUCKETS = 1024
+META = "nownext:meta"
+ITEM_REVISIONS = "nownext:{items}:revisions"
+ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in Item.model_fields}
+WORKERS = "nownext:workers"
+EVERY_HISTORY = "nownext:{*}:h:*"
+
+
+def bucket_of(user_id: str) -> int:
+    return zlib.crc32(user_id.encode()) % BUCKETS
+
+
+def history(user_id: str) -> str:
+    return f"nownext:{{{bucket_of(user_id)}}}:h:{user_id}"
+
+
+def user_of_history(key: bytes) -> str | None:
+    """None for any other key that the pattern EVERY_HISTORY happens to match."""
+    _, _, kind, user_id = key.decode().split(":", 3)
+    return user_id if kind == "h" else None
+
+
+def erasures(bucket: int) -> str:
+    return f"nownext:{{{bucket}}}:erased"
+
+
+def popular(day: int) -> str:
+    return f"nownext:popular:{day}"
+
+
+def document(name: str) -> str:
+    return f"nownext:document:{name}"
+
+
+def status(worker: str) -> str:
+    return f"nownext:worker:{worker}"
+
+
+class OutcomeKeys(NamedTuple):
+    users: str
+    open: str
+    shown: str
+    totals: str
+
+
+@lru_cache(maxsize=4 * BUCKETS)
+def outcomes(experiment: str, bucket: int) -> OutcomeKeys:
+    return OutcomeKeys(*(f"nownext:{{{bucket}}}:x:{experiment}:{part}" for part in OutcomeKeys._fields))
+
+
+def writer(experiment: str, name: str) -> str:
+    """Counts that belong to no user are kept with the first bucket's."""
+    return f"nownext:{{0}}:x:{experiment}:writer:{name}"

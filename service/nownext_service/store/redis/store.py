@@ -1,0 +1,140 @@
+"""The store on Redis: one server, a cluster, or a master behind sentinels."""
+
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any
+
+from nownext_core.data.catalogue import Catalogue, Item
+from nownext_core.data.history import History
+from nownext_core.data.times import DAY
+from nownext_core.util.formats import require_known_format
+from nownext_service.store.base import (
+    DEFAULT_CAP,
+    FORMAT_VERSION,
+    ITEMS_A_PAGE,
+    POPULAR_DAYS,
+    DailyCounts,
+    Store,
+    erasure_mark,
+)
+from nownext_service.store.redis import keys
+from nownext_service.store.redis.connection import Command, Job, RedisConnection, plain_errors, script
+from nownext_service.store.redis.documents import RedisDocuments
+from nownext_service.store.redis.outcomes import RedisOutcomes
+
+
+class RedisStore(Store):
+    def __init__(self, client: Any) -> None:
+        self._client, self._link = client, RedisConnection(client)
+        self.send = self._link.send
+        self.documents, self.outcomes = RedisDocuments(self._link), RedisOutcomes(self._link)
+
+    async def check(self) -> None:
+        ((version, cap),) = await self.send(("HMGET", keys.META, "format_version", "cap"))
+        if version is None:
+            await self.send(("HSETNX", keys.META, "format_version", FORMAT_VERSION))
+        require_known_format("The store", int(version or FORMAT_VERSION), FORMAT_VERSION)
+        self.cap = int(cap or DEFAULT_CAP)
+
+    async def set_cap(self, cap: int) -> None:
+        await self.send(("HSET", keys.META, "cap", cap))
+        self.cap = cap
+
+    async def warnings(self) -> list[str]:
+        with plain_errors():
+            memory = await self._client.info("memory")
+        policy = memory.get("maxmemory_policy", "")
+        if policy.startswith("allkeys") and memory.get("maxmemory"):
+            return [f"Redis may evict histories: its maxmemory-policy is {policy}. Set it to noeviction."]
+        return []
+
+    async def histories(self, user_ids: Sequence[str]) -> list[History]:
+        names = [keys.history(user_id) for user_id in user_ids]
+        if self._link.clustered or not names:
+            found = await self.send(*(("GET", name) for name in names))
+        else:
+            (found,) = await self.send(("MGET", *names))
+        return [History(packed or b"") for packed in found]
+
+    async def add(self, new: Mapping[str, History]) -> dict[str, str]:
+        cap, jobs = await self.current_cap(), []
+        for user_id, history in new.items():
+            bucket = keys.bucket_of(user_id)
+            touched = (keys.erasures(bucket), keys.history(user_id))
+            jobs.append(Job(bucket, touched, (cap, erasure_mark(user_id), history.packed)))
+        replies = await self._link.for_each("add_events", jobs)
+        return {user_id: outcomes.decode() for user_id, outcomes in zip(new, replies, strict=True)}
+
+    async def erase(self, user_id: str, time: int) -> None:
+        touched = [keys.erasures(keys.bucket_of(user_id)), keys.history(user_id)]
+        await self.send(script("erase", touched, [erasure_mark(user_id), time]))
+
+    async def scan(self) -> AsyncIterator[dict[str, History]]:
+        returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.
+        page: list[str] = []
+        with plain_errors():
+            async for key in self._client.scan_iter(keys.EVERY_HISTORY, count=1000):
+                if (user_id := keys.user_of_history(key)) is not None and hash(key) not in returned:
+                    returned.add(hash(key))
+                    page.append(user_id)
+                if len(page) == 500:
+                    yield await self._page(page)
+                    page = []
+        if page:
+            yield await self._page(page)
+
+    async def _page(self, user_ids: list[str]) -> dict[str, History]:
+        found = zip(user_ids, await self.histories(user_ids), strict=True)
+        return {user_id: history for user_id, history in found if history.packed}
+
+    async def put_items(self, items: Catalogue) -> None:
+        arguments = []
+        for item_id, item in items.items():
+            values = (getattr(item, field) for field in keys.ITEM_FIELDS)
+            arguments += [item_id, *("" if value is None else json.dumps(value) for value in values)]
+        await self.send(script("put_items", [keys.ITEM_REVISIONS, *keys.ITEM_FIELDS.values()], arguments))
+
+    async def changed_items(self, after: int) -> tuple[int, Catalogue]:
+        newest, changed = await self.send(
+            ("ZRANGE", keys.ITEM_REVISIONS, -1, -1, "WITHSCORES"),
+            (
+                "ZRANGEBYSCORE",
+                keys.ITEM_REVISIONS,
+                f"({after}",
+                "+inf",
+                "WITHSCORES",
+                "LIMIT",
+                0,
+                ITEMS_A_PAGE,
+            ),
+        )
+        if not changed:
+            return int(newest[1]) if newest else 0, {}
+        item_ids = changed[::2]
+        columns = await self.send(*(("HMGET", key, *item_ids) for key in keys.ITEM_FIELDS.values()))
+        return int(changed[-1]), {
+            item_id.decode(): Item(**{f: json.loads(v) for f, v in zip(keys.ITEM_FIELDS, values, strict=True) if v})
+            for item_id, *values in zip(item_ids, *columns, strict=True)
+        }
+
+    async def count_popular(self, counts: DailyCounts, *, add: bool) -> None:
+        commands: list[Command] = []
+        for day, items in counts.items():
+            key = keys.popular(day)
+            start = ("ZINCRBY", key) if add else ("ZADD", key, "GT")
+            commands += [(*start, count, item_id) for item_id, count in items.items()]
+            commands.append(("PEXPIREAT", key, (day + POPULAR_DAYS + 1) * DAY))
+        await self.send(*commands)
+
+    async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
+        found = await self.send(*(("ZREVRANGE", keys.popular(day), 0, limit - 1, "WITHSCORES") for day in days))
+        return {
+            day: {item_id.decode(): int(count) for item_id, count in zip(pairs[::2], pairs[1::2], strict=True)}
+            for day, pairs in zip(days, found, strict=True)
+        }
+
+    async def close(self) -> None:
+        await self._client.aclose()
+        if manager := getattr(getattr(self._client, "connection_pool", None), "sentinel_manager", None):
+            for sentinel in manager.sentinels:
+                await sentinel.aclose()

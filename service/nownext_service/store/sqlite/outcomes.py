@@ -1,0 +1,122 @@
+"""Experiment outcomes in SQLite."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import partial
+from sqlite3 import Connection
+
+from nownext_core.data.history import FIELD, RECORD, History, pack_record
+from nownext_core.data.times import DAY, now
+from nownext_service.store.base import erasure_mark
+from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Outcomes, Totals, UserOutcome
+from nownext_service.store.sqlite.connection import SqliteConnection
+
+SCHEMA = """
+    CREATE TABLE outcomes (
+        experiment TEXT, user_id TEXT, cell TEXT, time INTEGER, due INTEGER, shown BLOB, converted INTEGER,
+        PRIMARY KEY (experiment, user_id)
+    );
+    CREATE INDEX open_outcomes ON outcomes (experiment, due) WHERE converted IS NULL;
+    CREATE TABLE totals (experiment TEXT, name TEXT, count INTEGER, PRIMARY KEY (experiment, name)) WITHOUT ROWID;
+    CREATE TABLE writers (name TEXT PRIMARY KEY, sequence INTEGER, time INTEGER) WITHOUT ROWID;
+"""
+_USER = "experiment = ? AND user_id = ?"
+
+
+def _add(db: Connection, experiment: str, counts: Mapping[str, int]) -> None:
+    db.executemany(
+        "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
+        [(experiment, name, count) for name, count in counts.items()],
+    )
+
+
+def _expose(db: Connection, experiment: str, exposure: Exposure) -> None:
+    user_id, cell, time, due, items = exposure
+    if db.execute("SELECT 1 FROM erasures WHERE mark = ? AND time >= ?", [erasure_mark(user_id), time - 1]).fetchone():
+        return
+    new = "INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?, ?, ?, x'', NULL)"
+    if db.execute(new, [experiment, user_id, cell, time, due]).rowcount:
+        _add(db, experiment, {f"{cell}:users": 1})
+    (old,) = db.execute(f"SELECT shown FROM outcomes WHERE {_USER}", [experiment, user_id]).fetchone()
+    if (shown := old) is None:
+        return
+    for item_id in items.split(RECORD)[1:]:
+        if len(shown) < SHOWN_BYTES and RECORD + item_id + FIELD not in old:
+            shown += pack_record(item_id, b"", time)
+    if shown != old:
+        db.execute(f"UPDATE outcomes SET shown = ? WHERE {_USER}", [shown, experiment, user_id])
+
+
+class SqliteOutcomes(Outcomes):
+    def __init__(self, reader: SqliteConnection, writer: SqliteConnection) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def expose(self, experiment: str, exposures: Sequence[Exposure]) -> None:
+        def work(db: Connection) -> None:
+            for exposure in exposures:
+                _expose(db, experiment, exposure)
+
+        await self._writer.run(work)
+
+    async def count(self, experiment: str, counts: Mapping[str, int], writer: str, sequence: int) -> None:
+        def work(db: Connection) -> None:
+            name = f"{experiment}:{writer}"
+            if not db.execute("SELECT 1 FROM writers WHERE name = ? AND sequence >= ?", [name, sequence]).fetchone():
+                db.execute("DELETE FROM writers WHERE time < ?", [now() - DAY])
+                db.execute("REPLACE INTO writers VALUES (?, ?, ?)", [name, sequence, now()])
+                _add(db, experiment, counts)
+
+        await self._writer.run(work)
+
+    async def due(self, experiment: str, time: int) -> list[tuple[UserOutcome, History]]:
+        query = """SELECT user_id, cell, time, shown FROM outcomes
+                   WHERE experiment = ? AND converted IS NULL AND due <= ? LIMIT 2000"""
+        rows = await self._reader.run(lambda db: db.execute(query, [experiment, time]).fetchall())
+        return [(UserOutcome(user_id, cell, first, None), History(shown)) for user_id, cell, first, shown in rows]
+
+    async def settle(self, experiment: str, converted: Mapping[str, bool]) -> None:
+        close = f"UPDATE outcomes SET converted = ?, shown = NULL WHERE {_USER} AND converted IS NULL RETURNING cell"
+
+        def work(db: Connection) -> None:
+            for user_id, value in converted.items():
+                for (cell,) in db.execute(close, [value, experiment, user_id]).fetchall():
+                    _add(db, experiment, {f"{cell}:closed": 1, f"{cell}:conversions": value})
+
+        await self._writer.run(work)
+
+    async def totals(self, experiment: str) -> Totals:
+        query = "SELECT name, count FROM totals WHERE experiment = ?"
+        return await self._reader.run(lambda db: Counter(dict(db.execute(query, [experiment]))))
+
+    async def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]:
+        def page_after(last: str, db: Connection) -> list[UserOutcome]:
+            query = """SELECT user_id, cell, time, converted FROM outcomes
+                       WHERE experiment = ? AND user_id > ? ORDER BY user_id LIMIT 2000"""
+            return [
+                UserOutcome(user_id, cell, time, None if value is None else bool(value))
+                for user_id, cell, time, value in db.execute(query, [experiment, last])
+            ]
+
+        last = ""
+        while page := await self._reader.run(partial(page_after, last)):
+            last = page[-1].user_id
+            yield page
+
+    async def forget(self, experiment: str, user_id: str) -> None:
+        def work(db: Connection) -> None:
+            remove = f"DELETE FROM outcomes WHERE {_USER} RETURNING cell, converted NOTNULL, coalesce(converted, 0)"
+            for cell, closed, converted in db.execute(remove, [experiment, user_id]).fetchall():
+                _add(
+                    db, experiment, {f"{cell}:users": -1, f"{cell}:closed": -closed, f"{cell}:conversions": -converted}
+                )
+
+        await self._writer.run(work)
+
+    async def drop(self, experiment: str) -> None:
+        def some(db: Connection) -> int:
+            db.execute("DELETE FROM totals WHERE experiment = ?", [experiment])
+            rows = "SELECT rowid FROM outcomes WHERE experiment = ? LIMIT 5000"
+            return db.execute(f"DELETE FROM outcomes WHERE rowid IN ({rows})", [experiment]).rowcount
+
+        while await self._writer.run(some):  # In parts, so that events need not wait for all of it.
+            pass

@@ -1,0 +1,154 @@
+"""The store in a SQLite file."""
+
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from sqlite3 import Connection
+
+from nownext_core.data.catalogue import Catalogue, Item
+from nownext_core.data.history import History
+from nownext_core.data.times import DAY, now
+from nownext_core.errors import NownextError
+from nownext_core.util.formats import require_known_format
+from nownext_service.store.base import (
+    DEFAULT_CAP,
+    FORMAT_VERSION,
+    ITEMS_A_PAGE,
+    POPULAR_DAYS,
+    DailyCounts,
+    Store,
+    erasure_mark,
+)
+from nownext_service.store.sqlite import documents, outcomes
+from nownext_service.store.sqlite.connection import SqliteConnection
+
+_APPLICATION_ID = int.from_bytes(b"nnxt")
+_SCHEMA = f"""
+    CREATE TABLE meta (name TEXT PRIMARY KEY, value);
+    CREATE TABLE histories (user_id TEXT PRIMARY KEY, packed BLOB NOT NULL);
+    CREATE TABLE erasures (mark TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE items (revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, fields TEXT NOT NULL);
+    CREATE TABLE popular (day INTEGER, item_id TEXT, count INTEGER, PRIMARY KEY (day, item_id)) WITHOUT ROWID;
+    {documents.SCHEMA}
+    {outcomes.SCHEMA}
+    INSERT INTO meta VALUES ('cap', {DEFAULT_CAP});
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION}
+"""
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path, timeout: float) -> None:
+        self._path = path
+        self.reader = SqliteConnection(path, timeout, writes=False)
+        self.writer = SqliteConnection(path, timeout, writes=True)
+        self.documents = documents.SqliteDocuments(self.reader, self.writer)
+        self.outcomes = outcomes.SqliteOutcomes(self.reader, self.writer)
+
+    async def check(self) -> None:
+        if await self.reader.run(_is_empty):
+            await self.writer.use_write_ahead_log()
+            await self.writer.run(_create)
+        self.cap = await self.reader.run(self._read_cap)
+
+    def _read_cap(self, db: Connection) -> int:
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise NownextError(f"{self._path} is another program's database. Give --store a file of its own.")
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        require_known_format(f"The store {self._path}", version, FORMAT_VERSION)
+        return int(db.execute("SELECT value FROM meta WHERE name = 'cap'").fetchone()[0])
+
+    async def set_cap(self, cap: int) -> None:
+        await self.writer.run(lambda db: db.execute("UPDATE meta SET value = ? WHERE name = 'cap'", [cap]).rowcount)
+        self.cap = cap
+
+    async def histories(self, user_ids: Sequence[str]) -> list[History]:
+        return await self.reader.run(lambda db: [_history(db, user_id) for user_id in user_ids])
+
+    async def add(self, new: Mapping[str, History]) -> dict[str, str]:
+        cap = await self.current_cap()
+
+        def merge(db: Connection, user_id: str) -> str:
+            old = _history(db, user_id)
+            merged, outcomes = old.merged(new[user_id], cap, erased_at(db, user_id))
+            if merged != old:
+                db.execute("REPLACE INTO histories VALUES (?, ?)", [user_id, merged.packed])
+            return outcomes
+
+        return await self.writer.run(lambda db: {user_id: merge(db, user_id) for user_id in new})
+
+    async def erase(self, user_id: str, time: int) -> None:
+        def work(db: Connection) -> None:
+            until = max(time, _history(db, user_id).newest_time, erased_at(db, user_id))
+            db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
+            db.execute("REPLACE INTO erasures VALUES (?, ?)", [erasure_mark(user_id), until])
+
+        await self.writer.run(work)
+
+    async def scan(self) -> AsyncIterator[dict[str, History]]:
+        def page_after(user_id: str, db: Connection) -> dict[str, History]:
+            query = "SELECT user_id, packed FROM histories WHERE user_id > ? ORDER BY user_id LIMIT 500"
+            return {found: History(packed) for found, packed in db.execute(query, [user_id])}
+
+        last = ""
+        while page := await self.reader.run(partial(page_after, last)):
+            last = next(reversed(page))
+            yield page
+
+    async def put_items(self, items: Catalogue) -> None:
+        def work(db: Connection) -> None:
+            for item_id, item in items.items():
+                (old,) = db.execute("SELECT fields FROM items WHERE item_id = ?", [item_id]).fetchone() or ("{}",)
+                fields = json.loads(old) | item.model_dump(exclude_none=True)
+                db.execute("REPLACE INTO items (item_id, fields) VALUES (?, ?)", [item_id, json.dumps(fields)])
+
+        await self.writer.run(work)
+
+    async def changed_items(self, after: int) -> tuple[int, Catalogue]:
+        def work(db: Connection) -> tuple[int, Catalogue]:
+            query = "SELECT revision, item_id, fields FROM items WHERE revision > ? ORDER BY revision LIMIT ?"
+            rows = db.execute(query, [after, ITEMS_A_PAGE]).fetchall()
+            revision = rows[-1][0] if rows else db.execute("SELECT max(revision) FROM items").fetchone()[0]
+            return revision or 0, {item_id: Item.model_validate_json(fields) for _, item_id, fields in rows}
+
+        return await self.reader.run(work)
+
+    async def count_popular(self, counts: DailyCounts, *, add: bool) -> None:
+        combined = "count + excluded.count" if add else "max(count, excluded.count)"
+
+        def work(db: Connection) -> None:
+            db.executemany(
+                f"INSERT INTO popular VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = {combined}",
+                [(day, item_id, count) for day, items in counts.items() for item_id, count in items.items()],
+            )
+            db.execute("DELETE FROM popular WHERE day < ?", [now() // DAY - POPULAR_DAYS])
+
+        await self.writer.run(work)
+
+    async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
+        query = "SELECT item_id, count FROM popular WHERE day = ? ORDER BY count DESC LIMIT ?"
+        return await self.reader.run(lambda db: {day: dict(db.execute(query, [day, limit])) for day in days})
+
+    async def close(self) -> None:
+        await self.reader.close()
+        await self.writer.close()
+
+
+def _is_empty(db: Connection) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_schema LIMIT 1").fetchone() is None
+
+
+def _create(db: Connection) -> None:
+    if _is_empty(db):  # Another process may have been quicker.
+        for statement in _SCHEMA.split(";"):
+            db.execute(statement)
+
+
+def _history(db: Connection, user_id: str) -> History:
+    return History(*db.execute("SELECT packed FROM histories WHERE user_id = ?", [user_id]).fetchone() or ())
+
+
+def erased_at(db: Connection, user_id: str) -> int:
+    found = db.execute("SELECT time FROM erasures WHERE mark = ?", [erasure_mark(user_id)]).fetchone()
+    return int(found[0]) if found else -1

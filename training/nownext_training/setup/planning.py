@@ -1,0 +1,121 @@
+"""Choosing settings: the log's own defaults, then the preset, then the config file, then flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from nownext_core.data.log import Log
+from nownext_core.data.profile import Profile, profile_log
+from nownext_core.data.resolution import Resolution
+from nownext_core.data.times import HOUR, format_duration
+from nownext_core.errors import NownextError, describe_invalid
+from nownext_training.model.encodings import encoding_class
+from nownext_training.settings import Settings
+
+Choices = dict[str, Any]  # Some of the settings, spelt as in a config file.
+
+PRESETS: dict[str, Choices] = {
+    "tiny": {
+        "width": 32,
+        "feed_forward": 64,
+        "window": 20,
+        "dropout": 0.1,
+        "epochs": 12,
+        "batch_events": 512,
+        "learning_rate": 0.01,
+        "weight_decay": 0.05,
+        "warmup_steps": 10,
+        "average_epochs": 0.5,
+    },
+    "small": {},
+    "sasrec": {"width": 64, "feed_forward": 64, "window": 50},
+    "rpg": {"codebooks": 32, "width": 128, "feed_forward": 256, "loss": "sampled"},
+    "gpt2": {
+        "layers": 12,
+        "width": 768,
+        "heads": 12,
+        "feed_forward": 3072,
+        "window": 200,
+        "cache": True,
+        "dropout": 0.1,
+        "epochs": 20,
+        "learning_rate": 0.0003,
+        "warmup_steps": 500,
+    },
+}
+
+
+def gather_choices(preset: str | None, config: Path | None, flags: Choices) -> Choices:
+    """What the user asked for, checked before any time is spent on the log."""
+    if preset is not None and preset not in PRESETS:
+        raise NownextError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    given = {name: value for name, value in flags.items() if value is not None}
+    choices = {**PRESETS[preset or "small"], **(_read_config(config) if config else {}), **given}
+    encoding_class(make_settings(choices).encoding)
+    return choices
+
+
+def _read_config(path: Path) -> Choices:
+    try:
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise NownextError(f"{path} is not TOML in UTF-8: {error}.") from None
+    if unknown := [key for key in config if key not in Settings.model_fields]:
+        raise NownextError(
+            f"{path} has unknown keys: {', '.join(unknown)}. The keys are {', '.join(Settings.model_fields)}."
+        )
+    return config
+
+
+def make_settings(choices: Choices) -> Settings:
+    try:
+        return Settings.model_validate(choices)
+    except ValidationError as error:
+        raise NownextError(f"A setting is not valid: {describe_invalid(error)}.") from None
+
+
+def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
+    """Whether items get semantic ids. A run that goes on from an earlier one does as that did."""
+    semantic = bool((earlier or make_settings(choices)).codebooks)
+    if choices.get("codebooks") and not semantic:
+        raise NownextError("The earlier run knows items by id, and cannot be given semantic ids. Leave out --from.")
+    if "text_model" in choices and not semantic:
+        raise NownextError("A text model is for semantic ids. Add --preset rpg, or leave it out.")
+    return semantic
+
+
+def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
+    asked = make_settings(choices)
+    profile = profile_log(log, asked.resolution if "resolution" in choices else None)
+    shortest = max(2 * profile.resolution.step, HOUR)
+    from_log = {
+        "resolution": format_duration(profile.resolution.step),
+        "origin": format_duration(profile.resolution.origin),
+        "span": format_duration(log.span),
+        "min_wavelength": format_duration(shortest),
+        "max_wavelength": format_duration(max(4 * log.span, shortest)),
+        "exclude_seen": profile.exclude_seen,
+        "repeats": not (profile.exclude_seen or asked.exclude_seen or asked.code_heads),
+        "ties": profile.ties,
+        "window": profile.window,
+        "loss": profile.loss,
+        # Leave-one-out asks about every period of the log, and a time split about its end.
+        "half_life": 0.2 if asked.split == "time" else None,
+        # Every step updates every item's vector, so a large log takes larger steps instead of more.
+        "batch_events": int(np.clip(len(log) // 400, 2048, 32_768)),
+    }
+    encoding = encoding_class(asked.encoding)
+    preferred = {"context": asked.stamp == "request" and not encoding.order_only, **encoding.preferred_settings(asked)}
+    return make_settings({**from_log, **preferred, **choices}), profile
+
+
+def explain(profile: Profile, settings: Settings) -> list[str]:
+    seen = "left out (--keep-seen keeps them)" if settings.exclude_seen else "kept (--exclude-seen leaves them out)"
+    return [
+        f"Time resolution: {Resolution(step=settings.resolution, origin=settings.origin)} (--resolution sets it)",
+        f"Repeats: {profile.repeat_share:.0%} of events. Seen items are {seen}",
+        f"Ties: {profile.tie_share:.0%} of events. Using --ties {settings.ties}",
+    ]
