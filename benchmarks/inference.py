@@ -22,16 +22,17 @@ from nownext_core.data.times import HOUR, now
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.exact import Ask, Scorer
-from nownext_core.ranking.shortlist import Codes, ShortlistScorer
-from nownext_core.ranking.top_k import Eligibility
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.exact import ExactRanker
+from nownext_core.ranking.ranker import Encoded
+from nownext_core.ranking.shortlist import Codes, ShortlistRanker
 from nownext_core.util.progress import progress_bar
 from nownext_export.index import write_index
 from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
-from nownext_training.setup.job import Job, Request
-
-TOP_TEN = Ask(10, Eligibility())
+from nownext_training.model.inputs import as_tensors
+from nownext_training.setup.job import JobSpec, plan_job
+from nownext_training.setup.weights import initial_network
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -53,11 +54,14 @@ def encodings(folder: Path) -> None:
     random = np.random.default_rng(0)
     for batch in (1, 32):
         times = now() + random.integers(48 * HOUR, size=(batch, 50)).cumsum(1)
-        windows = Windows(random.integers(1000, size=(batch, 50)), times, np.full(batch, 50), times[:, -1] + HOUR)
+        events = {"items": random.integers(1000, size=(batch, 50)), "times": times}
+        windows = Windows(events, np.full(batch, 50), {"request_times": times[:, -1] + HOUR})
         taken = np.zeros((400, len(names)))
         for row in taken:
             for turn in random.permutation(len(names)):
-                row[turn] = milliseconds(partial(bundles[turn].rank, windows, [TOP_TEN] * batch))
+                row[turn] = milliseconds(
+                    partial(bundles[turn].ranker.top, windows, [Constraints()] * batch, [10] * batch)
+                )
         ratios = zip(names[1:], np.median(taken[:, 1:] / taken[:, :1], axis=0), strict=True)
         more = ", ".join(f"{name} {ratio - 1:+.1%}" for name, ratio in ratios)
         print(f"Batch of {batch}: index-rope {np.median(taken[:, 0]):.2f} ms; {more}", flush=True)
@@ -97,26 +101,32 @@ def gpt2(folder: Path) -> None:
 def million(folder: Path) -> None:
     """Scoring and top-k for one request. The vectors have one epoch, and recall is on other users than the export's."""
     log = read_log(write_log(folder / "log.csv", 5_000_000, 1_060_000), LogOptions())
-    job = Job(Request(log, LogOptions(), {"exclude_seen": True, "batch_events": 32_768, "warmup_steps": 5}))
-    learner = Learner(job.new_network(), job.sequences, Hardware(torch.device("cpu")))
+    job = plan_job(JobSpec(log, LogOptions(), {"exclude_seen": True, "batch_events": 32_768, "warmup_steps": 5}))
+    learner = Learner(initial_network(job), job.data.sequences, Hardware(torch.device("cpu")))
     with progress_bar() as bar:
         task = bar.add_task("Training")
         learner.train_epoch(1, lambda done, total: bar.update(task, completed=done, total=total))
-    cases = job.split.test.sample(564)
-    network, windows = learner.average, job.events.windows(cases, job.settings.window)
+    cases = job.data.split.test.sample(564)
+    network, windows = learner.average, job.data.events.windows(cases, job.settings.window)
     files, vectors = write_index(network, windows.of_rows(np.arange(64)), folder), network.items.weight.numpy()
-    indexed = ShortlistScorer(
-        vectors, Codes(np.load(folder / files.centroids), np.load(folder / files.codes)), files.shortlist, 1
+    codes = Codes(np.load(folder / files.centroids), np.load(folder / files.codes))
+
+    def encode(_: Windows) -> Encoded:  # The network's own time is left out.
+        return encoded
+
+    rankers = (
+        ExactRanker(encode, np.ascontiguousarray(vectors.T)),
+        ShortlistRanker(encode, vectors, codes, files.shortlist, 1),
     )
-    scorers, taken, recalls, hits = (Scorer(np.ascontiguousarray(vectors.T)), indexed), [], [], []
+    taken, recalls, hits = [], [], []
     for row in range(64, len(cases)):
-        window = windows.of_rows(np.array([row]))
-        question = ([TOP_TEN], window, network(*map(torch.from_numpy, window)).numpy())
+        window = windows.of_rows([row])
+        encoded, question = Encoded(network(as_tensors(window)).numpy()), (window, [Constraints()], [10])
         with threadpool_limits(1):
-            taken.append([milliseconds(partial(scorer.rank, *question)) for scorer in scorers])
-        exact, found = (dict(scorer.rank(*question)[0]) for scorer in scorers)
+            taken.append([milliseconds(partial(ranker.top, *question)) for ranker in rankers])
+        exact, found = (dict(ranker.top(*question)[0]) for ranker in rankers)
         recalls.append(len(exact.keys() & found) / 10)
-        hits.append(job.events.numbers[cases.targets[row]] in exact)
+        hits.append(job.data.events.numbers[cases.targets[row]] in exact)
     exact_times, index_times = np.array(taken).T
     print(
         f"{len(vectors):,} items, HR@10 {np.mean(hits):.3f}: exact {np.median(exact_times):.1f} ms, index "

@@ -118,11 +118,11 @@ def main() -> None:
             folder = Path(scratch, str(exposure))
             nownext("add-items", trained, "--items", arguments.items, "--out", folder, "--exposure", exposure)
             bundles[exposure] = Bundle(folder)
-    scorers: dict[str, Score] = {f"rpg, exposure {exposure}": added.score for exposure, added in bundles.items()}
+    scorers: dict[str, Score] = {f"rpg, exposure {exposure}": added.scores for exposure, added in bundles.items()}
     bundle = bundles[2]
 
     # A hidden item without a title could not be added, so nothing can find it and its cases are left out.
-    events, split = KnownEvents(log, bundle.item_ids), split_log(log, "leave-one-out", "ordered")
+    events, split = KnownEvents(log, bundle.item_ids, bundle.card.inputs), split_log(log, "leave-one-out", "ordered")
     validation, test = (
         part[(events.numbers[part.targets] >= 0) & (events.history_lengths(part) > 0)]
         for part in (split.validation, split.test)
@@ -130,10 +130,10 @@ def main() -> None:
     new = np.arange(len(bundle.item_ids)) >= len(bundle.item_ids) - bundle.card.scorer.added
     texts = read_items(arguments.items, content=True)[0].texts
     vectors = Embedder(bundle.card.scorer.text_model.name).embed([texts.get(item, "") for item in bundle.item_ids])
-    scorers["rpg, listing no new item"] = lambda windows: np.where(new, -np.inf, bundle.score(windows))
+    scorers["rpg, listing no new item"] = lambda windows: np.where(new, -np.inf, bundle.scores(windows))
     scorers["nearest titles to the last item's"] = nearest_titles(vectors, 0.0)
     name, best = best_baseline(vectors, events, validation, new)
-    share = judge(bundle.score, events, validation.sample(3000), new)["share@10"]
+    share = judge(bundle.scores, events, validation.sample(3000), new)["share@10"]
     scorers[name] = best
     scorers["the same, with the share of exposure 2"] = lifted(best, share, events, validation.sample(3000), new)
     cases = validation if arguments.validation else test

@@ -28,7 +28,7 @@ from nownext_core.logs.reader import read_log
 from nownext_core.util.arrays import Floats
 from nownext_core.util.progress import say
 from nownext_training.hardware import Hardware
-from nownext_training.setup.job import Job, Request
+from nownext_training.setup.job import Job, JobSpec, plan_job
 
 # As in our trainer. Emulated bfloat16 would slow the peer several times over.
 PRECISION = "bf16-mixed" if Hardware(torch.device("cpu")).has_bfloat16() else "32-true"
@@ -45,17 +45,17 @@ class Epoch(NamedTuple):
 
 
 def peer_epochs(job: Job, python: Path, settings: dict[str, Any]) -> Iterator[Epoch]:
-    split, seconds = job.split, job.log.times // SECOND
+    split, seconds = job.data.split, job.data.log.times // SECOND
     cases = Cases(*map(np.concatenate, zip(vars(split.validation).values(), vars(split.test).values(), strict=True)))
     positions = cases.ends[:, None] + np.arange(-settings["session_max_len"], 0)
     with tempfile.TemporaryDirectory() as scratch:
         np.savez(
             Path(scratch, "log.npz"),
-            users=job.log.users[split.training],
-            items=job.events.numbers[split.training],
+            users=job.data.log.users[split.training],
+            items=job.data.events.numbers[split.training],
             times=seconds[split.training],
-            item_count=len(job.item_ids),
-            histories=np.where(positions >= cases.starts[:, None], job.events.numbers[positions], -1),
+            item_count=len(job.data.item_ids),
+            histories=np.where(positions >= cases.starts[:, None], job.data.events.numbers[positions], -1),
             history_times=seconds[np.maximum(positions, cases.starts[:, None])],
             request_times=seconds[cases.targets],
         )
@@ -72,15 +72,15 @@ def peer_epochs(job: Job, python: Path, settings: dict[str, Any]) -> Iterator[Ep
 
 
 def judge(job: Job, vectors: dict[str, Floats], test: bool) -> dict[str, Any]:
-    cases = job.split.test if test else job.split.validation
-    users = vectors["users"][len(job.split.validation) if test else 0 :]
+    cases = job.data.split.test if test else job.data.split.validation
+    users = vectors["users"][len(job.data.split.validation) if test else 0 :]
 
     def score(batch: Cases) -> Floats:
         scores = users[np.searchsorted(cases.targets, batch.targets)] @ vectors["items"].T
         scores[:, ~vectors["known"]] = -np.inf
         return scores
 
-    return figures(job.log, cases, rank_cases(job.events, cases, score, job.settings.exclude_seen).ranks)
+    return figures(job.data.log, cases, rank_cases(job.data.events, cases, score, job.settings.exclude_seen).ranks)
 
 
 def follow(name: str, epochs: Iterator[Epoch], patience: int, limit: int, goal: float = np.inf) -> list[Epoch]:
@@ -128,7 +128,7 @@ def report_peer(job: Job, epochs: list[Epoch]) -> None:
 
 def main() -> None:
     arguments = peer_parser(__doc__).parse_args()
-    job = Job(Request(read_log(arguments.log, LogOptions()), LogOptions(), {"ties": "ordered"}))
+    job = plan_job(JobSpec(read_log(arguments.log, LogOptions()), LogOptions(), {"ties": "ordered"}))
     epochs = peer_epochs(job, arguments.peer, peer_settings(arguments))
     report_peer(job, follow("RecTools", epochs, arguments.patience, arguments.peer_epochs))
 

@@ -10,10 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.exact import Ask, Scorer
-from nownext_core.ranking.semantic.cold_items import Placing
-from nownext_core.ranking.semantic.ranker import Added, SemanticScorer
-from nownext_core.ranking.top_k import Eligibility
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.exact import ExactRanker
+from nownext_core.ranking.ranker import Encoded
+from nownext_core.ranking.semantic.cold_items import MeritScale
+from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
 
 CODEBOOKS, HISTORY = 32, 10
 
@@ -24,21 +25,27 @@ def compare(items: int, width: int, batch: int, per_codebook: bool = False, filt
     def normal(*shape: int) -> np.ndarray:
         return random.standard_normal(shape, dtype=np.float32)
 
+    def encode(_: Windows) -> Encoded:
+        return encoded
+
     codes = random.integers(256, size=(items, CODEBOOKS), dtype=np.uint8)
-    parts = (normal(CODEBOOKS, 256, width), normal(CODEBOOKS, 256, 8) / 16, codes)
-    tenth = Added(items // 10, Placing([(0.25, 0.3), (512, 0.13)], exposure=2))
-    scorers = [Scorer(normal(width, items)), *(SemanticScorer(*parts, added, per_codebook) for added in (None, tenth))]
+    parts = (encode, normal(CODEBOOKS, 256, width), normal(CODEBOOKS, 256, 8) / 16, codes)
+    tenth = ColdItems(items // 10, MeritScale([(0.25, 0.3), (512, 0.13)], exposure=2))
+    rankers = [
+        ExactRanker(encode, normal(width, items)),
+        *(SemanticRanker(*parts, added, per_codebook) for added in (None, tenth)),
+    ]
     blocked = np.arange(items) % 5 > 0 if filtered else None
-    taken = np.zeros((30 if items * batch > 10**6 else 300, len(scorers)))
+    taken = np.zeros((30 if items * batch > 10**6 else 300, len(rankers)))
     for row in taken:
         seen = random.integers(items, size=(batch, HISTORY))
-        windows = Windows(seen, np.zeros_like(seen), np.full(batch, HISTORY), np.zeros(batch, dtype=np.int64))
-        asks = [Ask(10, Eligibility(blocked, own)) for own in seen.tolist()]
-        for turn in random.permutation(len(scorers)):
-            question = (asks, windows, normal(batch, width * (CODEBOOKS if turn and per_codebook else 1)))
-            scorers[turn].rank(*question)  # A server has one scorer in the processor's cache, not three.
+        windows = Windows({"items": seen}, np.full(batch, HISTORY), {})
+        question = (windows, [Constraints(blocked, own) for own in seen.tolist()], [10] * batch)
+        for turn in random.permutation(len(rankers)):
+            encoded = Encoded(normal(batch, width * (CODEBOOKS if turn and per_codebook else 1)))
+            rankers[turn].top(*question)  # A server has one scorer in the processor's cache, not three.
             started = time.perf_counter()
-            scorers[turn].rank(*question)
+            rankers[turn].top(*question)
             row[turn] = time.perf_counter() - started
     plain, with_new = np.median(taken[:, 1:] / taken[:, :1], axis=0)
     return f"by id {1000 * np.median(taken[:, 0]):.2f} ms; semantic {plain:.2f}×, with a tenth added {with_new:.2f}×"

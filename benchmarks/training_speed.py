@@ -20,18 +20,19 @@ from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
 from nownext_training.run import TorchModel
-from nownext_training.setup.job import Job, Request
+from nownext_training.setup.job import Job, JobSpec, plan_job
+from nownext_training.setup.weights import initial_network
 from rectools_peer import Epoch, follow, peer_epochs, peer_parser, peer_settings, report_peer, until_best
 
 
 def our_epochs(job: Job) -> Iterator[Epoch]:
-    learner = Learner(job.new_network(), job.sequences, Hardware(torch.device("cpu")))
-    model = TorchModel(job.card, job.item_ids, learner.average)
+    learner = Learner(initial_network(job), job.data.sequences, Hardware(torch.device("cpu")))
+    model = TorchModel(job.card, job.data.item_ids, learner.average)
     for epoch in range(1, job.settings.epochs + 1):
         started = time.perf_counter()
         learner.train_epoch(epoch, lambda *_: None)
         seconds = time.perf_counter() - started
-        yield Epoch(seconds, summarise(rank_model(model, job.events, job.split.validation).ranks)["ndcg@10"])
+        yield Epoch(seconds, summarise(rank_model(model, job.data.events, job.data.split.validation).ranks)["ndcg@10"])
 
 
 def main() -> None:
@@ -46,7 +47,8 @@ def main() -> None:
         **{"ties": "ordered", "repeats": False},
     }
     jobs = {
-        name: Job(Request(log, LogOptions(), {**same, "encoding": name})) for name in ("torope-split-dim", "index-ape")
+        name: plan_job(JobSpec(log, LogOptions(), {**same, "encoding": name}))
+        for name in ("torope-split-dim", "index-ape")
     }
     job = jobs["index-ape"]
     if arguments.peer_best:

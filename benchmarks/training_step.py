@@ -16,7 +16,8 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
-from nownext_training.setup.job import Job, Request
+from nownext_training.setup.job import JobSpec, plan_job
+from nownext_training.setup.weights import initial_network
 
 ROTARY = ("index-rope", "time-rope", "torope-early", "torope-split-dim", "torope-split-head", "torope-split-layer")
 ROTARY += ("torope-split-kv", "rote", "rote-timestamp")
@@ -28,11 +29,11 @@ def main() -> None:
     log, cpu = read_log(parser.parse_args().log, LogOptions()), torch.device("cpu")
     learners = []
     for encoding in ROTARY:
-        job = Job(Request(log, LogOptions(), {"encoding": encoding, "context": False, "heads": 4}))
-        learners.append(Learner(job.new_network(), job.sequences, Hardware(cpu)))
+        job = plan_job(JobSpec(log, LogOptions(), {"encoding": encoding, "context": False, "heads": 4}))
+        learners.append(Learner(initial_network(job), job.data.sequences, Hardware(cpu)))
     random, seconds = np.random.default_rng(0), []
-    for starts, ends in job.sequences.epoch(random)[:40]:
-        batch, row = job.sequences.batch(starts, ends, random, cpu), np.zeros(len(learners))
+    for starts, ends in job.data.sequences.epoch(random)[:40]:
+        batch, row = job.data.sequences.batch(starts, ends, random, cpu), np.zeros(len(learners))
         for turn in random.permutation(len(learners)):
             started = time.perf_counter()
             learners[turn].step(batch, 1 / len(batch.targets))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+from zoneinfo import ZoneInfo
 
 import httpx
 from pydantic_core import to_json
@@ -20,50 +21,82 @@ _RETRIED = (429, 502, 503, 504)
 _LONGEST_PAUSE = 5.0
 
 
-class PastEvent(TypedDict):
+class _EventFields(TypedDict):
     item_id: Id
+    type: NotRequired[str]
+    value: NotRequired[float]
+    timezone: NotRequired[str]
+
+
+class PastEvent(_EventFields):
+    """An event of a history that is sent with a request."""
+
     timestamp: Time
-    type: NotRequired[str]
 
 
-class Event(TypedDict):
+class Event(_EventFields):
+    """An event to store."""
+
     user_id: Id
-    item_id: Id
     timestamp: NotRequired[Time]
-    type: NotRequired[str]
     request_id: NotRequired[str]
 
 
 class Item(TypedDict):
+    """New values for an item."""
+
     item_id: Id
     title: NotRequired[str]
     categories: NotRequired[Sequence[str]]
     available: NotRequired[bool]
 
 
-class Filters(TypedDict, total=False):
+class ListFilters(TypedDict, total=False):
+    """The keywords of every kind of list."""
+
     k: int
     exclude: Ids
     categories: Sequence[str]
+
+
+class RecommendFilters(ListFilters, total=False):
+    """The keywords of a user's list that need no server."""
+
+    at: Time
+    exclude_seen: bool
+    candidates: Ids
+
+
+class Filters(ListFilters, total=False):
+    """The keywords of the client's `similar`."""
+
     model: str
 
 
-class RecommendOptions(Filters, total=False):
-    at: Time
+class RecommendOptions(Filters, RecommendFilters, total=False):
+    """The keywords of the client's `recommend`."""
+
     history: Sequence[PastEvent]
-    exclude_seen: bool
-    candidates: Ids
     track: bool
 
 
+def as_json(body: Mapping[str, object]) -> bytes:
+    return to_json(body, fallback=_plain)
+
+
 def _plain(value: Any) -> Any:
-    """NumPy's and pandas's numbers and arrays."""
-    return value.tolist()
+    """NumPy's, pandas's and Polars's numbers and arrays, and time zones from zoneinfo."""
+    if isinstance(value, ZoneInfo):
+        return value.key
+    for method in ("tolist", "to_list"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
 @dataclass(frozen=True)
 class Call(Generic[Reply]):
-    """Every call is safe to send twice."""
+    """One request to the service, and how to read its reply. Every call is safe to send twice."""
 
     method: str
     path: str
@@ -76,7 +109,7 @@ class Call(Generic[Reply]):
             self.method,
             self.path,
             params=None if self.user_id is None else {"user_id": self.user_id},
-            content=None if self.body is None else to_json(self.body, fallback=_plain),
+            content=None if self.body is None else as_json(self.body),
             headers={"Content-Type": "application/json"},
         )
 

@@ -1,6 +1,8 @@
 """The `nownext` command. Each subcommand imports what it needs late, so that `serve` never loads PyTorch."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -18,6 +20,7 @@ from nownext.commands import (
     serve,
     train,
 )
+from nownext.mistakes import plain_errors
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import say
 
@@ -44,27 +47,26 @@ for command in (
 ):
     app.command()(command)
 
-_EXTRAS = {
-    **dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"), "train"),
-    "sentence_transformers": "text",
-}
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"nownext {version('nownext')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     try:
-        app(prog_name="nownext")
+        with plain_errors():
+            app(prog_name="nownext")
     except NownextError as error:
-        _refuse(str(error))
-    except OSError as error:
-        _refuse(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-    except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
-            raise
-        _refuse(
-            f"This command needs {error.name}. In nownext's source folder, run: pip install '.[{_EXTRAS[error.name]}]'"
-        )
-
-
-def _refuse(message: str) -> None:
-    say(f"Error: {message}")
-    sys.exit(2)
+        say(f"Error: {error}")
+        sys.exit(2)

@@ -21,7 +21,10 @@ def _http_options(url: str, key: str | None, timeout: float) -> dict[str, Any]:
 
 
 class Client:
-    """The timeout, in seconds, is for each attempt. No answer, 429, 502, 503 and 504 are tried `retries` more times."""
+    """Calls a nownext service over HTTP. A failure raises ServiceError.
+
+    The timeout, in seconds, is for each attempt. No answer, 429, 502, 503 and 504 are tried `retries` more times.
+    """
 
     def __init__(self, url: str = _LOCAL, *, key: str | None = None, timeout: float = 3.0, retries: int = 2) -> None:
         self._http, self._retries = httpx.Client(**_http_options(url, key, timeout)), retries
@@ -66,7 +69,7 @@ class Client:
 
 
 class AsyncClient:
-    """Client, for asyncio."""
+    """The same as Client, for asyncio."""
 
     def __init__(self, url: str = _LOCAL, *, key: str | None = None, timeout: float = 3.0, retries: int = 2) -> None:
         self._http, self._retries = httpx.AsyncClient(**_http_options(url, key, timeout)), retries

@@ -1,4 +1,4 @@
-"""What the client returns. Fields that a newer server adds are ignored."""
+"""What the client and the Recommender return. Fields that a newer server adds are ignored."""
 
 from datetime import datetime
 
@@ -6,12 +6,16 @@ from pydantic import BaseModel
 
 
 class ScoredItem(BaseModel):
+    """One item of a list. Scores compare only within that list."""
+
     item_id: str
     score: float | None
     title: str | None = None
 
 
 class SimilarItems(BaseModel):
+    """A list of items, best first, and the model that made it."""
+
     request_id: str
     model: str | None
     model_version: str | None
@@ -20,29 +24,41 @@ class SimilarItems(BaseModel):
 
 
 class Recommendations(SimilarItems):
+    """A user's list, with the request time and the experiment's arm."""
+
     experiment: str | None
     arm: str | None
     at: datetime
 
 
 class Rejection(BaseModel):
+    """An event that was not stored, by its position in the call."""
+
     index: int
     code: str
 
 
 class EventsResult(BaseModel):
+    """What became of the events that were sent."""
+
     accepted: int
     duplicates: int
     rejected: list[Rejection]
 
 
 class StoredEvent(BaseModel):
+    """One event of a history."""
+
     item_id: str
     timestamp: datetime
     type: str
+    value: float | None = None
+    timezone: str | None = None
 
 
 class History(BaseModel):
+    """A user's stored events, oldest first."""
+
     user_id: str
     events: list[StoredEvent]
 

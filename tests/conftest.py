@@ -1,6 +1,8 @@
+import gc
 import os
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,23 @@ from support import groups
 from support.cli import nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
+from support.shared import once
 
+gc.set_threshold(50_000)  # With PyTorch imported, a full collection takes a third of a second.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="leave out the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # Long files start first, so that no process is left alone with one at the end.
+    items.sort(key=lambda item: not item.parent.get_closest_marker("slow"))
 
 
 @dataclass
@@ -27,70 +43,103 @@ class Trained:
 
 def trained(folder, log, name, *flags):
     run, bundle = folder / f"{name}-run", folder / name
-    nownext("train", log, "--out", run, "--preset", "tiny", *flags)
-    nownext("export", run, "--out", bundle)
+
+    def make():
+        nownext("train", log, "--out", run, *flags)
+        nownext("export", run, "--out", bundle)
+
+    once(folder, name, make)
     return Trained(log, run, bundle)
 
 
 @pytest.fixture(scope="session")
-def models_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("models")
+def models_folder(tmp_path_factory, worker_id):
+    """The logs and models that all test processes share. Tests must not change them."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder if worker_id == "master" else folder.parent) / "models"
+    folder.mkdir(exist_ok=True)
+
+    def write_files():
+        write_csv(folder / "meals.csv", meal_rows())
+        write_csv(folder / "shop.csv", shop_rows())
+        write_csv(folder / "items.csv", shop_item_rows(), ("item_id", "title", "categories"))
+        write_csv(folder / "groups.csv", groups.group_rows())
+        (folder / "groups.toml").write_text(groups.CONFIG)
+        groups.write_items(folder / "groups.jsonl", groups.TRAINED)
+        groups.write_items(folder / "new.jsonl", groups.NEW)
+
+    once(folder, "files", write_files)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def train_once(models_folder):
+    """Takes a log, a name for the bundle, and the flags of `train`."""
+    return partial(trained, models_folder)
 
 
 @pytest.fixture(scope="session")
 def meal_log(models_folder):
-    return write_csv(models_folder / "meals.csv", meal_rows())
+    return models_folder / "meals.csv"
 
 
 @pytest.fixture(scope="session")
 def shop_log(models_folder):
-    return write_csv(models_folder / "shop.csv", shop_rows())
+    return models_folder / "shop.csv"
 
 
 @pytest.fixture(scope="session")
-def meals(models_folder, meal_log):
+def meals(train_once, meal_log):
     """The default encoding, on a habit that only the time reveals."""
-    return trained(models_folder, meal_log, "meals", "--epochs", 30)
+    return train_once(meal_log, "meals", "--preset", "tiny", "--epochs", 30)
 
 
 @pytest.fixture(scope="session")
-def meals_by_order(models_folder, meal_log):
-    return trained(models_folder, meal_log, "meals-by-order", "--encoding", "index-rope", "--epochs", 30)
+def meals_by_order(train_once, meal_log):
+    return train_once(meal_log, "meals-by-order", "--preset", "tiny", "--encoding", "index-rope", "--epochs", 30)
 
 
 @pytest.fixture(scope="session")
-def shop(models_folder, shop_log):
+def shop(train_once, models_folder, shop_log):
     """RoTE on whole days, with seen items left out, odd ids, titles and categories."""
-    items = write_csv(models_folder / "items.csv", shop_item_rows(), ("item_id", "title", "categories"))
-    return trained(models_folder, shop_log, "shop", "--encoding", "rote", "--items", items)
+    return train_once(
+        shop_log, "shop", "--preset", "tiny", "--encoding", "rote", "--items", models_folder / "items.csv"
+    )
 
 
 @pytest.fixture(scope="session")
-def semantic(models_folder):
+def semantic(train_once, models_folder):
     """The rpg preset, shrunk, on given vectors."""
-    log, run, bundle = (models_folder / name for name in ("groups.csv", "semantic-run", "semantic"))
-    write_csv(log, groups.group_rows())
-    (models_folder / "groups.toml").write_text(groups.CONFIG)
-    items = groups.write_items(models_folder / "groups.jsonl", groups.TRAINED)
-    nownext("train", log, "--out", run, "--preset", "rpg", "--items", items, "--config", models_folder / "groups.toml")
-    nownext("export", run, "--out", bundle)
-    return Trained(log, run, bundle)
+    log, items, config = (models_folder / f"groups.{suffix}" for suffix in ("csv", "jsonl", "toml"))
+    return train_once(log, "semantic", "--preset", "rpg", "--items", items, "--config", config)
 
 
 @pytest.fixture(scope="session")
 def grown(models_folder, semantic):
     """That bundle, with two new items in each group."""
-    items = groups.write_items(models_folder / "new.jsonl", groups.NEW)
-    nownext("add-items", semantic.bundle, "--items", items, "--out", models_folder / "grown")
+    adding = ("add-items", semantic.bundle, "--items", models_folder / "new.jsonl", "--out", models_folder / "grown")
+    once(models_folder, "grown", lambda: nownext(*adding))
     return models_folder / "grown"
 
 
 @pytest.fixture(scope="session")
 def bundles(models_folder, shop, meals, meals_by_order):
     """A models folder, with `shop`, `meals`, `meals-by-order`, and `cut`, which is broken."""
-    cut = shutil.copytree(meals.bundle, models_folder / "cut") / "encoder.onnx"
-    cut.write_bytes(cut.read_bytes()[:1000])
+
+    def cut():
+        graph = shutil.copytree(meals.bundle, models_folder / "cut") / "encoder.onnx"
+        graph.write_bytes(graph.read_bytes()[:1000])
+
+    once(models_folder, "cut", cut)
     return models_folder
+
+
+@pytest.fixture(scope="session")
+def demo_folder(models_folder):
+    """The folder of a first run of the demo, and what that run told of its progress."""
+    folder, printed = models_folder / "demo", models_folder / "demo.txt"
+    once(models_folder, "demo", lambda: printed.write_text(nownext("demo", "--dir", folder, "--no-serve").err))
+    return folder, printed.read_text()
 
 
 @pytest.fixture(scope="session")

@@ -40,9 +40,9 @@ class Recommender:
         return self.for_histories(self.redis.mget(map(redis_keys.history, user_ids)))
 
     def for_histories(self, histories: list[bytes]) -> list[Listed]:
-        columns = [History(packed).columns() for packed in histories]
+        columns = [History(packed).fields() for packed in histories]
         seen = [[self.numbers[item_id] for item_id in item_ids] for item_ids, _, _ in columns]
-        scores = self.model.score(self._windows(seen, [int(time, 16) for _, _, times in columns for time in times]))
+        scores = self.model.scores(self._windows(seen, [int(time, 16) for _, _, times in columns for time in times]))
         lists = []
         for row, items in zip(scores, seen, strict=True):
             row[items] = -np.inf
@@ -55,4 +55,5 @@ class Recommender:
     def _windows(self, seen: list[list[int]], times: list[int]) -> Windows:
         lengths = np.array([len(items) for items in seen])
         ends, at = lengths.cumsum(), np.full(len(seen), now())
-        return cut_windows(np.concatenate(seen), np.array(times), ends - lengths, ends, at, self.model.card.window)
+        events = {"items": np.concatenate(seen), "times": np.array(times)}
+        return cut_windows(events, ends - lengths, ends, {"request_times": at}, self.model.card.window)

@@ -26,6 +26,8 @@ from nownext_training.semantic.ids import SemanticIds, lacking
 
 
 class Addition(NamedTuple):
+    """What `add-items` did: the new bundle's version, and its counts of items."""
+
     version: str
     trained: int
     added: int
@@ -64,9 +66,9 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
             raise NownextError(f"Of the new items, {problem}. That leaves none to add.")
         warn(f"of the new items, {problem}. Those are left out.")
     fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
-    newcomers = earlier | dict(zip(described, fresh.codes, strict=True))
+    cold = earlier | dict(zip(described, fresh.codes, strict=True))
     files.text_model = fresh.text_model
-    files.added, files.exposure = len(newcomers), files.exposure if exposure is None else exposure
+    files.added, files.exposure = len(cold), files.exposure if exposure is None else exposure
     if files.added * files.exposure > trained / 2:
         warn(
             f"{files.added:,} added items beside {trained:,} trained ones will take much of every list. "
@@ -75,13 +77,13 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
     with new_folder(folder) as draft:
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))
-        np.save(draft / files.codes, np.vstack([ids.codes[:trained], *newcomers.values()]))
-        grown = _grown(vocabulary, [item_id for item_id in newcomers if item_id not in known], file)
+        np.save(draft / files.codes, np.vstack([ids.codes[:trained], *cold.values()]))
+        grown = _grown(vocabulary, [item_id for item_id in cold if item_id not in known], file)
         (draft / manifest.items).write_text(grown.model_dump_json(exclude_none=True), encoding="utf-8")
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
-    recoded = sum(not np.array_equal(codes, newcomers[item_id]) for item_id, codes in earlier.items())
-    return Addition(version, trained, len(newcomers), len(newcomers) - len(earlier), recoded, files.exposure)
+    recoded = sum(not np.array_equal(codes, cold[item_id]) for item_id, codes in earlier.items())
+    return Addition(version, trained, len(cold), len(cold) - len(earlier), recoded, files.exposure)
 
 
 def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:

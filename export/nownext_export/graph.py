@@ -9,14 +9,17 @@ import torch
 from onnxscript import INT64, opset23
 from torch import Tensor
 
-from nownext_core.bundle.encoder import ADDED, CODES, PAST
-from nownext_core.model.windows import Windows
+from nownext_core.bundle.encoder import ADDED, PAST
+from nownext_core.model.schema import CODES, ITEMS
+from nownext_core.util.memory import collector_paused
 from nownext_training.model.kv_cache import KeyValueCache
 from nownext_training.model.network import Decoder
 from nownext_training.model.semantic_items import SemanticItems
 
 
-class _Answering(torch.nn.Module):
+class _ServingNetwork(torch.nn.Module):
+    """The decoder with the graph's inputs and outputs."""
+
     def __init__(self, network: Decoder) -> None:
         super().__init__()
         self.network = network
@@ -24,21 +27,13 @@ class _Answering(torch.nn.Module):
             self.code_vectors = torch.nn.Embedding.from_pretrained(network.items.input_vectors().flatten(0, 1))
             self.offsets = network.items.offsets
 
-    def forward(
-        self,
-        items: Tensor,
-        times: Tensor,
-        lengths: Tensor,
-        request_times: Tensor,
-        codes: Tensor | None = None,
-        past: Tensor | None = None,
-    ) -> tuple[Tensor, ...]:
-        inputs = None if codes is None else self.code_vectors(codes.long() + self.offsets).sum(2)
-        if past is None:
-            return self.network.answer(items, times, lengths, request_times, inputs=inputs)
-        kept = KeyValueCache(past, items.shape[1])
-        outputs = self.network.answer(items, times, lengths, request_times, past=kept, inputs=inputs)
-        return *outputs, torch.stack(kept.added)
+    def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
+        item_vectors = self.code_vectors(inputs[CODES].long() + self.offsets).sum(2) if CODES in inputs else None
+        if PAST not in inputs:
+            return self.network.answer(inputs, item_vectors=item_vectors)
+        cache = KeyValueCache(inputs[PAST], inputs[ITEMS].shape[1])
+        outputs = self.network.answer(inputs, cache, item_vectors)
+        return *outputs, torch.stack(cache.added)
 
 
 def _floor_divide(dividend: INT64, divisor: INT64) -> INT64:
@@ -54,36 +49,35 @@ EXPORT_OPTIONS: dict[str, Any] = {
 }
 
 
+def _example_inputs(network: Decoder) -> dict[str, Tensor]:
+    """The exporter takes only their shapes and types. An item column is the items' buffer of the same name."""
+    schema, shape = network.settings.inputs, (3, max(network.settings.window, 4))
+    example = {name: torch.ones(shape if name in schema.events else 3, dtype=torch.int64) for name in schema.names()}
+    return example | {
+        name: network.items.get_buffer(name)[torch.zeros(shape, dtype=torch.int64)] for name in schema.items
+    }
+
+
 def write_encoder(network: Decoder, path: Path) -> None:
     network.encoding.freeze()
     settings, free = network.settings, torch.export.Dim.DYNAMIC
-    length = max(settings.window, 4)
-    example = {
-        "items": torch.zeros(3, length, dtype=torch.int64),
-        "times": torch.zeros(3, length, dtype=torch.int64),
-        "lengths": torch.ones(3, dtype=torch.int64),
-        "request_times": torch.zeros(3, dtype=torch.int64),
-    }
-    inputs: dict[str, dict[int, str]] = {name: {0: "batch"} for name in Windows._fields}
-    inputs["items"] = inputs["times"] = {0: "batch", 1: "length"}
-    outputs = ["user_vectors", "boosts"] if settings.repeats else ["user_vectors"]
-    if settings.codebooks:
-        example[CODES] = torch.zeros(3, length, settings.codebooks, dtype=torch.uint8)
-        inputs[CODES] = inputs["items"]
+    example = _example_inputs(network)
+    inputs = {name: dict(enumerate(("batch", "length")[: tensor.dim()])) for name, tensor in example.items()}
+    outputs = ["user_vectors", "boosts"] if settings.repeats else ["user_vectors"]  # Boosts are the repeat scores.
     if settings.cache:
         slots = 2 * settings.layers + settings.repeats  # Each layer's keys and values, and the repeat head's keys.
         example[PAST] = torch.zeros(slots, 3, settings.groups, 2, 2 * settings.planes)
         inputs[PAST] = {1: "batch", 3: "past_length"}
         outputs.append(ADDED)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), collector_paused():
         warnings.simplefilter("ignore")  # They concern PyTorch's insides. The parity check judges the result.
         program = torch.onnx.export(
-            _Answering(network).eval(),
-            kwargs=example,
+            _ServingNetwork(network).eval(),
+            kwargs={"inputs": example},
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes={name: dict.fromkeys(axes, free) for name, axes in inputs.items()},
+            dynamic_shapes={"inputs": {name: dict.fromkeys(axes, free) for name, axes in inputs.items()}},
             **EXPORT_OPTIONS,
         )
     assert program is not None

@@ -8,7 +8,9 @@ import torch
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import DAY, HOUR
 from nownext_core.errors import NownextError
+from nownext_core.model.schema import REQUEST_TIMES
 from nownext_core.model.windows import Windows
+from nownext_training.model.inputs import as_tensors
 from nownext_training.model.network import Decoder
 
 TOLERANCE = 1e-4
@@ -19,12 +21,12 @@ def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
     differences = []
     for windows in _variations(sample):
         with torch.inference_mode():
-            expected = network.answer(*map(torch.from_numpy, windows))
-        user_vectors, *boosts = bundle.encoder.encode(windows)
+            expected = network.answer(as_tensors(windows))
+        user_vectors, repeat_scores = bundle.encoder.encode(windows)
         differences.append(np.abs(user_vectors - expected[0].numpy()).max())
         real = np.arange(windows.items.shape[1]) < windows.lengths[:, None]
-        for ours, theirs in zip(boosts, expected[1:], strict=True):
-            differences.append(np.abs(ours - theirs.numpy())[real].max())
+        if repeat_scores is not None:
+            differences.append(np.abs(repeat_scores - expected[1].numpy())[real].max())
     worst = float(np.max(differences))
     if not worst <= TOLERANCE:
         raise NownextError(
@@ -42,5 +44,6 @@ def _variations(sample: Windows) -> Iterator[Windows]:
         (slice(7), 5, 400 * DAY + 7 * HOUR),
         (slice(1), 1, HOUR),
     ):
-        items, times = (np.ascontiguousarray(part[rows, :length]) for part in (sample.items, sample.times))
-        yield Windows(items, times, sample.lengths[rows].clip(max=length), sample.request_times[rows] + delay)
+        windows = sample.of_rows(rows, length)
+        windows.requests[REQUEST_TIMES] = windows.requests[REQUEST_TIMES] + delay
+        yield windows

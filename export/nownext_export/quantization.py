@@ -35,7 +35,7 @@ def quantize(graph: Path) -> None:
 def check_agreement(model: TorchModel, bundle: Bundle, sample: Windows) -> float:
     """The share of the full-precision top ten that is still in the top ten."""
     k = min(10, len(model.item_ids))
-    before, after = (np.argpartition(-scorer.score(sample), k - 1)[:, :k] for scorer in (model, bundle))
+    before, after = (np.argpartition(-one.scores(sample), k - 1)[:, :k] for one in (model, bundle))
     agreement = float((before[:, :, None] == after[:, None, :]).any(axis=2).mean())
     if agreement < AGREEMENT:
         raise NownextError(

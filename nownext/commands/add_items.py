@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import open_items
+from nownext.workflows import open_items
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.folders import require_unused

@@ -5,7 +5,8 @@ import typer
 
 from nownext.commands import train
 from nownext.commands.evaluate import print_table
-from nownext.commands.options import ItemsPath, LogPath, Types, listed, open_items, open_log, reads_log
+from nownext.commands.options import ItemsPath, LogPath, Types, reads_log
+from nownext.workflows import listed, open_items, open_log
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.progress import say
 
@@ -36,7 +37,7 @@ def compare(
     """Train each encoding under each seed, and report which differences are real."""
     from nownext_training.comparison import comparison, report
     from nownext_training.hardware import Hardware, find_device
-    from nownext_training.setup.job import Request
+    from nownext_training.setup.job import JobSpec
     from nownext_training.setup.planning import gather_choices, uses_codes
 
     names = listed(encodings) or []
@@ -44,8 +45,8 @@ def compare(
     protocol = {"split": split, "ties": ties, "types": listed(types), "exclude_seen": exclude_seen, "stamp": stamp}
     choices = gather_choices(preset, config, {**protocol, "epochs": epochs, "text_model": text_model})
     hardware, item_file = Hardware(find_device(device)), open_items(items, log_options, content=uses_codes(choices))
-    request = Request(open_log(log, log_options), log_options, choices, item_file, device=str(hardware.device))
-    summary = comparison.compare(request, names, control, seeds, out, hardware)
+    spec = JobSpec(open_log(log, log_options), log_options, choices, item_file, device=str(hardware.device))
+    summary = comparison.compare(spec, names, control, seeds, out, hardware)
     say(f"\nWrote {out / comparison.REPORT} and {out / comparison.FIGURES}\n")
     print_table(report.COLUMNS, report.table_rows(summary))
     print(f"\n{summary['verdict']}\n\nTo test the best two online:", *summary["commands"], sep="\n")

@@ -1,5 +1,4 @@
 import json
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,10 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from nownext.commands.options import AsJson, LogPath, open_log, reads_log
-from nownext_core.bundle.manifest import MANIFEST
-from nownext_core.errors import NownextError
-from nownext_core.evaluation import evaluator
+from nownext.commands.options import AsJson, LogPath, reads_log
+from nownext.workflows import evaluate_model
 from nownext_core.logs.options import LogOptions
 
 
@@ -25,25 +22,11 @@ def evaluate(
     log_options: LogOptions,
 ) -> None:
     """Rank the whole catalogue for each test case of a log."""
-    opened = _open_model(model)
-    figures = evaluator.reported_figures(opened, open_log(log, opened.card.log_options.overridden_by(log_options)))
+    figures = evaluate_model(model, log, log_options)
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
         print_figures(figures)
-
-
-def _open_model(folder: Path) -> evaluator.Model:
-    if (folder / MANIFEST).exists():
-        from nownext_core.bundle.bundle import Bundle
-
-        return Bundle(folder, threads=min(os.cpu_count() or 1, 4))
-    if (folder / "run.json").exists():
-        from nownext_training.run import Run
-
-        return Run(folder).model()
-    cause = f"it has neither run.json nor {MANIFEST}" if folder.is_dir() else "there is no such folder"
-    raise NownextError(f"{folder} is not a run or a bundle: {cause}.")
 
 
 def print_figures(figures: dict[str, Any]) -> None:

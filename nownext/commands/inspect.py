@@ -3,7 +3,8 @@ from typing import Any
 
 import numpy as np
 
-from nownext.commands.options import AsJson, LogPath, Types, listed, open_log, reads_log
+from nownext.commands.options import AsJson, LogPath, Types, reads_log
+from nownext.workflows import listed, open_log
 from nownext_core.data.log import Log
 from nownext_core.data.profile import profile_log
 from nownext_core.data.times import DAY, HOUR, format_duration, format_time

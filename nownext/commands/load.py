@@ -1,16 +1,20 @@
 import asyncio
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from nownext.commands.options import ItemsPath, LogPath, StoreUrl, open_items, open_log, reads_log
-from nownext_core.data.history import Outcome
+from nownext.commands.options import ItemsPath, LogPath, StoreUrl, reads_log
+from nownext.workflows import open_items, open_log
+from nownext_core.data.history import WriteStatus
+from nownext_core.data.log import Log
 from nownext_core.data.times import format_time, now
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.progress import warn
 from nownext_service import limits
 from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import DEFAULT_STORE, open_store
+from nownext_service.store.base import FORMAT_VERSION, Store
 
 
 @reads_log
@@ -35,17 +39,34 @@ def load(
                 warn(warning)
             if history_cap:
                 await opened.set_cap(history_cap)
-            tally = await load_events(opened, events)
+            tally = await load_events(opened, await _safe_for_workers(opened, events, log_options))
             await load_items(opened, catalogue)
         print(
-            f"Loaded {tally[Outcome.ACCEPTED]:,} events and {len(catalogue):,} item records; "
-            f"{tally[Outcome.DUPLICATE]:,} events were there already."
+            f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {len(catalogue):,} item records; "
+            f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
         )
-        if tally[Outcome.TOO_OLD]:
-            print(f"Cut {tally[Outcome.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap).")
-        if tally[Outcome.ERASED]:
-            print(f"Left out {tally[Outcome.ERASED]:,} events from before their user's erasure.")
+        if tally[WriteStatus.TOO_OLD]:
+            print(
+                f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap)."
+            )
+        if tally[WriteStatus.ERASED]:
+            print(f"Left out {tally[WriteStatus.ERASED]:,} events from before their user's erasure.")
         if (newest := int(events.times.max())) > now() + limits.CLOCK_LEAD:
             warn(f"the log runs into the future, to {format_time(newest)}. Check --timezone and --time-format.")
 
     asyncio.run(work())
+
+
+async def _safe_for_workers(store: Store, log: Log, options: LogOptions) -> Log:
+    """Values and time zones stop workers of the first release. Columns that were only guessed must not do that."""
+    has_extensions = log.given_values is not None or log.given_timezones is not None
+    if not (has_extensions and store.format_version < FORMAT_VERSION and await store.has_older_workers()):
+        return log
+    if options.value_col or options.timezone_col:
+        warn("workers of an older nownext use this store. They will give degraded replies until they are upgraded.")
+        return log
+    warn(
+        "values and time zones are not stored, because workers of an older nownext use this store. "
+        "Upgrade those, or name the columns with --value-col and --timezone-col."
+    )
+    return replace(log, given_values=None, given_timezones=None)

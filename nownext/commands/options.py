@@ -4,17 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from nownext_core.data.log import Log
-from nownext_core.errors import NownextError
 from nownext_core.logs.options import LogOptions
-from nownext_core.util.progress import console, counted, say
-
-if TYPE_CHECKING:
-    from nownext_core.logs.items import ItemFile
 
 LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events: user, item and time.")]
 ItemsPath = Annotated[
@@ -33,6 +27,8 @@ _LOG_FLAGS = {
     "item_col": "The item column.",
     "time_col": "The time column.",
     "type_col": "The event type column.",
+    "value_col": "The column of money, or of any number.",
+    "timezone_col": "The column of users' time zones: names, offsets, or minutes east of UTC.",
     "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'; or unix, or spreadsheet.",
     "timezone": "The zone of times that have no offset.  [default: UTC]",
     "delimiter": "What separates the fields.",
@@ -65,31 +61,3 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
     return with_flags
-
-
-def open_log(path: Path, options: LogOptions, announce: bool = True) -> Log:
-    from nownext_core.logs.reader import read_log
-
-    with console.status("Reading the log"):
-        log = read_log(path, options)
-    if announce:
-        say(f"{path}: {log.describe()}")
-    return log
-
-
-def open_items(path: Path | None, options: LogOptions, content: bool = False) -> "ItemFile":
-    """With `content`, also the texts or vectors that semantic ids are made from."""
-    from nownext_core.logs.items import ItemFile, read_items
-
-    if path is None:
-        if content:
-            raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
-        return ItemFile()
-    with console.status("Reading the items"):
-        file, reading = read_items(path, options.charset, content)
-    say(reading.describe(f"{path}: {counted(len(file.catalogue), 'item')}"))
-    return file
-
-
-def listed(names: str | None) -> list[str] | None:
-    return None if names is None else [name.strip() for name in names.split(",")]

@@ -4,11 +4,12 @@ from typing import Annotated
 import typer
 
 from nownext.commands.evaluate import print_figures
-from nownext.commands.options import ItemsPath, LogPath, Types, listed, open_items, open_log, reads_log
+from nownext.commands.options import ItemsPath, LogPath, Types, reads_log
+from nownext.workflows import listed, train_model
+from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.logs.options import LogOptions
-from nownext_core.model.card import SplitKind, Stamp, Ties
-from nownext_core.util.folders import require_unused
-from nownext_core.util.progress import console, say
+from nownext_core.model.card import Stamp
+from nownext_core.util.progress import say
 
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="tiny, small (the default), sasrec, gpt2, or rpg for semantic ids.")
@@ -62,12 +63,6 @@ def train(
     log_options: LogOptions,
 ) -> None:
     """Train a model on a log."""
-    from nownext_training.fit import trainer
-    from nownext_training.hardware import claim_hardware, find_device
-    from nownext_training.run import RECORD, Run
-    from nownext_training.setup.job import Job, Request
-    from nownext_training.setup.planning import gather_choices, uses_codes
-
     flags = {
         "encoding": encoding,
         "text_model": text_model,
@@ -82,17 +77,18 @@ def train(
         "resolution": resolution,
         "refit": refit or None,
     }
-    choices = gather_choices(preset, config, flags)
-    if not (resume and (out / RECORD).exists()):
-        require_unused(out)
-    semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
-    with claim_hardware(find_device(device)) as hardware:
-        console.quiet = not hardware.leads
-        item_file = open_items(items, log_options, content=semantic)
-        request = Request(
-            open_log(log, log_options), log_options, choices, item_file, earlier_run, str(hardware.device)
-        )
-        record = trainer.train(Job(request), out, hardware, resume)
-    if hardware.leads:
+    record = train_model(
+        log,
+        out,
+        log_options,
+        flags,
+        preset=preset,
+        config=config,
+        items=items,
+        earlier_run=earlier_run,
+        device=device,
+        resume=resume,
+    )
+    if record:
         print_figures(record.card.metrics)
         say(f"Wrote {out}, from epoch {record.best_epoch().epoch}. Next: nownext export {out} --out BUNDLE")

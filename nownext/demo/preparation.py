@@ -5,8 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from nownext.commands.options import open_items, open_log
 from nownext.demo.shop import write_shop
+from nownext.workflows import open_items, open_log
 from nownext_core.bundle.manifest import MANIFEST, read_manifest
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
@@ -23,6 +23,8 @@ ARMS = {"order": "index-rope", "time": "torope-split-dim"}
 
 @dataclass(frozen=True)
 class Prepared:
+    """The demo's log, bundles and store."""
+
     log: Log
     catalogue: Catalogue
     bundles: dict[str, Path]
@@ -69,12 +71,14 @@ def _train_and_export(
     from nownext_training.fit.trainer import train
     from nownext_training.hardware import Hardware, find_device
     from nownext_training.run import Run
-    from nownext_training.setup.job import Job, Request
+    from nownext_training.setup.job import JobSpec, plan_job
     from nownext_training.setup.planning import gather_choices
 
     say(f"\nTraining {encoding}")
     choices = gather_choices(preset, None, {"encoding": encoding, "context": False})
-    train(Job(Request(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True)
+    train(
+        plan_job(JobSpec(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True
+    )
     if (bundle / MANIFEST).exists():
         shutil.rmtree(bundle)  # Another log's, whose run is still there.
     export(Run(run), bundle)

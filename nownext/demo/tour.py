@@ -15,7 +15,8 @@ from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY, HOUR, format_time
-from nownext_service.model import Model, Wish
+from nownext_core.recommend.recommender import Recommender
+from nownext_core.recommend.request import RecommendOptions, Request
 
 _MORNING, _EVENING = 8 * HOUR, 20 * HOUR
 
@@ -38,20 +39,20 @@ def show_lists(prepared: Prepared) -> None:
     )
     table, columns, remarks = Table(), [], []
     for name, folder in reversed(prepared.bundles.items()):
-        model, wish = Model(Bundle(folder)), Wish(k=5)
-        model.update_items(prepared.catalogue)
+        recommender = Recommender(Bundle(folder))
+        recommender.update_items(prepared.catalogue)
         for label, hour in (("morning", _MORNING), ("evening", _EVENING)):
             table.add_column(f"{name}: {label}\n{hour // HOUR:02}:00 UTC")
-            items = model.listed(model.rank([model.query(history, day + hour, wish)])[0], history, wish)
-            columns.append([item.get("title", item["item_id"])[:60] for item in items])
-        remarks.append(f"{name} is {ARMS[name]}, with test NDCG@10 {model.card.metrics['ndcg@10']:.3f}")
+            (result,) = recommender.recommend([Request(RecommendOptions(k=5), history, day + hour)])
+            columns.append([item.get("title", item["item_id"])[:60] for item in result.items])
+        remarks.append(f"{name} is {ARMS[name]}, with test NDCG@10 {recommender.card.metrics['ndcg@10']:.3f}")
     for row in zip_longest(*columns):
         table.add_row(*row)
     output = Console(markup=False, highlight=False, emoji=False)
     print(f"\nThe next items for user {log.user_ids[user]} on {format_time(day)[:10]}:", flush=True)
     output.print(table)
     print("; ".join(remarks) + ".")
-    if model.card.resolution.step >= DAY:
+    if recommender.card.resolution.step >= DAY:
         print("This log has no times of day, so morning and evening are the same to its models.")
 
 

@@ -9,9 +9,10 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Job, Result]):
-    """A batch is whatever has queued by the time that the one before is done. There is no timer.
+    """Does concurrent callers' work in batches.
 
-    The work runs in a task of its own, so a caller that gives up disturbs no other.
+    A batch is whatever has queued by the time that the one before is done; there is no timer. The work runs in a task
+    of its own, so a caller that gives up disturbs no other.
     """
 
     def __init__(self, work: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]], size: int) -> None:

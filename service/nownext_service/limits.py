@@ -1,12 +1,8 @@
-"""The limits that the routes state and enforce."""
+"""The service's own limits. Those of a request's fields are in core, with the fields."""
 
 from nownext_core.data.times import DAY, MINUTE
 
 BODY_BYTES = 4 * 2**20
-K = 1000
-LIST_LENGTH = 10_000  # Events, items, history, exclude and candidates.
-CATEGORIES = 1000
-TITLE_CHARACTERS = 2000
 CLOCK_LEAD = 5 * MINUTE  # How far ahead of the server's clock an event may be.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of models, arms and experiments.
 ARMS = 16

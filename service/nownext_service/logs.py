@@ -11,6 +11,8 @@ log = logging.getLogger("nownext")
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes a log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": format_time(int(record.created * 1000)),

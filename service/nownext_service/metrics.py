@@ -22,6 +22,8 @@ _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0
 
 
 class Metrics:
+    """A worker's metrics. With a shared folder, they add up over a server's workers."""
+
     def __init__(self, shared_folder: Path | None = None) -> None:
         self._registry = CollectorRegistry()
         if shared_folder is None:

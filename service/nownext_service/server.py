@@ -15,7 +15,7 @@ from uvicorn.supervisors import Multiprocess
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
 from nownext_service.http.app import create_app
-from nownext_service.http.auth import Access
+from nownext_service.http.auth import Auth
 from nownext_service.http.middleware import Middleware
 from nownext_service.logs import LOGGING, log
 from nownext_service.settings import ServeSettings
@@ -36,6 +36,8 @@ _UVICORN: dict[str, Any] = {
 
 
 class _Supervisor(Multiprocess):
+    """uvicorn's supervisor, changed to notice a dead worker at once."""
+
     def keep_subprocess_alive(self) -> None:
         # While we hold the worker's end of its pipe, a death during a health check goes unseen until the timeout.
         for process in self.processes:
@@ -44,7 +46,7 @@ class _Supervisor(Multiprocess):
 
 
 def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
-    Access(settings.host, settings.no_auth)
+    Auth(settings.host, settings.no_auth)
     asyncio.run(_check_store(settings.store))
     with (
         listen(settings.host, settings.port) as listener,

@@ -9,6 +9,8 @@ from nownext_service.store import DEFAULT_STORE
 
 
 class ServeSettings(BaseModel):
+    """The options of `serve`."""
+
     models: dict[str, Path]
     weights: dict[str, float] = {}
     models_dir: Path | None = None

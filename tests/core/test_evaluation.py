@@ -11,6 +11,7 @@ from nownext_core.evaluation.metrics import MISS, summarise, target_ranks
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.known_events import KnownEvents
+from nownext_core.model.schema import InputSchema
 from support.logs import START, write_csv
 
 
@@ -36,7 +37,7 @@ def log(tmp_path):
 
 
 def test_each_baseline_by_hand(log):
-    events, split = KnownEvents(log, log.item_ids), split_log(log, "leave-one-out", "ordered")
+    events, split = KnownEvents(log, log.item_ids, InputSchema()), split_log(log, "leave-one-out", "ordered")
 
     def lists(score):
         return ["".join(log.item_ids[item] for item in np.argsort(-row)[:3]) for row in score(split.test)]
@@ -49,7 +50,10 @@ def test_each_baseline_by_hand(log):
 
 
 def test_seen_unknown_and_coverage_by_hand(log):
-    events, cases = KnownEvents(log, ["d", "c", "b", "a", *"stuvwxyz"]), split_log(log, "leave-one-out", "ordered").test
+    events, cases = (
+        KnownEvents(log, ["d", "c", "b", "a", *"stuvwxyz"], InputSchema()),
+        split_log(log, "leave-one-out", "ordered").test,
+    )
 
     def score(batch):
         return np.tile(np.array([8, 9, 10, 11, *range(8)], dtype=np.float32), (len(batch), 1))
@@ -60,13 +64,17 @@ def test_seen_unknown_and_coverage_by_hand(log):
 
 
 def test_a_lead_moves_the_request_earlier_but_not_before_the_last_event(log):
-    events, cases, gaps = KnownEvents(log, log.item_ids), split_log(log, "leave-one-out", "ordered").test[:1], []
+    events, cases, gaps = (
+        KnownEvents(log, log.item_ids, InputSchema()),
+        split_log(log, "leave-one-out", "ordered").test[:1],
+        [],
+    )
     card = SimpleNamespace(window=3, window_step=1, exclude_seen=False)
 
     def score(windows):
-        gaps.append(int(windows.request_times[0] - windows.times.max()))
+        gaps.append(int(windows.requests["request_times"][0] - windows.events["times"].max()))
         return np.zeros((1, 5), dtype=np.float32)
 
     for lead in (0, 20_000, 600_000):
-        rank_model(SimpleNamespace(card=card, score=score), events, cases, lead)
+        rank_model(SimpleNamespace(card=card, scores=score), events, cases, lead)
     assert gaps == [60_000, 40_000, 0]

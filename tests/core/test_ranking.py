@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nownext_core.evaluation.metrics import summarise, target_ranks
-from nownext_core.ranking.top_k import Eligibility, top_k
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.top_k import top_k
 
 
 @given(st.integers(1, 3000), st.integers(1, 30), st.floats(0, 1), st.booleans(), st.integers(0, 2**32 - 1))
@@ -17,8 +18,8 @@ def test_top_k_equals_a_full_sort_of_what_is_eligible(items, k, blocked_share, w
     candidates = random.integers(items, size=random.integers(40)).tolist() if with_candidates else None
     eligible = [n for n in set(range(items) if candidates is None else candidates) - set(excluded) if not blocked[n]]
     expected = [(n, scores[n]) for n in sorted(eligible, key=lambda n: (-scores[n], n))[:k]]
-    assert top_k(scores.copy(), k, Eligibility(blocked, excluded, candidates)) == expected
-    assert top_k(scores.copy(), k, Eligibility(None, excluded, candidates, blocked.__getitem__)) == expected
+    assert top_k(scores.copy(), k, Constraints(blocked, excluded, candidates)) == expected
+    assert Constraints(blocked, excluded, candidates).among(np.arange(items)).tolist() == sorted(eligible)
 
 
 def test_metrics_by_hand():

@@ -1,8 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nownext_core.data.codec import pack_type
 from nownext_core.data.events import DEFAULT_TYPE, Event
-from nownext_core.data.history import History, pack_type
+from nownext_core.data.history import History
 from nownext_core.data.seen import Seen
 
 IDS = st.text("a0é", min_size=1, max_size=5)
@@ -10,7 +11,9 @@ TYPES = st.sampled_from([DEFAULT_TYPE, "a", "a0aa"])
 
 
 @given(
-    st.lists(st.builds(Event, IDS, st.integers(0, 2**20), TYPES), min_size=1), st.lists(IDS), st.none() | st.sets(TYPES)
+    st.lists(st.builds(Event, IDS, st.integers(0, 2**20), TYPES, st.none() | st.just(1.5)), min_size=1),
+    st.lists(IDS),
+    st.none() | st.sets(TYPES),
 )
 def test_seen_equals_a_set_of_the_historys_items(events, others, types):
     seen = Seen(History.of(events), None if types is None else set(map(pack_type, types)))

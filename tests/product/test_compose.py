@@ -15,6 +15,8 @@ import yaml
 
 from support.processes import NOWNEXT, Process, Redis, Server, eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -53,11 +55,12 @@ def test_the_gpu_override_asks_for_cuda_and_every_target_exists():
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
+def stack(tmp_path_factory, demo_folder):
     """(the service, Prometheus's URL, Redis). Only addresses and mount points differ from the compose file."""
     folder, described = tmp_path_factory.mktemp("compose"), services()
     local = {"/models": f"{folder}/models", "/etc/prometheus": f"{folder}/etc", "=/prometheus": f"={folder}/tsdb"}
     local["0.0.0.0"] = "127.0.0.1"
+    shutil.copytree(demo_folder[0], folder / "models")  # As on a second start. test_demo.py checks the first.
 
     def here(text):
         for theirs, ours in local.items():

@@ -7,6 +7,8 @@ from support.cli import nownext
 from support.logs import MEALS, START
 from support.processes import Server, eventually, program
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="document.title=1">'
 expect.set_options(timeout=30_000)
 

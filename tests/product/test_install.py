@@ -10,7 +10,7 @@ import pytest
 from support.groups import NEW, write_items
 from support.processes import Server
 
-pytestmark = pytest.mark.install
+pytestmark = [pytest.mark.install, pytest.mark.slow]
 ROOT = Path(__file__).parents[2]
 
 
@@ -32,7 +32,7 @@ def committed_copy(folder):
 
 
 def check_demo(nownext, folder):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     with Server(folder, command=(nownext, "demo"), env={"PYTHONPATH": ""}) as demo:
         assert demo.recommend(user_id="1")["source"] == "model"
 
@@ -48,6 +48,8 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis):
     run(*install, wheel, cwd=tmp_path)
     assert "No module named 'torch'" in run(python, "-c", "import torch", cwd=tmp_path, status=1).stderr
     assert "[train]" in run(nownext, "train", shop.log, "--out", "run", cwd=tmp_path, status=2).stderr
+    training = f"import nownext; nownext.train('{shop.log}', out='run')"
+    assert "NownextError: This needs" in run(python, "-c", training, cwd=tmp_path, status=1).stderr
     assert "NDCG@10" in run(nownext, "evaluate", shop.bundle, shop.log, cwd=tmp_path).stdout
     run(nownext, "load", shop.log, "--store", empty_redis.url, cwd=tmp_path)
     new_items = write_items(tmp_path / "new.jsonl", NEW)
@@ -55,13 +57,17 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis):
     models = ("--model", f"a={shop.bundle}", "--model", "b=grown")
     with Server(tmp_path, *models, "--store", empty_redis.url, command=(nownext, "serve")) as base:
         assert base.recommend(user_id="u1", model="a")["source"] == "model"
+        ask = {"history": [{"item_id": "i1", "timestamp": 1, "timezone": "Asia/Tokyo"}], "at": 2}
+        in_python = f"print(*(item.item_id for item in nownext.Recommender('{shop.bundle}').recommend(**{ask}).items))"
+        listed = run(python, "-c", f"import nownext; {in_python}", cwd=tmp_path).stdout.split("\n")[0]
+        assert listed == " ".join(base.top(**ask, model="a"))
         assert base.recommend(history=[{"item_id": NEW[0], "timestamp": 1}], model="b")["source"] == "model"
 
     run(*install, f"{wheel}[train]", cwd=tmp_path)
-    check_demo(nownext, tmp_path / "from-wheel")
+    check_demo(nownext, tmp_path / "demo")
     by_text = ("--preset", "rpg", "--items", shop.log.with_name("items.csv"))
     assert "'.[text]'" in run(nownext, "train", shop.log, *by_text, "--out", "run", cwd=tmp_path, status=2).stderr
 
     run(python, "-m", "pip", "uninstall", "-y", "nownext", cwd=tmp_path)
     run(*install, f"git+{source.as_uri()}", cwd=tmp_path)
-    check_demo(nownext, tmp_path / "from-git")
+    check_demo(nownext, tmp_path / "demo")  # With the models that it has just trained.

@@ -1,6 +1,7 @@
 import pytest
 
 from nownext_core.data.times import now, parse_time
+from nownext_core.recommend.fields import MAX_LIST_LENGTH
 from nownext_service import limits
 from support.cli import nownext, refusal
 from support.logs import START, write_csv
@@ -71,7 +72,7 @@ def test_a_malformed_body_is_refused_whole(server):
         (b"\xff\xfeSECRET\xff", 422, "invalid_json", None),
         ("", 422, "invalid_json", None),
         pytest.param("[" * 100_000, 422, "invalid_json", None, id="deep"),
-        pytest.param(f'{{"exclude": {[1] * (limits.LIST_LENGTH + 1)}}}', 422, "invalid_request", "exclude", id="long"),
+        pytest.param(f'{{"exclude": {[1] * (MAX_LIST_LENGTH + 1)}}}', 422, "invalid_request", "exclude", id="long"),
         pytest.param(" " * (limits.BODY_BYTES + 1), 413, "body_too_large", None, id="large"),
         pytest.param([b" " * 2**20] * 5, 413, "body_too_large", None, id="large in chunks"),
     ],

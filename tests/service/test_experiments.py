@@ -1,18 +1,22 @@
+import asyncio
 import json
 import random
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 
-from nownext_service.deployment.document import Deployment
+from nownext_core.data.times import DAY, now
+from nownext_service.deployment.document import Deployment, read_deployment
 from nownext_service.deployment.plan import Plan
-from nownext_service.experiments.attribution import tend
+from nownext_service.experiments import attribution
+from nownext_service.experiments.attribution import advance_experiments
 from nownext_service.store import open_store
 from nownext_service.store.outcomes import Exposure
 from support.cli import nownext, refusal
 from support.logs import START
 from support.processes import Redis, Server, eventually
-from support.traffic import traffic
+from support.traffic import finished, half_sent
 
 
 def plan(name, a=1, b=1, **more):
@@ -45,9 +49,15 @@ def counts(report, what):
     return {name: arm[what] for name, arm in report["arms"].items() if arm[what]}
 
 
+def close_horizons(store):
+    """`report` closes the horizons that are due. Here it runs with its clock a day ahead."""
+    with patch.object(attribution, "now", lambda: now() + DAY):
+        nownext("report", "--store", store)
+
+
 def test_the_reports_counts_equal_the_simulators_own(replicas, tmp_path):
     *servers, store = replicas
-    begin(replicas, plan("spring", goal={"types": ["click"], "horizon": "3s"}))
+    begin(replicas, plan("spring", goal={"types": ["click"], "horizon": "1h"}))
     chance, own, outcomes = random.Random(0), {what: Counter() for what in ("users", "requests", "conversions")}, {}
     popular = Counter()
     for number in range(150, 300):  # From u250 on, they have no history.
@@ -69,8 +79,11 @@ def test_the_reports_counts_equal_the_simulators_own(replicas, tmp_path):
         popular[arm] += len(replies) * (number >= 250)
     servers[0].recommend(history=[])
 
-    eventually(lambda: counts(servers[0].report("spring"), "closed") == own["users"])
+    eventually(lambda: counts(servers[0].report("spring"), "requests") == own["requests"])
+    assert counts(servers[0].report("spring"), "closed") == {}
+    close_horizons(store)
     report = servers[1].report("spring")
+    assert counts(report, "closed") == own["users"]
     assert {what: counts(report, what) for what in own} == own
     assert counts(report, "popular_share") == {arm: popular[arm] / own["requests"][arm] for arm in "ab"}
     assert (report["winner"], report["sample_ratio"]["ok"]) == ("b", True)
@@ -110,8 +123,8 @@ def test_new_weights_reach_every_replica_start_a_phase_and_outlast_a_restart(rep
 
 
 def test_an_external_arm_gets_no_items_and_is_judged_on_any_event(replicas):
-    server, *_ = replicas
-    body = plan("external", b=0, goal={"metric": "event", "horizon": 2})
+    server, _, store = replicas
+    body = plan("external", b=0, goal={"metric": "event", "horizon": 3600})
     body["arms"]["a"]["model"] = None
     begin(replicas, body)
     server.post("idle", ("the event that led to the request",))
@@ -122,8 +135,22 @@ def test_an_external_arm_gets_no_items_and_is_judged_on_any_event(replicas):
         assert [reply[key] for key in ("source", "arm", "model", "items")] == ["external", "a", None, []]
     server.post("buyer", ("anything",))
     assert server.ask("POST", "/similar", {"item_id": "i1"})["source"] == "model"
-    eventually(lambda: counts(server.report("external"), "closed") == {"a": 2})
-    assert counts(server.report("external"), "conversions") == {"a": 1}
+    eventually(lambda: counts(server.report("external"), "users") == {"a": 2})
+    close_horizons(store)
+    assert [counts(server.report("external"), what) for what in ("closed", "conversions")] == [{"a": 2}, {"a": 1}]
+
+
+def test_workers_close_horizons_without_being_asked_for_a_report(replicas):
+    server, _, url = replicas
+    begin(replicas, plan("unwatched", b=0, goal={"horizon": "1s"}))
+    server.recommend(user_id="u1")
+
+    async def closed():
+        async with open_store(url) as store:
+            _, deployment = await read_deployment(store)
+            return (await store.outcomes.totals(deployment.running.id))["0:a:closed"]
+
+    assert eventually(lambda: asyncio.run(closed())) == 1
 
 
 def test_a_shadow_is_scored_and_is_dropped_under_load(replicas):
@@ -133,9 +160,11 @@ def test_a_shadow_is_scored_and_is_dropped_under_load(replicas):
     eventually(
         lambda: server.metric("shadow_overlap_total") == server.metric("shadow_runs_total", outcome="scored") == 1
     )
-    with traffic(server.url, lambda _: ("/recommend", {"user_id": "u1", "k": 80}), connections=24) as results:
-        eventually(lambda: server.metric("shadow_runs_total", outcome="dropped"))
-    assert all(reply.is_success for _, reply in results)
+    in_flight = [half_sent(server, user_id="u1") for _ in range(4)]
+    eventually(lambda: server.metric("queue_depth") >= 4)
+    assert server.recommend(user_id="u1")["source"] == "model"
+    assert [server.metric("shadow_runs_total", outcome=outcome) for outcome in ("scored", "dropped")] == [1, 1]
+    assert [finished(connection)["source"] for connection in in_flight] == ["model"] * 4
 
 
 @pytest.mark.parametrize(
@@ -179,5 +208,5 @@ async def test_horizons_close_in_a_full_redis(tmp_path):
         async with open_store(redis.url) as store:
             await store.outcomes.expose(deployment.running.id, [Exposure("u", "0:a", 5, 5, b"\xffx")])
             redis.call("CONFIG SET", "maxmemory", 1)
-            await tend(store, deployment)
+            await advance_experiments(store, deployment)
             assert (await store.outcomes.totals(deployment.running.id))["0:a:closed"] == 1

@@ -1,7 +1,6 @@
 """Faults on real processes. benchmarks/faults.py times them, and NOWNEXT_THOROUGH=1 runs these at full length."""
 
 import asyncio
-import json
 import os
 import signal
 import socket
@@ -12,10 +11,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from nownext_core.data.history import History, pack_record
-from nownext_core.ranking.top_k import Eligibility
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_service.metrics import Metrics
-from nownext_service.model import Wish
 from nownext_service.models.runner import Runner
 from nownext_service.server import listen
 from nownext_service.settings import ServeSettings
@@ -24,7 +23,9 @@ from support.cli import nownext
 from support.logs import START, write_csv
 from support.processes import NOWNEXT, Process, Redis, Server, eventually
 from support.stores import redis_cluster, redis_sentinel
-from support.traffic import succeeded, traffic
+from support.traffic import finished, half_sent, succeeded, traffic
+
+pytestmark = pytest.mark.slow
 
 THOROUGH = bool(os.environ.get("NOWNEXT_THOROUGH"))
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
@@ -101,10 +102,18 @@ def test_serving_goes_on_through_a_failover(tmp_path, shop, stores):
     with stores(tmp_path) as (url, nodes):
         nownext("load", shop.log, "--store", url)
         master = nodes[0]  # In the cluster, it is also the one node that the URL names.
-        eventually(lambda: master.call("INFO")["slave0"]["offset"] >= master.call("INFO")["master_repl_offset"])
         with serving(tmp_path, shop, url) as server:
             users = [f"u{number}" for number in range(30)]
             before = [server.history(user) for user in users]
+
+            def exposed_users():
+                return server.report("default")["arms"]["a"]["users"]
+
+            for user in users:
+                server.recommend(user_id=user)
+            assert exposed_users() == 30
+            written = master.call("INFO")["master_repl_offset"]  # A failover loses what the replica does not have.
+            eventually(lambda: master.call("INFO")["slave0"]["offset"] >= written)
             with traffic(server.url, lambda number: ("/recommend", {"user_id": users[number % 30]}), 1) as results:
                 eventually(lambda: len(results) > 10)
                 master.kill()
@@ -113,8 +122,9 @@ def test_serving_goes_on_through_a_failover(tmp_path, shop, stores):
             assert len(succeeded(results)) == len(results)
             assert [server.history(user) for user in users] == before
             assert all(server.post(user, ("i1",))["accepted"] for user in users)
-            arm = server.report("default")["arms"]["a"]
-            assert arm["users"] == 30 or arm["requests"] < len(results)  # A failover may lose the last writes.
+            assert exposed_users() == 30
+            server.recommend(user_id="new since the failover")
+            assert exposed_users() == 31
 
 
 @pytest.mark.parametrize("kind", ["redis", "sqlite"])
@@ -140,27 +150,10 @@ def test_a_load_that_is_killed_and_run_again_equals_a_clean_one(tmp_path, empty_
     assert asyncio.run(contents(killed)) == asyncio.run(contents(clean))
 
 
-def half_sent(server, user_id):
-    """A connection whose request is in flight until the last byte, }, is sent."""
-    body = json.dumps({"user_id": user_id}).encode()
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    head = (
-        f"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-    )
-    connection.sendall(head.encode() + b"\r\nConnection: close\r\n\r\n" + body[:-1])
-    return connection
-
-
-def finished(connection):
-    with connection, connection.makefile("rb") as reply:
-        connection.sendall(b"}")
-        return json.loads(reply.read().partition(b"\r\n\r\n")[2])
-
-
 def test_overload_gets_429_while_health_answers_and_sigterm_lets_the_queue_finish(tmp_path, shop, empty_redis):
     nownext("load", shop.log, "--store", empty_redis.url)
     with serving(tmp_path, shop, empty_redis.url, "--max-queue", 5) as server:
-        waiting = [half_sent(server, f"u{number}") for number in range(5)]
+        waiting = [half_sent(server, user_id=f"u{number}") for number in range(5)]
         eventually(lambda: server.metric("queue_depth") >= 5)
         refused = server.http.post("/recommend", json={"user_id": "u1"})
         assert (refused.status_code, refused.json()["code"], refused.headers["retry-after"]) == (429, "overloaded", "1")
@@ -179,15 +172,18 @@ def test_overload_gets_429_while_health_answers_and_sigterm_lets_the_queue_finis
 
 
 def test_after_clients_hang_up_the_next_gets_its_own_history(server, loaded_redis):
-    expected = server.top(user_id="u2", at=2 * START)
+    def list_from_the_store():
+        reply = server.recommend(user_id="u2", at=2 * START)
+        return reply["source"] == "model" and [item["item_id"] for item in reply["items"]]
+
+    expected = eventually(list_from_the_store)
+    assert expected != server.top(user_id="u1", at=2 * START)
     for _ in range(5):
         loaded_redis.call("CLIENT PAUSE", 60)
-        with half_sent(server, "u1") as leaving:
+        with half_sent(server, user_id="u1") as leaving:
             leaving.sendall(b"}")
-        half_sent(server, "u1").close()
-        reply = server.recommend(user_id="u2", at=2 * START)
-        assert reply["source"] == "degraded" or [item["item_id"] for item in reply["items"]] == expected
-    eventually(lambda: server.top(user_id="u2", at=2 * START) == expected)
+        half_sent(server, user_id="u1").close()
+        assert eventually(list_from_the_store) == expected
     assert server.metric("requests_total", status="500") == 0
     assert '"level": "error"' not in server.log()
 
@@ -195,15 +191,15 @@ def test_after_clients_hang_up_the_next_gets_its_own_history(server, loaded_redi
 @pytest.mark.anyio
 async def test_a_request_that_fails_the_model_spares_its_batch(shop):
     runner = Runner("a", shop.bundle, ServeSettings(models={}), Metrics())
-    history, real_query = History(pack_record(b"i1", b"", 5)), runner.model.query
+    history, prepare = History.of([Event("i1", 5)]), runner.recommender.prepare
 
-    def query(history, at, wish):  # ONNX Runtime raises on an item number that is out of range.
-        made = real_query(history, at, wish)
-        return made._replace(items=[10**6], eligibility=Eligibility()) if wish.k == 2 else made
+    def spoilt_for_k_2(request):  # ONNX Runtime raises on an item number that is out of range.
+        query = prepare(request)
+        return query._replace(events=query.events._replace(items=[10**6])) if request.options.k == 2 else query
 
-    runner.model.query = query
+    runner.recommender.prepare = spoilt_for_k_2
     first, broken, third = await asyncio.gather(
-        *(runner.recommend(history, 9, Wish(k)) for k in (1, 2, 3)), return_exceptions=True
+        *(runner.recommend(Request(RecommendOptions(k=k), history, 9)) for k in (1, 2, 3)), return_exceptions=True
     )
     assert isinstance(broken, Exception)
     assert (len(first[1]), len(third[1])) == (1, 3)

@@ -1,4 +1,4 @@
-from concurrent.futures import ThreadPoolExecutor
+import signal
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from nownext_training.run import Run
 from support.cli import nownext
 from support.logs import DAY, HOUR, ODD_IDS, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import Server, eventually
+from support.traffic import half_sent, reply_on
 
 
 def inline(*item_ids):
@@ -46,8 +47,8 @@ def test_http_gives_the_evaluators_top_k(tmp_path, shop, empty_redis):
     nownext("load", earlier, "--store", empty_redis.url)
 
     log, model = read_log(shop.log, LogOptions()), Run(shop.run).model()
-    cases, events = split_log(log, "leave-one-out", "ordered").test, KnownEvents(log, model.item_ids)
-    scores = model.score(events.windows(cases, model.card.window))
+    cases, events = split_log(log, "leave-one-out", "ordered").test, KnownEvents(log, model.item_ids, model.card.inputs)
+    scores = model.scores(events.windows(cases, model.card.window))
     scores[events.seen(cases)] = -np.inf
     with Server(tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url) as server:
         for row, target in zip(scores, cases.targets, strict=True):
@@ -124,14 +125,16 @@ def test_odd_ids_come_back_as_sent(server):
 
 
 def test_concurrent_requests_share_model_runs_and_get_their_own_answers(server):
-    def ask(user):
-        return server.top(user_id=f"u{user}", at=START + 900 * DAY, k=3)
-
-    alone = [ask(user) for user in range(200)]
-    runs = server.metric("batch_size_count")
-    with ThreadPoolExecutor(32) as pool:
-        assert list(pool.map(ask, range(200))) == alone
-    assert server.metric("batch_size_count") - runs < 200
+    bodies = [{"user_id": f"u{user}", "at": START + 900 * DAY, "k": 3} for user in range(100)]
+    alone, runs = [server.top(**body) for body in bodies], server.metric("batch_size_count")
+    connections = [half_sent(server, **body) for body in bodies]
+    eventually(lambda: server.metric("queue_depth") >= len(bodies))
+    server.signal(signal.SIGSTOP)  # So that all are complete when it next looks.
+    for connection in connections:
+        connection.sendall(b"}")
+    server.signal(signal.SIGCONT)
+    assert [[item["item_id"] for item in reply_on(connection)["items"]] for connection in connections] == alone
+    assert server.metric("batch_size_count") - runs < len(bodies) / 4
 
 
 def test_similar_items(server):
@@ -178,6 +181,7 @@ def test_popular_items_follow_recent_events_and_obey_the_filters(tmp_path, shop)
         assert server.top(user_id="new", k=1) == ["i60"]
 
 
+@pytest.mark.slow
 def test_a_model_trained_on_some_types_reads_only_those(tmp_path):
     rows = [(*row, "buy") for row in shop_rows()] + [(user, "i0", time + 5, "view") for user, _, time in shop_rows()]
     log = write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp", "what"))

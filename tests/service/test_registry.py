@@ -5,20 +5,25 @@ import weakref
 import pytest
 
 from nownext_service.metrics import Metrics
+from nownext_service.models import registry as registry_module
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.settings import ServeSettings
 
 
 @pytest.mark.anyio
-async def test_an_unloaded_model_is_freed_even_if_a_request_held_it_at_the_first_try(shop):
+async def test_an_unloaded_model_is_freed_even_if_a_request_held_it_at_the_first_try(shop, monkeypatch):
+    collections = asyncio.Queue()
+    monkeypatch.setattr(registry_module, "_FIRST_COLLECTION_SECONDS", 0)
+    monkeypatch.setattr(registry_module, "release_freed_memory", lambda: collections.put_nowait(old() is None))
     registry = ModelRegistry(ServeSettings(models={"a": shop.bundle}), Metrics(None))
     held = registry.runners["a"]
     old = weakref.ref(held)
     try:
         await registry.follow({"a": None}, in_use=[])
-        await asyncio.sleep(1.1)
-        del held
-        await asyncio.sleep(2.1)
-        assert old() is None
+        async with asyncio.timeout(60):  # It only stops a hang.
+            assert not await collections.get()
+            del held
+            while not await collections.get():
+                pass
     finally:
         gc.unfreeze()

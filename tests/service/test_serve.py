@@ -121,6 +121,7 @@ def test_keys_and_settings_come_from_variables_and_stay_out_of_logs_and_metrics(
             assert "secret" not in server.log() + server.http.get("/metrics").text
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc").exists(), reason="needs /proc")
 def test_totals_stay_right_across_workers_and_their_restarts(tmp_path, shop):
     with Server(tmp_path, "--model", f"a={shop.bundle}", "--workers", 2, env={"TMPDIR": str(tmp_path)}) as server:

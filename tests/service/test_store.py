@@ -168,10 +168,10 @@ async def test_a_newer_format_is_refused(empty_redis, tmp_path):
     async with open_store(f"sqlite:///{tmp_path}/store.db"):
         pass
     with closing(sqlite3.connect(tmp_path / "store.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    empty_redis.call("HSET", "nownext:meta", "format_version", 2)
+        db.execute("PRAGMA user_version = 3")
+    empty_redis.call("HSET", "nownext:meta", "format_version", 3)
     for url in (empty_redis.url, f"sqlite:///{tmp_path}/store.db"):
-        with pytest.raises(NownextError, match="format version 2"):
+        with pytest.raises(NownextError, match="format version 3"):
             await open_store(url).__aenter__()
 
 

@@ -1,6 +1,8 @@
 import os
 import shutil
 
+import pytest
+
 from nownext_core.bundle.manifest import read_manifest
 from support.logs import MEALS, START
 from support.processes import Server, eventually
@@ -17,6 +19,7 @@ def has(server, name, folder):
     return server.ask("GET", "/readyz")["models"].get(name) == version(folder)
 
 
+@pytest.mark.slow
 def test_swaps_reach_every_replica_and_a_bad_bundle_changes_nothing(tmp_path, bundles, empty_redis):
     flags = ("--model", f"a={bundles / 'shop'}", "--models-dir", bundles, "--store", empty_redis.url)
     with Server(tmp_path, *flags) as first, Server(tmp_path, *flags) as second:
@@ -58,18 +61,23 @@ def test_bundles_come_from_the_models_folder_alone(tmp_path, shop, server):
     assert "without --models-dir" in server.http.put("/models/b", json={"bundle": "shop"}).json()["detail"]
 
 
+@pytest.mark.slow
 def test_swaps_under_load_fail_no_request_mix_no_vocabularies_and_hold_no_memory(tmp_path, bundles):
     flags = ("--model", f"a={bundles / 'shop'}", "--models-dir", bundles)
     with (
         Server(tmp_path, *flags) as server,
         traffic(server.url, lambda _: ("/recommend", {"history": HISTORY}), 2) as results,
     ):
-        memory = []
-        for name in ["meals", "shop"] * (50 if os.environ.get("NOWNEXT_THOROUGH") else 10):
-            server.ask("PUT", "/models/a", {"bundle": name})
-            eventually(lambda name=name: has(server, "a", bundles / name))
-            memory.append(server.memory())
-        eventually(lambda: server.memory() < memory[3] + 5, patience=10)
+
+        def memory_after(rounds):
+            for name in ["meals", "shop"] * rounds:
+                server.ask("PUT", "/models/a", {"bundle": name})
+                eventually(lambda name=name: has(server, "a", bundles / name))
+            eventually(lambda: server.log().count("is free") == server.log().count("is now"))
+            return server.memory()
+
+        before = memory_after(2)
+        assert memory_after(50 if os.environ.get("NOWNEXT_THOROUGH") else 8) < before + 5
     replies = [reply.raise_for_status().json() for _, reply in results]
     kinds = {(reply["model_version"], item["item_id"] in MEALS) for reply in replies for item in reply["items"]}
     assert kinds == {(version(bundles / "meals"), True), (version(bundles / "shop"), False)}

@@ -37,4 +37,4 @@ def random_history(batch=3, length=8, seed=0):
 
 def every_state(network, items, times, lengths, request_times):
     causal = torch.ones(items.shape[1], items.shape[1], dtype=torch.bool).tril()[None, None]
-    return network.predict(items, serving_positions(times, lengths, request_times), causal).vectors
+    return network.predict({"items": items}, serving_positions(times, lengths, request_times), causal).vectors

@@ -1,6 +1,7 @@
 """Real Redis and nownext processes on loopback."""
 
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -16,11 +17,17 @@ import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 NOWNEXT = (sys.executable, "-m", "nownext")
+_PORTS_GIVEN = set()
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the ports that the system gives to outgoing connections, one of which could take it before it is used."""
+    while True:
+        port = 12_000 + secrets.randbelow(20_000)
+        if port not in _PORTS_GIVEN:
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                _PORTS_GIVEN.add(port)
+                return port
 
 
 def eventually(condition, patience=60):
@@ -31,15 +38,18 @@ def eventually(condition, patience=60):
             if value := condition():
                 return value
         assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.05)
+        time.sleep(0.03)
 
 
 def program(name):
     """The path of a program that tests need. Without it they are skipped, but never in CI."""
-    if path := shutil.which(name):
-        return path
-    message = f"{name} IS NOT INSTALLED, so the tests that need it did not run. Install it and run them again."
-    return pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)
+    return shutil.which(name) or missing(f"{name} IS NOT INSTALLED")
+
+
+def missing(problem):
+    """Skips the test, but fails it in CI."""
+    message = f"{problem}, so the tests that need it did not run."
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
 
 
 class Process:
@@ -140,8 +150,8 @@ class Server(Process):
         return [item["item_id"] for item in self.recommend(**body)["items"]]
 
     def post(self, user_id, *events):
-        """Events are (item, time) or (item, time, type)."""
-        fields = ("item_id", "timestamp", "type")
+        """An event is a tuple of the first few of these fields."""
+        fields = ("item_id", "timestamp", "type", "value", "timezone")
         body = [{"user_id": user_id, **dict(zip(fields, event, strict=False))} for event in events]
         return self.ask("POST", "/events", {"events": body})
 

@@ -1,6 +1,8 @@
 """Requests in the background, while a test does something to the server."""
 
 import itertools
+import json
+import socket
 import threading
 from contextlib import contextmanager
 
@@ -36,3 +38,24 @@ def traffic(url, request, connections=3):
 
 def succeeded(results):
     return [number for number, reply in list(results) if reply is not None and reply.is_success]
+
+
+def half_sent(server, **fields):
+    """A connection whose request is in flight until the last byte, }, is sent."""
+    body = json.dumps(fields).encode()
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    head = (
+        f"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    )
+    connection.sendall(head.encode() + b"\r\nConnection: close\r\n\r\n" + body[:-1])
+    return connection
+
+
+def finished(connection):
+    connection.sendall(b"}")
+    return reply_on(connection)
+
+
+def reply_on(connection):
+    with connection, connection.makefile("rb") as reply:
+        return json.loads(reply.read().partition(b"\r\n\r\n")[2])

@@ -9,15 +9,16 @@ import pytest
 import torch
 
 from nownext_core.data.times import DAY
-from nownext_core.model.windows import Windows
 from nownext_training.comparison.probes import probe
 from nownext_training.comparison.statistics import paired_difference
 from support.cli import nownext, refusal
 from support.logs import START, write_csv
 from support.networks import network_for, random_history
 from support.processes import Server
+from support.windows import windows_of
 
 
+@pytest.mark.slow
 def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(tmp_path, meal_log):
     out = tmp_path / "<b> & out"
     command = ("compare", meal_log, "--encodings", "torope-split-dim,index-rope", "--preset", "tiny", "--out", out)
@@ -45,6 +46,7 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(t
         assert set(server.ask("GET", "/readyz")["models"]) == {"torope-split-dim", "index-rope"}
 
 
+@pytest.mark.slow
 def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log):
     flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, "--preset", "tiny", "--epochs", 2, "--split", "time")
     assert "no measurable difference" in nownext("compare", meal_log, *flags, "--out", tmp_path).out
@@ -77,7 +79,7 @@ def test_even_attention_has_the_distance_and_entropy_of_a_uniform_choice():
     network = network_for("torope-split-kv")
     network.blocks[1].query.weight.zero_()
     items, times, _, request = random_history(batch=2)
-    found = probe(network, Windows(*(part.numpy() for part in (items, times, torch.tensor([4, 8]), request))))
+    found = probe(network, windows_of(*(part.numpy() for part in (items, times, torch.tensor([4, 8]), request))))
     assert found["distance"][1] == pytest.approx((1.5 + 3.5) / 2)
     assert found["entropy"][0] < found["entropy"][1] == pytest.approx((math.log(4) + math.log(8)) / 2)
 

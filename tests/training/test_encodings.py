@@ -13,6 +13,7 @@ from nownext_training.model.encodings import ENCODINGS
 from nownext_training.model.encodings.base import rotate
 from nownext_training.model.positions import Positions, serving_positions
 from support.networks import network_for, random_history
+from support.windows import inputs
 
 TAU = 2 * math.pi
 RANGE = {"bank": "range", "min_wavelength": "2h", "max_wavelength": "50w"}
@@ -210,7 +211,10 @@ def test_torope_depends_only_on_differences(encoding):
     shift = 987_654_321_000  # The first time stays, so every angle changes.
     moved = Positions(at.order + 17, at.key_time + shift, at.query_time + shift, at.first_time)
     torch.testing.assert_close(
-        network.predict(items, at, causal), network.predict(items, moved, causal), atol=1e-4, rtol=0
+        network.predict({"items": items}, at, causal),
+        network.predict({"items": items}, moved, causal),
+        atol=1e-4,
+        rtol=0,
     )
 
 
@@ -219,7 +223,7 @@ def test_torope_depends_only_on_differences(encoding):
 def test_gates_of_all_0_and_all_1_are_the_plain_rotations(encoding, ratio, plain):
     shape = {"heads": 4, "kv_heads": 4}
     gated = network_for(encoding, split_ratio=ratio, **shape)
-    torch.testing.assert_close(gated(*random_history()), network_for(plain, **shape)(*random_history()))
+    torch.testing.assert_close(gated(inputs(*random_history())), network_for(plain, **shape)(inputs(*random_history())))
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -227,7 +231,9 @@ def test_gates_of_all_0_and_all_1_are_the_plain_rotations(encoding, ratio, plain
 def test_who_reacts_to_the_request_time(encoding, context):
     network = network_for(encoding, context=context)
     items, times, lengths, request = random_history()
-    change = network(items, times, lengths, request) - network(items, times, lengths, request + 400 * DAY + 5 * HOUR)
+    change = network(inputs(items, times, lengths, request)) - network(
+        inputs(items, times, lengths, request + 400 * DAY + 5 * HOUR)
+    )
     if encoding in ("index-ape", "index-rope") and not context:
         assert change.abs().max() == 0
     else:

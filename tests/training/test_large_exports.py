@@ -1,11 +1,14 @@
 import numpy as np
+import pytest
 
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.model.windows import Windows
 from nownext_training.run import Run
 from support.cli import nownext, refusal
 from support.logs import START, shop_rows, write_csv
 from support.processes import Server
+from support.windows import windows_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_quantized_model_keeps_its_lists_whatever_else_is_in_the_batch(shop, tmp_path):
@@ -16,10 +19,10 @@ def test_a_quantized_model_keeps_its_lists_whatever_else_is_in_the_batch(shop, t
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle", "--quantize")
     bundle, run = Bundle(tmp_path / "bundle"), Run(tmp_path / "run")
     assert b"MatMulNBits" in (tmp_path / "bundle" / "encoder.onnx").read_bytes()
-    together = bundle.score(run.sample())
-    np.testing.assert_allclose(together, run.model().score(run.sample()), atol=0.1)
+    together = bundle.scores(run.sample())
+    np.testing.assert_allclose(together, run.model().scores(run.sample()), atol=0.1)
     for row, scores in enumerate(together):
-        np.testing.assert_allclose(bundle.score(run.sample().of_rows(np.array([row])))[0], scores, atol=1e-2)
+        np.testing.assert_allclose(bundle.scores(run.sample().of_rows(np.array([row])))[0], scores, atol=1e-2)
 
 
 def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path):
@@ -29,7 +32,7 @@ def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path):
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
     bundle = Bundle(tmp_path / "bundle")
     assert bundle.card.scorer.kind == "index"
-    scores = bundle.score(Windows(*map(np.array, ([[5]], [[START * 1000]], [1], [START * 1000]))))[0]
+    scores = bundle.scores(windows_of(*map(np.array, ([[5]], [[START * 1000]], [1], [START * 1000]))))[0]
     scores[5] = -np.inf
     with Server(tmp_path, "--model", f"a={tmp_path / 'bundle'}") as server:
         served = server.top(history=[{"item_id": bundle.item_ids[5], "timestamp": START}], at=START)

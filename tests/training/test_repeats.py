@@ -8,9 +8,11 @@ from torch.nn import functional
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Objective
-from nownext_training.setup.job import Job, Request
+from nownext_training.setup.job import JobSpec, plan_job
+from nownext_training.setup.weights import initial_network
 from support.cli import nownext
 from support.logs import START, write_csv
+from support.windows import inputs
 
 
 @pytest.mark.parametrize(
@@ -20,21 +22,21 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(tmp_path, c
     chance = random.Random(0)
     rows = [(user, chance.randrange(6), START + 3600 * hour) for user in range(30) for hour in range(4 + user % 5)]
     log = read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
-    job = Job(Request(log, LogOptions(), {"dropout": 0.0, "max_lead": "0s", **choices}))
-    network, generator = job.new_network(), np.random.default_rng(0)
+    job = plan_job(JobSpec(log, LogOptions(), {"dropout": 0.0, "max_lead": "0s", **choices}))
+    sequences, network, generator = job.data.sequences, initial_network(job), np.random.default_rng(0)
     for weight in network.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
-    starts, ends = job.sequences.epoch(generator)[0]
-    ours = Objective(network, job.sequences)(job.sequences.batch(starts, ends, generator, torch.device("cpu")))
+    starts, ends = sequences.epoch(generator)[0]
+    ours = Objective(network, sequences)(sequences.batch(starts, ends, generator, torch.device("cpu")))
 
-    items, times, plain = torch.from_numpy(job.sequences.items), torch.from_numpy(job.sequences.times), 0
+    items, times, plain = torch.from_numpy(sequences.items), torch.from_numpy(sequences.times), 0
     cases = [(first, end + 1) for first, last in zip(starts, ends, strict=True) for end in range(first, last)]
     for start, target in cases:
         window = items[None, start:target]
-        vector, boosts = network.answer(
-            window, times[None, start:target], torch.tensor([target - start]), times[[target]]
+        vector, repeat_scores = network.answer(
+            inputs(window, times[None, start:target], torch.tensor([target - start]), times[[target]])
         )
-        added = dict(zip(window[0].tolist(), boosts[0], strict=True))
+        added = dict(zip(window[0].tolist(), repeat_scores[0], strict=True))
         scores = network.items.weight @ vector[0] + torch.stack([added.get(item, torch.zeros(())) for item in range(6)])
         plain += functional.cross_entropy(scores, items[target])
     torch.testing.assert_close(ours, plain)

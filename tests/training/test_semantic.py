@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.logs.items import ItemFile
-from nownext_core.model.windows import Windows
 from nownext_training.fit.learner import Learner
 from nownext_training.model.encodings import ENCODINGS
 from nownext_training.model.network import Decoder
@@ -21,6 +20,7 @@ from support.cli import nownext, refusal
 from support.groups import CONFIG, NEW, TRAINED, group_of, group_rows, pairs_of, vector_of, write_items
 from support.logs import START, write_csv
 from support.networks import settings_for
+from support.windows import inputs, windows_of
 
 
 def flags(folder, items=TRAINED, config="", **changes):
@@ -32,7 +32,7 @@ def flags(folder, items=TRAINED, config="", **changes):
 def top(bundle, *history, k=10):
     items = np.array([[bundle.item_ids.index(item) for item in history]])
     times = np.full_like(items, START * 1000)
-    scores = bundle.score(Windows(items, times, np.array([len(history)]), times[:, 0]))[0]
+    scores = bundle.scores(windows_of(items, times, np.array([len(history)]), times[:, 0]))[0]
     scores[items] = -np.inf
     return [bundle.item_ids[number] for number in np.argsort(-scores)[:k]]
 
@@ -55,8 +55,8 @@ def test_every_encoding_runs_as_with_ids_whose_vectors_are_the_codes_sums(ids, e
     weights = {name: weight for name, weight in by_code.state_dict().items() if not name.startswith("items.")}
     by_id.load_state_dict({**weights, "items.weight": by_code.items.weight})
     times = START * 1000 + torch.arange(10).view(2, 5) * 10**8
-    windows = (torch.arange(0, 300, 30).view(2, 5), times, torch.tensor([5, 2]), times[:, -1] + 10**8)
-    torch.testing.assert_close(*(network.items.scores(network(*windows)) for network in (by_code, by_id)))
+    windows = inputs(torch.arange(0, 300, 30).view(2, 5), times, torch.tensor([5, 2]), times[:, -1] + 10**8)
+    torch.testing.assert_close(*(network.items.scores(network(windows)) for network in (by_code, by_id)))
 
 
 def test_the_papers_loss_is_the_mean_over_codebooks_and_its_score_the_mean_log_probability(ids):
@@ -74,7 +74,16 @@ def test_the_papers_config_has_its_size():
     assert (settings.width, settings.feed_forward, settings.codebooks, settings.code_heads) == (448, 1024, 32, True)
 
 
-@pytest.mark.parametrize("config", ["", "code_heads = true", "repeats = true\ncache = true\nloss = 'full'"])
+@pytest.mark.parametrize(
+    "config",
+    [
+        "",
+        *(
+            pytest.param(config, marks=pytest.mark.slow)
+            for config in ("code_heads = true", "repeats = true\ncache = true\nloss = 'full'")
+        ),
+    ],
+)
 def test_it_learns_the_pairs_and_the_bundle_gives_the_runs_figures(tmp_path, semantic, config):
     run, bundle = semantic.run, semantic.bundle
     if config:
@@ -180,6 +189,7 @@ def test_from_keeps_the_codes_and_makes_more_the_same_way(tmp_path, semantic, gr
     assert run.record().epochs[0].loss < Run(semantic.run).record().epochs[0].loss - 0.3
 
 
+@pytest.mark.slow
 def test_resume_keeps_the_codes_that_the_run_began_with(tmp_path, semantic, monkeypatch):
     train_epoch = Learner.train_epoch
 

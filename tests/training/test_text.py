@@ -1,12 +1,14 @@
 """Semantic ids from titles, by a real text model, which is downloaded on first use."""
 
 import json
+import os
 import random
 import shutil
 import sys
 
 import numpy as np
 import pytest
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import write_manifest
@@ -16,6 +18,9 @@ from nownext_training.settings import Settings
 from support.cli import nownext, refusal
 from support.groups import CONFIG
 from support.logs import DAY, START, write_csv
+from support.processes import missing
+
+pytestmark = pytest.mark.slow
 
 KINDS = {
     "tea": ["green tea", "black tea", "herbal tea", "oolong tea"],
@@ -29,6 +34,16 @@ TITLES = {
     for size in ("small", "large", "cheap", "premium")
 }
 HEADER = ("item_id", "title")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def text_model():
+    name = Settings().text_model
+    if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
+        try:
+            get_hf_file_metadata(hf_hub_url(name, "modules.json"), timeout=30 if os.environ.get("CI") else 5)
+        except Exception as error:  # The hub's and its HTTP library's share no narrower base class.
+            missing(f"THE TEXT MODEL {name} CANNOT BE DOWNLOADED ({type(error).__name__})")
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +72,7 @@ def test_from_titles_to_new_items(tmp_path, training):
     assert "1 item has no title or text in the item file ('bare')" in said
     bundle = Bundle(tmp_path / "grown")
     for item in new:
-        nearest = np.argsort(-bundle.scorer.similarities(bundle.item_ids.index(item))[:48])[:3]
+        nearest = np.argsort(-bundle.ranker.similarities(bundle.item_ids.index(item))[:48])[:3]
         assert {bundle.item_ids[number].split("-")[0] for number in nearest} == {item.split("-")[0]}
 
     vectors = write_csv(tmp_path / "vectors.csv", [("x", "1 2")], ("item_id", "vector"))

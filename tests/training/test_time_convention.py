@@ -14,6 +14,7 @@ from nownext_training.model.encodings import ENCODINGS
 from nownext_training.model.encodings.rote import calendar
 from support.logs import START, write_csv
 from support.networks import ITEMS, T0, every_state, network_for, random_history, settings_for
+from support.windows import inputs
 
 CPU = torch.device("cpu")
 every_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
@@ -39,7 +40,7 @@ def test_the_stamp_tells_the_targets_time_and_nothing_of_its_item(encoding):
     items[:, 5] = (items[:, 5] + 1) % ITEMS
     assert torch.equal(before[:, :5], every_state(network, items, times, lengths, request)[:, :5])
     # Nor does it matter whether the target is there at all.
-    served = network(items[:, :5], times[:, :5], torch.full_like(lengths, 5), times[:, 5])
+    served = network(inputs(items[:, :5], times[:, :5], torch.full_like(lengths, 5), times[:, 5]))
     torch.testing.assert_close(served, before[:, 4], atol=1e-5, rtol=0)
 
 
@@ -62,12 +63,14 @@ def test_packed_training_rows_compute_what_serving_does(tmp_path, encoding):
     random = np.random.default_rng(0)
     starts, ends = (np.concatenate(part) for part in zip(*sequences.epoch(random), strict=True))
     batch = sequences.batch(starts, ends, random, CPU)
-    assert len(batch.items) < len(starts)
-    trained = network.predict(batch.items, batch.at, batch.visible).vectors.flatten(0, 1)[batch.sources]
+    assert len(batch.inputs["items"]) < len(starts)
+    trained = network.predict(batch.inputs, batch.at, batch.visible).vectors.flatten(0, 1)[batch.sources]
 
     items, times = torch.from_numpy(sequences.items), torch.from_numpy(sequences.times)
     cases = [(start, target) for start, end in zip(starts, ends, strict=True) for target in range(start + 1, end + 1)]
-    served = [network(items[None, s:t], times[None, s:t], torch.tensor([t - s]), times[t, None])[0] for s, t in cases]
+    served = [
+        network(inputs(items[None, s:t], times[None, s:t], torch.tensor([t - s]), times[t, None]))[0] for s, t in cases
+    ]
     torch.testing.assert_close(trained, torch.stack(served), atol=2e-5, rtol=0)
     assert batch.targets.tolist() == [items[target] for _, target in cases]
     assert len({target for _, target in cases}) == len(cases) == len(items) - 21  # All but each user's first.
@@ -97,8 +100,8 @@ def test_times_equal_in_float32_give_different_angles():
     times = torch.tensor([[1_700_000_001_000, 1_700_000_060_000]])
     assert times[0, 0].div(1000).float() == times[0, 1].div(1000).float()
     items, lengths = torch.tensor([[1, 2]]), torch.tensor([2])
-    tied = network(items, times[:, :1].repeat(1, 2), lengths, times[:, 1])
-    assert (network(items, times, lengths, times[:, 1]) - tied).abs().max() > 1e-2
+    tied = network(inputs(items, times[:, :1].repeat(1, 2), lengths, times[:, 1]))
+    assert (network(inputs(items, times, lengths, times[:, 1])) - tied).abs().max() > 1e-2
 
 
 @pytest.mark.parametrize("encoding", ["torope-split-dim", "rote", "rote-timestamp", "relative-bias"])
@@ -107,15 +110,17 @@ def test_a_model_of_whole_days_answers_the_same_all_day(encoding):
     items, times, lengths, _ = random_history()
     times = times.clamp(max=T0 + 300 * DAY)
     midnight = torch.full_like(lengths, (T0 // DAY + 302) * DAY + 5 * HOUR)
-    at_midnight = network(items, times, lengths, midnight)
-    assert torch.equal(at_midnight, network(items, times, lengths, midnight + DAY - 1))
-    assert not torch.equal(at_midnight, network(items, times, lengths, midnight - 1))
+    at_midnight = network(inputs(items, times, lengths, midnight))
+    assert torch.equal(at_midnight, network(inputs(items, times, lengths, midnight + DAY - 1)))
+    assert not torch.equal(at_midnight, network(inputs(items, times, lengths, midnight - 1)))
 
 
 def test_the_event_stamp_ignores_the_request():
     network = network_for("torope-split-dim", stamp="event")
     items, times, lengths, request = random_history()
-    assert torch.equal(network(items, times, lengths, request), network(items, times, lengths, request + 9 * HOUR))
+    assert torch.equal(
+        network(inputs(items, times, lengths, request)), network(inputs(items, times, lengths, request + 9 * HOUR))
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,6 +138,7 @@ class Calendar(torch.nn.Module):
         return torch.stack(calendar(time), dim=1)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_the_graphs_calendar_equals_pythons_from_1970_to_2100():
     epoch = date(1970, 1, 1)

@@ -47,6 +47,7 @@ def test_the_same_seed_gives_the_same_model(tmp_path, shop_log):
     assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_epoch(tmp_path, meal_log):
     flags = ("--encoding", "index-rope", *config(tmp_path, "patience = 2"))
     train(meal_log, tmp_path / "long", "--epochs", 50, *flags)
@@ -69,6 +70,7 @@ def test_held_out_items_do_not_reach_the_weights(tmp_path):
     assert weights(tmp_path / "a") == weights(tmp_path / "b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed_at", ["Epoch 3:", "Refit 2 of"])
 def test_resume_after_a_kill_ends_where_an_unbroken_run_does(tmp_path, shop_log, killed_at):
     flags = ("--preset", "tiny", "--epochs", 12, "--refit", *config(tmp_path, 'loss = "sampled"\nnegatives = 20'))
@@ -106,6 +108,7 @@ def test_from_carries_on_with_new_items(tmp_path, shop):
     )
 
 
+@pytest.mark.slow
 def test_refit_learns_the_newest_items_and_keeps_the_honest_figures(tmp_path):
     walks = [[*(f"i{user % 50 + step}" for step in range(4)), "new"] for user in range(200)]
     rows = [(user, item, START + t * DAY) for user, walk in enumerate(walks) for t, item in enumerate(walk)]
@@ -122,6 +125,7 @@ def test_refit_learns_the_newest_items_and_keeps_the_honest_figures(tmp_path):
     assert "already seen" in refit.err
 
 
+@pytest.mark.slow
 def test_two_processes_take_the_same_steps_as_one(tmp_path, shop_log):
     flags = ("--preset", "tiny", "--epochs", 2, "--refit", *config(tmp_path, 'dropout = 0\nprecision = "float32"'))
     nownext("train", shop_log, "--out", tmp_path / "one", *flags)
@@ -151,6 +155,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_epoch(tmp_path, shop_l
     assert nownext("evaluate", tmp_path / "run", shop_log, "--json").json()["hr@10"] > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("items", "loss"), [(200, "full"), (30_004, "sampled")])
 def test_the_loss_is_chosen_by_the_catalogues_size(tmp_path, items, loss):
     rows = [(item // 400, item, START + item) for item in range(items)]

@@ -18,6 +18,8 @@ for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
 
 @dataclass(frozen=True)
 class Hardware:
+    """This process's device, and its place among the processes that train together."""
+
     device: torch.device
     rank: int = 0
     processes: int = 1
@@ -68,7 +70,7 @@ def find_device(name: str) -> torch.device:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
         cause = str(error).splitlines()[0]
-        raise NownextError(f"--device {name}: CUDA did not start: {cause} Mend that, or use --device cpu.") from None
+        raise NownextError(f"--device {name}: CUDA did not start: {cause} Fix that, or use --device cpu.") from None
     return device
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -17,11 +17,13 @@ from nownext_core.bundle.manifest import CodeFiles
 from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
 from nownext_core.model.vocabulary import Vocabulary
-from nownext_core.model.windows import Windows, boosted
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.ranker import Encoded
 from nownext_core.util.arrays import Floats
 from nownext_core.util.folders import replaced_file
 from nownext_core.util.formats import read_description
 from nownext_core.util.progress import warn
+from nownext_training.model.inputs import as_tensors
 from nownext_training.model.network import Decoder
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
@@ -37,6 +39,8 @@ PLOT = "epochs.png"
 
 
 class EpochFigures(BaseModel):
+    """What was measured in one epoch."""
+
     epoch: int
     seconds: float
     loss: float
@@ -44,6 +48,8 @@ class EpochFigures(BaseModel):
 
 
 class RunRecord(BaseModel):
+    """The content of run.json."""
+
     format_version: int = FORMAT_VERSION
     finished: bool = False
     card: ModelCard
@@ -51,26 +57,34 @@ class RunRecord(BaseModel):
     epochs: list[EpochFigures] = []
     refit_epochs: int = 0
 
+    @model_validator(mode="after")
+    def _state_inputs(self) -> Self:
+        self.card.inputs = self.settings.inputs  # The first release stated none.
+        return self
+
     def best_epoch(self) -> EpochFigures:
         return max(self.epochs, key=lambda epoch: epoch.validation["ndcg@10"])
 
 
 @dataclass
 class TorchModel:
+    """A network in PyTorch, in the form that evaluation takes."""
+
     card: ModelCard
     item_ids: Sequence[str]
     network: Decoder
 
     @torch.inference_mode()
-    def score(self, windows: Windows) -> Floats:
-        device = self.network.output_norm.weight.device
-        user_vectors, *boosts = self.network.answer(*(torch.from_numpy(part).to(device) for part in windows))
-        scores = self.network.items.scores(user_vectors)
-        return boosted(scores.cpu().numpy(), windows, *(part.cpu().numpy() for part in boosts))
+    def scores(self, windows: Windows) -> Floats:
+        outputs = self.network.answer(as_tensors(windows, self.network.output_norm.weight.device))
+        scores = self.network.items.scores(outputs[0]).cpu().numpy()
+        return Encoded(*(output.cpu().numpy() for output in outputs)).with_repeats(scores, windows)
 
 
 @dataclass(frozen=True)
 class Run:
+    """Reads and writes the files of a run's folder."""
+
     folder: Path
 
     def record(self) -> RunRecord:
@@ -126,7 +140,7 @@ class Run:
             return RunRecord.model_validate_json(file.metadata()["record"]), state
 
     def sample(self) -> Windows:
-        return Windows(**{name: part.numpy() for name, part in self.tensors(SAMPLE).items()})
+        return Windows.from_inputs({name: part.numpy() for name, part in self.tensors(SAMPLE).items()})
 
     def model(self) -> TorchModel:
         record = self.record()

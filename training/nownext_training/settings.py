@@ -4,8 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
+from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.data.times import DAY, HOUR, MINUTE, WEEK, format_duration, parse_duration
-from nownext_core.model.card import SplitKind, Stamp, Ties
+from nownext_core.model.card import Stamp
+from nownext_core.model.schema import CODES, InputSchema
 
 Duration = Annotated[int, BeforeValidator(lambda text: parse_duration(str(text))), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
@@ -14,7 +16,7 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class Settings(BaseModel):
-    """The defaults here are the `small` preset's, before `planning` fits some of them to the log."""
+    """All settings of a run. The defaults are the `small` preset's, before `planning` fits some to the log."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -84,6 +86,11 @@ class Settings(BaseModel):
     precision: Literal["auto", "float32"] = "auto"
     validation_cases: Count = 10_000
     refit: bool = False
+
+    @property
+    def inputs(self) -> InputSchema:
+        """The columns that the model reads."""
+        return InputSchema(items=(CODES,) if self.codebooks else ())
 
     @property
     def groups(self) -> int:

@@ -5,14 +5,15 @@ import io
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
+from nownext_core.model.schema import CODES, InputSchema, item_column_file
 from nownext_core.util.formats import read_description
 
 FORMAT_VERSION = 1
@@ -23,17 +24,19 @@ FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]
 
 
 class Graphs(BaseModel):
+    """The ONNX files, by what they do."""
+
     encoder: FileName = "encoder.onnx"
 
 
-class ExactScorer(BaseModel):
+class ExactScorerFiles(BaseModel):
     """An item's score is the dot product of its vector and the user's."""
 
     kind: Literal["exact"] = "exact"
     vectors: FileName = "item_vectors.npy"
 
 
-class IndexScorer(BaseModel):
+class IndexScorerFiles(BaseModel):
     """The same scores, for a shortlist that is found by product quantisation."""
 
     kind: Literal["index"] = "index"
@@ -44,7 +47,7 @@ class IndexScorer(BaseModel):
 
 
 class TextModel(BaseModel):
-    """All but the name tell it from other models, as a name or a folder cannot."""
+    """The text model that made the semantic ids. A name can change, so the other fields identify it."""
 
     name: str
     dimensions: int
@@ -60,7 +63,7 @@ class TextModel(BaseModel):
 class CodeFiles(BaseModel):
     """The items' codes, and what it takes to make more."""
 
-    codes: FileName = "item_codes.npy"
+    codes: FileName = item_column_file(CODES)
     mean: FileName = "whitening_mean.npy"
     projection: FileName = "whitening_projection.npy"
     centroids: FileName = "code_centroids.npy"
@@ -78,14 +81,25 @@ class SemanticScorerFiles(CodeFiles):
     bars: list[tuple[float, float]] = Field(min_length=2)  # (count, the merit that so many reach in a mean request)
 
 
+ScorerFiles = ExactScorerFiles | IndexScorerFiles | SemanticScorerFiles
+
+
 class Manifest(ModelCard):
+    """The content of manifest.json: the model card, the bundle's files, and their checksums."""
+
     format_version: int = FORMAT_VERSION
     version: str = ""
     graphs: Graphs = Graphs()
-    scorer: ExactScorer | IndexScorer | SemanticScorerFiles = Field(default=ExactScorer(), discriminator="kind")
+    scorer: ScorerFiles = Field(default=ExactScorerFiles(), discriminator="kind")
     quantized: bool = False
     items: FileName = "items.json"
     checksums: dict[FileName, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _state_inputs(self) -> Self:
+        if "inputs" not in self.model_fields_set and self.scorer.kind == "semantic":  # The first release stated none.
+            self.inputs = InputSchema(items=(CODES,))
+        return self
 
 
 def checksum(content: bytes) -> str:

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 
 class Item(BaseModel):
-    """A field that is None is unknown, and leaves an earlier value in place."""
+    """One item's catalogue record. A field that is None is unknown, and leaves an earlier value in place."""
 
     title: str | None = None
     categories: list[str] | None = None

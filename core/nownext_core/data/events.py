@@ -1,17 +1,56 @@
 """Ids and events. An id is the caller's text; a number is a model's dense index for it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.data.times import format_time
+from nownext_core.util.arrays import Ints
 
 MAX_ID_BYTES = 256
 DEFAULT_TYPE = "interaction"
 
 
 class Event(NamedTuple):
-    """One thing that a user did."""
+    """One thing that a user did. Two events of a user are the same if their first three fields are."""
 
     item_id: str
     time: int
     type: str = DEFAULT_TYPE
+    value: float | None = None
+    timezone: str | None = None
+
+    def as_json(self) -> dict[str, object]:
+        """The fields under their public names, without those that the event does not have."""
+        fields = {"item_id": self.item_id, "timestamp": format_time(self.time), "type": self.type}
+        optional = {"value": self.value, "timezone": self.timezone}
+        return fields | {name: content for name, content in optional.items() if content is not None}
+
+
+class Labels(NamedTuple):
+    """A column of texts, as the distinct texts and each row's position among them."""
+
+    names: list[str]
+    numbers: Ints
+
+
+class EventColumns(Protocol):
+    """Many events, as one array for each field. A log has this form, and so do the events of a request."""
+
+    @property
+    def times(self) -> Ints: ...
+
+    @property
+    def type_labels(self) -> Labels: ...
+
+    @property
+    def timezone_labels(self) -> Labels:
+        """An event without a time zone has the empty text."""
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        """An event without a value has NaN."""
 
 
 def parse_id(value: object) -> str:

@@ -1,27 +1,17 @@
-"""One user's events in their stored form, which is the same in every store.
-
-A history is records end to end, oldest first. A record is
-
-    FF item FE type FE time
-
-The bytes FF and FE never occur in UTF-8, so ids need no escaping, and the newest records can be read from the
-end without touching the rest. The default type is empty. The time is milliseconds, in twelve hex digits.
-"""
+"""One user's events in their stored form: records end to end, oldest first. `codec` describes a record."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
-from nownext_core.data.events import DEFAULT_TYPE, Event
-
-RECORD = b"\xff"
-FIELD = b"\xfe"
-_TIME_DIGITS = 12
+from nownext_core.data.codec import EXTENSION, FIELD, RECORD, identity_of, pack_event, time_of, unpack_event
+from nownext_core.data.events import Event
 
 
-class Outcome(StrEnum):
-    """What became of an event. The values are what add_events.lua returns."""
+class WriteStatus(StrEnum):
+    """What became of an event that was sent to a store. The values are what add_events.lua returns."""
 
     ACCEPTED = "a"
     DUPLICATE = "d"
@@ -29,27 +19,28 @@ class Outcome(StrEnum):
     ERASED = "e"
 
 
-def pack_type(name: str) -> bytes:
-    return b"" if name == DEFAULT_TYPE else name.encode()
+class Fields(NamedTuple):
+    """The parts of some records, still as bytes. A request decodes only those that it needs."""
 
+    item_ids: list[bytes]
+    types: list[bytes]
+    endings: list[bytes]  # The time, and any extension.
 
-def pack_record(item_id: bytes, packed_type: bytes, time: int) -> bytes:
-    return b"\xff%b\xfe%b\xfe%012x" % (item_id, packed_type, time)
-
-
-def _time(record: bytes) -> int:
-    return int(record[-_TIME_DIGITS:], 16)
+    def where(self, chosen: Iterable[int]) -> "Fields":
+        positions = list(chosen)
+        return Fields(*([column[position] for position in positions] for column in self))
 
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """A user's events, packed. The newest can be read from the end without touching the rest."""
+
     packed: bytes = b""
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "History":
         """Events at one time keep the order that they came in."""
-        ordered = sorted(events, key=lambda event: event.time)
-        return cls(b"".join(pack_record(item_id.encode(), pack_type(kind), time) for item_id, time, kind in ordered))
+        return cls(b"".join(map(pack_event, sorted(events, key=lambda event: event.time))))
 
     @classmethod
     def _joined(cls, records: list[bytes]) -> "History":
@@ -58,57 +49,69 @@ class History:
     def _records(self) -> list[bytes]:
         return self.packed.split(RECORD)[1:]
 
+    def count(self) -> int:
+        return self.packed.count(RECORD)
+
+    @property
+    def has_extensions(self) -> bool:
+        return EXTENSION in self.packed
+
+    @property
+    def oldest_time(self) -> int:
+        return time_of(self.packed.split(RECORD, 2)[1]) if self.packed else 0
+
     @property
     def newest_time(self) -> int:
-        return _time(self.packed) if self.packed else 0
+        return time_of(self.packed) if self.packed else 0
 
-    def columns(self, newest: int | None = None) -> tuple[list[bytes], list[bytes], list[bytes]]:
-        """The item ids, packed types and hex times of all events, or of the newest few."""
-        packed = self.packed if newest is None else self.packed[len(self.packed.rsplit(RECORD, newest)[0]) :]
-        fields = packed.replace(RECORD, FIELD).split(FIELD)
-        return fields[1::3], fields[2::3], fields[3::3]
+    def newest(self, count: int) -> "History":
+        return History(self.packed[len(self.packed.rsplit(RECORD, count)[0]) :])
+
+    def fields(self) -> Fields:
+        parts = self.packed.replace(RECORD, FIELD).split(FIELD)
+        return Fields(parts[1::3], parts[2::3], parts[3::3])
 
     def events(self) -> list[Event]:
-        return [
-            Event(item_id.decode(), int(time, 16), kind.decode() or DEFAULT_TYPE)
-            for item_id, kind, time in zip(*self.columns(), strict=True)
-        ]
+        return list(map(unpack_event, *self.fields()))
 
     def until(self, time: int) -> "History":
         if self.newest_time <= time:
             return self
         records = self._records()
-        return self._joined(records[: bisect_right(records, time, key=_time)])
+        return self._joined(records[: bisect_right(records, time, key=time_of)])
 
     def since(self, time: int) -> "History":
         if self.newest_time < time:
             return History()
         records = self._records()
-        return self._joined(records[bisect_left(records, time, key=_time) :])
+        return self._joined(records[bisect_left(records, time, key=time_of) :])
 
     def merged(self, new: "History", cap: int | None = None, erased_at: int = -1) -> tuple["History", str]:
-        """This history with the new events in place, and the Outcome of each. add_events.lua is its twin."""
+        """This history with the new events in place, and the WriteStatus of each. add_events.lua does the same."""
         records = self._records()
         # Ties at a full history's start are refused too, or loading a log again would swap them back and forth.
-        retained_from = _time(records[0]) if cap is not None and len(records) >= cap else -1
-        present = set(records)
-        outcomes, accepted = [], {}
+        retained_from = time_of(records[0]) if cap is not None and len(records) >= cap else -1
+        # Only records from the first new time on can be duplicates, or have to move.
+        first = bisect_left(records, new.oldest_time, key=time_of)
+        present = set(map(identity_of, records[first:]))
+        statuses, accepted = [], {}
         for position, record in enumerate(new._records()):
-            if _time(record) <= erased_at:
-                outcomes.append(Outcome.ERASED)
-            elif record in present:
-                outcomes.append(Outcome.DUPLICATE)
-            elif _time(record) <= retained_from:
-                outcomes.append(Outcome.TOO_OLD)
+            time, identity = time_of(record), identity_of(record)
+            if time <= erased_at:
+                statuses.append(WriteStatus.ERASED)
+            elif identity in present:
+                statuses.append(WriteStatus.DUPLICATE)
+            elif time <= retained_from:
+                statuses.append(WriteStatus.TOO_OLD)
             else:
-                outcomes.append(Outcome.ACCEPTED)
-                present.add(record)
+                statuses.append(WriteStatus.ACCEPTED)
+                present.add(identity)
                 accepted[record] = position
         if not accepted:
-            return self, "".join(outcomes)
-        records = sorted([*records, *accepted], key=_time)
+            return self, "".join(statuses)
+        records[first:] = sorted([*records[first:], *accepted], key=time_of)
         excess = 0 if cap is None else max(len(records) - cap, 0)
         for record in records[:excess]:
             if record in accepted:
-                outcomes[accepted[record]] = Outcome.TOO_OLD
-        return self._joined(records[excess:]), "".join(outcomes)
+                statuses[accepted[record]] = WriteStatus.TOO_OLD
+        return self._joined(records[excess:]), "".join(statuses)

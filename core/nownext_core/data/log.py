@@ -2,12 +2,14 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nownext_core.data.events import Labels
 from nownext_core.errors import NownextError
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import counted
@@ -43,9 +45,24 @@ class Log:
     times: Ints
     types: Ints
     reading: Reading
+    # Most logs have neither of these, and then they take no memory.
+    given_values: NDArray[np.float64] | None = None
+    given_timezones: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def type_labels(self) -> Labels:
+        return Labels(self.type_names, self.types)
+
+    @property
+    def timezone_labels(self) -> Labels:
+        return self.given_timezones or Labels([""], np.broadcast_to(np.int64(0), len(self)))
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return np.broadcast_to(np.nan, len(self)) if self.given_values is None else self.given_values
 
     @cached_property
     def offsets(self) -> Ints:
@@ -83,9 +100,24 @@ class Log:
                 f"The log has no events of type {', '.join(absent)}. "
                 f"Its types are {', '.join(self.type_names[:20])}. Check --types and --type-col."
             )
+        return self.where(kept)
+
+    def where(self, kept: Bools | slice) -> "Log":
+        """Only these events, with only their users and items."""
         user_ids, users = without_unused(self.user_ids, self.users[kept])
         item_ids, items = without_unused(self.item_ids, self.items[kept])
-        return Log(user_ids, item_ids, self.type_names, users, items, self.times[kept], self.types[kept], self.reading)
+        values, zones = self.given_values, self.given_timezones
+        return replace(
+            self,
+            user_ids=user_ids,
+            item_ids=item_ids,
+            users=users,
+            items=items,
+            times=self.times[kept],
+            types=self.types[kept],
+            given_values=None if values is None else values[kept],
+            given_timezones=zones and Labels(zones.names, zones.numbers[kept]),
+        )
 
     def fingerprint(self) -> str:
         """The same for the same events, however their file was saved."""

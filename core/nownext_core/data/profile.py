@@ -6,8 +6,8 @@ import numpy as np
 
 from nownext_core.data.log import Log
 from nownext_core.data.resolution import Resolution, find_resolution
+from nownext_core.data.splits import Ties
 from nownext_core.data.times import DAY
-from nownext_core.model.card import Ties
 
 REPEAT_SHARE_TO_KEEP_SEEN = 0.05
 LARGEST_CATALOGUE_FOR_FULL_SOFTMAX = 30_000
@@ -15,6 +15,8 @@ LARGEST_CATALOGUE_FOR_FULL_SOFTMAX = 30_000
 
 @dataclass(frozen=True)
 class Profile:
+    """Facts about a log, and the training defaults that they lead to."""
+
     resolution: Resolution
     repeat_share: float
     tie_share: float

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from nownext_core.data.history import FIELD, RECORD, History
+from nownext_core.data.codec import FIELD, RECORD
+from nownext_core.data.history import History
 
 _TAIL = 4  # Bytes. Ids differ most at their ends.
 _EFFORT_OF_A_SCAN, _EFFORT_OF_PARSING = 10, 300  # In lookups that the tails settle.
 
 
 class Seen:
-    """The items that have an event of one of the packed types, or of any."""
+    """Tells whether a history has an event on an item, of one of the packed types or of any."""
 
     def __init__(self, history: History, types: Collection[bytes] | None) -> None:
         self._history, self._types, self._effort = history, types, 0
@@ -37,6 +38,6 @@ class Seen:
 
     @cached_property
     def _parsed(self) -> set[bytes]:
-        item_ids, types, _ = self._history.columns()
+        item_ids, types, _ = self._history.fields()
         pairs = zip(item_ids, types, strict=True)
         return {item_id for item_id, kind in pairs if self._types is None or kind in self._types}

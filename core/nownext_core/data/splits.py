@@ -1,12 +1,15 @@
 """Which events train a model, and which are held out to judge it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from nownext_core.data.log import Log
-from nownext_core.model.card import SplitKind, Ties
 from nownext_core.util.arrays import Bools, Ints
+
+SplitKind = Literal["leave-one-out", "time"]
+Ties = Literal["ordered", "basket"]
 
 HELD_OUT_SHARE = 0.1  # Of all events, for each of the two periods of a split by time.
 
@@ -34,6 +37,8 @@ class Cases:
 
 @dataclass(frozen=True)
 class Split:
+    """A log, divided into training events and two sets of held-out cases."""
+
     training: Bools  # One for each event. Always a leading part of each user's history.
     validation: Cases
     test: Cases

@@ -10,7 +10,7 @@ from nownext_core.util.arrays import Bools, Floats, expand_ranges
 
 
 class Baselines:
-    """Each learns from the training events alone, reads a case's history, and breaks ties by popularity."""
+    """Simple rules to compare a model with. Each counts training events only, and breaks ties by popularity."""
 
     def __init__(self, events: KnownEvents, training: Bools) -> None:
         self._events = events

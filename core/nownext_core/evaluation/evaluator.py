@@ -13,7 +13,8 @@ from nownext_core.evaluation.metrics import MISS, summarise, target_ranks
 from nownext_core.model.card import ModelCard
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.top_k import Eligibility, top_k
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.top_k import top_k
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import progress_bar, say, warn
 
@@ -30,11 +31,13 @@ class Model(Protocol):
     @property
     def item_ids(self) -> Sequence[str]: ...
 
-    def score(self, windows: Windows) -> Floats:
+    def scores(self, windows: Windows) -> Floats:
         """[batch, items]"""
 
 
 class Ranked(NamedTuple):
+    """How a model did on some cases."""
+
     ranks: Ints  # Of each case's target.
     coverage: float  # The share of the catalogue that is in any case's top ten.
 
@@ -59,13 +62,13 @@ def rank_cases(
             by_case = [scores[row] for row in rows]
             ranks[chosen] = target_ranks(by_case, events.numbers[cases.targets[chosen]])
             for row in scores if coverage else ():
-                shown[[item for item, _ in top_k(row, 10, Eligibility())]] = True
+                shown[[item for item, _ in top_k(row, 10, Constraints())]] = True
     return Ranked(ranks, float(shown.mean()))
 
 
 def rank_model(model: Model, events: KnownEvents, cases: Cases, lead: int = 0, coverage: bool = False) -> Ranked:
     def score(batch: Cases) -> Floats:
-        return model.score(events.windows(batch, model.card.window, lead, model.card.window_step))
+        return model.scores(events.windows(batch, model.card.window, lead, model.card.window_step))
 
     return rank_cases(events, cases, score, model.card.exclude_seen, coverage)
 
@@ -90,7 +93,7 @@ def evaluate(model: Model, log: Log) -> dict[str, Any]:
     split = split_log(log, card.split, card.ties)
     if not len(split.test):
         raise NownextError("The log has no test cases. It needs users with three events or more.")
-    events = KnownEvents(log, model.item_ids)
+    events = KnownEvents(log, model.item_ids, card.inputs)
     if (events.numbers < 0).all():
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
     cases = affordable(split.test, events)

@@ -16,6 +16,11 @@ class Role:
     required: bool = True
     flag: str | None = None
     chosen: str | None = None  # The flag's value: a name, or a position from 1.
+    extra: bool = False  # A log is of use without it, so a column that only has its name must not stop the reading.
+
+    @property
+    def is_guessed(self) -> bool:
+        return self.extra and self.chosen is None
 
     def matches(self, header: Sequence[str]) -> list[int]:
         if self.chosen is not None:
@@ -29,14 +34,14 @@ class Role:
     def find(self, header: Sequence[str]) -> int | None:
         found = self.matches(header)
         fix = f"Name it with {self.flag}." if self.flag else f"Name it {self.name}."
-        if len(found) > 1:
+        if len(found) > 1 and not self.is_guessed:
             names = " or ".join(repr(header[position]) for position in found)
             raise NownextError(f"the {self.name} column could be {names}. {fix}")
         if not found and (self.required or self.chosen is not None):
             wanted = f"column {self.chosen!r}" if self.chosen is not None else f"{self.name} column"
             names = ", ".join(repr(name[:40]) for name in header[:30])
             raise NownextError(f"there is no {wanted} among {names}. {fix}")
-        return found[0] if found else None
+        return found[0] if len(found) == 1 else None
 
     @staticmethod
     def _chosen_in(chosen: str, header: Sequence[str]) -> list[int]:
@@ -58,3 +63,5 @@ TIME_NAMES = (
     "createdat occurredat invoicedate orderdate time date",
 )
 TYPE_NAMES = ("eventtype event eventname", "type action")
+VALUE_NAMES = ("value eventvalue",)
+TIMEZONE_NAMES = ("timezone utcoffsetminutes",)

@@ -7,8 +7,8 @@ from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 
 SPACES = literal(" \t\u00a0")
-_NULL_MARKS = "('\\N', 'NULL')"
-_NULL_MARKS_AMONG_NUMBERS = "('NA', 'N/A', '#N/A', 'NaN', 'nan', '<NA>', 'null', 'None')"
+_NULL_MARKS = "('\\N', 'NULL')"  # The only ones that no one uses as an id.
+MISSING_MARKS = "('\\N', 'NULL', 'NA', 'N/A', '#N/A', 'NaN', 'nan', '<NA>', 'null', 'None')"
 
 
 def number_ids(table: Table, role: str, default: str | None = None) -> list[str]:
@@ -38,7 +38,7 @@ def number_ids(table: Table, role: str, default: str | None = None) -> list[str]
     if role in table.untyped:
         change(f"nullif(trim(name, {SPACES}), '')", f"name <> trim(name, {SPACES})", "spaces around ids are dropped.")
         change("NULL", f"name IN {_NULL_MARKS}", "NULL and \\N are read as missing.")
-        is_mark = f"name IN {_NULL_MARKS_AMONG_NUMBERS}"
+        is_mark = f"name IN {MISSING_MARKS}"
         if all_match(r"-?\d+(\.0+)?", is_mark):
             change("NULL", is_mark, "NA, NaN and the like are read as missing.")
         rounded = (

@@ -1,11 +1,11 @@
 """From an item file on disk to a Catalogue, and to what semantic ids are made of."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.log import Reading
 from nownext_core.logs.columns import ITEM_NAMES, Role
+from nownext_core.logs.frames import Data
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.table import open_table
@@ -25,18 +25,20 @@ _CONTENT_ROLES = [
 
 @dataclass(frozen=True)
 class ItemFile:
+    """What an item file says: catalogue records, and the texts or vectors for semantic ids."""
+
     catalogue: Catalogue = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     vectors: dict[str, Floats] | None = None  # None if the file has no such column.
 
 
-def read_items(path: Path, charset: str | None = None, content: bool = False) -> tuple[ItemFile, Reading]:
+def read_items(data: Data, charset: str | None = None, content: bool = False) -> tuple[ItemFile, Reading]:
     """Categories are a list, or separated by `|`. Of two rows for one item, the later counts.
 
     Texts and vectors are read only with `content`.
     """
     roles = _ROLES + _CONTENT_ROLES if content else _ROLES
-    with open_table(path, roles, LogOptions(charset=charset)) as table:
+    with open_table(data, roles, LogOptions(charset=charset)) as table:
         if content and table.labels.keys().isdisjoint(("title", "text", "vector")):
             table.refuse("there is no title, text or vector column, and semantic ids are made from one of those.")
         if len(table.labels) == 1:

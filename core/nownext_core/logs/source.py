@@ -11,7 +11,7 @@ MAX_LINE_BYTES = 2_000_000
 
 @dataclass
 class Source:
-    """SELECT columns... FROM relation gives each row in order, as text."""
+    """How to read one file: SELECT columns FROM relation gives each row in order, as text."""
 
     relation: str
     header: list[str]

@@ -9,7 +9,10 @@ from nownext_core.logs.source import MAX_LINE_BYTES, Source, literal, path_liter
 
 
 def parquet_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
-    relation = f"read_parquet({path_literal(path)})"
+    return typed_source(db, f"read_parquet({path_literal(path)})")
+
+
+def typed_source(db: duckdb.DuckDBPyConnection, relation: str) -> Source:
     described = db.execute(f"SELECT column_name, column_type FROM (DESCRIBE FROM {relation})").fetchall()
     source = Source(relation, [name for name, _ in described], [])
     for position, (_, kind) in enumerate(described):

@@ -14,6 +14,7 @@ import duckdb
 from nownext_core.errors import NownextError
 from nownext_core.logs.columns import Role
 from nownext_core.logs.delimited import delimited_source
+from nownext_core.logs.frames import Data, frame_source, name_of
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import MAX_LINE_BYTES, Source
 from nownext_core.logs.structured import json_source, parquet_source
@@ -23,20 +24,20 @@ _FILE_ERRORS = (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderE
 
 @dataclass
 class Table:
-    """The table `raw` has one text column for each role. Its rowid follows the order of the files and their rows."""
+    """The rows that were read. The table `raw` has a text column for each role, and its rowid is in file order."""
 
     db: duckdb.DuckDBPyConnection
-    path: Path
+    name: str  # Of the file, folder or table, for messages.
     labels: dict[str, str] = field(default_factory=dict)  # By role, the file's own name for the column.
     untyped: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)  # What was assumed or cleaned.
-    _files: list[tuple[int, Path, int]] = field(default_factory=list)  # (first rowid, file, that row's number)
+    _files: list[tuple[int, Path | str, int]] = field(default_factory=list)  # (first rowid, file, that row's number)
 
     def one(self, query: str) -> tuple[Any, ...]:
         return next(iter(self.db.execute(query).fetchall()), ())
 
     def refuse(self, problem: str) -> NoReturn:
-        raise NownextError(f"{self.path}: {problem}")
+        raise NownextError(f"{self.name}: {problem}")
 
     def refuse_first(self, role: str, condition: str, problem: str) -> None:
         """Stop at the first row that meets the condition, and say where it is."""
@@ -48,7 +49,7 @@ class Table:
         first, file, number = self._files[bisect_right(self._files, rowid, key=lambda entry: entry[0]) - 1]
         return f"{file}: row {rowid - first + number}"
 
-    def append(self, file: Path, source: Source, roles: Sequence[Role]) -> None:
+    def append(self, file: Path | str, source: Source, roles: Sequence[Role]) -> None:
         try:
             positions = {
                 role.name: source.positions[role.name]
@@ -58,8 +59,11 @@ class Table:
             }
         except NownextError as error:
             raise NownextError(f"{file}: {error}") from None
-        for name, at in positions.items():
-            if at in source.nested and name not in ("categories", "vector"):
+        for role in roles:
+            at = positions[role.name]
+            if role.is_guessed and (at in source.nested or list(positions.values()).count(at) > 1):
+                positions[role.name] = None
+            elif at in source.nested and role.name not in ("categories", "vector"):
                 raise NownextError(
                     f"{file}: column {source.header[at]!r} holds lists or objects. Give each its own row."
                 )
@@ -85,8 +89,8 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, roles: Sequence[Role], options: LogOptions) -> Iterator[Table]:
-    files = _files_of(path)
+def open_table(data: Data, roles: Sequence[Role], options: LogOptions) -> Iterator[Table]:
+    files = _files_of(data) if isinstance(data, Path) else []
     with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}) as db:
         db.execute("SET enable_progress_bar = false")
         try:
@@ -95,7 +99,12 @@ def open_table(path: Path, roles: Sequence[Role], options: LogOptions) -> Iterat
             raise NownextError(f"--timezone {options.timezone} is unknown. Use a name like Europe/Berlin.") from None
         columns = ", ".join(f'"{role.name}" VARCHAR' for role in roles)
         db.execute(f"CREATE TABLE raw ({columns}, malformed VARCHAR)")
-        table = Table(db, path)
+        table = Table(db, name_of(data))
+        if not isinstance(data, Path):
+            try:
+                table.append(table.name, frame_source(db, data), roles)
+            except duckdb.Error as error:
+                table.refuse(f"it is not readable ({str(error).splitlines()[0]}).")
         for file in files:
             try:
                 _append(table, file, roles, options)

@@ -1,51 +1,38 @@
-"""From the encoder's outputs to scores and lists, over every item."""
+"""Ranking by the score of every item."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nownext_core.model.windows import Windows, boosted
-from nownext_core.ranking.top_k import Eligibility, Ranking, top_k
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.ranker import Encode, Encoded, Ranker
+from nownext_core.ranking.top_k import Ranking, top_k
 from nownext_core.util.arrays import Floats
 
 
-class Ask(NamedTuple):
-    k: int
-    eligibility: Eligibility
+class ExactRanker(Ranker):
+    """Scores every item by the dot product of its vector and the user's."""
 
+    def __init__(self, encode: Encode, columns: Floats) -> None:
+        self._encode, self._columns = encode, columns  # [width, items]
 
-class Scoring(Protocol):
-    def score(self, windows: Windows, user_vectors: Floats, boosts: Floats | None = None) -> Floats: ...
+    def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
+        return list(map(top_k, self.scores(windows), n, constraints))
 
-    def rank(
-        self, asks: Sequence[Ask], windows: Windows, user_vectors: Floats, boosts: Floats | None = None
-    ) -> list[Ranking]: ...
-
-    def similarities(self, item: int) -> Floats: ...
-
-
-class Scorer:
-    def __init__(self, columns: Floats) -> None:
-        self._columns = columns  # [width, items]
-
-    def score(self, windows: Windows, user_vectors: Floats, boosts: Floats | None = None) -> Floats:
-        """[batch, items]"""
-        return boosted(user_vectors @ self._columns, windows, boosts)
-
-    def rank(
-        self, asks: Sequence[Ask], windows: Windows, user_vectors: Floats, boosts: Floats | None = None
-    ) -> list[Ranking]:
-        rows = self.score(windows, user_vectors, boosts)
-        return [top_k(scores, *ask) for scores, ask in zip(rows, asks, strict=True)]
+    def scores(self, windows: Windows) -> Floats:
+        return self._scores(windows, self._encode(windows))
 
     def similarities(self, item: int) -> Floats:
-        """Every item's cosine with one item, about the mean vector, which all of them share."""
+        """The mean vector is taken out first, because all items share it."""
         mean, norms = self._spread
         direction = (self._columns[:, item] - mean) / norms[item]
         cosines: Floats = (direction @ self._columns - direction @ mean) / norms
         return cosines
+
+    def _scores(self, windows: Windows, encoded: Encoded) -> Floats:
+        return encoded.with_repeats(encoded.user_vectors @ self._columns, windows)
 
     @cached_property
     def _spread(self) -> tuple[Floats, Floats]:

@@ -1,4 +1,8 @@
-"""What all replicas agree to serve: the wanted models and the experiments. It is one document in the store."""
+"""What all replicas agree to serve: the wanted models and the experiments. It is one document in the store.
+
+The first release drops fields that it does not know when it rewrites this document. So add none: put new things in
+documents of their own.
+"""
 
 import secrets
 from collections.abc import Callable
@@ -16,6 +20,8 @@ _SWAPS_KEPT = 400
 
 
 class Wanted(BaseModel):
+    """The bundle that PUT /models asked for."""
+
     bundle: str  # A folder's name in --models-dir.
     version: str | None  # None if its manifest was unreadable.
     last_good: "Wanted | None" = None  # For a worker that starts while this one is broken.
@@ -23,11 +29,15 @@ class Wanted(BaseModel):
 
 
 class Phase(BaseModel):
+    """A period of an experiment with fixed weights and models."""
+
     started: int
     arms: dict[str, Arm]
 
 
 class Swap(BaseModel):
+    """A change of a model's bundle."""
+
     time: int
     model: str
     bundle: str
@@ -35,6 +45,8 @@ class Swap(BaseModel):
 
 
 class Experiment(BaseModel):
+    """An experiment as it is stored, with its phases and swaps."""
+
     id: str  # Of its data in the store. A name can be used again after its data has gone.
     name: str
     control: str
@@ -58,6 +70,8 @@ class Experiment(BaseModel):
 
 
 class Deployment(BaseModel):
+    """The wanted models, and the experiments."""
+
     models: dict[str, Wanted | None] = {}  # These override --model. None is unloaded.
     experiments: list[Experiment] = []  # The running one is last.
     plan_revision: int = 0

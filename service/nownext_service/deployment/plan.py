@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, WithJsonSchema, model_validator
 
 from nownext_core.data.times import DAY, HOUR, SECOND, format_duration, parse_duration
+from nownext_core.recommend.fields import Body, Id, example
 from nownext_service import limits
-from nownext_service.http.schemas import Body, Id, example
 
 
 def _parse_horizon(value: object) -> int:
@@ -30,6 +30,8 @@ Horizon = Annotated[
 
 
 class Goal(Body):
+    """What counts as a conversion."""
+
     metric: Literal["hit", "event"] = Field(default="hit", description="An event on a shown item, or any event")
     types: list[Id] | None = Field(default=None, min_length=1, max_length=100, description="By default, all")
     horizon: Horizon = DAY
@@ -41,11 +43,15 @@ class Goal(Body):
 
 
 class Arm(Body):
+    """A share of the users, and the model that serves them."""
+
     weight: float = Field(ge=0, le=1e9)
     model: Name | None = Field(description="null is an external arm: the caller's own recommender")
 
 
 class Plan(Body):
+    """An experiment: its arms, its goal and its shadows."""
+
     model_config = example(
         name="spring", arms={"a": {"weight": 1, "model": "order"}, "b": {"weight": 1, "model": "time"}}, control="a"
     )

@@ -60,7 +60,7 @@ async def current_report(store: Store, experiment: Experiment, seconds: float = 
     return report
 
 
-async def tend(store: Store, deployment: Deployment) -> None:
+async def advance_experiments(store: Store, deployment: Deployment) -> None:
     """Every worker calls this regularly. Whichever comes first does the work that is due."""
     for dropped in deployment.dropped[:1]:
         await store.outcomes.drop(dropped)

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from nownext_core.data.history import RECORD
+from nownext_core.data.codec import RECORD
 from nownext_core.data.times import SECOND, now
+from nownext_core.recommend.recommender import ListedItem
 from nownext_service import limits
 from nownext_service.experiments.routing import Routing
 from nownext_service.metrics import Metrics
-from nownext_service.model import Listed
 from nownext_service.store.base import StoreError
 from nownext_service.store.link import StoreLink
 from nownext_service.store.outcomes import Exposure
@@ -22,7 +22,7 @@ _ITEMS_OF_A_LIST = 100  # Longer lists are for re-ranking, and no user sees thei
 
 
 @dataclass
-class _Parcel:
+class _Batch:
     experiment: str
     sequence: int
     exposures: list[Exposure] = field(default_factory=list)
@@ -30,35 +30,39 @@ class _Parcel:
 
 
 class Recorder:
+    """Collects exposures, and writes them to the store in batches."""
+
     def __init__(self, link: StoreLink, metrics: Metrics) -> None:
         self._link, self._metrics = link, metrics
         self._writer, self._sequence = secrets.token_hex(6), 0
-        self._parcels: deque[_Parcel] = deque()
-        self._filling: _Parcel | None = None
+        self._batches: deque[_Batch] = deque()
+        self._filling: _Batch | None = None
         self._waiting = 0
         self._lock = asyncio.Lock()
 
-    def record(self, routing: Routing, arm: str, user_id: str, source: str, items: list[Listed], newest: int) -> None:
+    def record(
+        self, routing: Routing, arm: str, user_id: str, source: str, items: list[ListedItem], newest: int
+    ) -> None:
         """`newest` is the time of the newest event that the reply knew of, which cannot be its result."""
         if routing.id is None:
             return
         if self._waiting >= limits.WAITING_EXPOSURES:
             self._metrics.lost_exposures.inc()
             return
-        parcel = self._filling
-        if parcel is None or parcel.experiment != routing.id or len(parcel.exposures) >= _EXPOSURES_A_CALL:
+        batch = self._filling
+        if batch is None or batch.experiment != routing.id or len(batch.exposures) >= _EXPOSURES_A_CALL:
             self._sequence += 1
-            parcel = self._filling = _Parcel(routing.id, self._sequence)
-            self._parcels.append(parcel)
+            batch = self._filling = _Batch(routing.id, self._sequence)
+            self._batches.append(batch)
         time, cell = now() // SECOND * SECOND, routing.cells[arm]  # Many callers stamp events in whole seconds.
         if time <= newest <= time + limits.CLOCK_LEAD:
             time = newest + 1
         listed = items[:_ITEMS_OF_A_LIST] if routing.keeps_shown else ()
         shown = RECORD.join([b"", *[item["item_id"].encode() for item in listed]])
-        parcel.exposures.append(Exposure(user_id, cell, time, max(time, now()) + routing.wait, shown))
-        parcel.counts[f"{cell}:requests"] += 1
+        batch.exposures.append(Exposure(user_id, cell, time, max(time, now()) + routing.wait, shown))
+        batch.counts[f"{cell}:requests"] += 1
         if source in ("popular", "degraded"):
-            parcel.counts[f"{cell}:{source}"] += 1
+            batch.counts[f"{cell}:{source}"] += 1
         self._waiting += 1
 
     async def try_flush(self) -> None:
@@ -66,16 +70,16 @@ class Recorder:
             await self.flush()
 
     async def flush(self) -> None:
-        """A parcel that fails stays first in the queue, unchanged, so that sending it again counts nothing twice."""
+        """A batch that fails stays first in the queue, unchanged, so that sending it again counts nothing twice."""
         outcomes = self._link.store.outcomes
         async with self._lock:
             if self._link.failure:
                 return
             self._filling = None
-            for _ in range(len(self._parcels)):
-                parcel = self._parcels[0]
-                await self._link.call(partial(outcomes.expose, parcel.experiment, parcel.exposures))
+            for _ in range(len(self._batches)):
+                batch = self._batches[0]
+                await self._link.call(partial(outcomes.expose, batch.experiment, batch.exposures))
                 await self._link.call(
-                    partial(outcomes.count, parcel.experiment, parcel.counts, self._writer, parcel.sequence)
+                    partial(outcomes.count, batch.experiment, batch.counts, self._writer, batch.sequence)
                 )
-                self._waiting -= len(self._parcels.popleft().exposures)
+                self._waiting -= len(self._batches.popleft().exposures)

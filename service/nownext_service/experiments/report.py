@@ -17,12 +17,16 @@ Decision = Literal["better", "worse", "undecided", "broken_split"]
 
 
 class Interval(BaseModel):
+    """A lift over the control, with its 95% interval."""
+
     estimate: float | None = Field(description="0.1 is 10% more conversions than the control")
     low: float | None
     high: float | None
 
 
 class ArmCounts(BaseModel):
+    """What an arm has counted."""
+
     model: str | None
     weight: float
     users: int = Field(description="Exposed")
@@ -32,6 +36,8 @@ class ArmCounts(BaseModel):
 
 
 class ArmReport(ArmCounts):
+    """An arm's counts over all phases, and its lift."""
+
     rate: float | None = Field(description="Over all phases, so arms compare by `lift` and not by this")
     popular_share: float = Field(description="Of requests")
     degraded_share: float
@@ -39,11 +45,15 @@ class ArmReport(ArmCounts):
 
 
 class PhaseReport(BaseModel):
+    """The counts of a period with fixed weights and models."""
+
     started: str
     arms: dict[str, ArmCounts]
 
 
 class SwapReport(BaseModel):
+    """A change of bundle during the experiment."""
+
     time: str
     model: str
     bundle: str
@@ -51,16 +61,22 @@ class SwapReport(BaseModel):
 
 
 class SampleRatio(BaseModel):
+    """Whether users arrive in the shares of the weights."""
+
     ok: bool
     p_value: float
 
 
 class Look(BaseModel):
+    """The lifts at one time."""
+
     time: str
     lifts: dict[str, Interval]
 
 
 class Report(BaseModel):
+    """An experiment's figures and verdict."""
+
     name: str
     control: str
     goal: Goal

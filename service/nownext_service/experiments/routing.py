@@ -6,6 +6,8 @@ from nownext_service.experiments.arms import choose_arm
 
 
 class Routing:
+    """Gives each user their arm of the running experiment."""
+
     def __init__(self, plan: Plan, stored: Experiment | None = None) -> None:
         """A plan that the store does not have still routes, but nothing is counted."""
         self.plan = plan

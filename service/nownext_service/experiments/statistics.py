@@ -16,6 +16,8 @@ _SPLIT_CONCENTRATION = 400  # A broken split is expected to be off by a few poin
 
 
 class Sample(NamedTuple):
+    """An arm's users, and how many of them converted."""
+
     users: float
     conversions: float
 

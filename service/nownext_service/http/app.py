@@ -1,4 +1,4 @@
-"""Putting one worker together."""
+"""The ASGI application of one worker."""
 
 import gc
 from importlib.metadata import version
@@ -6,36 +6,39 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
-from nownext_service.errors import add_error_handlers
+from nownext_service.http.errors import add_error_handlers
 from nownext_service.http.fast_path import FastPath
+from nownext_service.http.keys import RouteKeys
 from nownext_service.http.middleware import Middleware
 from nownext_service.http.routes import console, events, experiment, health, items, models, recommend
 from nownext_service.metrics import Metrics
 from nownext_service.settings import ServeSettings
-from nownext_service.worker.worker import State
+from nownext_service.worker.worker import Worker
 
 
 def create_app(settings: ServeSettings) -> Middleware:
     """The models are loaded and warm when this returns."""
     threadpool_limits(settings.threads)  # NumPy's BLAS would take every core of the host.
     metrics = Metrics(settings.metrics_folder)
-    state = State(settings, metrics)
+    worker = Worker(settings, metrics)
     api = FastAPI(
         title="nownext",
         summary="Next-item recommendations that know what time it is",
         version=version("nownext"),
-        lifespan=lambda _: state.running(),
+        lifespan=lambda _: worker.running(),
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    api.state.nownext = state
-    for subject in (recommend, events, items, experiment, models, health, console):
-        api.include_router(subject.router)
+    api.state.worker = worker
+    routers = [subject.router for subject in (recommend, events, items, experiment, models, health, console)]
+    for router in routers:
+        api.include_router(router)
+    keys = RouteKeys((route for router in routers for route in router.routes), open_paths=("/docs", "/openapi.json"))
     add_error_handlers(api)
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}, {}]
     gc.freeze()  # A full collection over all that was imported would stall requests for tens of milliseconds.
     gc.set_threshold(20_000)  # Requests in flight hold thousands of objects, and next to no cycles.
-    return Middleware(FastPath(api, state), state)
+    return Middleware(FastPath(api, worker), worker, keys)

@@ -3,16 +3,15 @@
 import hmac
 import ipaddress
 import os
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from nownext_core.errors import NownextError
 from nownext_service.errors import ApiError
+from nownext_service.http.keys import Key
 
 API_KEY, ADMIN_KEY = "NOWNEXT_API_KEY", "NOWNEXT_ADMIN_KEY"
-_OPEN_PATHS = re.compile(r"/(healthz|readyz|metrics|docs|openapi\.json|static/.*)?")
 
 
 def is_loopback(host: str) -> bool:
@@ -22,7 +21,9 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Access:
+class Auth:
+    """Checks a request's key. Where no key is set, it refuses requests from other sites' pages."""
+
     def __init__(self, host: str, no_auth: bool) -> None:
         self._api_key, self._admin_key = (os.environ.get(name, "").strip().encode() for name in (API_KEY, ADMIN_KEY))
         if not (is_loopback(host) or no_auth or (self._api_key and self._admin_key)):
@@ -34,10 +35,10 @@ class Access:
             raise NownextError(f"{API_KEY} and {ADMIN_KEY} must differ, or every caller is an admin.")
         self._any_host = no_auth
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
-        if method in ("GET", "HEAD") and _OPEN_PATHS.fullmatch(path):
+    def check(self, needed: Key, headers: Mapping[bytes, bytes]) -> None:
+        if needed is Key.NONE:
             return
-        needs_admin = method in ("PUT", "DELETE") or path.startswith("/experiments/")
+        needs_admin = needed is Key.ADMIN
         if not (self._api_key or (needs_admin and self._admin_key)):
             self._refuse_foreign_pages(headers)
             return

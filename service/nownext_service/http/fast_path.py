@@ -11,15 +11,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nownext_service.http.routes import recommend
 from nownext_service.http.schemas import RecommendRequest
-from nownext_service.worker.worker import State
+from nownext_service.worker.worker import Worker
 
 _ROUTE = SimpleNamespace(path="/recommend")  # As much of a route as the metrics read.
 _JSON = (b"content-type", b"application/json")
 
 
 class FastPath:
-    def __init__(self, app: ASGIApp, state: State) -> None:
-        self._app, self._state = app, state
+    """Answers a well-formed POST /recommend itself, and passes every other request on."""
+
+    def __init__(self, app: ASGIApp, worker: Worker) -> None:
+        self._app, self._worker = app, worker
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not (scope.get("path") == _ROUTE.path and scope["method"] == "POST" and _JSON in scope["headers"]):
@@ -34,7 +36,7 @@ class FastPath:
             await self._app(scope, _replaying(messages, receive), send)
             return
         scope["route"] = _ROUTE
-        reply = to_json(await recommend.answer(self._state, body, scope["request_id"]), inf_nan_mode="null")
+        reply = to_json(await recommend.answer(self._worker, body, scope["request_id"]), inf_nan_mode="null")
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})

@@ -6,19 +6,23 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nownext_service import limits
-from nownext_service.errors import ApiError, internal_error
-from nownext_service.http.auth import Access
+from nownext_service.errors import ApiError
+from nownext_service.http.auth import Auth
+from nownext_service.http.errors import error_response, internal_error
+from nownext_service.http.keys import RouteKeys
 from nownext_service.logs import log
 from nownext_service.metrics import labelled
-from nownext_service.worker.worker import State
+from nownext_service.worker.worker import Worker
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, state: State) -> None:
-        self._app, self._state, self._settings, self._metrics = app, state, state.settings, state.metrics
-        self._access = Access(state.settings.host, state.settings.no_auth)
+    """Wraps the whole application. It refuses what must not reach a route, and records every reply."""
+
+    def __init__(self, app: ASGIApp, worker: Worker, keys: RouteKeys) -> None:
+        self._app, self._keys, self._auth = app, keys, Auth(worker.settings.host, worker.settings.no_auth)
+        self._in_flight, self._settings, self._metrics = worker.in_flight, worker.settings, worker.metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -34,25 +38,23 @@ class Middleware:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
             await send(message)
 
-        state = self._state
-        state.peak_in_flight = max(state.peak_in_flight, state.in_flight)
-        state.in_flight += 1
+        self._in_flight.enter()
         try:
             await self._app(scope, self._admit(scope, receive), send_with_id)
         except ApiError as refusal:
-            await refusal.response()(scope, receive, send_with_id)
+            await error_response(refusal)(scope, receive, send_with_id)
         except Exception:
             log.exception("A request failed", extra={"fields": {"request_id": request_id}})
             if not status:
-                await internal_error().response()(scope, receive, send_with_id)
+                await error_response(internal_error())(scope, receive, send_with_id)
         finally:
-            state.in_flight -= 1
+            self._in_flight.leave()
             self._record(scope, status, perf_counter() - started)
 
     def _admit(self, scope: Scope, receive: Receive) -> Receive:
         headers = dict(scope["headers"])
-        self._access.check(scope["method"], scope["path"], headers)
-        if self._state.in_flight > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
+        self._auth.check(self._keys.needed_for(scope), headers)
+        if self._in_flight.now > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
             raise ApiError(429, "overloaded", "The queue is full. Retry shortly.")
         if b"content-length" not in headers:
             return _counting(receive)

@@ -19,6 +19,7 @@ from nownext_service.models.runner import Runner
 from nownext_service.settings import ServeSettings
 
 _RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
+_FIRST_COLLECTION_SECONDS = 1.0
 
 
 def bundle_folder(settings: ServeSettings, name: str) -> Path:
@@ -31,6 +32,8 @@ def bundle_folder(settings: ServeSettings, name: str) -> Path:
 
 
 class ModelRegistry:
+    """Loads, swaps and unloads a worker's models, and gives each the present catalogue and popularity."""
+
     def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
         self.runners = {name: Runner(name, folder, settings, metrics) for name, folder in settings.models.items()}
@@ -43,17 +46,17 @@ class ModelRegistry:
     def update_items(self, changes: Catalogue) -> None:
         self._items |= changes
         for runner in self.runners.values():
-            runner.model.update_items(changes)
+            runner.recommender.update_items(changes)
 
     def reset_items(self) -> None:
         self._items = {}
         for runner in self.runners.values():
-            runner.model.reset_items()
+            runner.recommender.reset_items()
 
     def set_popularity(self, recent_events: dict[str, float]) -> None:
         self._popularity = recent_events
         for runner in self.runners.values():
-            runner.model.set_popularity(recent_events)
+            runner.recommender.set_popularity(recent_events)
 
     async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
         for name, target in wanted.items():
@@ -69,7 +72,7 @@ class ModelRegistry:
                 await self._swap(name, target)
 
     def has(self, name: str, target: Wanted) -> bool:
-        return self.bundles.get(name) == target.bundle and self.runners[name].model.card.version == target.version
+        return self.bundles.get(name) == target.bundle and self.runners[name].card.version == target.version
 
     async def _swap(self, name: str, target: Wanted) -> None:
         try:
@@ -90,22 +93,22 @@ class ModelRegistry:
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
         runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
-        runner.model.update_items(self._items)
-        runner.model.set_popularity(self._popularity)
+        runner.recommender.update_items(self._items)
+        runner.recommender.set_popularity(self._popularity)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.
         if name in self.runners:
-            _release_memory_of(weakref.ref(self.runners[name]))
+            _release_memory_of(name, weakref.ref(self.runners[name]), _FIRST_COLLECTION_SECONDS)
         self.runners[name], self.bundles[name] = runner, target.bundle
         log.info("Model %s is now %s, version %s", name, target.bundle, target.version)
 
     def _unload(self, name: str) -> None:
-        _release_memory_of(weakref.ref(self.runners.pop(name)))
+        _release_memory_of(name, weakref.ref(self.runners.pop(name)), _FIRST_COLLECTION_SECONDS)
         self.bundles.pop(name, None)
         self._metrics.model_age.labels(name).set(0)  # Workers' shared files cannot forget a label.
         log.info("Model %s is unloaded", name)
 
 
-def _release_memory_of(old: weakref.ref[Runner], seconds: float = 1) -> None:
+def _release_memory_of(name: str, old: weakref.ref[Runner], seconds: float) -> None:
     """A runner is part of a cycle, and is frozen, so only this frees it. Queued requests may hold it for a while."""
 
     def collect() -> None:
@@ -113,7 +116,9 @@ def _release_memory_of(old: weakref.ref[Runner], seconds: float = 1) -> None:
         gc.collect()
         gc.freeze()
         release_freed_memory()
-        if old() is not None:
-            _release_memory_of(old, 2 * seconds)
+        if old() is None:
+            log.info("The memory of the earlier model %s is free", name)
+        else:
+            _release_memory_of(name, old, 2 * seconds)
 
     asyncio.get_running_loop().call_later(seconds, collect)

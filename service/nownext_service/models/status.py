@@ -8,9 +8,12 @@ from pydantic import BaseModel, Field
 from nownext_core.data.times import format_time
 from nownext_service.deployment.document import Wanted
 from nownext_service.models.registry import ModelRegistry
+from nownext_service.store.base import FIRST_FORMAT, FORMAT_VERSION
 
 
 class Loaded(BaseModel):
+    """A model that a worker has loaded."""
+
     version: str
     bundle: str | None = Field(description="Its folder in --models-dir, or null if it came from --model")
     encoding: str
@@ -21,17 +24,24 @@ class Loaded(BaseModel):
 
 
 class WorkerStatus(BaseModel):
+    """What one worker posts to the store every second."""
+
     worker: str
     loaded: dict[str, Loaded]
     errors: dict[str, str]
+    store_format: int = FIRST_FORMAT  # The newest that it can read.
 
 
 class WantedBundle(BaseModel):
+    """The bundle that a model is to serve."""
+
     bundle: str
     version: str | None
 
 
 class ModelStatus(BaseModel):
+    """One model, across all workers."""
+
     wanted: WantedBundle | None = Field(description="null unless it was set by PUT")
     loaded: Loaded | None = Field(description="In the worker that answered")
     workers: dict[str, int] = Field(description="How many workers have each version")
@@ -39,23 +49,25 @@ class ModelStatus(BaseModel):
 
 
 class ModelsReply(BaseModel):
+    """Every model, by name."""
+
     models: dict[str, ModelStatus]
 
 
 def worker_status(worker: str, registry: ModelRegistry) -> WorkerStatus:
     loaded = {}
     for name, runner in registry.runners.items():
-        card, seconds = runner.model.card, sorted(runner.recent_seconds)
+        card, seconds = runner.card, sorted(runner.recent_seconds)
         loaded[name] = Loaded(
             version=card.version,
             bundle=registry.bundles.get(name),
             encoding=card.encoding,
-            items=len(runner.model.bundle.item_ids),
+            items=len(runner.recommender.bundle.item_ids),
             newest_event=format_time(card.newest_event),
             offline={key: card.metrics[key] for key in ("hr@10", "ndcg@10") if key in card.metrics},
             latency_ms={f"p{p}": round(1000 * seconds[len(seconds) * p // 100], 3) for p in (50, 99) if seconds},
         )
-    return WorkerStatus(worker=worker, loaded=loaded, errors=registry.errors)
+    return WorkerStatus(worker=worker, loaded=loaded, errors=registry.errors, store_format=FORMAT_VERSION)
 
 
 def models_reply(wanted: Mapping[str, Wanted | None], own: WorkerStatus, posted: Sequence[WorkerStatus]) -> ModelsReply:

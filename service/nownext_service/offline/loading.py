@@ -1,13 +1,15 @@
 """`load`: from a log and an item file into a store."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
 from nownext_core.data.catalogue import Catalogue
-from nownext_core.data.history import History, Outcome, pack_record, pack_type
+from nownext_core.data.codec import pack_extension, pack_record, pack_type
+from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY
 from nownext_core.util.progress import progress_bar
@@ -17,15 +19,15 @@ from nownext_service.store.popularity import recent_days
 _EVENTS_A_CALL = 50_000
 
 
-async def load_events(store: Store, log: Log) -> Counter[Outcome]:
+async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
     """Each user goes in whole and atomically, so a load that was cut short can simply be run again."""
-    tally: Counter[Outcome] = Counter()
+    tally: Counter[WriteStatus] = Counter()
     with progress_bar() as bar:
         task = bar.add_task("Loading", total=len(log))
         for histories in _histories(log):
-            outcomes = "".join((await store.add(histories)).values())
-            tally.update({outcome: outcomes.count(outcome) for outcome in Outcome})
-            bar.advance(task, len(outcomes))
+            statuses = "".join((await store.add(histories)).values())
+            tally.update({status: statuses.count(status) for status in WriteStatus})
+            bar.advance(task, len(statuses))
     days = log.times // DAY
     for day in recent_days():
         items, counts = np.unique(log.items[days == day], return_counts=True)
@@ -41,14 +43,24 @@ def _histories(log: Log) -> Iterator[dict[str, History]]:
     offsets = log.offsets.tolist()
     histories, events = {}, 0
     for user_id, start, end in zip(log.user_ids, offsets, offsets[1:], strict=False):
-        rows = zip(*(column[start:end].tolist() for column in (log.items, log.types, log.times)), strict=True)
-        histories[user_id] = History(b"".join([pack_record(item_ids[i], types[kind], time) for i, kind, time in rows]))
+        columns = (column[start:end].tolist() for column in (log.items, log.types, log.times))
+        rows = zip(*columns, _extensions(log, slice(start, end)), strict=False)
+        records = [pack_record(item_ids[item], types[kind], time, extension) for item, kind, time, extension in rows]
+        histories[user_id] = History(b"".join(records))
         events += end - start
         if events >= _EVENTS_A_CALL:
             yield histories
             histories, events = {}, 0
     if histories:
         yield histories
+
+
+def _extensions(log: Log, events: slice) -> Iterator[bytes]:
+    if log.given_values is None and log.given_timezones is None:
+        return repeat(b"")
+    zones = log.timezone_labels
+    pairs = zip(log.values[events].tolist(), zones.numbers[events].tolist(), strict=True)
+    return (pack_extension(None if math.isnan(value) else value, zones.names[zone]) for value, zone in pairs)
 
 
 async def load_items(store: Store, catalogue: Catalogue) -> None:

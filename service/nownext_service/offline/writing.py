@@ -8,13 +8,17 @@ from nownext_core.data.history import History
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.logs.records import record_file
+from nownext_core.recommend.recommender import Recommender
+from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_core.util.progress import progress_bar
 from nownext_service.deployment.document import Experiment
-from nownext_service.model import Model, Wish
 from nownext_service.store.base import Store
 from nownext_service.store.popularity import read_popularity
 
-_EVENT_COLUMNS = {"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"}
+_EVENT_COLUMNS = {
+    **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
+    **{"value": "DOUBLE", "timezone": "VARCHAR"},
+}
 _OUTCOME_COLUMNS = {
     **{"experiment": "VARCHAR", "user_id": "VARCHAR", "arm": "VARCHAR", "phase": "INTEGER"},
     **{"first_exposure": "TIMESTAMPTZ", "converted": "BOOLEAN"},
@@ -33,38 +37,29 @@ async def dump_events(store: Store, out: Path) -> Counter[str]:
         async for page in _pages(store):
             for user_id, history in page.items():
                 events = history.events()
-                write(
-                    {"user_id": user_id, "item_id": item_id, "timestamp": format_time(time), "type": kind}
-                    for item_id, time, kind in events
-                )
+                write({"user_id": user_id, **event.as_json()} for event in events)
                 tally.update(users=1, events=len(events), at_cap=len(events) >= cap)
     return tally
 
 
-async def write_lists(store: Store, model: Model, out: Path, at: int, k: int) -> Counter[str]:
-    """What POST /recommend would give each user at that time. Counts the users by source."""
+async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Path) -> Counter[str]:
+    """What POST /recommend would give each user with these options. Counts the users by source."""
     tally: Counter[str] = Counter()
-    wish, same_for_all = Wish(k), {"at": format_time(at), "model_version": model.card.version}
+    version = recommender.card.version
     with record_file(out, _LIST_COLUMNS) as write:
         revision, changes = await store.changed_items(0)
         while changes:
-            model.update_items(changes)
+            recommender.update_items(changes)
             revision, changes = await store.changed_items(revision)
-        model.set_popularity(await read_popularity(store))
+        recommender.set_popularity(await read_popularity(store))
         async for page in _pages(store):
-            histories = {user_id: history.until(at) for user_id, history in page.items()}
-            queries = {user_id: model.query(history, at, wish) for user_id, history in histories.items()}
-            usable, size = [query for query in queries.values() if query.items], model.batch_size
-            rankings = (
-                one for start in range(0, len(usable), size) for one in model.rank(usable[start : start + size])
+            requests = [Request.of(options, history) for history in page.values()]
+            results = recommender.recommend(requests)
+            write(
+                {"user_id": user_id, "at": format_time(request.at), "model_version": version, **result._asdict()}
+                for user_id, request, result in zip(page, requests, results, strict=True)
             )
-            for user_id, query in queries.items():
-                if query.items:
-                    source, items = "model", model.listed(next(rankings), histories[user_id], wish)
-                else:
-                    source, items = "popular", model.popular(query, histories[user_id], wish)
-                write([{"user_id": user_id, **same_for_all, "source": source, "items": items}])
-                tally[source] += 1
+            tally.update(result.source for result in results)
     return tally
 
 

@@ -1,6 +1,8 @@
 """The one interface that both stores have."""
 
+import asyncio
 import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self
@@ -11,10 +13,12 @@ from nownext_core.errors import NownextError
 from nownext_service.store.documents import Documents
 from nownext_service.store.outcomes import Outcomes
 
-FORMAT_VERSION = 1
+# A store is marked with the oldest format that can read it. Format 2 adds the extensions of records.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 DEFAULT_CAP = 5000
 POPULAR_DAYS = 7
 ITEMS_A_PAGE = 2000
+_SECONDS_TO_NOTICE = 1.0  # Workers of every release read the format version twice a second.
 
 DailyCounts = Mapping[int, Mapping[str, int]]  # Days since 1970, then item ids.
 
@@ -26,6 +30,8 @@ class StoreError(NownextError):
 
 
 class StoreFullError(StoreError):
+    """The store has no room for a write. Reads still work."""
+
     code = "store_full"
 
 
@@ -35,13 +41,16 @@ def erasure_mark(user_id: str) -> str:
 
 
 class Store(ABC):
+    """Keeps all durable state: histories, the catalogue, popularity, shared documents and outcomes."""
+
     documents: Documents
     outcomes: Outcomes
     cap: int | None = None  # Events kept for each user. Known after `check`.
+    format_version = FIRST_FORMAT
 
     @abstractmethod
     async def check(self) -> None:
-        """Reach the store, mark it with the format version if it is new, and read its cap."""
+        """Reach the store, set it up if it is new, and read its format version and its cap."""
 
     async def current_cap(self) -> int:
         if self.cap is None:
@@ -58,9 +67,30 @@ class Store(ABC):
     @abstractmethod
     async def histories(self, user_ids: Sequence[str]) -> list[History]: ...
 
-    @abstractmethod
     async def add(self, new: Mapping[str, History]) -> dict[str, str]:
-        """Merge events into each user's history, atomically for each. Returns one Outcome an event."""
+        """Merge events into each user's history, atomically for each. Returns one WriteStatus an event."""
+        if self.format_version < FORMAT_VERSION and any(history.has_extensions for history in new.values()):
+            await self._raise_format_version()
+        return await self._add(new, await self.current_cap())
+
+    async def has_older_workers(self) -> bool:
+        """Whether a worker is running that cannot read the newest format."""
+        formats = (json.loads(text).get("store_format", FIRST_FORMAT) for text in await self.documents.statuses())
+        return any(readable < FORMAT_VERSION for readable in formats)
+
+    async def _raise_format_version(self) -> None:
+        await self.check()
+        if self.format_version < FORMAT_VERSION:
+            await self._write_format_version(FORMAT_VERSION)
+            if await self.has_older_workers():
+                await asyncio.sleep(_SECONDS_TO_NOTICE)  # So they refuse the store by name, and fail on no record.
+            self.format_version = FORMAT_VERSION
+
+    @abstractmethod
+    async def _write_format_version(self, version: int) -> None: ...
+
+    @abstractmethod
+    async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]: ...
 
     @abstractmethod
     async def erase(self, user_id: str, time: int) -> None:

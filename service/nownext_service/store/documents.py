@@ -12,6 +12,8 @@ def new_revision() -> int:
 
 
 class Documents(ABC):
+    """Keeps the deployment, and each worker's status."""
+
     @abstractmethod
     async def read(self, name: str, unless: int | None = None) -> tuple[int, str | None]:
         """The revision, and the text unless that revision is the one given. An absent document has revision 0."""

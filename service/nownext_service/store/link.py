@@ -1,4 +1,4 @@
-"""The service's line to the store: batched reads, deadlines, and no waiting while it is down."""
+"""Calling the store from a worker: batched reads, deadlines, and no waiting while it is down."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -20,11 +20,14 @@ _LOOKS = 5
 
 
 class StoreLink:
+    """A worker's access to the store. After a failure, calls fail at once until a probe succeeds."""
+
     def __init__(self, store: Store, metrics: Metrics) -> None:
         self.store, self._metrics = store, metrics
         self.failure: StoreError | None = None
         self._reads: Batcher[str, History | None] = Batcher(self._read, 256)
         self._unread: list[str] = []
+        self._warned = False
 
     async def history(self, user_id: str) -> History | None:
         """None if the store does not answer in time."""
@@ -35,13 +38,24 @@ class StoreLink:
             raise StoreError(str(self.failure))
         return await self._attempt(work, seconds)
 
-    async def probe(self) -> None:
-        """Called regularly, and the only way back from a failure."""
-        await self._attempt(self._check, CALL_SECONDS)
+    async def probe(self) -> bool:
+        """Whether the store can be used. It is called regularly, and is the only way back from a failure."""
+        try:
+            await self._attempt(self._check, CALL_SECONDS)
+        except NownextError as error:
+            self._fail(error)
+            return False
         if self.failure:
             log.info("The store answers again")
         self.failure, self._unread = None, []
         self._metrics.store_up.set(1)
+        return True
+
+    async def log_warnings_once(self) -> None:
+        if not self._warned:
+            self._warned = True
+            for warning in await self.call(self.store.warnings):
+                log.warning(warning)
 
     async def _check(self) -> None:
         await self.store.check()
@@ -54,7 +68,7 @@ class StoreLink:
             found = await self.call(lambda: self.store.histories(user_ids), READ_SECONDS)
         except StoreError as error:
             self._unread = self._unread or user_ids
-            self.fail(error)
+            self._fail(error)
             return [None] * len(user_ids)
         labelled(self._metrics.stage_seconds, "store").observe(perf_counter() - started)
         return found
@@ -66,7 +80,7 @@ class StoreLink:
             self._metrics.store_errors.labels(error.code).inc()
             raise
 
-    def fail(self, error: NownextError) -> None:
+    def _fail(self, error: NownextError) -> None:
         if self.failure is None and not isinstance(error, StoreFullError):
             log.warning("Serving degraded. %s", error)
         self.failure = StoreError(str(error))

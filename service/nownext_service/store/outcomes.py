@@ -13,6 +13,8 @@ Totals = Counter[str]  # By "PHASE:ARM:WHAT"
 
 
 class Exposure(NamedTuple):
+    """One list that a user was shown in an experiment."""
+
     user_id: str
     cell: str  # "PHASE:ARM"
     time: int  # Events count from here on.
@@ -21,6 +23,8 @@ class Exposure(NamedTuple):
 
 
 class UserOutcome(NamedTuple):
+    """A user's arm, and whether they converted."""
+
     user_id: str
     cell: str
     time: int
@@ -28,7 +32,7 @@ class UserOutcome(NamedTuple):
 
 
 class Outcomes(ABC):
-    """Every call takes an experiment's id, and is harmless if it is repeated."""
+    """Keeps experiments' outcomes. Every call takes an experiment's id, and is harmless if it is repeated."""
 
     @abstractmethod
     async def expose(self, experiment: str, exposures: Sequence[Exposure]) -> None:

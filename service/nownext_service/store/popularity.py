@@ -1,9 +1,9 @@
 """Which items have had the most events lately."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from nownext_core.data.times import DAY, now
-from nownext_service.store.base import POPULAR_DAYS, DailyCounts, Store
+from nownext_service.store.base import POPULAR_DAYS, Store
 
 _ITEMS_A_DAY = 2000
 
@@ -21,18 +21,3 @@ async def read_popularity(store: Store) -> dict[str, float]:
         for item_id, count in counts.items():
             scores[item_id] += count * 0.5 ** (days[-1] - day)
     return scores
-
-
-class PopularityTally:
-    """Counts that wait for the next write to the store. Losing a second of them costs nothing that matters."""
-
-    def __init__(self) -> None:
-        self._counts: dict[int, Counter[str]] = defaultdict(Counter)
-
-    def count(self, item_id: str, time: int) -> None:
-        self._counts[time // DAY][item_id] += 1
-
-    def take(self) -> DailyCounts:
-        taken, self._counts = self._counts, defaultdict(Counter)
-        first = recent_days()[0]
-        return {day: counts for day, counts in taken.items() if day >= first}

@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nownext_core.model.schema import ITEMS, LENGTHS, REQUEST_TIMES, TIMES
 from nownext_core.model.windows import Windows
 from nownext_training.model.encodings.base import rotate
 from nownext_training.model.encodings.torope import ToRope
+from nownext_training.model.inputs import as_tensors
 from nownext_training.model.network import Block, Decoder
 from nownext_training.model.positions import serving_positions
 
@@ -20,8 +22,9 @@ def probe(network: Decoder, windows: Windows) -> dict[str, Any]:
     `distance` is the attention-weighted number of events back, and `entropy` is in nats; both by layer.
     `bands` has each time plane's period in milliseconds and its share of the logits' variance over keys.
     """
-    items, times, lengths, request_times = (torch.from_numpy(part) for part in windows)
-    at = serving_positions(times, lengths, request_times)
+    inputs = as_tensors(windows)
+    items, lengths = inputs[ITEMS], inputs[LENGTHS]
+    at = serving_positions(inputs[TIMES], lengths, inputs[REQUEST_TIMES])
     rows, last = torch.arange(len(items)), lengths - 1
     back = last[:, None, None] - at.order  # [batch, 1, key]
     distance, entropy, variances = [], [], []
@@ -40,7 +43,7 @@ def probe(network: Decoder, windows: Windows) -> dict[str, Any]:
 
     hooks = [block.register_forward_pre_hook(look) for block in network.blocks]
     try:
-        network(items, times, lengths, request_times)
+        network(inputs)
     finally:
         for hook in hooks:
             hook.remove()

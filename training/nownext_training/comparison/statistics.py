@@ -12,6 +12,8 @@ CONFIDENCE = 0.95
 
 
 class Difference(NamedTuple):
+    """The mean difference between two encodings, with its interval."""
+
     mean: float
     low: float | None  # None with one seed or one user, where there is no spread to judge by.
     high: float | None

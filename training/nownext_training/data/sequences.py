@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import step_starts
+from nownext_core.model.schema import ITEMS, REQUEST_TIMES, TIMES
 from nownext_core.util.arrays import Bools, Floats, Ints, expand_ranges
 from nownext_training.model.positions import Positions
 from nownext_training.settings import Settings
@@ -17,7 +18,9 @@ _LEAST_CHANCE = 0.05
 
 
 class Batch(NamedTuple):
-    items: Tensor  # [rows, length]; a row holds several windows end to end.
+    """The tensors of one training step."""
+
+    inputs: dict[str, Tensor]  # Each column but the times, [rows, length]. A row holds several windows end to end.
     at: Positions
     visible: Tensor  # [rows, 1, length, length]; causal, and within one window.
     sources: Tensor  # [targets]; the flat position that predicts each target.
@@ -25,9 +28,14 @@ class Batch(NamedTuple):
 
 
 class Sequences:
+    """The training events of every user, from which each epoch's batches are cut."""
+
     def __init__(self, log: Log, item_numbers: Ints, training: Bools, settings: Settings) -> None:
         self.settings = settings
-        self.items, self.times = item_numbers[training], log.times[training]
+        events, requests = settings.inputs.event_columns(item_numbers, log), settings.inputs.request_columns(log)
+        self._events = {name: column[training] for name, column in events.items() if name != TIMES}
+        self._requests = {name: column[training] for name, column in requests.items() if name != REQUEST_TIMES}
+        self.items, self.times = self._events[ITEMS], log.times[training]
         users = log.users[training]
         # The position before a step predicts all of that step: one event, or a whole basket.
         steps = np.flatnonzero(step_starts(log, settings.ties)[training])
@@ -98,8 +106,10 @@ class Sequences:
             kept = random.random(len(targets)) < self._chances[targets]
             kept[0] = True  # No step is empty.
             predictors, targets = predictors[kept], targets[kept]
+        inputs = {name: spread(column[events]) for name, column in self._events.items()}
+        inputs |= {name: spread(column[events + 1]) for name, column in self._requests.items()}
         return Batch(
-            spread(self.items[events]),
+            inputs,
             at,
             visible,
             torch.from_numpy(slots[predictors]).to(device),

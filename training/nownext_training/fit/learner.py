@@ -9,18 +9,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from nownext_core.model.schema import ITEMS
 from nownext_core.util.memory import release_freed_memory
 from nownext_training.data.sequences import Batch, Sequences
 from nownext_training.fit.losses import FullSoftmax, SampledSoftmax
 from nownext_training.hardware import Hardware
 from nownext_training.model.network import Decoder
-from nownext_training.model.repeats import boost
+from nownext_training.model.repeats import repeat_score
 from nownext_training.model.semantic_items import SemanticItems
 
 _LARGE_BATCH = 8192  # Events. Above it, the gaps that batches of ever new shapes leave in the heap come to gigabytes.
 
 
 class Objective(nn.Module):
+    """The training loss of a batch."""
+
     def __init__(self, network: Decoder, sequences: Sequences) -> None:
         super().__init__()
         self.network = network
@@ -29,8 +32,8 @@ class Objective(nn.Module):
         self.loss = FullSoftmax() if settings.loss == "full" else SampledSoftmax(counts, settings.negatives)
 
     def forward(self, batch: Batch) -> Tensor:
-        predictions, pulls = self.network.predict(batch.items, batch.at, batch.visible)
-        items, loss = self.network.items, self.loss
+        predictions, repeat_logits = self.network.predict(batch.inputs, batch.at, batch.visible)
+        items, loss, window_items = self.network.items, self.loss, batch.inputs[ITEMS]
 
         def of_targets(by_position: Tensor) -> Tensor:
             return by_position.flatten(0, 1).index_select(0, batch.sources)
@@ -38,22 +41,23 @@ class Objective(nn.Module):
         states = of_targets(predictions)
         if isinstance(items, SemanticItems) and items.heads is not None:
             return items.code_loss(states, batch.targets)
-        if pulls is None:
+        if repeat_logits is None:
             total: Tensor = loss(states, items, batch.targets)
             return total
-        # Boosts add Σ exp(score + pull) over the window to the softmax's sum, so no logit has to be touched.
+        # Repeats add Σ exp(score + repeat logit) over the window to the softmax's sum, so no logit has to be touched.
         with torch.autocast(states.device.type, enabled=False):
-            added = of_targets((predictions @ items(batch.items).mT + pulls).logsumexp(2))
+            added = of_targets((predictions @ items(window_items).mT + repeat_logits).logsumexp(2))
             added = added - (states * items(batch.targets)).sum(1)
-        is_on_target = batch.items[batch.sources // batch.items.shape[1]] == batch.targets[:, None]
-        unboosted: Tensor = loss(states, items, batch.targets, added)
-        return unboosted - boost(of_targets(pulls), is_on_target).sum()
+        is_on_target = window_items[batch.sources // window_items.shape[1]] == batch.targets[:, None]
+        without_repeats: Tensor = loss(states, items, batch.targets, added)
+        return without_repeats - repeat_score(of_targets(repeat_logits), is_on_target).sum()
 
 
 class Learner:
-    """`average`, a moving average of the weights, is what gets validated and kept.
+    """Trains a network, an epoch at a time.
 
-    It does the work of a learning-rate decay without having to know the last epoch in advance.
+    `average`, a moving average of the weights, is what gets validated and kept. It does the work of a learning-rate
+    decay without having to know the last epoch in advance.
     """
 
     def __init__(self, network: Decoder, sequences: Sequences, hardware: Hardware) -> None:
@@ -96,7 +100,7 @@ class Learner:
             if not math.isfinite(total):
                 return math.nan
             self._update_average(len(batches))
-            if done % 8 == 0 and batch.items.numel() > _LARGE_BATCH:
+            if done % 8 == 0 and batch.at.order.numel() > _LARGE_BATCH:
                 release_freed_memory()
             report(done, len(batches))
         finite = all(weight.isfinite().all() for weight in self.network.parameters())

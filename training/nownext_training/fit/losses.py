@@ -12,13 +12,16 @@ _TARGETS_A_SAMPLE = 1024
 
 
 class FullSoftmax(nn.Module):
+    """Cross-entropy over every item."""
+
     def forward(self, states: Tensor, items: Items, targets: Tensor, added: Tensor | None = None) -> Tensor:
         return _cross_entropy(states, items.weight, targets, None, added)
 
 
 class SampledSoftmax(nn.Module):
-    """Each item joins a step's sample with a chance that grows with its popularity, and counts 1 / chance.
+    """Cross-entropy over a sample of the items, for large catalogues.
 
+    Each item joins a step's sample with a chance that grows with its popularity, and counts 1 / chance.
     Neighbouring targets join for certain. They are the same users' other items, which are a target's closest
     rivals, and which chance alone would seldom draw.
     """

@@ -1,4 +1,4 @@
-"""The course of a run: epochs, early stopping, the test, and the refit."""
+"""Training a run: epochs, early stopping, the test, and the refit."""
 
 import math
 import time
@@ -14,28 +14,35 @@ from nownext_training.fit.learner import Learner
 from nownext_training.fit.plots import plot_epochs
 from nownext_training.hardware import Hardware, threads_for
 from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures, Run, RunRecord, TorchModel
+from nownext_training.semantic.ids import SemanticIds
 from nownext_training.setup.job import Job
 from nownext_training.setup.planning import explain
+from nownext_training.setup.run_folder import create_run, require_same_job
+from nownext_training.setup.weights import initial_network, make_semantic_ids
 
 
-def train(job: Job, folder: Path, hardware: Hardware, resume: bool = False) -> RunRecord:
+def train(
+    job: Job, folder: Path, hardware: Hardware, resume: bool = False, semantic_ids: SemanticIds | None = None
+) -> RunRecord:
+    """A resumed run keeps its own semantic ids. Any other makes them, unless they are given."""
     run, begun = Run(folder), resume and (folder / RECORD).exists()
     if begun:
-        job.resume(run)
+        require_same_job(job, run)
         if run.record().finished:
             return run.record()
-    learner = Learner(job.new_network(), job.sequences, hardware)
+    semantic_ids = run.semantic_ids() if begun else semantic_ids or make_semantic_ids(job)
+    learner = Learner(initial_network(job, semantic_ids), job.data.sequences, hardware)
     with threads_for(learner.network.size()):
-        return _train(job, learner, run, begun)
+        return _train(job, semantic_ids, learner, run, begun)
 
 
-def _train(job: Job, learner: Learner, run: Run, begun: bool) -> RunRecord:
+def _train(job: Job, semantic_ids: SemanticIds | None, learner: Learner, run: Run, begun: bool) -> RunRecord:
     folder, hardware = run.folder, learner.hardware
     hardware.total(0)  # Every process has looked at the folder before the first one changes it.
     if hardware.leads:
-        _announce(job, learner)
+        _announce(job, semantic_ids, learner)
         if not begun:
-            job.create_run(folder)
+            create_run(job, semantic_ids, folder)
     fresh = RunRecord(card=job.card, settings=job.settings)
     record, state = (run.checkpoint() if begun else None) or (fresh, {})
     trainer = _Trainer(job, run, record, hardware)
@@ -44,7 +51,7 @@ def _train(job: Job, learner: Learner, run: Run, begun: bool) -> RunRecord:
             learner.restore(state)
         trainer.fit(learner)
     if job.settings.refit:
-        learner = Learner(job.new_network(), job.everything(), hardware)
+        learner = Learner(initial_network(job, semantic_ids), job.data.all_sequences(), hardware)
         if record.refit_epochs:
             learner.restore(state)
         trainer.refit(learner)
@@ -56,14 +63,14 @@ def _train(job: Job, learner: Learner, run: Run, begun: bool) -> RunRecord:
     return record
 
 
-def _announce(job: Job, learner: Learner) -> None:
+def _announce(job: Job, ids: SemanticIds | None, learner: Learner) -> None:
     network, settings = learner.network, job.settings
     for line in explain(job.profile, settings):
         say(line)
     for warning in job.profile.warnings:
         warn(warning)
     say(f"Encoding: {settings.encoding}; {network.encoding.describe()}".removesuffix("; "))
-    if ids := job.semantic_ids:
+    if ids:
         distinct, (codebooks, codes, _) = len(np.unique(ids.codes, axis=0)), ids.quantiser.centroids.shape
         source = f"texts, by {ids.text_model.name}" if ids.text_model else "the given vectors"
         say(f"Semantic ids: {codebooks} codebooks of {codes}, from {source}; {distinct:,} of {len(ids.codes):,} differ")
@@ -85,20 +92,22 @@ def _warn_of_baselines(found: dict[str, Any]) -> None:
 
 
 class _Trainer:
+    """Runs the epochs of one run, and saves its checkpoints and figures."""
+
     def __init__(self, job: Job, run: Run, record: RunRecord, hardware: Hardware) -> None:
         self.job, self.run, self.record, self.hardware = job, run, record, hardware
 
     def fit(self, learner: Learner) -> None:
         job, record = self.job, self.record
-        model = TorchModel(job.card, job.item_ids, learner.average)
-        cases = job.split.validation.sample(job.settings.validation_cases)
+        model = TorchModel(job.card, job.data.item_ids, learner.average)
+        cases = job.data.split.validation.sample(job.settings.validation_cases)
         while self.hardware.total(self.hardware.leads and self._improving()):
             started, epoch = time.perf_counter(), len(record.epochs) + 1
             loss = self._train_epoch(learner, epoch, "Epoch")
             if not self.hardware.leads:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
                 continue
-            found = figures(job.log, cases, rank_model(model, job.events, cases).ranks)
+            found = figures(job.data.log, cases, rank_model(model, job.data.events, cases).ranks)
             validation = {
                 "hr@10": found["hr@10"],
                 "ndcg@10": found["ndcg@10"],
@@ -112,7 +121,7 @@ class _Trainer:
             self._save(learner)
         if self.hardware.leads:
             model.network.load_state_dict(self.run.tensors(WEIGHTS))
-            record.card.metrics = evaluate(model, job.log)
+            record.card.metrics = evaluate(model, job.data.log)
             _warn_of_baselines(record.card.metrics)
 
     def _improving(self) -> bool:

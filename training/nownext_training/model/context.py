@@ -10,6 +10,8 @@ _GAP_BUCKETS = 48
 
 
 class RequestContext(nn.Module):
+    """Embeds the query's hour, its weekday, and the time since the last event."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.step = settings.resolution

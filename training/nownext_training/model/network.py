@@ -1,25 +1,30 @@
-"""The one causal decoder. Training and serving enter by different doors and run the same layers."""
+"""The causal decoder. Training calls `predict`, and the exported graph calls `answer`. Both run the same layers."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nownext_core.model.schema import ITEMS, LENGTHS, REQUEST_TIMES, TIMES
 from nownext_training.model.context import RequestContext
 from nownext_training.model.encodings import encoding_class
 from nownext_training.model.encodings.base import Rotation, Turn, rotate
+from nownext_training.model.inputs import CategoryEmbeddings, Inputs, by_position
 from nownext_training.model.kv_cache import NO_CACHE, NoCache
-from nownext_training.model.positions import Positions, floor_time, serving_positions
-from nownext_training.model.repeats import RepeatHead, boost
+from nownext_training.model.positions import Positions, at_position, floor_time, serving_positions
+from nownext_training.model.repeats import RepeatHead, repeat_score
 from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
 
 
 class Predictions(NamedTuple):
+    """What each query predicts of the next item."""
+
     vectors: Tensor  # [batch, query, width]
-    pulls: Tensor | None  # [batch, query, key]
+    repeat_logits: Tensor | None  # [batch, query, key]
 
 
 class IdItems(nn.Embedding):
@@ -36,6 +41,8 @@ Items = IdItems | SemanticItems
 
 
 class Decoder(nn.Module):
+    """A causal transformer over a user's events, which predicts the next item."""
+
     def __init__(self, settings: Settings, items: int | SemanticIds) -> None:
         """`items` is their count, or their codes."""
         super().__init__()
@@ -43,6 +50,7 @@ class Decoder(nn.Module):
         self.items = IdItems(items, settings.width) if isinstance(items, int) else SemanticItems(settings, items)
         self.encoding = encoding_class(settings.encoding)(settings)
         self.context = RequestContext(settings) if settings.context else None
+        self.categories = CategoryEmbeddings(settings.inputs, settings.width)
         self.input_norm = nn.LayerNorm(settings.width)
         self.dropout = Dropout(settings.dropout)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
@@ -54,65 +62,67 @@ class Decoder(nn.Module):
             if isinstance(module, nn.Linear) and module.bias is not None:
                 nn.init.zeros_(module.bias)
 
-    def forward(self, items: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> Tensor:
-        return self.answer(items, times, lengths, request_times)[0]
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.answer(inputs)[0]
 
     def answer(
-        self,
-        items: Tensor,
-        times: Tensor,
-        lengths: Tensor,
-        request_times: Tensor,
-        *,
-        past: NoCache = NO_CACHE,
-        inputs: Tensor | None = None,
+        self, inputs: Inputs, cache: NoCache = NO_CACHE, item_vectors: Tensor | None = None
     ) -> tuple[Tensor, ...]:
         """What the bundle's graph computes for right-padded windows.
 
-        The user vectors [batch, width]; then, with `repeats`, the boost [batch, length] for each position's item.
+        The user vectors [batch, width]; then, with `repeats`, the repeat score [batch, length] of each event's item.
         """
-        at = serving_positions(times, lengths, request_times)
+        items, lengths = inputs[ITEMS], inputs[LENGTHS]
+        at = serving_positions(inputs[TIMES], lengths, inputs[REQUEST_TIMES])
         causal = at.order[:, None, None, :] <= at.order[:, None, :, None]
-        predictions, pulls = self.predict(items, at, causal, lengths - (1 + past.length), past, inputs)
-        user_vectors = self.items.user_vectors(predictions[:, 0])
-        if pulls is None:
+        last = lengths - (1 + cache.length)
+        vectors, logits = self.predict(by_position(inputs, self.settings.inputs), at, causal, last, cache, item_vectors)
+        user_vectors = self.items.user_vectors(vectors[:, 0])
+        if logits is None:
             return (user_vectors,)
-        return user_vectors, boost(pulls, items[:, :, None] == items[:, None, :])
+        return user_vectors, repeat_score(logits, items[:, :, None] == items[:, None, :])
 
     def predict(
         self,
-        items: Tensor,
+        inputs: Inputs,
         at: Positions,
         visible: Tensor,
         last: Tensor | None = None,
-        past: NoCache = NO_CACHE,
-        inputs: Tensor | None = None,
+        cache: NoCache = NO_CACHE,
+        item_vectors: Tensor | None = None,
     ) -> Predictions:
         """Each position's prediction, or with `last` that position's alone.
 
-        visible [batch, 1, query, key] says which keys a query may read. `inputs` stand in for the items' own vectors.
+        visible [batch, 1, query, key] says which keys a query may read. `item_vectors` replace the items' own.
         """
         at = self.stamped(at)
-        x = self.items(items) if inputs is None else inputs
-        for extra in (self.encoding.embedding(at), self.context(at) if self.context else None):
+        x = self._embed(inputs, at, cache, item_vectors)
+        for block, (rotation, mask) in zip(self.blocks, self._rotations_and_masks(at, visible, cache), strict=True):
+            events, x = x, block(x, rotation, mask, last if block is self.blocks[-1] else None, cache)
+        x = self.output_norm(x)
+        return Predictions(x, self.repeats(x, events, rotation, mask, last, cache) if self.repeats else None)
+
+    def _embed(self, inputs: Inputs, at: Positions, cache: NoCache, item_vectors: Tensor | None) -> Tensor:
+        x = self.items(inputs[ITEMS]) if item_vectors is None else item_vectors
+        for extra in (
+            self.encoding.embedding(at),
+            self.context(at) if self.context else None,
+            *self.categories(inputs),
+        ):
             x = x if extra is None else x + extra
-        x = self.dropout(self.input_norm(past.fresh(x, 1)))
+        embedded: Tensor = self.dropout(self.input_norm(cache.uncached(x, 1)))
+        return embedded
+
+    def _rotations_and_masks(
+        self, at: Positions, visible: Tensor, cache: NoCache
+    ) -> Iterator[tuple[Rotation | None, Tensor]]:
+        """For each layer. A mask is added to the attention logits."""
         hidden = torch.where(visible, 0.0, -torch.inf)
-        layers = zip(self.blocks, self.encoding.rotations(at), self.encoding.biases(at), strict=True)
-        for block, rotation, bias in layers:
-            mask = past.fresh(hidden if bias is None else hidden + bias, 2)
+        for rotation, bias in zip(self.encoding.rotations(at), self.encoding.biases(at), strict=True):
+            mask = cache.uncached(hidden if bias is None else hidden + bias, 2)
             if rotation is not None:
-                rotation = Rotation(*(Turn(past.fresh(cos, 2), past.fresh(sin, 2)) for cos, sin in rotation))
-            events, x = x, block(x, rotation, mask, last if block is self.blocks[-1] else None, past)
-        vectors = self.output_norm(x)
-        if self.repeats is None:
-            return Predictions(vectors, None)
-
-        def asked(part: Tensor) -> Tensor:
-            return part if last is None else _at(part, last, 2)
-
-        turns = None if rotation is None else [*map(asked, rotation.query), *rotation.key]
-        return Predictions(vectors, self.repeats(vectors, events, turns, asked(mask), past))
+                rotation = Rotation(*(Turn(cache.uncached(cos, 2), cache.uncached(sin, 2)) for cos, sin in rotation))
+            yield rotation, mask
 
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
@@ -128,6 +138,8 @@ class Decoder(nn.Module):
 
 
 class Block(nn.Module):
+    """One transformer layer: attention, then a feed-forward network."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         width = settings.width
@@ -146,17 +158,16 @@ class Block(nn.Module):
         self.dropout = Dropout(settings.dropout)
 
     def forward(
-        self, x: Tensor, rotation: Rotation | None, mask: Tensor, last: Tensor | None, past: NoCache = NO_CACHE
+        self, x: Tensor, rotation: Rotation | None, mask: Tensor, last: Tensor | None, cache: NoCache = NO_CACHE
     ) -> Tensor:
         normed = self.attention_norm(x)
         key, value = self.by_head(self.key(normed)), self.by_head(self.value(normed))
-        if last is not None:
-            x, normed, mask = _at(x, last, 1), _at(normed, last, 1), _at(mask, last, 2)
+        x, normed, mask = at_position(x, last, 1), at_position(normed, last, 1), at_position(mask, last, 2)
         query = self.by_head(self.query(normed))
         if rotation is not None:
-            turn = [part if last is None else _at(part, last, 2) for part in rotation.query]
+            turn = [at_position(part, last, 2) for part in rotation.query]
             query, key = rotate(query, *turn), rotate(key, *rotation.key)
-        attended = _attend(query, past.joined(key), past.joined(value), mask)
+        attended = _attend(query, cache.joined(key), cache.joined(value), mask)
         x = x + self.dropout(self.output(attended.transpose(1, 2).flatten(2)))
         out: Tensor = x + self.dropout(self.feed_forward(x))
         return out
@@ -167,6 +178,8 @@ class Block(nn.Module):
 
 
 class Dropout(nn.Dropout):
+    """Dropout that is quicker on the CPU."""
+
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.p and x.is_cpu):
             return super().forward(x)
@@ -183,10 +196,3 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=False):
             return _attend(query.float(), key.float(), value.float(), mask)
     return functional.scaled_dot_product_attention(query, key, value, mask, enable_gqa=grouped)
-
-
-def _at(x: Tensor, position: Tensor, dim: int) -> Tensor:
-    """Keep one position for each row of the batch along dim, which stays as a dimension of size 1."""
-    x = x.expand(position.shape[0], *x.shape[1:])
-    shape = [1 if axis == dim else size for axis, size in enumerate(x.shape)]
-    return x.gather(dim, position.view(-1, *[1] * (x.dim() - 1)).expand(shape))

@@ -23,9 +23,23 @@ class Positions(NamedTuple):
 def serving_positions(times: Tensor, lengths: Tensor, request_times: Tensor) -> Positions:
     """Each query takes the next event's time, and the last takes the request's."""
     order = torch.arange(times.shape[1], device=times.device)[None]
-    is_last, following = order == lengths[:, None] - 1, torch.cat([times[:, 1:], times[:, -1:]], dim=1)
-    stamps = torch.where(is_last, torch.maximum(request_times[:, None], times), following)
+    stamps = of_next_event(times, lengths, torch.maximum(request_times[:, None], times))
     return Positions.in_line(order, torch.cat([times[:, :1], stamps], dim=1))
+
+
+def of_next_event(column: Tensor, lengths: Tensor, of_request: Tensor) -> Tensor:
+    """For each position of column [batch, length], the value of the event after it. The last takes the request's."""
+    is_last = torch.arange(column.shape[1], device=column.device)[None] == lengths[:, None] - 1
+    return torch.where(is_last, of_request, torch.cat([column[:, 1:], column[:, -1:]], dim=1))
+
+
+def at_position(x: Tensor, position: Tensor | None, dim: int) -> Tensor:
+    """Keep one position for each row of the batch along dim, which stays as a dimension of size 1. None keeps all."""
+    if position is None:
+        return x
+    x = x.expand(position.shape[0], *x.shape[1:])
+    shape = [1 if axis == dim else size for axis, size in enumerate(x.shape)]
+    return x.gather(dim, position.view(-1, *[1] * (x.dim() - 1)).expand(shape))
 
 
 def floor_time(time: Tensor, step: int, origin: int) -> Tensor:

@@ -15,6 +15,8 @@ _CENTROID_GAIN = 2  # For a step, how much faster what codes share moves than wh
 
 
 class SemanticItems(nn.Module):
+    """The items' input vectors and scores, made from their codes."""
+
     codes: Tensor  # [items, codebooks]
     centroids: Tensor  # [codebooks, codes, part width]
     offsets: Tensor  # [codebooks]; where each starts in a flat table.

@@ -20,6 +20,8 @@ from nownext_training.semantic.text import Embedder
 
 @dataclass(frozen=True)
 class SemanticIds:
+    """Every item's codes, and what is needed to give new items codes in the same way."""
+
     quantiser: Quantiser
     codes: Bytes  # [items, codebooks]
     text_model: TextModel | None  # None where the user brought vectors.

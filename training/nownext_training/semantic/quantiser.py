@@ -16,7 +16,7 @@ _MOST_VECTORS = 2**16
 
 
 class Quantiser(NamedTuple):
-    """Plain arrays, as FAISS's own files could change between its releases."""
+    """Turns vectors into codes. It is plain arrays, as FAISS's own files could change between its releases."""
 
     mean: Floats  # [dimensions]
     projection: Floats  # [dimensions, codebooks * part width]

@@ -25,6 +25,8 @@ _SCHEMA = """
 
 
 class Embedder:
+    """A text model, with a cache of the vectors that it has made."""
+
     def __init__(self, name: str, device: str = "cpu", expected: TextModel | None = None) -> None:
         if name.startswith((".", "/", "~")) and not Path(name).is_dir():
             raise NownextError(f"There is no folder {name}. Give --text-model the text model's folder, or its name.")

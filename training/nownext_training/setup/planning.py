@@ -1,6 +1,7 @@
 """Choosing settings: the log's own defaults, then the preset, then the config file, then flags."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,17 @@ PRESETS: dict[str, Choices] = {
     },
 }
 
+# --from inherits an earlier run's settings, and the new command may change only these. The others shape the weights.
+_FREE_TO_CHANGE = {
+    *("types", "split", "ties", "exclude_seen", "max_lead", "dropout", "seed", "epochs", "patience"),
+    *("batch_events", "learning_rate", "warmup_steps", "weight_decay", "average_epochs"),
+    *("loss", "negatives", "precision", "validation_cases", "refit", "code_dropout", "text_model"),
+}
 
-def gather_choices(preset: str | None, config: Path | None, flags: Choices) -> Choices:
+
+def gather_choices(preset: str | None, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> Choices:
     """What the user asked for, checked before any time is spent on the log."""
-    if preset is not None and preset not in PRESETS:
+    if preset not in (None, *PRESETS):
         raise NownextError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
     given = {name: value for name, value in flags.items() if value is not None}
     choices = {**PRESETS[preset or "small"], **(_read_config(config) if config else {}), **given}
@@ -58,14 +66,15 @@ def gather_choices(preset: str | None, config: Path | None, flags: Choices) -> C
     return choices
 
 
-def _read_config(path: Path) -> Choices:
+def _read_config(source: Path | Mapping[str, Any]) -> Choices:
     try:
-        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        config = tomllib.loads(source.read_text(encoding="utf-8-sig")) if isinstance(source, Path) else dict(source)
     except ValueError as error:
-        raise NownextError(f"{path} is not TOML in UTF-8: {error}.") from None
+        raise NownextError(f"{source} is not TOML in UTF-8: {error}.") from None
     if unknown := [key for key in config if key not in Settings.model_fields]:
+        name = source if isinstance(source, Path) else "config"
         raise NownextError(
-            f"{path} has unknown keys: {', '.join(unknown)}. The keys are {', '.join(Settings.model_fields)}."
+            f"{name} has unknown keys: {', '.join(map(str, unknown))}. The keys are {', '.join(Settings.model_fields)}."
         )
     return config
 
@@ -85,6 +94,16 @@ def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
     if "text_model" in choices and not semantic:
         raise NownextError("A text model is for semantic ids. Add --preset rpg, or leave it out.")
     return semantic
+
+
+def continuing(earlier: Settings, choices: Choices) -> Choices:
+    """The choices of a run that starts from an earlier one."""
+    inherited, asked = earlier.model_dump(), make_settings({**earlier.model_dump(), **choices}).model_dump()
+    if changed := [name for name in choices if name not in _FREE_TO_CHANGE and asked[name] != inherited[name]]:
+        raise NownextError(f"--from keeps the earlier model's {', '.join(changed)}. Leave that out, or drop --from.")
+    for name in ("batch_events", "refit") if earlier.codebooks else ("loss", "batch_events", "refit"):
+        del inherited[name]
+    return {**inherited, **choices}
 
 
 def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:

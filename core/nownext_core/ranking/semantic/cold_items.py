@@ -1,7 +1,7 @@
-"""Scoring items that were added after training.
+"""Scoring cold items: those that were added after training.
 
 The network's score is partly its memory of particular items, so alone it would almost never list a new one. A
-newcomer is judged mostly by its closeness to the user's latest items instead:
+cold item is judged mostly by its closeness to the user's latest items instead:
 
     merit = closeness + 0.05 · the network's score, in standard deviations over the trained items
 
@@ -24,6 +24,8 @@ _BEYOND_ANY_MERIT = 4.0
 
 
 class Merits:
+    """Works out how well cold items suit a user."""
+
     def __init__(self, centroids: Floats, codes: Bytes, trained: int) -> None:
         self.closeness, self._codes = Closeness(centroids), codes
         panel = np.linspace(0, trained - 1, min(_PANEL, trained)).astype(np.int64)
@@ -42,7 +44,9 @@ class Merits:
         return merits
 
 
-class Placing:
+class MeritScale:
+    """Puts cold items' merits on the scale of the trained items' scores."""
+
     def __init__(self, bars: Sequence[tuple[float, float]], exposure: float) -> None:
         """`bars` are (a count, the merit that so many items reach for a mean request), with rising counts."""
         counts, merits = zip(*bars, strict=True)

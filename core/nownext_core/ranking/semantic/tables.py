@@ -11,7 +11,7 @@ _ITEMS_AT_ONCE = 2048  # Their places stay in the cache.
 
 
 class LookUp:
-    """For the same items again and again: finding their places in a table costs more than reading them."""
+    """Sums table entries for a fixed set of items. It keeps their places, which cost more to find than to read."""
 
     def __init__(self, codes: Bytes, codes_a_book: int) -> None:
         self._places = codes + np.arange(codes.shape[1]) * codes_a_book
@@ -55,7 +55,7 @@ class Closeness:
 
 
 class Scan:
-    """The same sums for every item, by FAISS, which is several times quicker but returns only the best."""
+    """Finds the items with the highest sums, by FAISS. It is several times quicker than LookUp."""
 
     def __init__(self, codes: Bytes) -> None:
         codebooks = codes.shape[1]

@@ -5,21 +5,21 @@ from pydantic_core import to_json
 
 from nownext_service.errors import ApiError
 from nownext_service.models.runner import Runner
-from nownext_service.worker.worker import State
+from nownext_service.worker.worker import Worker
 
 
-def state_of(request: Request) -> State:
+def worker_of(request: Request) -> Worker:
     # Not a FastAPI dependency, as solving one costs time on every request.
-    state: State = request.app.state.nownext
-    return state
+    worker: Worker = request.app.state.worker
+    return worker
 
 
-def runner_named(state: State, name: str) -> Runner:
-    if name not in state.registry.runners:
+def runner_named(worker: Worker, name: str) -> Runner:
+    if name not in worker.registry.runners:
         raise ApiError(
-            404, "unknown_model", f"No such model is loaded. There are: {', '.join(state.registry.runners)}.", "model"
+            404, "unknown_model", f"No such model is loaded. There are: {', '.join(worker.registry.runners)}.", "model"
         )
-    return state.registry.runners[name]
+    return worker.registry.runners[name]
 
 
 def json_reply(content: object) -> Response:

@@ -5,6 +5,7 @@ from importlib.resources import files
 from fastapi import APIRouter, Response
 
 from nownext_service.errors import ApiError
+from nownext_service.http.keys import Key, needs
 
 router = APIRouter(include_in_schema=False)
 
@@ -21,12 +22,12 @@ _HEADERS = {
 }
 
 
-@router.get("/")
+@router.get("/", openapi_extra=needs(Key.NONE))
 async def page() -> Response:
     return await static("index.html")
 
 
-@router.get("/static/{name}")
+@router.get("/static/{name}", openapi_extra=needs(Key.NONE))
 async def static(name: str) -> Response:
     if name not in _FILES:
         raise ApiError(404, "not_found", "Not Found")

@@ -2,53 +2,54 @@
 
 from fastapi import APIRouter, Request
 
-from nownext_service.deployment.document import Deployment, change_deployment, read_deployment
+from nownext_service.deployment.document import Deployment, read_deployment
 from nownext_service.deployment.plan import Plan
-from nownext_service.errors import ApiError, documented
+from nownext_service.errors import ApiError
 from nownext_service.experiments.attribution import current_report
 from nownext_service.experiments.report import Report
-from nownext_service.http.routes.common import state_of
+from nownext_service.http.errors import documented
+from nownext_service.http.keys import Key, needs
+from nownext_service.http.routes.common import worker_of
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 
 
-@router.get("/experiment")
+@router.get("/experiment", openapi_extra=needs(Key.API))
 async def get_experiment(request: Request) -> Plan:
     """The running experiment."""
-    state = state_of(request)
-    await state.follow_deployment()
-    running = state.deployment.running
-    return running.plan(state.deployment.plan_revision) if running else state.routing.plan
+    worker = worker_of(request)
+    await worker.deployment.refresh()
+    current = worker.deployment.current
+    return current.running.plan(current.plan_revision) if current.running else worker.deployment.routing.plan
 
 
-@router.put("/experiment")
+@router.put("/experiment", openapi_extra=needs(Key.ADMIN))
 async def put_experiment(plan: Plan, request: Request) -> Plan:
     """A new name starts a new experiment. New weights under the same name start a new phase."""
-    state = state_of(request)
+    worker = worker_of(request)
 
     def change(deployment: Deployment) -> None:
         if plan.revision not in (None, deployment.plan_revision):
             raise ApiError(409, "stale_revision", "The experiment has changed. Read it again.", "revision")
         if any(
-            name not in state.registry.runners or deployment.models.get(name, True) is None for name in plan.models()
+            name not in worker.registry.runners or deployment.models.get(name, True) is None for name in plan.models()
         ):
             detail = "It names a model that is not loaded, or that a DELETE has unloaded. Use PUT /models/NAME."
             raise ApiError(422, "unknown_model", detail, "arms")
         deployment.from_flags = False
         deployment.follow(plan)
 
-    changed = await state.link.call(lambda: change_deployment(state.link.store, change))
-    await state.follow_deployment()
+    changed = await worker.deployment.change(change)
     return changed.experiments[-1].plan(changed.plan_revision)
 
 
-@router.get("/experiments/{name}/report")
+@router.get("/experiments/{name}/report", openapi_extra=needs(Key.ADMIN))
 async def get_report(name: str, request: Request) -> Report:
     """Counts, lifts and a verdict. The intervals hold however often you look."""
-    state = state_of(request)
-    store = state.link.store
-    _, deployment = await state.link.call(lambda: read_deployment(store))
+    worker = worker_of(request)
+    store = worker.link.store
+    _, deployment = await worker.link.call(lambda: read_deployment(store))
     if (experiment := deployment.named(name)) is None:
         raise ApiError(404, "unknown_experiment", "There is no such experiment.")
-    await state.recorder.try_flush()
-    return await state.link.call(lambda: current_report(store, experiment, seconds=2), seconds=20)
+    await worker.recorder.try_flush()
+    return await worker.link.call(lambda: current_report(store, experiment, seconds=2), seconds=20)

@@ -4,30 +4,31 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from nownext_service.http.routes.common import state_of
+from nownext_service.http.keys import Key, needs
+from nownext_service.http.routes.common import worker_of
 from nownext_service.http.schemas import HealthReply, ReadyReply
 
 router = APIRouter()
 
 
-@router.get("/healthz")
+@router.get("/healthz", openapi_extra=needs(Key.NONE))
 async def health() -> HealthReply:
     """The process is alive."""
     return HealthReply(status="ok")
 
 
-@router.get("/readyz")
+@router.get("/readyz", openapi_extra=needs(Key.NONE))
 async def readiness(request: Request) -> ReadyReply:
     """The models are loaded and warm. It is 200 without the store too, as replies then degrade."""
-    state = state_of(request)
+    worker = worker_of(request)
     return ReadyReply(
         status="ready",
-        models={name: runner.model.card.version for name, runner in state.registry.runners.items()},
-        store="unavailable" if state.link.failure else "ok",
+        models={name: runner.card.version for name, runner in worker.registry.runners.items()},
+        store="unavailable" if worker.link.failure else "ok",
     )
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs(Key.NONE))
 async def metrics(request: Request) -> Response:
     """Prometheus metrics, summed over this server's workers."""
-    return Response(state_of(request).metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(worker_of(request).metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

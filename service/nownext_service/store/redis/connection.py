@@ -56,6 +56,8 @@ def plain_errors() -> Iterator[None]:
 
 
 class RedisConnection:
+    """Sends commands and scripts in few round trips, and turns Redis's errors into ours."""
+
     def __init__(self, client: Any) -> None:
         self.client = client
         self.clustered = isinstance(client, RedisCluster)

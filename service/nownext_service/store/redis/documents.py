@@ -7,8 +7,10 @@ from nownext_service.store.redis.connection import RedisConnection, script
 
 
 class RedisDocuments(Documents):
-    def __init__(self, link: RedisConnection) -> None:
-        self._send = link.send
+    """Documents on Redis."""
+
+    def __init__(self, connection: RedisConnection) -> None:
+        self._send = connection.send
 
     async def read(self, name: str, unless: int | None = None) -> tuple[int, str | None]:
         if unless is not None and int((await self._send(("HGET", keys.document(name), "revision")))[0] or 0) == unless:

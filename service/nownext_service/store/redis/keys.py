@@ -36,6 +36,12 @@ def erasures(bucket: int) -> str:
     return f"nownext:{{{bucket}}}:erased"
 
 
+@lru_cache(maxsize=BUCKETS)
+def for_writing(bucket: int) -> tuple[str, str, str]:
+    """What a write to a history also uses: erasures, the sizes of long histories, and a scratch key."""
+    return erasures(bucket), f"nownext:{{{bucket}}}:sizes", f"nownext:{{{bucket}}}:scratch"
+
+
 def popular(day: int) -> str:
     return f"nownext:popular:{day}"
 
@@ -49,6 +55,8 @@ def status(worker: str) -> str:
 
 
 class OutcomeKeys(NamedTuple):
+    """The keys of one experiment in one bucket."""
+
     users: str
     open: str
     shown: str

@@ -24,8 +24,10 @@ def _outcome(user_id: bytes, record: bytes) -> UserOutcome:
 
 
 class RedisOutcomes(Outcomes):
-    def __init__(self, link: RedisConnection) -> None:
-        self._link = link
+    """Outcomes on Redis, kept in each user's bucket."""
+
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
 
     async def expose(self, experiment: str, exposures: Sequence[Exposure]) -> None:
         jobs = []
@@ -33,25 +35,25 @@ class RedisOutcomes(Outcomes):
             bucket = keys.bucket_of(user_id)
             arguments = (user_id, erasure_mark(user_id), cell, time, due, shown, SHOWN_BYTES)
             jobs.append(Job(bucket, (keys.erasures(bucket), *keys.outcomes(experiment, bucket)), arguments))
-        await self._link.for_each("expose", jobs)
+        await self._connection.for_each("expose", jobs)
 
     async def count(self, experiment: str, counts: Mapping[str, int], writer: str, sequence: int) -> None:
         touched = [keys.outcomes(experiment, 0).totals, keys.writer(experiment, writer)]
-        await self._link.send(script("count", touched, [sequence, *chain(*counts.items())]))
+        await self._connection.send(script("count", touched, [sequence, *chain(*counts.items())]))
 
     async def due(self, experiment: str, time: int) -> list[tuple[UserOutcome, History]]:
         jobs = [_job(experiment, bucket, time, _DUE_IN_A_BUCKET) for bucket in _EVERY_BUCKET]
-        found = chain(*await self._link.for_each("due", jobs))
+        found = chain(*await self._connection.for_each("due", jobs))
         return [(_outcome(user_id, record), History(shown)) for user_id, record, shown in found]
 
     async def settle(self, experiment: str, converted: Mapping[str, bool]) -> None:
         jobs = [_job(experiment, keys.bucket_of(user), user, int(value)) for user, value in converted.items()]
-        await self._link.for_each("settle", jobs)
+        await self._connection.for_each("settle", jobs)
 
     async def totals(self, experiment: str) -> Totals:
         totals: Totals = Counter()
         jobs = [Job(bucket, [keys.outcomes(experiment, bucket).totals], ()) for bucket in _EVERY_BUCKET]
-        for pairs in await self._link.for_each("read_hash", jobs):
+        for pairs in await self._connection.for_each("read_hash", jobs):
             for field, count in zip(pairs[::2], pairs[1::2], strict=True):
                 totals[field.decode()] += int(count)
         return totals
@@ -59,14 +61,14 @@ class RedisOutcomes(Outcomes):
     async def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]:
         for bucket in _EVERY_BUCKET:
             with plain_errors():
-                pairs = self._link.client.hscan_iter(keys.outcomes(experiment, bucket).users, count=1000)
+                pairs = self._connection.client.hscan_iter(keys.outcomes(experiment, bucket).users, count=1000)
                 records = {user_id: record async for user_id, record in pairs}  # HSCAN may repeat itself.
             yield [_outcome(*pair) for pair in records.items()]
 
     async def forget(self, experiment: str, user_id: str) -> None:
-        await self._link.for_each("forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
+        await self._connection.for_each("forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
 
     async def drop(self, experiment: str) -> None:
-        await self._link.send(
+        await self._connection.send(
             *(("UNLINK", key) for bucket in _EVERY_BUCKET for key in keys.outcomes(experiment, bucket))
         )

@@ -5,11 +5,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from nownext_core.data.catalogue import Catalogue, Item
+from nownext_core.data.codec import RECORD
 from nownext_core.data.history import History
 from nownext_core.data.times import DAY
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
     DEFAULT_CAP,
+    FIRST_FORMAT,
     FORMAT_VERSION,
     ITEMS_A_PAGE,
     POPULAR_DAYS,
@@ -24,17 +26,22 @@ from nownext_service.store.redis.outcomes import RedisOutcomes
 
 
 class RedisStore(Store):
+    """The Store on Redis."""
+
     def __init__(self, client: Any) -> None:
-        self._client, self._link = client, RedisConnection(client)
-        self.send = self._link.send
-        self.documents, self.outcomes = RedisDocuments(self._link), RedisOutcomes(self._link)
+        self._client, self._connection = client, RedisConnection(client)
+        self.send = self._connection.send
+        self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
 
     async def check(self) -> None:
         ((version, cap),) = await self.send(("HMGET", keys.META, "format_version", "cap"))
         if version is None:
-            await self.send(("HSETNX", keys.META, "format_version", FORMAT_VERSION))
-        require_known_format("The store", int(version or FORMAT_VERSION), FORMAT_VERSION)
-        self.cap = int(cap or DEFAULT_CAP)
+            await self.send(("HSETNX", keys.META, "format_version", FIRST_FORMAT))
+        require_known_format("The store", int(version or FIRST_FORMAT), FORMAT_VERSION)
+        self.format_version, self.cap = int(version or FIRST_FORMAT), int(cap or DEFAULT_CAP)
+
+    async def _write_format_version(self, version: int) -> None:
+        await self.send(("HSET", keys.META, "format_version", version))
 
     async def set_cap(self, cap: int) -> None:
         await self.send(("HSET", keys.META, "cap", cap))
@@ -50,24 +57,25 @@ class RedisStore(Store):
 
     async def histories(self, user_ids: Sequence[str]) -> list[History]:
         names = [keys.history(user_id) for user_id in user_ids]
-        if self._link.clustered or not names:
+        if self._connection.clustered or not names:
             found = await self.send(*(("GET", name) for name in names))
         else:
             (found,) = await self.send(("MGET", *names))
-        return [History(packed or b"") for packed in found]
+        # A history at the cap may start with padding. See add_events.lua.
+        return [History(packed[packed.index(RECORD) :] if packed else b"") for packed in found]
 
-    async def add(self, new: Mapping[str, History]) -> dict[str, str]:
-        cap, jobs = await self.current_cap(), []
+    async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]:
+        jobs = []
         for user_id, history in new.items():
             bucket = keys.bucket_of(user_id)
-            touched = (keys.erasures(bucket), keys.history(user_id))
+            touched = (*keys.for_writing(bucket), keys.history(user_id))
             jobs.append(Job(bucket, touched, (cap, erasure_mark(user_id), history.packed)))
-        replies = await self._link.for_each("add_events", jobs)
-        return {user_id: outcomes.decode() for user_id, outcomes in zip(new, replies, strict=True)}
+        replies = await self._connection.for_each("add_events", jobs)
+        return {user_id: statuses.decode() for user_id, statuses in zip(new, replies, strict=True)}
 
     async def erase(self, user_id: str, time: int) -> None:
-        touched = [keys.erasures(keys.bucket_of(user_id)), keys.history(user_id)]
-        await self.send(script("erase", touched, [erasure_mark(user_id), time]))
+        erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
+        await self.send(script("erase", [erasures, sizes, keys.history(user_id)], [erasure_mark(user_id), time]))
 
     async def scan(self) -> AsyncIterator[dict[str, History]]:
         returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.

@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 
 
 class SqliteConnection:
+    """Runs transactions on one connection, in a thread of its own."""
+
     def __init__(self, path: Path, timeout: float, writes: bool) -> None:
         self._path, self._timeout = path, timeout
         # A writer takes the lock at once. Taking it halfway through fails instead of waiting.

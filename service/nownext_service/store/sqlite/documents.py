@@ -13,6 +13,8 @@ SCHEMA = """
 
 
 class SqliteDocuments(Documents):
+    """Documents in SQLite."""
+
     def __init__(self, reader: SqliteConnection, writer: SqliteConnection) -> None:
         self._reader, self._writer = reader, writer
 

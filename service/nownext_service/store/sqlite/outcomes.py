@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from sqlite3 import Connection
 
-from nownext_core.data.history import FIELD, RECORD, History, pack_record
+from nownext_core.data.codec import FIELD, RECORD, pack_record
+from nownext_core.data.history import History
 from nownext_core.data.times import DAY, now
 from nownext_service.store.base import erasure_mark
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Outcomes, Totals, UserOutcome
@@ -48,6 +49,8 @@ def _expose(db: Connection, experiment: str, exposure: Exposure) -> None:
 
 
 class SqliteOutcomes(Outcomes):
+    """Outcomes in SQLite."""
+
     def __init__(self, reader: SqliteConnection, writer: SqliteConnection) -> None:
         self._reader, self._writer = reader, writer
 

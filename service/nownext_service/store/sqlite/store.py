@@ -13,6 +13,7 @@ from nownext_core.errors import NownextError
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
     DEFAULT_CAP,
+    FIRST_FORMAT,
     FORMAT_VERSION,
     ITEMS_A_PAGE,
     POPULAR_DAYS,
@@ -20,13 +21,13 @@ from nownext_service.store.base import (
     Store,
     erasure_mark,
 )
-from nownext_service.store.sqlite import documents, outcomes
+from nownext_service.store.sqlite import documents, histories, outcomes
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 _APPLICATION_ID = int.from_bytes(b"nnxt")
 _SCHEMA = f"""
     CREATE TABLE meta (name TEXT PRIMARY KEY, value);
-    CREATE TABLE histories (user_id TEXT PRIMARY KEY, packed BLOB NOT NULL);
+    {histories.SCHEMA}
     CREATE TABLE erasures (mark TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE items (revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, fields TEXT NOT NULL);
     CREATE TABLE popular (day INTEGER, item_id TEXT, count INTEGER, PRIMARY KEY (day, item_id)) WITHOUT ROWID;
@@ -34,11 +35,13 @@ _SCHEMA = f"""
     {outcomes.SCHEMA}
     INSERT INTO meta VALUES ('cap', {DEFAULT_CAP});
     PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FORMAT_VERSION}
+    PRAGMA user_version = {FIRST_FORMAT}
 """
 
 
 class SqliteStore(Store):
+    """The Store in a SQLite file, which several processes on one machine can share."""
+
     def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
         self.reader = SqliteConnection(path, timeout, writes=False)
@@ -50,37 +53,35 @@ class SqliteStore(Store):
         if await self.reader.run(_is_empty):
             await self.writer.use_write_ahead_log()
             await self.writer.run(_create)
-        self.cap = await self.reader.run(self._read_cap)
+        self.format_version, self.cap = await self.reader.run(self._read_version_and_cap)
 
-    def _read_cap(self, db: Connection) -> int:
+    def _read_version_and_cap(self, db: Connection) -> tuple[int, int]:
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise NownextError(f"{self._path} is another program's database. Give --store a file of its own.")
         version = db.execute("PRAGMA user_version").fetchone()[0]
         require_known_format(f"The store {self._path}", version, FORMAT_VERSION)
-        return int(db.execute("SELECT value FROM meta WHERE name = 'cap'").fetchone()[0])
+        return version, int(db.execute("SELECT value FROM meta WHERE name = 'cap'").fetchone()[0])
+
+    async def _write_format_version(self, version: int) -> None:
+        await self.writer.run(lambda db: db.execute(f"PRAGMA user_version = {version}").rowcount)
 
     async def set_cap(self, cap: int) -> None:
         await self.writer.run(lambda db: db.execute("UPDATE meta SET value = ? WHERE name = 'cap'", [cap]).rowcount)
         self.cap = cap
 
     async def histories(self, user_ids: Sequence[str]) -> list[History]:
-        return await self.reader.run(lambda db: [_history(db, user_id) for user_id in user_ids])
+        return await self.reader.run(lambda db: [histories.read(db, user_id) for user_id in user_ids])
 
-    async def add(self, new: Mapping[str, History]) -> dict[str, str]:
-        cap = await self.current_cap()
+    async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]:
+        def work(db: Connection) -> dict[str, str]:
+            histories.prepare_for_writing(db)
+            return {user: histories.add(db, user, events, cap, _erased_at(db, user)) for user, events in new.items()}
 
-        def merge(db: Connection, user_id: str) -> str:
-            old = _history(db, user_id)
-            merged, outcomes = old.merged(new[user_id], cap, erased_at(db, user_id))
-            if merged != old:
-                db.execute("REPLACE INTO histories VALUES (?, ?)", [user_id, merged.packed])
-            return outcomes
-
-        return await self.writer.run(lambda db: {user_id: merge(db, user_id) for user_id in new})
+        return await self.writer.run(work)
 
     async def erase(self, user_id: str, time: int) -> None:
         def work(db: Connection) -> None:
-            until = max(time, _history(db, user_id).newest_time, erased_at(db, user_id))
+            until = max(time, histories.read(db, user_id).newest_time, _erased_at(db, user_id))
             db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
             db.execute("REPLACE INTO erasures VALUES (?, ?)", [erasure_mark(user_id), until])
 
@@ -145,10 +146,6 @@ def _create(db: Connection) -> None:
             db.execute(statement)
 
 
-def _history(db: Connection, user_id: str) -> History:
-    return History(*db.execute("SELECT packed FROM histories WHERE user_id = ?", [user_id]).fetchone() or ())
-
-
-def erased_at(db: Connection, user_id: str) -> int:
+def _erased_at(db: Connection, user_id: str) -> int:
     found = db.execute("SELECT time FROM erasures WHERE mark = ?", [erasure_mark(user_id)]).fetchone()
     return int(found[0]) if found else -1

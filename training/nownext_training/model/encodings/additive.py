@@ -12,6 +12,8 @@ _GROWTH = 0.25
 
 
 class IndexApe(Encoding):
+    """A learned embedding of the index in the window."""
+
     order_only = True
 
     def __init__(self, settings: Settings) -> None:
@@ -40,6 +42,8 @@ class TimeApe(Encoding):
 
 
 class IndexTimeApe(IndexApe, TimeApe):
+    """Embeddings of both the index and the time."""
+
     order_only = False
 
     def embedding(self, at: Positions) -> Tensor:
@@ -47,6 +51,8 @@ class IndexTimeApe(IndexApe, TimeApe):
 
 
 class IndexRopeTimeApe(IndexRope, TimeApe):
+    """Rotation by the index, and an embedding of the time."""
+
     order_only = False
 
 

@@ -12,19 +12,24 @@ from nownext_training.settings import Settings
 
 
 class Turn(NamedTuple):
-    """Both broadcast to [batch, heads, length, planes]."""
+    """The cosine and sine of each plane's angle. Both broadcast to [batch, heads, length, planes]."""
 
     cos: Tensor
     sin: Tensor
 
 
 class Rotation(NamedTuple):
+    """One layer's angles, for its queries and for its keys."""
+
     query: Turn
     key: Turn
 
 
 class Encoding(nn.Module):
-    """Override any of `embedding`, `rotations` and `biases`. Times arrive floored and stamped."""
+    """Tells attention of order and time. Override any of `embedding`, `rotations` and `biases`.
+
+    Times arrive floored and stamped.
+    """
 
     order_only = False  # Such an encoding is a control, and so gets no request context unless asked.
 

@@ -32,6 +32,8 @@ def calendar(time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class Rote(Encoding):
+    """Rotates by the calendar year, month and day."""
+
     frequencies: Tensor  # [levels, planes]
     weights: Tensor  # [levels, 1]
     levels = 3
@@ -64,10 +66,14 @@ class Rote(Encoding):
 
 
 class RoteYear(Rote):
+    """RoTE with the year only."""
+
     levels = 1
 
 
 class RoteYearMonth(Rote):
+    """RoTE with the year and the month."""
+
     levels = 2
 
 

@@ -20,6 +20,8 @@ from nownext_training.settings import Settings
 
 
 class ToRope(Encoding):
+    """Rotates each plane by the index, by the time, or by both. A subclass says which, with its gates."""
+
     gates: Tensor
     learnable_gates = False
 
@@ -107,6 +109,8 @@ def _by_plane(count: Tensor) -> Tensor:
 
 
 class IndexRope(ToRope):
+    """Every plane rotates by the index: plain RoPE."""
+
     order_only = True
 
     def initial_gates(self) -> Tensor:
@@ -114,11 +118,15 @@ class IndexRope(ToRope):
 
 
 class TimeRope(ToRope):
+    """Every plane rotates by the time."""
+
     def initial_gates(self) -> Tensor:
         return torch.ones(1, 1, 1)
 
 
 class EarlyFusion(ToRope):
+    """Every plane rotates by the sum of both angles."""
+
     learnable_gates = True
 
     def initial_gates(self) -> Tensor:
@@ -126,16 +134,22 @@ class EarlyFusion(ToRope):
 
 
 class SplitByDimension(ToRope):
+    """Some planes of each head rotate by the index, and the rest by the time."""
+
     def initial_gates(self) -> Tensor:
         return self.split(self.settings.planes, "planes in a head").view(1, 1, -1)
 
 
 class SplitByLayer(ToRope):
+    """Some layers rotate by the index, and the rest by the time."""
+
     def initial_gates(self) -> Tensor:
         return self.split(self.settings.layers, "layers").view(-1, 1, 1)
 
 
 class SplitByHead(ToRope):
+    """Some heads rotate by the index, and the rest by the time."""
+
     @classmethod
     def preferred_settings(cls, asked: Settings) -> dict[str, Any]:
         return {"heads": max(asked.heads, 4)}
@@ -149,6 +163,8 @@ class SplitByHead(ToRope):
 
 
 class SplitByKeyValueGroup(ToRope):
+    """Some key/value groups rotate by the index, and the rest by the time."""
+
     @classmethod
     def preferred_settings(cls, asked: Settings) -> dict[str, Any]:
         heads = max(asked.heads, 4)

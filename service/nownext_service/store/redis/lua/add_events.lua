@@ -1,8 +1,18 @@
--- Merges new records, in time order, into a history. The twin of History.merged, which explains the format.
-local RECORD, SHORTEST_RECORD = "\255", 16
+-- Merges new records, in time order, into a history. It gives what History.merged gives; codec.py has the format.
+--
+-- A short history is rewritten. A long one is changed in place, so that a write costs what it adds:
+--   * New records are written from their place on, which is nearly always the end.
+--   * Records beyond the cap are overwritten with "0". Every release's reader skips all before the first record.
+--     When that padding has grown to a fifth of the records, the history is rewritten without it.
+--   * The bucket's `sizes` hash has its length, its padding and its count, which would take a whole read to find.
+local RECORD, EXTENSION, SHORT = "\255", "\253", 1024
+
+local function identity_of(record)
+  return record:byte(-1) == 253 and record:sub(1, record:find(EXTENSION, 1, true) - 1) or record
+end
 
 local function time_of(record)
-  return tonumber(record:sub(-12), 16)
+  return tonumber(identity_of(record):sub(-12), 16)
 end
 
 local function records_of(packed)
@@ -11,64 +21,115 @@ local function records_of(packed)
   return records
 end
 
--- The length of the part of a history that is older than the time, which a merge leaves alone.
-local function older_part(packed, time)
-  local length = #packed
-  while length > 0 and tonumber(packed:sub(length - 11, length), 16) >= time do
-    length = length - SHORTEST_RECORD + 1
-    while packed:byte(length) ~= 255 do length = length - 1 end
-    length = length - 1
-  end
-  return length
-end
-
--- Where each record starts.
-local function starts_in(packed)
-  local starts, start = {}, packed:find(RECORD, 1, true)
-  while start do
-    starts[#starts + 1] = start
-    start = packed:find(RECORD, start + SHORTEST_RECORD, true)
-  end
-  return starts
-end
-
-local function each(erasures, key, cap, mark, new)
-  local cap, erased_at = tonumber(cap), tonumber(redis.call("HGET", erasures, mark) or -1)
-  local old, fresh = redis.call("GET", key) or "", records_of(new)
-  local head_length = older_part(old, time_of(fresh[1]))
-  local tail, present = records_of(old:sub(head_length + 1)), {}
-  for _, record in ipairs(tail) do present[record] = true end
-
-  local may_fill = #old + #new >= cap * SHORTEST_RECORD
-  local starts = may_fill and starts_in(old) or {}
-  local retained_from = #starts >= cap and time_of(old:sub(1, (starts[2] or 0) - 1)) or -1
-
-  local merged, outcomes, accepted, added, next_old = {}, {}, {}, 0, 1
-  for position, record in ipairs(fresh) do
-    local time = time_of(record)
-    if time <= erased_at then
-      outcomes[position] = "e"
-    elseif present[record] then
-      outcomes[position] = "d"
-    elseif time <= retained_from then
-      outcomes[position] = "o"
-    else
-      while tail[next_old] and time_of(tail[next_old]) <= time do
-        merged[#merged + 1], next_old = tail[next_old], next_old + 1
-      end
-      merged[#merged + 1] = record
-      outcomes[position], present[record], accepted[record], added = "a", true, position, added + 1
+-- The history's length in bytes, where its first record starts, its count of records, and all of it if it was read.
+local function measure(key, sizes, mark)
+  local length = redis.call("STRLEN", key)
+  if length == 0 then return {length = 0, start = 0, count = 0, whole = ""} end
+  if length > SHORT then
+    local noted, start, count = (redis.call("HGET", sizes, mark) or ""):match("(%d+) (%d+) (%d+)")
+    -- The first release's writers keep no sizes. They change the length, or else they drop the padding.
+    if tonumber(noted) == length and (start == "0" or redis.call("GETRANGE", key, 0, 0) ~= RECORD) then
+      return {key = key, length = length, start = tonumber(start), count = tonumber(count)}
     end
   end
-  if added == 0 then return table.concat(outcomes) end
-  for position = next_old, #tail do merged[#merged + 1] = tail[position] end
+  local whole, count = redis.call("GET", key), 0
+  local at = whole:find(RECORD, 1, true)
+  local start = at - 1
+  while at do count, at = count + 1, whole:find(RECORD, at + 1, true) end
+  return {length = length, start = start, count = count, whole = whole}
+end
 
-  local excess = may_fill and math.max(#starts + added - cap, 0) or 0
-  local cut_from_merged = math.max(excess - math.max(#starts - #tail, 0), 0)
-  for position = 1, cut_from_merged do
-    if accepted[merged[position]] then outcomes[accepted[merged[position]]] = "o" end
+-- The bytes from offset `from` up to, but not including, `to`.
+local function read(history, from, to)
+  if from >= to then return "" end
+  return history.whole and history.whole:sub(from + 1, to) or redis.call("GETRANGE", history.key, from, to - 1)
+end
+
+-- The newest records: at least all of those from this time on.
+local function newest_records(history, time)
+  local reach = 96
+  while true do
+    local from = math.max(history.length - reach, history.start)
+    local records = records_of(read(history, from, history.length))
+    if from == history.start or (records[1] and time_of(records[1]) < time) then return records end
+    reach = reach * 8
   end
-  local head = old:sub(excess == 0 and 1 or starts[excess + 1] or #old + 1, head_length)
-  redis.call("SET", key, head .. table.concat(merged, "", cut_from_merged + 1))
-  return table.concat(outcomes)
+end
+
+-- The oldest records. The first `count` are whole, and one after them may be cut short.
+local function oldest_records(history, count)
+  local reach = 48 * count
+  while true do
+    local to = math.min(history.start + reach, history.length)
+    local records = records_of(read(history, history.start, to))
+    if to == history.length or #records > count then return records end
+    reach = reach * 4
+  end
+end
+
+-- When a string outgrows its memory, Redis doubles that. A copy has no spare room, and adds no data to the log.
+local function release_spare_memory(key, scratch, length)
+  local used = redis.pcall("MEMORY", "USAGE", key)
+  if type(used) == "number" and used > 1.4 * length + #key + 64 and redis.pcall("COPY", key, scratch, "REPLACE") == 1 then
+    if redis.pcall("RENAME", scratch, key).err then redis.call("DEL", scratch) end
+  end
+end
+
+local function each(erasures, sizes, scratch, key, cap, mark, new)
+  local cap, erased_at = tonumber(cap), tonumber(redis.call("HGET", erasures, mark) or -1)
+  local history, fresh = measure(key, sizes, mark), records_of(new)
+  local tail, present = newest_records(history, time_of(fresh[1])), {}
+  for _, record in ipairs(tail) do present[identity_of(record)] = true end
+  local head = history.count + #fresh > cap and oldest_records(history, history.count + #fresh - cap) or {}
+  local retained_from = history.count >= cap and time_of(head[1]) or -1
+
+  -- `merged` is the history from the first new record on. It has `moved` old records, which began at `offset`.
+  local merged, statuses, accepted, next_old, moved, offset = {}, {}, {}, 1, 0, history.length
+  local function pass_old_records(until_time)
+    while tail[next_old] and time_of(tail[next_old]) <= until_time do
+      if #merged > 0 then merged[#merged + 1], moved, offset = tail[next_old], moved + 1, offset - #tail[next_old] end
+      next_old = next_old + 1
+    end
+  end
+  for position, record in ipairs(fresh) do
+    local identity = identity_of(record)
+    local time = time_of(identity)
+    if time <= erased_at then
+      statuses[position] = "e"
+    elseif present[identity] then
+      statuses[position] = "d"
+    elseif time <= retained_from then
+      statuses[position] = "o"
+    else
+      pass_old_records(time)
+      merged[#merged + 1], statuses[position], present[identity], accepted[record] = record, "a", true, position
+    end
+  end
+  if #merged == 0 then return table.concat(statuses) end
+  pass_old_records(math.huge)
+
+  local count, start = history.count - moved + #merged, history.start
+  local cut_from_old = math.min(math.max(count - cap, 0), history.count - moved)
+  local cut_from_merged = math.max(count - cap - cut_from_old, 0)
+  for position = 1, cut_from_old do start = start + #head[position] end
+  for position = 1, cut_from_merged do
+    if accepted[merged[position]] then statuses[accepted[merged[position]]] = "o" end
+  end
+
+  local ending = table.concat(merged, "", cut_from_merged + 1)
+  local size = offset - start + #ending
+  if size <= SHORT or start == offset or start > size / 5 then
+    redis.call("SET", key, read(history, start, offset) .. ending)
+    start = 0
+  else
+    redis.call("SETRANGE", key, offset, ending)
+    if start > history.start then redis.call("SETRANGE", key, history.start, ("0"):rep(start - history.start)) end
+    release_spare_memory(key, scratch, start + size)
+  end
+  if size > SHORT then
+    redis.call("HSET", sizes, mark, string.format("%d %d %d", start + size, start, math.min(count, cap)))
+  elseif history.length > SHORT then
+    redis.call("HDEL", sizes, mark)
+  end
+  return table.concat(statuses)
 end

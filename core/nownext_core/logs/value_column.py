@@ -1,0 +1,35 @@
+"""Reading a column of amounts, as programs and spreadsheets write them."""
+
+from nownext_core.logs.id_column import MISSING_MARKS
+from nownext_core.logs.table import Table
+
+# Without spaces, currency signs and Swiss thousands marks; and with a plain minus for a typeset one or for brackets.
+_BARE = r"""regexp_replace(regexp_replace(replace(value, chr(8722), '-'), '[\s\p{Zs}\p{Sc}''\x{2019}]', '', 'g'),
+                           '^\((.+)\)$', '-\1')"""
+_WITH_POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
+_WITH_COMMA = r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"
+
+
+def read_values(table: Table, rows: str) -> None:
+    """Make the table `amounts` (written, amount) from the rows that meet a condition. A missing value has no row."""
+    table.db.execute(
+        f"""CREATE TABLE amounts AS
+            SELECT written, contains(bare, ',') AS has_comma,
+                   if(regexp_full_match(bare, '{_WITH_POINT}'), replace(bare, ',', ''), NULL)::DOUBLE AS amount,
+                   if(regexp_full_match(bare, '{_WITH_COMMA}'),
+                      replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma
+            FROM (SELECT value AS written, {_BARE} AS bare FROM (SELECT DISTINCT value FROM raw WHERE {rows}))
+            WHERE bare <> '' AND bare NOT IN {MISSING_MARKS}"""
+    )
+
+    def refuse(condition: str, problem: str) -> None:
+        table.refuse_first("value", f"{rows} AND value IN (SELECT written FROM amounts WHERE {condition})", problem)
+
+    by_point, by_comma = table.one("SELECT count(amount), count(by_comma) FROM amounts")
+    if by_comma > by_point:
+        table.db.execute("UPDATE amounts SET amount = by_comma")
+    refuse("amount IS NULL OR NOT isfinite(amount)", "is not a finite number.")
+    if by_comma == by_point:
+        refuse("has_comma", "could have a decimal comma or a thousands comma. Write the values with a decimal point.")
+    if by_comma > by_point:
+        table.note(f"Column {table.labels['value']!r}: the comma is read as the decimal mark.")

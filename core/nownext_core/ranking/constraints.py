@@ -1,0 +1,48 @@
+"""Which items a list may hold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nownext_core.util.arrays import Bools, Floats, Ints
+
+_MOST_PAIRS_TO_COMPARE = 4096  # Up to here, comparing every pair is quicker than np.isin.
+
+
+class Constraints(NamedTuple):
+    """One request's filters, in item numbers. They are plain data, so a ranker can apply them on any device."""
+
+    blocked: Bools | None = None  # One for each item.
+    excluded: Sequence[int] = ()
+    candidates: Sequence[int] | None = None  # If given, no other item is eligible.
+
+    def among(self, numbers: Ints) -> Ints:
+        """The eligible ones of these items, in the same order."""
+        if self.candidates is not None:
+            numbers = numbers[_is_in(numbers, self.candidates)]
+        if self.blocked is not None:
+            numbers = numbers[~self.blocked[numbers]]
+        return numbers[~_is_in(numbers, self.excluded)] if self.excluded else numbers
+
+    def mask(self, scores: Floats) -> None:
+        """Set the score of every item that is not eligible to minus infinity."""
+        if self.candidates is not None:
+            kept = scores[self.candidates]
+            scores[:] = -np.inf
+            scores[self.candidates] = kept
+        if self.blocked is not None:
+            scores[self.blocked] = -np.inf
+        if self.excluded:
+            scores[self.excluded] = -np.inf
+
+    def open_share(self) -> float:
+        """The share of all items that are not blocked."""
+        return 1.0 if self.blocked is None else 1 - int(np.count_nonzero(self.blocked)) / len(self.blocked)
+
+
+def _is_in(numbers: Ints, members: Sequence[int]) -> Bools:
+    if len(numbers) * len(members) > _MOST_PAIRS_TO_COMPARE:
+        return np.isin(numbers, members)
+    found: Bools = (numbers[:, None] == np.array(members, dtype=np.int64)).any(axis=1)
+    return found

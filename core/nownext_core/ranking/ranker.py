@@ -1,0 +1,51 @@
+"""The one interface that every way of scoring items has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nownext_core.model.windows import Windows
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.top_k import Ranking
+from nownext_core.util.arrays import Floats
+
+
+class Ranker(ABC):
+    """Finds the best items for histories. Every kind passes tests/core/test_ranker_contract.py."""
+
+    @abstractmethod
+    def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
+        """For each window, its n best eligible items, or all of them if fewer are eligible.
+
+        Of equal scores, the lower item number comes first. A list does not depend on the rest of the batch.
+        """
+
+    @abstractmethod
+    def scores(self, windows: Windows) -> Floats:
+        """Every item's exact score, [batch, items]."""
+
+    @abstractmethod
+    def similarities(self, item: int) -> Floats:
+        """Every item's cosine with one item."""
+
+
+class Encoded(NamedTuple):
+    """What the network makes of some windows."""
+
+    user_vectors: Floats  # [batch, width]
+    repeat_scores: Floats | None = None  # [batch, length]. Each is added to the score of that event's item.
+
+    def of_rows(self, rows: list[int]) -> "Encoded":
+        return Encoded(self.user_vectors[rows], None if self.repeat_scores is None else self.repeat_scores[rows])
+
+    def with_repeats(self, scores: Floats, windows: Windows) -> Floats:
+        """Add the repeat scores in place. An item that is in a window twice gets its score once."""
+        if self.repeat_scores is not None:
+            rows, places = np.nonzero(np.arange(self.repeat_scores.shape[1]) < windows.lengths[:, None])
+            scores[rows, windows.items[rows, places]] += self.repeat_scores[rows, places]
+        return scores
+
+
+Encode = Callable[[Windows], Encoded]

@@ -1,0 +1,42 @@
+"""Checking the arguments of the Python API. Every mistake in one is a NownextError."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from nownext.mistakes import plain_errors
+from nownext_core.errors import NownextError
+
+PathLike = str | os.PathLike[str]
+_KEYWORDS = {"--from": "from_", "--keep-seen": "exclude_seen=False"}
+
+
+@contextmanager
+def python_errors() -> Iterator[None]:
+    """Messages name the command line's flags. This adds how those are written in Python."""
+    try:
+        with plain_errors():
+            yield
+    except NownextError as error:
+        if flags := dict.fromkeys(re.findall(r"(?<![^\s(])--[a-z]+(?:-[a-z]+)*", str(error))):
+            spellings = (f"{flag} is {_KEYWORDS.get(flag, flag[2:].replace('-', '_'))}" for flag in flags)
+            error.args = (f"{error} (In Python, {' and '.join(spellings)}.)",)
+        raise
+
+
+def as_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise NownextError(f"{name} must be a path, not {type(value).__name__}.")
+    return Path(value).expanduser()
+
+
+def require_known(given: Mapping[str, Any], known: Collection[str], advice: str = "") -> None:
+    for name in given:
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The keywords are {', '.join(known)}."
+            raise NownextError(f"There is no keyword {name}. {hint} {advice}".strip())

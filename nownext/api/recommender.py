@@ -1,0 +1,94 @@
+"""Recommending from Python, with no server and no PyTorch."""
+
+import secrets
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, Unpack
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import PydanticSerializationError
+
+from nownext import calls
+from nownext.api.arguments import PathLike, as_path, python_errors, require_known
+from nownext.replies import Recommendations, SimilarItems
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.bundle.runtime import Device
+from nownext_core.data.times import format_time
+from nownext_core.errors import NownextError, describe_invalid
+from nownext_core.recommend import recommender as core
+from nownext_core.recommend.request import ItemsRequest, RecommendOptions, Request, SimilarOptions
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+_NEED_A_SERVER = ("user_id", "model", "track")
+
+
+class Recommender:
+    """A bundle, loaded in this process. It gives the lists that a server with an empty store gives.
+
+    Threads may share one. A mistake raises NownextError.
+    """
+
+    def __init__(self, bundle: PathLike, *, device: Device = "cpu", threads: int = 1) -> None:
+        """`bundle` is the folder that `export` wrote. `threads` is for each run of the model."""
+        with python_errors():
+            folder = as_path("bundle", bundle)
+            if (folder / "run.json").exists():
+                raise NownextError(f"{folder} is a run. Export it, and pass the bundle's folder.")
+            if device not in ("cpu", "cuda") or type(threads) is not int or threads < 1:
+                raise NownextError("device must be 'cpu' or 'cuda', and threads a whole number from 1.")
+            self._core = core.Recommender(Bundle(folder, device, threads))
+        self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
+        self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
+
+    def recommend(
+        self, history: Iterable[calls.PastEvent] | None = None, **options: Unpack[calls.RecommendFilters]
+    ) -> Recommendations:
+        """The likeliest next items after a history, or popular items if it is empty.
+
+        An event is a dict with `item_id` and `timestamp`. The keywords are the fields of POST /recommend.
+        """
+        parsed = _parse(RecommendOptions, {"history": _dicts("history", history), **options})
+        if parsed.history is None:
+            raise NownextError("recommend needs history=[...]. For a user without events, pass an empty list.")
+        request = Request.of(parsed)
+        with self._lock:
+            (result,) = self._core.recommend([request])
+        no_arm = {"experiment": None, "arm": None}
+        return Recommendations.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
+
+    def similar(self, item_id: calls.Id, **options: Unpack[calls.ListFilters]) -> SimilarItems:
+        """The items nearest to one item, or popular items if the model does not know it."""
+        parsed = _parse(SimilarOptions, {"item_id": item_id, **options})
+        with self._lock:
+            return SimilarItems.model_validate(self._reply(self._core.similar(parsed)))
+
+    def put_items(self, items: Iterable[calls.Item]) -> None:
+        """Set titles, categories or availability, as PUT /items does. The bundle's files do not change."""
+        changes = _parse(ItemsRequest, {"items": _dicts("items", items)}).by_id()
+        with self._lock:
+            self._core.update_items(changes)
+
+    def _reply(self, result: core.Result) -> dict[str, Any]:
+        return {"request_id": secrets.token_hex(12), **self._about, **result._asdict()}
+
+
+def _dicts(name: str, given: object) -> list[object] | None:
+    if given is None:
+        return None
+    if isinstance(given, str | Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
+        fix = ' A pandas table gives one with to_dict("records").' if hasattr(given, "to_dict") else ""
+        raise NownextError(f"{name} must be a list of dicts, not {type(given).__name__}.{fix}")
+    return list(given)
+
+
+def _parse(schema: type[Parsed], fields: Mapping[str, object]) -> Parsed:
+    """Through JSON, so that the same values are accepted as by the client and a server."""
+    if given := [name for name in _NEED_A_SERVER if name in fields]:
+        raise NownextError(f"{given[0]} needs a server: a Recommender has one model and no store. Use nownext.client.")
+    require_known(fields, schema.model_fields)
+    try:
+        return schema.model_validate_json(calls.as_json(fields))
+    except ValidationError as error:
+        raise NownextError(f"{describe_invalid(error)}.") from None
+    except (PydanticSerializationError, TypeError, ValueError) as error:
+        raise NownextError(f"An argument cannot be used: {error}.") from None

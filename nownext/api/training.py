@@ -1,0 +1,166 @@
+"""Training, evaluating and exporting from Python."""
+
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from pydantic import ValidationError
+
+from nownext import workflows
+from nownext.api.arguments import PathLike, as_path, python_errors, require_known
+from nownext_core.data.splits import SplitKind, Ties
+from nownext_core.errors import NownextError, describe_invalid
+from nownext_core.logs.frames import Data, Frame
+from nownext_core.logs.options import LogOptions
+from nownext_core.model.card import Stamp
+
+
+class LogFlags(TypedDict, total=False):
+    """The keywords for reading a log. docs/data.md describes the flags of the same names."""
+
+    user_col: str
+    item_col: str
+    time_col: str
+    type_col: str
+    value_col: str
+    timezone_col: str
+    time_format: str
+    timezone: str
+    delimiter: str
+    charset: str
+    skip_rows: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained model in its folder. Get one from `train` or `load_run`. It can be used wherever a path can."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The test figures from training, in the form that `evaluate` returns."""
+        with python_errors():
+            from nownext_training.run import Run as RunFolder
+
+            return RunFolder(self.folder).record().card.metrics
+
+    def evaluate(self, events: PathLike | Frame, **log_flags: Unpack[LogFlags]) -> dict[str, Any]:
+        """The model's figures on a log's test cases, beside simple rules: what `nownext evaluate --json` prints."""
+        with python_errors():
+            require_known(log_flags, LogOptions.model_fields)
+            return workflows.evaluate_model(self.folder, _data("events", events), _log_options(log_flags))
+
+    def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path:
+        """Write a bundle, which serves without PyTorch, to a new folder. Returns that folder."""
+        with python_errors():
+            from nownext_export.exporter import export
+            from nownext_training.run import Run as RunFolder
+
+            folder = as_path("out", out)
+            export(RunFolder(self.folder), folder, quantize, index)
+            return folder
+
+
+def train(
+    events: PathLike | Frame,
+    out: PathLike,
+    *,
+    items: PathLike | Frame | None = None,
+    encoding: str | None = None,
+    preset: str | None = None,
+    config: PathLike | Mapping[str, Any] | None = None,
+    text_model: PathLike | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    split: SplitKind | None = None,
+    ties: Ties | None = None,
+    types: str | Sequence[str] | None = None,
+    exclude_seen: bool | None = None,
+    stamp: Stamp | None = None,
+    context: bool | None = None,
+    resolution: str | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    from_: PathLike | None = None,
+    refit: bool = False,
+    **log_flags: Unpack[LogFlags],
+) -> Run:
+    """Train a model on a log, and write it to the new folder `out`.
+
+    `events` and `items` are paths, or pandas, Polars or Arrow tables. The keywords are the flags of `nownext train`,
+    and None leaves a flag out. `config` may also be a dict of settings. A mistake raises NownextError.
+    """
+    with python_errors():
+        own = [name for name in inspect.signature(train).parameters if name != "log_flags"]
+        require_known(log_flags, [*own, *LogOptions.model_fields], "Other settings go in config={...}.")
+        flags = {
+            "encoding": encoding,
+            "text_model": os.fspath(text_model) if isinstance(text_model, os.PathLike) else text_model,
+            "epochs": epochs,
+            "seed": seed,
+            "split": split,
+            "ties": ties,
+            "types": _names(types),
+            "exclude_seen": exclude_seen,
+            "stamp": stamp,
+            "context": context,
+            "resolution": resolution,
+            "refit": refit or None,
+        }
+        folder = as_path("out", out)
+        workflows.train_model(
+            _data("events", events),
+            folder,
+            _log_options(log_flags),
+            flags,
+            preset=preset,
+            config=config if config is None or isinstance(config, Mapping) else as_path("config", config),
+            items=None if items is None else _data("items", items),
+            earlier_run=None if from_ is None else as_path("from_", from_),
+            device=str(device),
+            resume=resume,
+        )
+        return Run(folder.absolute())
+
+
+def load_run(folder: PathLike) -> Run:
+    """Open a run that `train` or `nownext train` wrote. Raises NownextError if the folder is not one."""
+    with python_errors():
+        from nownext_training.run import Run as RunFolder
+
+        path = as_path("folder", folder)
+        RunFolder(path).record()
+        return Run(path.absolute())
+
+
+def _data(name: str, value: Any) -> Data:
+    if isinstance(value, str | os.PathLike):
+        return as_path(name, value)
+    if not (hasattr(value, "__arrow_c_stream__") and (hasattr(value, "columns") or hasattr(value, "schema"))):
+        fix = " Call collect() on it first." if hasattr(value, "collect") else ""
+        raise NownextError(
+            f"{name} must be a path, or a pandas, Polars or Arrow table, not {type(value).__name__}.{fix}"
+        )
+    frame: Frame = value
+    return frame
+
+
+def _names(names: Any) -> Any:
+    """What is neither text nor a list of texts is left for the settings to refuse."""
+    if isinstance(names, str):
+        return workflows.listed(names)
+    return list(names) if isinstance(names, Sequence | set) else names
+
+
+def _log_options(flags: Mapping[str, Any]) -> LogOptions:
+    try:
+        return LogOptions(**flags)
+    except ValidationError as error:
+        raise NownextError(f"{describe_invalid(error)}.") from None

@@ -1,0 +1,25 @@
+"""Making one kind of error out of all that a user can get wrong."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nownext_core.errors import NownextError
+
+_EXTRAS = {
+    **dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"), "train"),
+    "sentence_transformers": "text",
+}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A file that cannot be used, or an extra that is not installed, becomes a NownextError."""
+    try:
+        yield
+    except OSError as error:
+        raise NownextError(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.") from error
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        fix = f"In nownext's source folder, run: pip install '.[{_EXTRAS[error.name]}]'"
+        raise NownextError(f"This needs {error.name}. {fix}") from None

@@ -1,0 +1,96 @@
+"""The steps that the commands and the Python API share. Each imports what it needs late, and tells its progress."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nownext_core.bundle.manifest import MANIFEST
+from nownext_core.data.log import Log
+from nownext_core.errors import NownextError
+from nownext_core.evaluation import evaluator
+from nownext_core.logs.frames import Data, name_of
+from nownext_core.logs.items import ItemFile, read_items
+from nownext_core.logs.options import LogOptions
+from nownext_core.logs.reader import read_log
+from nownext_core.util.folders import require_unused
+from nownext_core.util.progress import console, counted, say
+
+if TYPE_CHECKING:
+    from nownext_training.run import RunRecord
+
+
+def open_log(data: Data, options: LogOptions, announce: bool = True) -> Log:
+    with console.status("Reading the log"):
+        log = read_log(data, options)
+    if announce:
+        say(f"{name_of(data)}: {log.describe()}")
+    return log
+
+
+def open_items(data: Data | None, options: LogOptions, content: bool = False) -> ItemFile:
+    """With `content`, also the texts or vectors that semantic ids are made from."""
+    if data is None:
+        if content:
+            raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
+        return ItemFile()
+    with console.status("Reading the items"):
+        file, reading = read_items(data, options.charset, content)
+    say(reading.describe(f"{name_of(data)}: {counted(len(file.catalogue), 'item')}"))
+    return file
+
+
+def train_model(
+    events: Data,
+    out: Path,
+    log_options: LogOptions,
+    flags: Mapping[str, Any],
+    *,
+    preset: str | None,
+    config: Path | Mapping[str, Any] | None,
+    items: Data | None,
+    earlier_run: Path | None,
+    device: str,
+    resume: bool,
+) -> "RunRecord | None":
+    """`flags` are settings, where None is not given. Under torchrun, only the first process gets the record."""
+    from nownext_training.fit.trainer import train
+    from nownext_training.hardware import claim_hardware, find_device
+    from nownext_training.run import RECORD, Run
+    from nownext_training.setup.job import JobSpec, plan_job
+    from nownext_training.setup.planning import gather_choices, uses_codes
+
+    choices = gather_choices(preset, config, flags)
+    if not (resume and (out / RECORD).exists()):
+        require_unused(out)
+    semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
+    with claim_hardware(find_device(device)) as hardware:
+        console.quiet = not hardware.leads
+        item_file = open_items(items, log_options, content=semantic)
+        log = open_log(events, log_options)
+        spec = JobSpec(log, log_options, choices, item_file, earlier_run, str(hardware.device))
+        record = train(plan_job(spec), out, hardware, resume)
+    return record if hardware.leads else None
+
+
+def evaluate_model(folder: Path, events: Data, log_options: LogOptions) -> dict[str, Any]:
+    """The test figures of a run or a bundle. The log is read as in training, but for the options given."""
+    model = _open_model(folder)
+    return evaluator.reported_figures(model, open_log(events, model.card.log_options.overridden_by(log_options)))
+
+
+def _open_model(folder: Path) -> evaluator.Model:
+    if (folder / MANIFEST).exists():
+        from nownext_core.bundle.bundle import Bundle
+
+        return Bundle(folder, threads=min(os.cpu_count() or 1, 4))
+    if (folder / "run.json").exists():
+        from nownext_training.run import Run
+
+        return Run(folder).model()
+    cause = f"it has neither run.json nor {MANIFEST}" if folder.is_dir() else "there is no such folder"
+    raise NownextError(f"{folder} is not a run or a bundle: {cause}.")
+
+
+def listed(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",")]

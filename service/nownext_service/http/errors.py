@@ -1,0 +1,82 @@
+"""Every refusal in one shape, {"detail", "code", "field"?}, which never echoes the input."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from nownext_service.errors import ApiError
+from nownext_service.http.schemas import ErrorReply
+from nownext_service.store.base import StoreError
+
+_MEANINGS = {
+    401: "The key is missing or wrong",
+    403: "The route needs the admin key, or the request came from a foreign web page",
+    404: "There is no such model or experiment",
+    409: "The change conflicts with the present state",
+    413: "The body is over the limit",
+    422: "The request is malformed",
+    429: "The queue is full; retry shortly",
+    503: "The store is unavailable or full; send everything again",
+}
+
+
+def error_response(error: ApiError, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    body = ErrorReply(detail=error.detail, code=error.code, field=error.field).model_dump(exclude_none=True)
+    if error.status_code == 401:
+        headers = {"WWW-Authenticate": "Bearer"}
+    if error.status_code in (429, 503):
+        headers = {"Retry-After": "1"}
+    return JSONResponse(body, error.status_code, headers)
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": ErrorReply, "description": _MEANINGS[status]} for status in statuses}
+
+
+def add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> JSONResponse:
+        if isinstance(error, ApiError):
+            return error_response(error)
+        if error.status_code == 400:  # FastAPI's answer to a body that its JSON parser gave up on.
+            return error_response(_not_json())
+        code = HTTPStatus(error.status_code).name.lower()
+        return error_response(ApiError(error.status_code, code, error.detail), error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        # A misspelt field is the likelier cause of whatever else is wrong.
+        return error_response(_invalid(min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")))
+
+    @app.exception_handler(StoreError)
+    async def store_failed(_: Request, error: StoreError) -> JSONResponse:
+        return error_response(ApiError(503, error.code, str(error)))
+
+    @app.exception_handler(Exception)
+    async def failed(_: Request, __: Exception) -> JSONResponse:
+        return error_response(internal_error())
+
+
+def internal_error() -> ApiError:
+    return ApiError(500, "internal_error", "The request failed. The log has its X-Request-Id.")
+
+
+def _not_json() -> ApiError:
+    return ApiError(422, "invalid_json", "The body must be a JSON object, with Content-Type: application/json.")
+
+
+def _invalid(problem: Mapping[str, Any]) -> ApiError:
+    path = [str(part).encode(errors="replace")[:64].decode(errors="ignore") for part in problem["loc"][1:]]
+    if problem["type"] == "json_invalid" or (not path and problem["type"] != "value_error"):
+        return _not_json()
+    field = ".".join(path) or None
+    if problem["type"] == "extra_forbidden":
+        return ApiError(422, "unknown_field", "The request has an unknown field. Check its spelling.", field)
+    message = problem["msg"].removeprefix("Value error, ")
+    separator = " " if problem["type"] == "value_error" else ": "
+    return ApiError(422, "invalid_request", f"{field or 'The request'}{separator}{message}.", field)

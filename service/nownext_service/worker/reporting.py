@@ -1,0 +1,45 @@
+"""What a worker tells about itself: to Prometheus, and through the store to the other workers."""
+
+import secrets
+from dataclasses import dataclass
+
+from nownext_core.data.times import SECOND, now
+from nownext_service.metrics import Metrics
+from nownext_service.models.registry import ModelRegistry
+from nownext_service.models.status import WorkerStatus, worker_status
+from nownext_service.store.link import StoreLink
+
+
+@dataclass(slots=True)
+class InFlight:
+    """Counts the requests that a worker is handling."""
+
+    now: int = 0
+    peak: int = 0  # Since the last report, and without the request that asks for the metrics.
+
+    def enter(self) -> None:
+        self.peak = max(self.peak, self.now)
+        self.now += 1
+
+    def leave(self) -> None:
+        self.now -= 1
+
+
+class StatusReporter:
+    """Sets the worker's gauges, and posts its status to the store."""
+
+    def __init__(self, link: StoreLink, registry: ModelRegistry, in_flight: InFlight, metrics: Metrics) -> None:
+        self._link, self._registry, self._in_flight, self._metrics = link, registry, in_flight, metrics
+        self._name = secrets.token_hex(6)
+
+    def status(self) -> WorkerStatus:
+        return worker_status(self._name, self._registry)
+
+    async def report(self) -> None:
+        self._metrics.queue_depth.set(self._in_flight.peak)
+        self._in_flight.peak = self._in_flight.now
+        self._metrics.load_errors.set(len(self._registry.errors))
+        for name, runner in self._registry.runners.items():
+            self._metrics.model_age.labels(name).set((now() - runner.card.newest_event) / SECOND)
+        status = self.status().model_dump_json()
+        await self._link.call(lambda: self._link.store.documents.post_status(self._name, status))

@@ -1,0 +1,120 @@
+"""What every Ranker must do. A new kind joins by an entry in RANKERS."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.exact import ExactRanker
+from nownext_core.ranking.ranker import Encoded
+from nownext_core.ranking.semantic.cold_items import MeritScale
+from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
+from nownext_core.ranking.shortlist import ShortlistRanker, quantise
+from support.windows import windows_of
+
+ITEMS, USERS, WIDTH, CODEBOOKS, CODES = 8000, 6, 16, 8, 16
+random = np.random.default_rng(0)
+
+
+def whole_numbers(*shape):
+    """So that sums are exact in any order, and many tie."""
+    return random.integers(-9, 10, size=shape).astype(np.float32)
+
+
+VECTORS, CODE_VECTORS = whole_numbers(ITEMS, WIDTH), whole_numbers(CODEBOOKS, CODES, WIDTH)
+ITEM_CODES = random.integers(CODES, size=(ITEMS, CODEBOOKS), dtype=np.uint8)
+VECTORS[1000:2000], ITEM_CODES[1000:2000] = VECTORS[:1000], ITEM_CODES[:1000]
+CENTROIDS = random.standard_normal((CODEBOOKS, CODES, 2), dtype=np.float32) / 4
+USER_VECTORS = whole_numbers(USERS, WIDTH * CODEBOOKS)
+HISTORIES = random.integers(ITEMS, size=(USERS, 15))
+HISTORIES[:, 1], HISTORIES[:, 2] = HISTORIES[:, 0], ITEMS - 1
+# A window's request time says whose it is.
+WINDOWS = windows_of(HISTORIES, HISTORIES * 0, random.integers(3, 16, size=USERS), np.arange(USERS))
+
+
+def encoder(repeats, width=WIDTH):
+    def encode(windows):
+        repeat_scores = (windows.items % 1500).astype(np.float32) if repeats else None
+        return Encoded(np.ascontiguousarray(USER_VECTORS[windows.requests["request_times"], :width]), repeat_scores)
+
+    return encode
+
+
+def semantic(repeats, cold=0, per_codebook=False):
+    cold_items = ColdItems(cold, MeritScale([(0.25, 1.2), (512, 0.3)], 2)) if cold else None
+    encode = encoder(repeats, WIDTH * CODEBOOKS if per_codebook else WIDTH)
+    return SemanticRanker(encode, CODE_VECTORS, CENTROIDS, ITEM_CODES, cold_items, per_codebook)
+
+
+RANKERS = {
+    "exact": lambda repeats: ExactRanker(encoder(repeats), VECTORS.T),
+    "shortlist": lambda repeats: ShortlistRanker(encoder(repeats), VECTORS, quantise(VECTORS), 500, threads=1),
+    "semantic": semantic,
+    "semantic, 3 cold": lambda repeats: semantic(repeats, cold=3),
+    "semantic, 600 cold": lambda repeats: semantic(repeats, cold=600),
+    "semantic per codebook": lambda repeats: semantic(repeats, per_codebook=True),
+    "semantic per codebook, 600 cold": lambda repeats: semantic(repeats, cold=600, per_codebook=True),
+}
+NUMBERS = np.arange(ITEMS)
+FILTERS = {
+    "none": lambda scores: Constraints(),
+    "a fifth blocked": lambda scores: Constraints(blocked=NUMBERS % 5 == 0),
+    "half blocked": lambda scores: Constraints(blocked=NUMBERS % 2 == 0),
+    "most blocked": lambda scores: Constraints(blocked=NUMBERS % 50 != 0),
+    "seven open": lambda scores: Constraints(blocked=NUMBERS >= 7),
+    "none open": lambda scores: Constraints(blocked=NUMBERS >= 0),
+    "the best blocked": lambda scores: Constraints(blocked=scores > np.quantile(scores, 0.9)),
+    "the best excluded": lambda scores: Constraints(excluded=np.argsort(-scores)[:30].tolist()),
+    "many excluded": lambda scores: Constraints(excluded=[*range(0, ITEMS, 3), *HISTORIES[:, 0].tolist()]),
+    "candidates": lambda scores: Constraints(NUMBERS == 3, [5], [9, 5, 9, 3, ITEMS - 1, *HISTORIES[:, 1].tolist()]),
+    "no candidates": lambda scores: Constraints(candidates=[]),
+}
+
+
+@pytest.fixture(scope="module", params=[(name, repeats) for name in RANKERS for repeats in (False, True)], ids=str)
+def ranker(request):
+    name, repeats = request.param
+    return RANKERS[name](repeats)
+
+
+def by_sorting(scores, constraints, n):
+    blocked, excluded, candidates = constraints
+    eligible = set(range(ITEMS) if candidates is None else candidates) - set(excluded)
+    eligible -= set() if blocked is None else set(np.flatnonzero(blocked).tolist())
+    return [number for number in np.argsort(-scores, kind="stable").tolist() if number in eligible][:n]
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_list_is_the_best_eligible_items_whatever_else_is_in_the_batch(ranker, name):
+    scores, counts = ranker.scores(WINDOWS), [10, 1, 10, 100, 1000, 10]
+    constraints = [*map(FILTERS[name], scores[:-1]), Constraints()]
+    expected = list(map(by_sorting, scores, constraints, counts))
+    unchanged = pickle.dumps(constraints)
+    for rows in ([0], [1], [4], [3, 2], list(range(USERS))):
+        found = ranker.top(WINDOWS.of_rows(rows), [constraints[row] for row in rows], [counts[row] for row in rows])
+        for row, ranking in zip(rows, found, strict=True):
+            assert [number for number, _ in ranking] == expected[row]
+            np.testing.assert_allclose([score for _, score in ranking], scores[row, expected[row]], atol=1e-2)
+    assert pickle.dumps(constraints) == unchanged
+
+
+@pytest.mark.parametrize("name", RANKERS)
+def test_a_repeat_score_is_added_once_to_each_item_of_the_window_and_not_for_padding(name):
+    plain, with_repeats = (RANKERS[name](repeats).scores(WINDOWS) for repeats in (False, True))
+    for row, length in enumerate(WINDOWS.lengths):
+        own = np.unique(HISTORIES[row, :length])
+        plain[row, own] += own % 1500
+    np.testing.assert_allclose(with_repeats, plain, atol=1e-2)
+
+
+def test_an_item_is_as_similar_as_can_be_to_itself_and_to_its_copy(ranker):
+    cosines = ranker.similarities(7)
+    assert cosines.shape == (ITEMS,)
+    assert sorted(np.argsort(-cosines)[:2]) == [7, 1007]
+    assert cosines[7] == pytest.approx(1, abs=1e-3)
+
+
+def test_the_shortlist_is_what_gets_scored():
+    misleading = ShortlistRanker(encoder(False), VECTORS, quantise(-VECTORS), 256, threads=1)
+    assert all(ranking[0][1] < 0 for ranking in misleading.top(WINDOWS, [Constraints()] * USERS, [10] * USERS))

@@ -1,0 +1,14 @@
+"""Making something slow once for a whole test session, whichever process needs it first."""
+
+from filelock import FileLock
+
+
+def once(folder, name, make):
+    """Calls `make()` unless some process has. If that failed halfway, every later user fails too, and says why."""
+    with FileLock(folder / f".{name}.lock"):
+        started, done = folder / f".{name}.started", folder / f".{name}.done"
+        if not done.exists():
+            assert not started.exists(), f"{name} could not be made. The first test that needed it has the cause."
+            started.touch()
+            make()
+            done.touch()

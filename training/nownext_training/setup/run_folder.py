@@ -1,0 +1,34 @@
+"""Starting a job's run folder, or checking one that is to be resumed."""
+
+from pathlib import Path
+
+from nownext_core.errors import NownextError
+from nownext_core.util.folders import new_folder
+from nownext_training.model.inputs import as_tensors
+from nownext_training.run import SAMPLE, VOCABULARY, Run, RunRecord
+from nownext_training.semantic.ids import SemanticIds
+from nownext_training.setup.job import Job
+
+
+def create_run(job: Job, semantic_ids: SemanticIds | None, folder: Path) -> None:
+    # The export measures cold items' exposure on the sample, and that takes more than checking parity does.
+    cases = job.data.split.test.sample(512 if semantic_ids else 64)
+    vocabulary = job.data.vocabulary(job.catalogue)
+    with new_folder(folder) as draft:
+        run = Run(draft)
+        run.write_record(RunRecord(card=job.card, settings=job.settings))
+        run.write_tensors(SAMPLE, as_tensors(job.data.events.windows(cases, job.settings.window)))
+        (draft / VOCABULARY).write_text(vocabulary.model_dump_json(exclude_none=True), encoding="utf-8")
+        if semantic_ids:
+            run.write_semantic_ids(semantic_ids)
+
+
+def require_same_job(job: Job, run: Run) -> None:
+    record = run.record()
+    if record.card.log_fingerprint != job.card.log_fingerprint or run.vocabulary().ids != job.data.item_ids:
+        raise NownextError(
+            f"{run.folder} was started on another log. --resume needs the same one; --from takes a newer one."
+        )
+    before, now = record.settings.model_dump(), job.settings.model_dump()
+    if changed := [f"{name} was {before[name]}" for name in now if now[name] != before[name]]:
+        raise NownextError(f"--resume needs the settings that {run.folder} began with: {', '.join(changed)}.")
