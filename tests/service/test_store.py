@@ -91,27 +91,53 @@ async def test_the_cap_keeps_the_newest_and_lives_in_the_store(store, url):
         assert await items(other) == "dfe"
 
 
-async def test_random_writes_match_a_plain_list(store):
+@pytest.mark.parametrize(("users", "writes", "caps"), [(20, 10, [1, 2, 5, 20, 5000]), (3, 150, [70, 120, 200])])
+async def test_random_writes_match_a_plain_list(store, users, writes, caps):
+    """With many writes, histories grow long enough to be changed in place."""
     chance = random.Random(0)
-    for user in map(str, range(30)):
-        cap, kept = chance.choice([1, 2, 5, 20, 5000]), []
-        await store.set_cap(cap)
-        for _ in range(10):
-            names = ["a", "b", "long" * 20]
+    for user in map(str, range(users)):
+        kept = []
+        for step in range(writes):
+            if step % 110 == 0:
+                await store.set_cap(cap := chance.choice(caps))
             new = [
-                Event(chance.choice(names), chance.randrange(25), chance.choice(["x", "interaction"]))
-                for _ in range(chance.randint(1, 6))
+                Event(
+                    chance.choice(["a", "b", "c", "d", "long" * 20]),
+                    max(3 * step - chance.choice([*range(6)] * 6 + [25, 150, 500]), 0),
+                    chance.choice(["x", "interaction"]),
+                    *chance.choice([(), (), (chance.random(), "UTC")]),
+                )
+                for _ in range(chance.choice([1, 1, 1, 2, 6, 6, 40]))
             ]
             new.sort(key=lambda event: event.time)
-            old, floor = kept, kept[0].time if len(kept) == cap else -1
-            admitted = [event for event in dict.fromkeys(new) if event not in old and event.time > floor]
-            kept = sorted(old + admitted, key=lambda event: event.time)[-cap:]
-            expected = "".join(
-                "d" if event in old or (event in admitted and event in new[:n]) else "a" if event in kept else "o"
-                for n, event in enumerate(new)
-            )
+            present, floor = {event[:3] for event in kept}, kept[0].time if len(kept) >= cap else -1
+            admitted, statuses = [], []
+            for event in new:
+                statuses.append("d" if event[:3] in present else "o" if event.time <= floor else event)
+                if statuses[-1] is event:
+                    admitted.append(event)
+                    present.add(event[:3])
+            kept = sorted(kept + admitted, key=lambda event: event.time)[-cap:] if admitted else kept
+            expected = "".join(one if isinstance(one, str) else "a" if one in kept else "o" for one in statuses)
             assert await add(store, *new, user=user) == expected
             assert (await store.histories([user]))[0].events() == kept
+
+
+async def test_the_format_version_rises_only_with_the_first_value_or_time_zone(store, url):
+    versions = []
+    for event in (("a", 1), ("b", 2, "buy", 1.5), ("c", 3)):
+        await add(store, event)
+        async with open_store(url) as other:
+            versions.append(other.format_version)
+    assert versions == [1, 2, 2]
+
+
+async def test_a_field_of_a_later_release_is_skipped_and_kept(store):
+    later = b"\xffa\xfe\xfe000000000005\xfdq3\xfdv2\xfd"
+    await store.add({"u": History(later)})
+    assert await add(store, ("before", 4), ("a", 5), ("after", 6)) == "ada"
+    (history,) = await store.histories(["u"])
+    assert (later in history.packed, history.events()[1]) == (True, Event("a", 5, value=2))
 
 
 async def test_concurrent_writers_lose_nothing(store, url):
@@ -123,7 +149,7 @@ async def test_concurrent_writers_lose_nothing(store, url):
 
 async def test_an_erased_history_does_not_come_back(store):
     start = 1_700_000_000_123
-    await add(store, ("a", start), ("b", start + 20))
+    await add(store, ("a", start), ("b", start + 20, "interaction", 1e12))
     await add(store, ("k", start), user="other")
     await store.erase("u", start + 10)
     await store.erase("u", start)

@@ -1,10 +1,12 @@
 """Tables that are already in memory: pandas, Polars and Arrow. None of those libraries is imported here."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import duckdb
 
+from nownext_core.logs.columns import Role
 from nownext_core.logs.source import Source
 from nownext_core.logs.structured import typed_source
 
@@ -32,12 +34,21 @@ def name_of(data: Data) -> str:
     return str(data) if isinstance(data, Path) else "The table"
 
 
-def frame_source(db: duckdb.DuckDBPyConnection, frame: Any) -> Source:
+def frame_source(db: duckdb.DuckDBPyConnection, frame: Any, roles: Sequence[Role]) -> Source:
     if hasattr(frame, "reset_index"):  # pandas, whose own stream needs PyArrow.
-        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
         # From a sample, DuckDB could take a column of mixed ids for numbers.
         db.execute(f"SET pandas_analyze_sample = {len(frame) + 1}")
-        db.register("frame", frame.reset_index(named) if named else frame)
+        db.register("frame", _needed_part(frame, roles))
     else:
         db.register("frame", _Stream(frame))
     return typed_source(db, "frame")
+
+
+def _needed_part(frame: Any, roles: Sequence[Role]) -> Any:
+    """A named index counts as columns. Unused columns keep only their names, as DuckDB refuses some pandas types."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame.copy(deep=False)
+    needed = {position for role in roles for position in role.matches(list(map(str, frame.columns)))}
+    for position in set(range(len(frame.columns))) - needed:
+        frame.isetitem(position, False)
+    return frame

@@ -102,7 +102,7 @@ def open_table(data: Data, roles: Sequence[Role], options: LogOptions) -> Iterat
         table = Table(db, name_of(data))
         if not isinstance(data, Path):
             try:
-                table.append(table.name, frame_source(db, data), roles)
+                table.append(table.name, frame_source(db, data, roles), roles)
             except duckdb.Error as error:
                 table.refuse(f"it is not readable ({str(error).splitlines()[0]}).")
         for file in files:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from nownext_core.model.schema import ITEMS
 from nownext_core.util.memory import release_freed_memory
@@ -118,11 +119,11 @@ class Learner:
         self.optimizer.zero_grad()
         return float(loss.detach())
 
-    @torch.no_grad()
     def _update_average(self, steps_an_epoch: int) -> None:
         # Early on the average is short, or it would remember the random start.
         horizon = max(min(self.settings.average_epochs * steps_an_epoch, self.steps / 5), 1)
-        torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), 1 / horizon)
+        update = get_ema_multi_avg_fn(decay=1 - 1 / horizon)
+        update(list(self.average.parameters()), list(self.network.parameters()), None)
 
     def state(self) -> dict[str, Tensor]:
         moments = self.optimizer.state_dict()["state"]

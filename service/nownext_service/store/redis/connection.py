@@ -1,5 +1,6 @@
 """Sending commands and scripts to Redis, whether or not it is a cluster."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from redis.asyncio import RedisCluster
 from nownext_service.store.base import StoreError, StoreFullError
 
 Command = Sequence[object]
-_JOBS_A_SCRIPT = 256  # Redis does nothing else while a script runs.
+_JOBS_A_SCRIPT = 64  # Redis does nothing else while a script runs.
 
 
 class Job(NamedTuple):
@@ -31,7 +32,8 @@ def script(name: str, keys: Sequence[str], arguments: Iterable[object]) -> Comma
 
 @cache
 def _source(names: str) -> bytes:
-    return b"".join((files(__package__) / "lua" / f"{name}.lua").read_bytes() for name in names.split())
+    text = b"".join((files(__package__) / "lua" / f"{name}.lua").read_bytes() for name in names.split())
+    return re.sub(rb"(?m)^ *(--.*)?", b"", text)  # It is sent with every call, so comments and indents stay here.
 
 
 @contextmanager

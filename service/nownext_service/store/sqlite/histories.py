@@ -1,12 +1,14 @@
 """Histories in SQLite, laid out so that a write costs what it adds.
 
-SQLite cannot append to a value. So a long history is a large head, which is seldom written, and a small tail with
-its newest events. Events beyond the cap are skipped at the start of the head, until the head is next written.
+SQLite cannot append to a value. So a long history is a large head with spare room at its end, and a small tail
+with its newest events. A write changes the tail. A full tail moves into the head's spare room, in place, and events
+beyond the cap are skipped at the head's start. Only when the room is used up is the whole history written again.
 
 All reading goes through `histories`. In a new file that is a table of whole histories, as in the first release. The
 first write makes it a view that joins heads and tails, through which the first release can still read and write.
 """
 
+import zlib
 from sqlite3 import Connection
 
 from nownext_core.data.codec import RECORD
@@ -15,10 +17,11 @@ from nownext_core.data.history import History, WriteStatus
 SCHEMA = "CREATE TABLE histories (user_id TEXT PRIMARY KEY, packed BLOB NOT NULL);"
 _SPLIT = (
     "ALTER TABLE histories RENAME TO heads",
-    "CREATE TABLE tails (user_id TEXT PRIMARY KEY, skipped_bytes INTEGER, total_count INTEGER, packed BLOB NOT NULL)",
+    "CREATE TABLE tails (user_id TEXT PRIMARY KEY, head_start INT, head_end INT, total_count INT, packed BLOB)",
     """CREATE VIEW histories AS
-       SELECT user_id,
-              coalesce(CAST(substr(heads.packed, skipped_bytes + 1) || tails.packed AS BLOB), heads.packed) AS packed
+       SELECT user_id, coalesce(
+           CAST(substr(heads.packed, head_start + 1, head_end - head_start) || tails.packed AS BLOB), heads.packed
+       ) AS packed
        FROM heads LEFT JOIN tails USING (user_id)""",
     """CREATE TRIGGER replace_history INSTEAD OF INSERT ON histories BEGIN
            REPLACE INTO heads VALUES (new.user_id, new.packed);
@@ -29,8 +32,8 @@ _SPLIT = (
            DELETE FROM tails WHERE user_id = old.user_id;
        END""",
 )
-_TAIL_BYTES = 3000  # A row of this size stays in one page.
-_EVENTS_IN_A_NEW_TAIL = 16  # So that an event that comes a little late still belongs in the tail.
+_SHORT_HISTORY_BYTES, _FULL_TAIL_BYTES = 2048, 768
+_EVENTS_LEFT_IN_A_TAIL = 8  # So that an event that comes a little late still belongs there.
 
 
 def prepare_for_writing(db: Connection) -> None:
@@ -49,46 +52,52 @@ def add(db: Connection, user_id: str, new: History, cap: int, erased_at: int) ->
 
 
 def _add_to_tail(db: Connection, user_id: str, new: History, cap: int, erased_at: int) -> str | None:
-    """None if the events cannot be added without writing the head, whose events are all older than the tail's."""
-    query = """SELECT heads.rowid, skipped_bytes, total_count, tails.packed
+    """None if the whole history has to be written. The head's events are all older than the tail's."""
+    query = """SELECT heads.rowid, head_start, head_end, total_count, tails.packed
                FROM tails JOIN heads USING (user_id) WHERE user_id = ?"""
-    if (row := db.execute(query, [user_id]).fetchone()) is None:
+    row = db.execute(query, [user_id]).fetchone()
+    if row is None or new.oldest_time < History(row[-1]).oldest_time:
         return None
-    head, skipped, count, packed = row
-    if len(packed) + len(new.packed) > _TAIL_BYTES or new.oldest_time < History(packed).oldest_time:
-        return None
-    tail, statuses = History(packed).merged(new, erased_at=erased_at)
-    if added := statuses.count(WriteStatus.ACCEPTED):
+    head_row, start, end, count, packed = row
+    merged, statuses = History(packed).merged(new, erased_at=erased_at)
+    if not (added := statuses.count(WriteStatus.ACCEPTED)):
+        return statuses
+    moving, tail = _divided(merged) if len(merged.packed) > _FULL_TAIL_BYTES else (b"", merged.packed)
+    with db.blobopen("heads", "packed", head_row) as head:
         if (excess := count + added - cap) > 0:
-            with db.blobopen("heads", "packed", head, readonly=True) as blob:
-                blob.seek(skipped)
-                oldest = blob.read(_TAIL_BYTES)
+            head.seek(start)
+            oldest = head.read(min(end - start, excess * _FULL_TAIL_BYTES))
             parts = oldest.split(RECORD, excess + 1)
             if len(parts) <= excess + 1:
                 return None
-            skipped += len(oldest) - len(RECORD + parts[-1])
-        change = "UPDATE tails SET skipped_bytes = ?, total_count = ?, packed = ? WHERE user_id = ?"
-        db.execute(change, [skipped, min(count + added, cap), tail.packed, user_id])
+            start += len(oldest) - len(RECORD + parts[-1])
+        if end + len(moving) > len(head):
+            return None
+        if moving:
+            head.seek(end)
+            head.write(moving)
+    change = "UPDATE tails SET head_start = ?, head_end = ?, total_count = ?, packed = ? WHERE user_id = ?"
+    db.execute(change, [start, end + len(moving), min(count + added, cap), tail, user_id])
     return statuses
 
 
 def _rewrite(db: Connection, user_id: str, new: History, cap: int, erased_at: int) -> str:
     old = read(db, user_id)
     merged, statuses = old.merged(new, cap, erased_at)
-    if merged != old:
-        head, tail = _divided(merged)
-        db.execute("REPLACE INTO histories VALUES (?, ?)", [user_id, head])
-        if tail:
-            db.execute("INSERT INTO tails VALUES (?, 0, ?, ?)", [user_id, merged.count(), tail])
+    if merged == old:
+        return statuses
+    head, tail = _divided(merged) if len(merged.packed) > _SHORT_HISTORY_BYTES else (b"", b"")
+    if head:
+        # The room differs by user, so that users who were loaded together are not rewritten together.
+        room = len(head) * (48 + zlib.crc32(user_id.encode()) % 32) // 256
+        db.execute("REPLACE INTO histories VALUES (?, ?)", [user_id, head + bytes(room)])
+        db.execute("INSERT INTO tails VALUES (?, 0, ?, ?, ?)", [user_id, len(head), merged.count(), tail])
+    else:
+        db.execute("REPLACE INTO histories VALUES (?, ?)", [user_id, merged.packed])
     return statuses
 
 
 def _divided(history: History) -> tuple[bytes, bytes]:
-    """A head and a tail, with no time in both. The tail is empty for a short history."""
-    packed = history.packed
-    if len(packed) > _TAIL_BYTES:
-        for events in (_EVENTS_IN_A_NEW_TAIL, 1):  # Long ids or large baskets leave room for fewer.
-            tail = history.since(history.newest(events).oldest_time).packed
-            if len(tail) <= _TAIL_BYTES // 2:
-                return packed[: -len(tail)], tail
-    return packed, b""
+    """The older events, and the newest few. No time is in both."""
+    newest = history.since(history.newest(_EVENTS_LEFT_IN_A_TAIL).oldest_time).packed
+    return history.packed[: -len(newest)], newest

@@ -3,7 +3,7 @@
 -- A short history is rewritten. A long one is changed in place, so that a write costs what it adds:
 --   * New records are written from their place on, which is nearly always the end.
 --   * Records beyond the cap are overwritten with "0". Every release's reader skips all before the first record.
---     When that padding has grown to a fifth of the records, the history is rewritten without it.
+--     When that padding has grown to about a sixth of the records, the history is rewritten without it.
 --   * The bucket's `sizes` hash has its length, its padding and its count, which would take a whole read to find.
 local RECORD, EXTENSION, SHORT = "\255", "\253", 1024
 
@@ -118,7 +118,9 @@ local function each(erasures, sizes, scratch, key, cap, mark, new)
 
   local ending = table.concat(merged, "", cut_from_merged + 1)
   local size = offset - start + #ending
-  if size <= SHORT or start == offset or start > size / 5 then
+  -- The limit differs by user, so that users who were loaded together are not rewritten together.
+  local most_padding = size / (5 + 2 * tonumber(mark:sub(1, 3), 16) / 4096)
+  if size <= SHORT or start == offset or start > most_padding then
     redis.call("SET", key, read(history, start, offset) .. ending)
     start = 0
   else
