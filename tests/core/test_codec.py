@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nownext_core.data.columns import StoredColumns
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
-from nownext_core.data.stored_columns import StoredColumns
 from nownext_core.data.times import END_OF_TIME
 from nownext_core.data.timezones import LARGEST_OFFSET, format_offset, parse_timezone
 

@@ -13,7 +13,7 @@ extensions. Its readers take the last twelve bytes for the time, so the closing 
 from nownext_core.data.events import DEFAULT_TYPE, Event
 
 RECORD, FIELD, EXTENSION = b"\xff", b"\xfe", b"\xfd"
-TIME_DIGITS = 12
+TIME_DIGITS, SHORTEST_RECORD = 12, 16
 _VALUE, _TIMEZONE = b"v", b"z"
 
 

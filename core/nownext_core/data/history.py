@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from nownext_core.data.codec import EXTENSION, FIELD, RECORD, identity_of, pack_event, time_of, unpack_event
+from nownext_core.data.codec import (
+    EXTENSION,
+    FIELD,
+    RECORD,
+    SHORTEST_RECORD,
+    identity_of,
+    pack_event,
+    time_of,
+    unpack_event,
+)
 from nownext_core.data.events import Event
 
 
@@ -65,7 +74,10 @@ class History:
         return time_of(self.packed) if self.packed else 0
 
     def newest(self, count: int) -> "History":
-        return History(self.packed[len(self.packed.rsplit(RECORD, count)[0]) :])
+        """The newest records, which are this very object if it has no others."""
+        if len(self.packed) <= count * SHORTEST_RECORD or not (older := len(self.packed.rsplit(RECORD, count)[0])):
+            return self
+        return History(self.packed[older:])
 
     def fields(self) -> Fields:
         parts = self.packed.replace(RECORD, FIELD).split(FIELD)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.data.codec import pack_event, pack_type
+from nownext_core.data.codec import pack_type
+from nownext_core.data.columns import ListedColumns, StoredColumns
 from nownext_core.data.events import Event
 from nownext_core.data.history import Fields, History
 from nownext_core.data.seen import Seen
-from nownext_core.data.stored_columns import StoredColumns
 from nownext_core.model.card import ModelCard
 from nownext_core.model.windows import Windows, cut_windows
 from nownext_core.recommend.item_table import ItemTable
@@ -35,7 +35,7 @@ class HistoryReader:
         reach = self._card.window
         while True:
             newest = history.newest(reach)
-            fields, complete = self._of_types(newest), len(newest.packed) == len(history.packed)
+            fields, complete = self._of_types(newest), newest is history
             numbers = list(map(self._number, fields.item_ids))
             items = [number for number in numbers if number is not None]
             if len(items) >= self._card.window or complete:
@@ -54,15 +54,16 @@ class HistoryReader:
         return Seen(history, self._types)
 
     def windows(self, recent: Sequence[RecentEvents], predicted: Sequence[Event]) -> Windows:
-        card, items, fields = self._card, [], Fields([], [], [])
+        card, items, item_ids, types, endings = self._card, [], [], [], []
         for events in recent:
             items += events.items
-            for joined, column in zip(fields, events.fields, strict=True):
-                joined += column
+            item_ids += events.fields.item_ids
+            types += events.fields.types
+            endings += events.fields.endings
         lengths = np.array([len(events.items) for events in recent])
         ends = lengths.cumsum()
-        columns = card.inputs.event_columns(np.array(items), StoredColumns(fields))
-        requests = card.inputs.request_columns(StoredColumns(History(b"".join(map(pack_event, predicted))).fields()))
+        columns = card.inputs.event_columns(np.array(items), StoredColumns(Fields(item_ids, types, endings)))
+        requests = card.inputs.request_columns(ListedColumns(predicted))
         return cut_windows(columns, ends - lengths, ends, requests, card.window, card.window_step)
 
     def _of_types(self, history: History) -> Fields:

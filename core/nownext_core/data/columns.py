@@ -1,0 +1,59 @@
+"""A request's events as columns, so that a model's inputs are made from them exactly as from a log."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.data.codec import TIME_DIGITS, unpack_event
+from nownext_core.data.events import Event, Labels
+from nownext_core.data.history import Fields
+from nownext_core.util.arrays import Ints
+
+
+class ListedColumns:
+    """The EventColumns of a list of events. A column is made only when a model reads it."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._listed = events
+
+    def _events(self) -> Iterable[Event]:
+        return self._listed
+
+    @property
+    def times(self) -> Ints:
+        return np.array([event.time for event in self._events()])
+
+    @property
+    def type_labels(self) -> Labels:
+        return _labels(event.type for event in self._events())
+
+    @property
+    def timezone_labels(self) -> Labels:
+        return _labels(event.timezone or "" for event in self._events())
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return np.array([event.value for event in self._events()], dtype=np.float64)
+
+
+class StoredColumns(ListedColumns):
+    """The same for stored records. Their times, which every model reads, are found without decoding the rest."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+
+    def _events(self) -> Iterable[Event]:
+        return map(unpack_event, *self._fields)
+
+    @property
+    def times(self) -> Ints:
+        # Four more zeros make each time sixteen hex digits, which is one int64.
+        digits = b"0000".join([b"", *[ending[:TIME_DIGITS] for ending in self._fields.endings]])
+        return np.frombuffer(bytes.fromhex(digits.decode()), ">i8").astype(np.int64)
+
+
+def _labels(texts: Iterable[str]) -> Labels:
+    positions: dict[str, int] = {}
+    numbers = np.array([positions.setdefault(text, len(positions)) for text in texts], dtype=np.int64)
+    return Labels(list(positions), numbers)
