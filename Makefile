@@ -1,10 +1,13 @@
-.PHONY: demo test lint ci
+.PHONY: demo test fast lint ci
 
 demo: .venv/installed
 	.venv/bin/nownext demo
 
 test: .venv/installed
 	.venv/bin/pytest
+
+fast: .venv/installed
+	.venv/bin/pytest --fast -n 2
 
 lint: .venv/installed
 	.venv/bin/ruff check . && .venv/bin/ruff format --check . && .venv/bin/mypy && .venv/bin/lint-imports

@@ -94,6 +94,7 @@ def test_the_callers_table_is_left_as_it_was():
     pd.testing.assert_frame_equal(table, before)
 
 
+@pytest.mark.slow
 def test_a_large_table_keeps_its_order_and_a_rare_text_among_numbers():
     items = np.random.default_rng(0).permutation(300_000).tolist()
     items[1234] = "007"

@@ -23,7 +23,14 @@ from support.stores import redis_cluster, redis_sentinel, tls_redis
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(scope="module", params=["sqlite", "redis", "rediss", "cluster", "sentinel"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        "sqlite",
+        "redis",
+        *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("rediss", "cluster", "sentinel")),
+    ],
+)
 def backend(request, tmp_path_factory):
     if request.param == "redis":
         server = request.getfixturevalue("shared_redis")

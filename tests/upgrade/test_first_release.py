@@ -1,5 +1,6 @@
 """What the first release itself writes opens with today's code, and the two can share a store."""
 
+import asyncio
 import json
 import random
 import shutil
@@ -10,6 +11,7 @@ import pytest
 
 import nownext as api
 from nownext_core.data.times import format_time
+from nownext_service.store import open_store
 from support import groups
 from support.cli import nownext
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
@@ -200,6 +202,11 @@ def test_a_store_with_an_experiment_under_way_opens_whole(tmp_path, release, old
         assert total(after, "open", "users") == 41
 
 
+async def deployment(url):
+    async with open_store(url) as store:
+        return json.loads((await store.documents.read("deployment"))[1])
+
+
 def test_a_rolling_deploy(tmp_path, release, store):
     url, flags, set_version = store
     chance = random.Random(0)
@@ -220,6 +227,16 @@ def test_a_rolling_deploy(tmp_path, release, store):
         new.post("leaving", *((item_id, START + step) for step, item_id in enumerate(SHOP_ITEMS * 4)))
         old.ask("DELETE", "/history?user_id=leaving")
         assert new.history("leaving") == []
+
+        # The old worker drops what it does not know of the deployment, so there must be no such thing.
+        new.ask("PUT", "/experiment", {**new.ask("GET", "/experiment"), "name": "next"})
+        new.ask("PUT", "/models/b", {"bundle": "repeats"})
+        eventually(lambda: asyncio.run(deployment(url))["models"]["b"]["listed"])
+        written = asyncio.run(deployment(url))
+        old.ask("PUT", "/experiment", {**old.ask("GET", "/experiment"), "shadow": ["b"]})
+        written["plan_revision"] += 1
+        written["experiments"][-1]["shadow"] = ["b"]
+        assert asyncio.run(deployment(url)) == written
 
         # A column that only has the right name does not stop the old worker.
         valued = write_csv(tmp_path / "valued.csv", [("loaded", "i1", START, 2)], ("user", "item", "time", "value"))
