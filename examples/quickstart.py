@@ -19,7 +19,7 @@ for customer in range(200):
 events = pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
 
 # %% Train, and compare the model with a simple rule.
-run = nownext.train(events, out="runs/drinks", preset="tiny", epochs=10)
+run = nownext.train(events, out="runs/drinks", preset="tiny", epochs=6)
 figures = run.evaluate(events)
 rule = figures["baselines"]["own_frequent"]
 print(f"NDCG@10 is {figures['ndcg@10']:.3f}. A customer's most frequent items get {rule['ndcg@10']:.3f}.")

@@ -1,5 +1,7 @@
 """The steps that the commands and the Python API share. Each imports what it needs late, and tells its progress."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,18 +11,20 @@ from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.data.log import Log
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import evaluator
-from nownext_core.logs.frames import Data, name_of
-from nownext_core.logs.items import ItemFile, read_items
 from nownext_core.logs.options import LogOptions
-from nownext_core.logs.reader import read_log
 from nownext_core.util.folders import require_unused
 from nownext_core.util.progress import console, counted, say
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These load DuckDB and PyTorch, which `serve` does not need.
+    from nownext_core.logs.frames import Data
+    from nownext_core.logs.items import ItemFile
     from nownext_training.run import RunRecord
 
 
 def open_log(data: Data, options: LogOptions, announce: bool = True) -> Log:
+    from nownext_core.logs.frames import name_of
+    from nownext_core.logs.reader import read_log
+
     with console.status("Reading the log"):
         log = read_log(data, options)
     if announce:
@@ -30,6 +34,9 @@ def open_log(data: Data, options: LogOptions, announce: bool = True) -> Log:
 
 def open_items(data: Data | None, options: LogOptions, content: bool = False) -> ItemFile:
     """With `content`, also the texts or vectors that semantic ids are made from."""
+    from nownext_core.logs.frames import name_of
+    from nownext_core.logs.items import ItemFile, read_items
+
     if data is None:
         if content:
             raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
@@ -52,7 +59,7 @@ def train_model(
     earlier_run: Path | None,
     device: str,
     resume: bool,
-) -> "RunRecord | None":
+) -> RunRecord | None:
     """`flags` are settings, where None is not given. Under torchrun, only the first process gets the record."""
     from nownext_training.fit.trainer import train
     from nownext_training.hardware import claim_hardware, find_device

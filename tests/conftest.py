@@ -10,6 +10,7 @@ from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests share the machine with the servers that they start.
+os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"  # Tiny models can keep all.
 
 from support import groups
 from support.cli import nownext
@@ -68,6 +69,7 @@ def models_folder(tmp_path_factory, worker_id):
         write_csv(folder / "items.csv", shop_item_rows(), ("item_id", "title", "categories"))
         write_csv(folder / "groups.csv", groups.group_rows())
         (folder / "groups.toml").write_text(groups.CONFIG)
+        (folder / "one-layer.toml").write_text("layers = 1")
         groups.write_items(folder / "groups.jsonl", groups.TRAINED)
         groups.write_items(folder / "new.jsonl", groups.NEW)
 
@@ -79,6 +81,12 @@ def models_folder(tmp_path_factory, worker_id):
 def train_once(models_folder):
     """Takes a log, a name for the bundle, and the flags of `train`."""
     return partial(trained, models_folder)
+
+
+@pytest.fixture(scope="session")
+def smallest(models_folder):
+    """The flags of a model that is quick to train and export, for tests to which its depth does not matter."""
+    return "--preset", "tiny", "--config", models_folder / "one-layer.toml"
 
 
 @pytest.fixture(scope="session")
@@ -98,8 +106,8 @@ def meals(train_once, meal_log):
 
 
 @pytest.fixture(scope="session")
-def meals_by_order(train_once, meal_log):
-    return train_once(meal_log, "meals-by-order", "--preset", "tiny", "--encoding", "index-rope", "--epochs", 30)
+def meals_by_order(train_once, meal_log, smallest):
+    return train_once(meal_log, "meals-by-order", *smallest, "--encoding", "index-rope", "--epochs", 30)
 
 
 @pytest.fixture(scope="session")

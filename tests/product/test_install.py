@@ -1,8 +1,11 @@
 """Installing outside the checkout. These download packages, so they run only with `pytest -m install`."""
 
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from support.groups import NEW, write_items
 from support.processes import Server
 
 pytestmark = [pytest.mark.install, pytest.mark.slow]
+LARGE = ("torch", "sympy", "networkx", "scipy", "onnx", "onnxscript", "matplotlib", "fonttools")
 ROOT = Path(__file__).parents[2]
 
 
@@ -32,12 +36,19 @@ def committed_copy(folder):
 
 
 def check_demo(nownext, folder):
-    folder.mkdir(exist_ok=True)
     with Server(folder, command=(nownext, "demo"), env={"PYTHONPATH": ""}) as demo:
         assert demo.recommend(user_id="1")["source"] == "model"
 
 
-def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis):
+def link_installed(names, environment):
+    """Lends large packages to an environment, which saves unpacking and compiling them again."""
+    site = Path(sysconfig.get_path("purelib", vars={"base": environment}))
+    for installed in map(distribution, names):
+        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+            (site / top).symlink_to(installed.locate_file(top))
+
+
+def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis, smallest, request):
     source = committed_copy(tmp_path / "source")
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, cwd=tmp_path)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
@@ -63,11 +74,18 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis):
         assert listed == " ".join(base.top(**ask, model="a"))
         assert base.recommend(history=[{"item_id": NEW[0], "timestamp": 1}], model="b")["source"] == "model"
 
-    run(*install, f"{wheel}[train]", cwd=tmp_path)
+    link_installed(LARGE, tmp_path / "env")
+    said = run(*install, f"{wheel}[train]", cwd=tmp_path).stdout
+    assert [
+        name for name in LARGE if not re.search(f"already satisfied: {name}[ <>=]", said)
+    ] == []  # It asks for each.
+    run(nownext, "train", shop.log, "--out", "fresh-run", *smallest, "--epochs", 1, cwd=tmp_path)
+    run(nownext, "export", "fresh-run", "--out", "fresh", cwd=tmp_path)
+    shutil.copytree(request.getfixturevalue("demo_folder")[0], tmp_path / "demo" / "nownext-demo")
     check_demo(nownext, tmp_path / "demo")
     by_text = ("--preset", "rpg", "--items", shop.log.with_name("items.csv"))
     assert "'.[text]'" in run(nownext, "train", shop.log, *by_text, "--out", "run", cwd=tmp_path, status=2).stderr
 
     run(python, "-m", "pip", "uninstall", "-y", "nownext", cwd=tmp_path)
     run(*install, f"git+{source.as_uri()}", cwd=tmp_path)
-    check_demo(nownext, tmp_path / "demo")  # With the models that it has just trained.
+    check_demo(nownext, tmp_path / "demo")

@@ -182,10 +182,10 @@ def test_popular_items_follow_recent_events_and_obey_the_filters(tmp_path, shop)
 
 
 @pytest.mark.slow
-def test_a_model_trained_on_some_types_reads_only_those(tmp_path):
+def test_a_model_trained_on_some_types_reads_only_those(tmp_path, smallest):
     rows = [(*row, "buy") for row in shop_rows()] + [(user, "i0", time + 5, "view") for user, _, time in shop_rows()]
     log = write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp", "what"))
-    nownext("train", log, "--out", tmp_path / "run", "--preset", "tiny", "--type-col", "what", "--types", "buy")
+    nownext("train", log, "--out", tmp_path / "run", *smallest, "--type-col", "what", "--types", "buy")
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle")
     assert nownext("evaluate", tmp_path / "bundle", log, "--json").json()["hr@5"] > 0.9
     with Server(tmp_path, "--model", "a=bundle") as server:

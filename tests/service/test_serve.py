@@ -25,11 +25,12 @@ def test_health_readiness_and_metrics(server):
 
 
 @pytest.mark.skipif(not Path("/proc").exists(), reason="needs /proc")
-def test_the_server_process_holds_no_pytorch(server):
+def test_the_server_process_holds_neither_pytorch_nor_duckdb(server):
     server.recommend(user_id="u1")
     libraries = Path(f"/proc/{server.process.pid}/maps").read_text()
     assert "onnxruntime" in libraries
     assert "libtorch" not in libraries
+    assert "duckdb" not in libraries
 
 
 @pytest.mark.parametrize(

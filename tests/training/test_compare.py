@@ -19,9 +19,9 @@ from support.windows import windows_of
 
 
 @pytest.mark.slow
-def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(tmp_path, meal_log):
+def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(tmp_path, meal_log, smallest):
     out = tmp_path / "<b> & out"
-    command = ("compare", meal_log, "--encodings", "torope-split-dim,index-rope", "--preset", "tiny", "--out", out)
+    command = ("compare", meal_log, "--encodings", "torope-split-dim,index-rope", *smallest, "--out", out)
     first = nownext(*command, "--seeds", 3)
     summary = json.loads((out / "comparison.json").read_text())
     assert "torope-split-dim is better than index-rope" in summary["verdict"]
@@ -47,8 +47,8 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(t
 
 
 @pytest.mark.slow
-def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log):
-    flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, "--preset", "tiny", "--epochs", 2, "--split", "time")
+def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log, smallest):
+    flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, *smallest, "--epochs", 2, "--split", "time")
     assert "no measurable difference" in nownext("compare", meal_log, *flags, "--out", tmp_path).out
 
 

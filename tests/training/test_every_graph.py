@@ -27,6 +27,8 @@ EXTRAS = {
     "index-time-ape": "cache = true\nrepeats = false",
     "torope-split-kv": "cache = true",
 }
+# A second layer doubles an export's time. One encoding of each kind has it: an embedding, a bias, and each rotation.
+TWO_LAYERS = ("index-time-ape", "relative-bias", "rote-ym", *(f"torope-split-{by}" for by in ("layer", "head", "kv")))
 CACHING = [encoding for encoding, extra in EXTRAS.items() if "cache" in extra]
 
 
@@ -40,8 +42,9 @@ def every_model(tmp_path_factory, meal_log, meals, meals_by_order):
             run.symlink_to(shared[encoding].run)
             bundle.symlink_to(shared[encoding].bundle)
             continue
-        (folder / "config.toml").write_text(f"window = 10\n{EXTRAS.get(encoding, '')}")
-        flags = ("--encoding", encoding, "--preset", "tiny", "--epochs", 2, "--config", folder / "config.toml")
+        layers = 2 if encoding in TWO_LAYERS else 1
+        (folder / "config.toml").write_text(f"window = 10\nlayers = {layers}\n{EXTRAS.get(encoding, '')}")
+        flags = ("--encoding", encoding, "--preset", "tiny", "--epochs", 1, "--config", folder / "config.toml")
         nownext("train", meal_log, "--out", run, *flags)
         nownext("export", run, "--out", bundle)
     return folder

@@ -18,14 +18,14 @@ def test_a_run_and_its_bundle_give_the_same_figures(shop):
 
 
 @pytest.mark.slow
-def test_the_version_follows_the_content_alone(shop, tmp_path):
-    nownext("export", shutil.copytree(shop.run, tmp_path / "moved"), "--out", tmp_path / "again")
-    assert Bundle(tmp_path / "again").card.version == Bundle(shop.bundle).card.version
-    assert b"network.py" not in (shop.bundle / "encoder.onnx").read_bytes()
+def test_the_version_follows_the_content_alone(meals_by_order, tmp_path):
+    nownext("export", shutil.copytree(meals_by_order.run, tmp_path / "moved"), "--out", tmp_path / "again")
+    assert Bundle(tmp_path / "again").card.version == Bundle(meals_by_order.bundle).card.version
+    assert b"network.py" not in (meals_by_order.bundle / "encoder.onnx").read_bytes()
 
 
 @pytest.mark.slow
-def test_a_graph_that_differs_from_pytorch_is_not_written(shop, tmp_path, monkeypatch):
+def test_a_graph_that_differs_from_pytorch_is_not_written(semantic, tmp_path, monkeypatch):
     write_encoder = exporter.write_encoder
 
     def slightly_wrong(network, path):
@@ -33,7 +33,7 @@ def test_a_graph_that_differs_from_pytorch_is_not_written(shop, tmp_path, monkey
         write_encoder(network, path)
 
     monkeypatch.setattr(exporter, "write_encoder", slightly_wrong)
-    assert "differs from PyTorch by 0.0002" in refusal("export", shop.run, "--out", tmp_path / "bundle")
+    assert "differs from PyTorch by 0.0002" in refusal("export", semantic.run, "--out", tmp_path / "bundle")
     assert not list(tmp_path.iterdir())
 
 

@@ -25,10 +25,10 @@ def test_a_quantized_model_keeps_its_lists_whatever_else_is_in_the_batch(shop, t
         np.testing.assert_allclose(bundle.scores(run.sample().of_rows(np.array([row])))[0], scores, atol=1e-2)
 
 
-def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path):
+def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path, smallest):
     catalogue = [f"i{number}" for number in range(3000)]
     log = write_csv(tmp_path / "wide.csv", shop_rows(600, catalogue))
-    nownext("train", log, "--out", tmp_path / "run", "--preset", "tiny", "--epochs", 2)
+    nownext("train", log, "--out", tmp_path / "run", *smallest, "--epochs", 2)
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
     bundle = Bundle(tmp_path / "bundle")
     assert bundle.card.scorer.kind == "index"

@@ -9,7 +9,8 @@ from nownext_training.run import RunRecord
 
 
 def plot_epochs(record: RunRecord, path: Path) -> None:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = Figure(figsize=(9, 3.4))
+    figure.subplots_adjust(left=0.09, right=0.98, bottom=0.15, wspace=0.27)
     figure.suptitle(record.settings.encoding)
     loss, quality = figure.subplots(1, 2)
     numbers = [epoch.epoch for epoch in record.epochs]
