@@ -8,15 +8,7 @@ from support.logs import DAY, ODD_IDS, START
 GROUPS = 12
 TRAINED = [f"{group}-{member}" for group in range(GROUPS) for member in range(25)]
 NEW = [f"{group}-{name}" for group in range(GROUPS) for name in ("new", ODD_IDS[group % len(ODD_IDS)] + "!")]
-CONFIG = """codebooks = 8
-layers = 1
-width = 32
-feed_forward = 32
-window = 10
-epochs = 6
-batch_events = 256
-dropout = 0.1
-"""
+CONFIG = "codebooks = 8\nwidth = 32\nfeed_forward = 32\nwindow = 10\nepochs = 6\nbatch_events = 256\ndropout = 0.1\n"
 
 
 def group_of(item_id):

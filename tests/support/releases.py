@@ -13,7 +13,8 @@ from support.processes import Server, missing
 FIRST = "55e0baf"  # It wrote run 1, bundle 1, Redis 1 and SQLite 1.
 _ROOT = Path(__file__).parents[2]
 _COMMANDS = """
-import json, sys
+import gc, json, sys
+gc.set_threshold(50_000)
 import nownext.cli
 assert nownext.cli.__file__.startswith(sys.argv[1]), "this is not the release"
 for arguments in json.loads(sys.argv[2]):

@@ -25,7 +25,7 @@ def test_the_version_follows_the_content_alone(meals_by_order, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_graph_that_differs_from_pytorch_is_not_written(semantic, tmp_path, monkeypatch):
+def test_a_graph_that_differs_from_pytorch_is_not_written(meals_by_order, tmp_path, monkeypatch):
     write_encoder = exporter.write_encoder
 
     def slightly_wrong(network, path):
@@ -33,7 +33,7 @@ def test_a_graph_that_differs_from_pytorch_is_not_written(semantic, tmp_path, mo
         write_encoder(network, path)
 
     monkeypatch.setattr(exporter, "write_encoder", slightly_wrong)
-    assert "differs from PyTorch by 0.0002" in refusal("export", semantic.run, "--out", tmp_path / "bundle")
+    assert "differs from PyTorch by 0.0002" in refusal("export", meals_by_order.run, "--out", tmp_path / "bundle")
     assert not list(tmp_path.iterdir())
 
 

@@ -88,7 +88,7 @@ def test_it_learns_the_pairs_and_the_bundle_gives_the_runs_figures(tmp_path, sem
     run, bundle = semantic.run, semantic.bundle
     if config:
         run, bundle = tmp_path / "run", tmp_path / "bundle"
-        nownext("train", semantic.log, *flags(tmp_path, config=config), "--encoding", "rote")
+        nownext("train", semantic.log, *flags(tmp_path, config=f"layers = 1\n{config}"), "--encoding", "rote")
         nownext("export", run, "--out", bundle)
     of_run, of_bundle = (nownext("evaluate", model, semantic.log, "--json").json() for model in (run, bundle))
     assert of_run["hr@50"] > 0.9  # A pair has 50 of the 300 items.

@@ -57,7 +57,7 @@ def training(tmp_path):
     for user in range(150):
         own = [item for item in TITLES if item.startswith(list(KINDS)[user % 3])]
         rows += [(user, item, START + day * DAY) for day, item in enumerate(chance.sample(own, 6))]
-    (tmp_path / "config.toml").write_text(CONFIG)
+    (tmp_path / "config.toml").write_text(CONFIG + "layers = 1")
     log, items = write_csv(tmp_path / "log.csv", rows), write_csv(tmp_path / "items.csv", TITLES.items(), HEADER)
     return "train", log, "--items", items, "--preset", "rpg", "--config", tmp_path / "config.toml", "--out"
 

@@ -63,7 +63,7 @@ def old(tmp_path_factory, release, models_folder, shop_log):
         "repeats": ("train", shop_log, *quick, "--keep-seen", *config("repeats", "repeats = true\ncache = true")),
         "index": ("train", wide_log, *quick, *config("index", "")),
         "quantized": ("train", shop_log, *quick, *config("quantized", "width = 256\nlearning_rate = 0.002")),
-        "semantic": ("train", models_folder / "groups.csv", *by_codes, "--config", models_folder / "groups.toml"),
+        "semantic": ("train", models_folder / "groups.csv", *by_codes, *config("semantic", groups.CONFIG)),
     }
     commands, export_flags = [], {"index": ["--index"], "quantized": ["--quantize"]}
     for name, training in trainings.items():
