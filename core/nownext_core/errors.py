@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 
 class NownextError(Exception):
-    """A mistake that the user can mend. The message names the cause and the fix."""
+    """A mistake that the user can correct. The message names the cause and the fix."""
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -3,9 +3,10 @@
 from nownext_core.logs.id_column import MISSING_MARKS
 from nownext_core.logs.table import Table
 
-# Without spaces, currency signs and Swiss thousands marks; and with a plain minus for a typeset one or for brackets.
-_BARE = r"""regexp_replace(regexp_replace(replace(value, chr(8722), '-'), '[\s\p{Zs}\p{Sc}''\x{2019}]', '', 'g'),
-                           '^\((.+)\)$', '-\1')"""
+# Without spaces, currency signs and Swiss thousands marks. A typeset minus, a minus at the end and brackets all
+# become a plain minus in front.
+_SIGNS_GONE = r"regexp_replace(replace(value, chr(8722), '-'), '[\s\p{Zs}\p{Sc}''\x{2019}]', '', 'g')"
+_BARE = rf"regexp_replace({_SIGNS_GONE}, '^(?:\((.+)\)|(.+)-)$', '-\1\2')"
 _WITH_POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 _WITH_COMMA = r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"
 
@@ -19,7 +20,7 @@ def read_values(table: Table, rows: str) -> None:
                    if(regexp_full_match(bare, '{_WITH_COMMA}'),
                       replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma
             FROM (SELECT value AS written, {_BARE} AS bare FROM (SELECT DISTINCT value FROM raw WHERE {rows}))
-            WHERE bare <> '' AND bare NOT IN {MISSING_MARKS}"""
+            WHERE bare <> '' AND bare NOT IN {MISSING_MARKS} AND bare NOT IN ('n/a', '-nan')"""
     )
 
     def refuse(condition: str, problem: str) -> None:
