@@ -24,6 +24,8 @@ _MODULES = {
 if not TYPE_CHECKING:  # A type checker would take every misspelt name for valid.
 
     def __getattr__(name: str) -> Any:
+        if name == "client":
+            return import_module("nownext.client")
         if name not in _MODULES:
             raise AttributeError(f"module 'nownext' has no attribute {name!r}")
         return getattr(import_module(_MODULES[name]), name)

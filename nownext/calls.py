@@ -3,7 +3,8 @@
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timezone, tzinfo
+from decimal import Decimal
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -24,8 +25,8 @@ _LONGEST_PAUSE = 5.0
 class _EventFields(TypedDict):
     item_id: Id
     type: NotRequired[str]
-    value: NotRequired[float]
-    timezone: NotRequired[str]
+    value: NotRequired[float | Decimal]
+    timezone: NotRequired[str | tzinfo]
 
 
 class PastEvent(_EventFields):
@@ -81,13 +82,27 @@ class RecommendOptions(Filters, RecommendFilters, total=False):
 
 
 def as_json(body: Mapping[str, object]) -> bytes:
-    return to_json(body, fallback=_plain)
+    events = {
+        name: list(map(_with_float_value, given))
+        for name in ("events", "history")
+        if isinstance(given := body.get(name), list | tuple)
+    }
+    return to_json({**body, **events}, fallback=plain)
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's, pandas's and Polars's numbers and arrays, and time zones from zoneinfo."""
+def _with_float_value(event: object) -> object:
+    """A Decimal, the usual type for money, would be sent as text."""
+    if isinstance(event, dict) and isinstance(event.get("value"), Decimal):
+        return {**event, "value": float(event["value"])}
+    return event
+
+
+def plain(value: Any) -> Any:
+    """NumPy's, pandas's and Polars's numbers and arrays, and time zones."""
     if isinstance(value, ZoneInfo):
         return value.key
+    if isinstance(value, timezone):
+        return datetime.now(value).isoformat()[-6:]
     for method in ("tolist", "to_list"):
         if hasattr(value, method):
             return getattr(value, method)()

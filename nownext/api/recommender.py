@@ -76,7 +76,10 @@ def _dicts(name: str, given: object) -> list[object] | None:
     if given is None:
         return None
     if isinstance(given, str | Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
-        fix = ' A pandas table gives one with to_dict("records").' if hasattr(given, "to_dict") else ""
+        way = (
+            "to_dicts()" if hasattr(given, "to_dicts") else 'to_dict("records")' if hasattr(given, "to_dict") else None
+        )
+        fix = f" Select the columns that are fields, such as item_id and timestamp, and call {way}." if way else ""
         raise NownextError(f"{name} must be a list of dicts, not {type(given).__name__}.{fix}")
     return list(given)
 

@@ -3,14 +3,13 @@
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from pydantic import ValidationError
 
 from nownext import workflows
-from nownext.api.arguments import PathLike, as_path, python_errors, require_known
+from nownext.api.arguments import PathLike, as_path, plain_values, python_errors, require_known
 from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Data, Frame
@@ -34,11 +33,14 @@ class LogFlags(TypedDict, total=False):
     skip_rows: int
 
 
-@dataclass(frozen=True)
 class Run:
     """A trained model in its folder. Get one from `train` or `load_run`. It can be used wherever a path can."""
 
-    folder: Path
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = as_path("folder", folder).absolute()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -119,15 +121,15 @@ def train(
             _data("events", events),
             folder,
             _log_options(log_flags),
-            flags,
+            plain_values(flags),
             preset=preset,
-            config=config if config is None or isinstance(config, Mapping) else as_path("config", config),
+            config=_config(config),
             items=None if items is None else _data("items", items),
             earlier_run=None if from_ is None else as_path("from_", from_),
             device=str(device),
             resume=resume,
         )
-        return Run(folder.absolute())
+        return Run(folder)
 
 
 def load_run(folder: PathLike) -> Run:
@@ -137,7 +139,7 @@ def load_run(folder: PathLike) -> Run:
 
         path = as_path("folder", folder)
         RunFolder(path).record()
-        return Run(path.absolute())
+        return Run(path)
 
 
 def _data(name: str, value: Any) -> Data:
@@ -152,6 +154,12 @@ def _data(name: str, value: Any) -> Data:
     return frame
 
 
+def _config(config: object) -> Path | Mapping[str, Any] | None:
+    if isinstance(config, Mapping):
+        return plain_values(config)
+    return None if config is None else as_path("config", config)
+
+
 def _names(names: Any) -> Any:
     """What is neither text nor a list of texts is left for the settings to refuse."""
     if isinstance(names, str):
@@ -161,6 +169,6 @@ def _names(names: Any) -> Any:
 
 def _log_options(flags: Mapping[str, Any]) -> LogOptions:
     try:
-        return LogOptions(**flags)
+        return LogOptions(**plain_values(flags))
     except ValidationError as error:
         raise NownextError(f"{describe_invalid(error)}.") from None

@@ -39,12 +39,15 @@ def load(
                 warn(warning)
             if history_cap:
                 await opened.set_cap(history_cap)
+            version = opened.format_version
             tally = await load_events(opened, await _safe_for_workers(opened, events, log_options))
             await load_items(opened, catalogue)
         print(
             f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {len(catalogue):,} item records; "
             f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
         )
+        if opened.format_version > version:
+            print("The store now holds values or time zones, so nownext 0.1 can no longer open it.")
         if tally[WriteStatus.TOO_OLD]:
             print(
                 f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap)."

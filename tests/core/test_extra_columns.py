@@ -3,6 +3,7 @@
 import math
 import re
 
+import duckdb
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -59,7 +60,10 @@ def test_time_zones_as_people_write_them(tmp_path):
     [
         ("value", ["1", "free"], "row 3, column 'value': 'free' is not a finite number"),
         ("value", ["1", "1e999"], "'1e999' is not a finite number"),
-        ("value", ["1.5", "2.5", "2,5"], "'2,5' is not a finite number"),
+        ("value", ["1.5", "2.5", "2,5"], "'2,5' has another decimal mark"),
+        ("value", ["1", "12 50"], "'12 50' is not a finite number"),
+        ("value", ["$1", "$2", "50¢"], "'50¢' has another currency"),
+        ("timezone", ["-300", "100", "530"], "'100' looks like hours and minutes"),
         ("value", ["1", "1,234"], "'1,234' could have a decimal comma or a thousands comma"),
         ("timezone", ["UTC", "Pacific Time"], "row 3, column 'timezone': 'Pacific Time' is not a time zone"),
         ("timezone", ["60", "90.5"], "'90.5' is not a time zone"),
@@ -77,11 +81,26 @@ def test_a_bad_cell_stops_a_named_column_and_only_drops_a_guessed_one(tmp_path, 
 
 def test_logs_that_could_be_read_without_these_columns_still_can(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"user": 1, "item": 2, "time": 3, "value": {"a": 1}, "timezone": [1]}\n')
-    (tmp_path / "b.csv").write_text("user,item,time,value,event_value\n1,2,3,4,5\n")
+    (tmp_path / "b.csv").write_text("user,item,time,value,Value\n1,2,3,4,5\n")
+    (tmp_path / "d.csv").write_bytes(b"user,item,time,value\n" + b"1,2,3,4\n" * 60_000 + b"1,2,3,\xa35\n")
+    duckdb.sql(rf"COPY (SELECT 1 AS user, 2 AS item, 3 AS time, '\xFF'::BLOB AS value) TO '{tmp_path}/e.parquet'")
     (tmp_path / "c.csv").write_text("user,value,time\n1,2,3\n")
-    for name, options in (("a.jsonl", {}), ("b.csv", {}), ("c.csv", {"item_col": "value"})):
+    for name, options in (
+        ("a.jsonl", {}),
+        ("b.csv", {}),
+        ("c.csv", {"item_col": "value"}),
+        ("d.csv", {}),
+        ("e.parquet", {}),
+    ):
         log = read_log(tmp_path / name, LogOptions(**options))
         assert (log.item_ids, values(log)) == (["2"], [None])
+        assert "No column is used as the value" in log.reading.notes[0]
+
+
+def test_a_point_that_could_separate_thousands_gets_a_note(tmp_path):
+    log = read(tmp_path, "value", ["1.234 €", "12 €"])
+    assert (values(log), "If it separates thousands" in log.reading.notes[0]) == ([1.234, 12], True)
+    assert read(tmp_path, "value", ["1.234", "12.5"]).reading.notes == []
 
 
 def test_they_stay_with_their_events_and_are_no_part_of_an_events_identity(tmp_path):

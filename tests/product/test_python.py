@@ -54,7 +54,9 @@ def test_train_has_a_keyword_for_every_flag():
 def test_a_table_trains_the_model_that_its_file_does(tmp_path, shop, library):
     events = TABLES[library](columns(shop_rows(), "who", "item_id", "timestamp"))
     items = TABLES[library](columns(shop_item_rows(), "item_id", "title", "categories"))
-    run = nownext.train(events, tmp_path / "run", items=items, encoding="rote", preset="tiny", epochs=1, user_col="who")
+    run = nownext.train(
+        events, tmp_path / "run", items=items, encoding="rote", preset="tiny", epochs=np.int64(1), user_col="who"
+    )
     assert (run.folder / "items.json").read_bytes() == (shop.run / "items.json").read_bytes()
     ours, theirs = (json.loads((folder / "run.json").read_text()) for folder in (run.folder, shop.run))
     assert ours["epochs"][0]["loss"] == theirs["epochs"][0]["loss"]
@@ -79,6 +81,7 @@ PLAIN = {"user": [1, 2], "item": ["007", "7"], "time": [WHEN] * 2}
         lambda: pd.DataFrame(PLAIN).convert_dtypes(dtype_backend="pyarrow"),
         lambda: pl.DataFrame(PLAIN).cast({"item": pl.Categorical}),
         lambda: pl.DataFrame(PLAIN).with_columns(pl.col("time").dt.convert_time_zone("America/Lima")),
+        lambda: pl.DataFrame(PLAIN).with_columns(value=None, timezone=None, type=None),
         lambda: pa.table(PLAIN).to_reader(),
         lambda: pa.concat_tables([pa.table(PLAIN).slice(0, 1), pa.table(PLAIN).slice(1)]),
     ],
@@ -107,8 +110,8 @@ def test_pandas_and_polars_need_no_pyarrow_and_recommending_no_pytorch(shop):
     script = f"""
 import sys
 sys.modules.update(pyarrow=None, torch=None)
-import nownext.client
-assert "numpy" not in sys.modules
+import nownext
+assert nownext.client.Client and "numpy" not in sys.modules
 import nownext, pandas, polars
 from nownext_core.logs.reader import LogOptions, read_log
 for table in (pandas.DataFrame, polars.DataFrame):
@@ -128,7 +131,8 @@ def test_a_recommender_gives_what_http_gives(tmp_path, shop, grown):
             for either in (ours, http):
                 either.put_items(changes)
             history = [
-                {"item_id": item, "timestamp": START + day * DAY, "value": 1} for day, item in enumerate(ids[:3])
+                {"item_id": item, "timestamp": START + day * DAY, "value": 1, "timezone": UTC}
+                for day, item in enumerate(ids[:3])
             ]
             for ask in (
                 {"history": history},
@@ -167,12 +171,14 @@ EVENT = {"item_id": "i1", "timestamp": START}
         (lambda shop: nownext.train(pl.LazyFrame(PLAIN), "run"), "collect()"),
         (lambda shop: nownext.train(pd.DataFrame(), "run"), "The table"),
         (lambda shop: nownext.train(pd.DataFrame(PLAIN).iloc[:0], "run"), "no rows"),
-        (lambda shop: nownext.train(pa.table({"a": [1]}), "run"), "(In Python, --user-col is user_col.)"),
+        (lambda shop: nownext.train(pa.table({"a": [1]}), "run"), "(In Python, write user_col= for --user-col.)"),
         (lambda shop: nownext.train(pd.DataFrame({**PLAIN, "time": ["1", "x"]}), "run"), "row 2, column 'time'"),
         (lambda shop: nownext.train(shop.log, None), "out must be a path"),
         (lambda shop: nownext.train(shop.log, shop.run), "already exists"),
         (lambda shop: nownext.train(shop.log, shop.log / "run", preset="tiny"), "shop.csv"),
         (lambda shop: nownext.train(shop.log, "run", epoch=1), "Did you mean epochs?"),
+        (lambda shop: nownext.train(shop.log, "run", keep_seen=True), "Write exclude_seen=False"),
+        (lambda shop: nownext.Run("absent").metrics, "is not a run"),
         (lambda shop: nownext.train(shop.log, "run", width=8), "config={...}"),
         (lambda shop: nownext.train(shop.log, "run", epochs="5"), "epochs: Input should be a valid integer"),
         (lambda shop: nownext.train(shop.log, "run", config={"widht": 8}), "unknown keys: widht"),

@@ -1,6 +1,7 @@
 """An event's value and time zone, through every way in and out."""
 
 import json
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -26,9 +27,15 @@ def test_they_go_through_load_the_client_history_and_dump(tmp_path, shop, empty_
     rows = [("i1", 0, "buy", "12.50", "Europe/Berlin"), ("i2", 1, "refund", "-.1", ""), ("i3", 2, "view", "", 330)]
     rows = [("u", item, START + time, *rest) for item, time, *rest in (*rows, ("i4", 3, "view", "", ""))]
     log = write_csv(tmp_path / "log.csv", rows, ("user", "item", "time", "type", "paid", "zone"))
-    nownext("load", log, "--store", store, "--value-col", "paid", "--timezone-col", "zone")
+    said = nownext("load", log, "--store", store, "--value-col", "paid", "--timezone-col", "zone").out
+    assert "0.1 can no longer open it" in said
     with Server(tmp_path, "--model", f"a={shop.bundle}", "--store", store) as server, Client(server.url) as client:
-        assert client.add_events([{**POSTED, "user_id": "u", "timezone": ZoneInfo("Asia/Tokyo")}]).accepted == 1
+        assert (
+            client.add_events(
+                [{**POSTED, "user_id": "u", "value": Decimal("0.00"), "timezone": ZoneInfo("Asia/Tokyo")}]
+            ).accepted
+            == 1
+        )
         again = [{**event, "user_id": "u", "value": 99, "timezone": "UTC"} for event in (*LOADED, POSTED)]
         assert client.add_events(again).duplicates == 5
         assert server.history("u") == [*LOADED, POSTED]

@@ -132,11 +132,11 @@ async def test_random_writes_match_a_plain_list(store, users, writes, caps):
 
 async def test_the_format_version_rises_only_with_the_first_value_or_time_zone(store, url):
     versions = []
-    for event in (("a", 1), ("b", 2, "buy", 1.5), ("c", 3)):
+    for event in (("a", 1), ("a", 1, "interaction", 1.5), ("b", 2, "buy", 1.5), ("c", 3)):
         await add(store, event)
         async with open_store(url) as other:
             versions.append(other.format_version)
-    assert versions == [1, 2, 2]
+    assert versions == [1, 1, 2, 2]
 
 
 async def test_a_field_of_a_later_release_is_skipped_and_kept(store):

@@ -16,7 +16,7 @@ class Role:
     required: bool = True
     flag: str | None = None
     chosen: str | None = None  # The flag's value: a name, or a position from 1.
-    extra: bool = False  # A log is of use without it, so a column that only has its name must not stop the reading.
+    extra: bool = False  # If such a column was only guessed from its name, a problem in it does not stop the reading.
 
     @property
     def is_guessed(self) -> bool:
@@ -63,5 +63,5 @@ TIME_NAMES = (
     "createdat occurredat invoicedate orderdate time date",
 )
 TYPE_NAMES = ("eventtype event eventname", "type action")
-VALUE_NAMES = ("value eventvalue",)
-TIMEZONE_NAMES = ("timezone utcoffsetminutes",)
+VALUE_NAMES = ("value", "eventvalue")
+TIMEZONE_NAMES = ("timezone", "utcoffsetminutes")

@@ -21,6 +21,8 @@ def typed_source(db: duckdb.DuckDBPyConnection, relation: str) -> Source:
             source.nested.add(position)
         if kind.endswith("[]"):
             column = _joined(column)
+        elif kind == '"NULL"':  # DuckDB cannot read Polars's form of a column with no type.
+            column = "NULL"
         elif kind == "BLOB":
             column = f"decode({column})"
         elif kind == "FLOAT":

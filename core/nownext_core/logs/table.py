@@ -59,17 +59,27 @@ class Table:
             }
         except NownextError as error:
             raise NownextError(f"{file}: {error}") from None
+        guessed = [role for role in roles if role.is_guessed and role.matches(source.header)]
         for role in roles:
             at = positions[role.name]
-            if role.is_guessed and (at in source.nested or list(positions.values()).count(at) > 1):
+            if role in guessed and (at is None or at in source.nested or list(positions.values()).count(at) > 1):
                 positions[role.name] = None
+                self.note(f"No column is used as the {role.name}: none clearly holds it. Name one with {role.flag}.")
             elif at in source.nested and role.name not in ("categories", "vector"):
                 raise NownextError(
                     f"{file}: column {source.header[at]!r} holds lists or objects. Give each its own row."
                 )
-        picked = ", ".join("NULL" if at is None else source.columns[at] for at in positions.values())
         first = self.one("SELECT count(*) FROM raw")[0]
-        self.db.execute(f"INSERT INTO raw SELECT {picked}, {source.malformed} FROM {source.relation}")
+        try:
+            self._insert(source, positions)
+        except _FILE_ERRORS:
+            if not (guessed and isinstance(file, Path)):  # A table's stream may not be readable twice.
+                raise
+            positions |= dict.fromkeys(role.name for role in guessed)
+            self._insert(source, positions)
+            self.note(
+                f"No column is used as the {' or the '.join(role.name for role in guessed)}: it is not valid text."
+            )
         self._files.append((first, file, source.first_row))
         # Rows above the data are blanked, not deleted, so that rowid goes on counting rows.
         blanks = ", ".join(f'"{name}" = NULL' for name in (*positions, "malformed"))
@@ -82,6 +92,10 @@ class Table:
             self.note("There is no header, so the columns are taken to be in MovieLens's order.")
         if source.rows_above > 1:
             self.note(f"The header is row {source.first_row + source.rows_above - 1}; what is above it is left out.")
+
+    def _insert(self, source: Source, positions: dict[str, int | None]) -> None:
+        picked = ", ".join("NULL" if at is None else source.columns[at] for at in positions.values())
+        self.db.execute(f"INSERT INTO raw SELECT {picked}, {source.malformed} FROM {source.relation}")
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -104,7 +118,7 @@ def open_table(data: Data, roles: Sequence[Role], options: LogOptions) -> Iterat
             try:
                 table.append(table.name, frame_source(db, data, roles), roles)
             except duckdb.Error as error:
-                table.refuse(f"it is not readable ({str(error).splitlines()[0]}).")
+                raise NownextError(f"The table cannot be read ({str(error).splitlines()[0]}).") from None
         for file in files:
             try:
                 _append(table, file, roles, options)

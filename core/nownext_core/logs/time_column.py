@@ -72,7 +72,11 @@ def milliseconds(table: Table, time_format: str | None, rows: str) -> str:
 def refuse_unreadable(table: Table, expression: str, time_format: str | None, rows: str) -> None:
     rounded = r"regexp_full_match(time, '\d([.,]\d{1,7})?E\+\d\d')"
     table.refuse_first("time", f"{rows} AND {rounded}", "was rounded as a number. Export the column as text or dates.")
-    fix = "Check --time-format." if time_format else f"Correct the row, or if all are like it: {_ASK_FOR_FORMAT}"
+    fix = (
+        "Check --time-format."
+        if time_format
+        else "Correct the row, or give the pattern of all rows with --time-format."
+    )
     table.refuse_first("time", f"{rows} AND ({expression}) IS NULL", f"is not a time. {fix}")
     outside = f"{rows} AND ({expression}) NOT BETWEEN 0 AND {END_OF_TIME - 1}"
     table.refuse_first("time", outside, "is not between the years 1970 and 5138.")

@@ -22,10 +22,7 @@ def read_timezones(table: Table, rows: str) -> list[str]:
         if (zone := _zone(written.strip())) is None or len(zones) == _MOST_SPELLINGS:
             table.refuse_first("timezone", f"{rows} AND timezone = {literal(written)}", _PROBLEM)
         zones[written] = zone or ""
-    minutes = [abs(int(match[1])) for written in zones if (match := _MINUTES.fullmatch(written.strip()))]
-    if 0 < max(minutes, default=0) <= 14:
-        small = f"{rows} AND TRY_CAST(timezone AS DOUBLE) <> 0"
-        table.refuse_first("timezone", small, "looks like hours. Write minutes east of UTC, or offsets such as +05:30.")
+    _refuse_other_units(table, rows, [abs(int(m[1])) for text in zones if (m := _MINUTES.fullmatch(text.strip()))])
     names = ["", *sorted(set(zones.values()))]
     numbers = {name: number for number, name in enumerate(names)}
     table.db.execute(
@@ -33,6 +30,16 @@ def read_timezones(table: Table, rows: str) -> list[str]:
         [list(zones), [numbers[zone] for zone in zones.values()]],
     )
     return names
+
+
+def _refuse_other_units(table: Table, rows: str, numbers: list[int]) -> None:
+    """Hours are one mistake. The other is +0530 after a spreadsheet has made it 530: no zone is 530 minutes off."""
+    fix = "Write minutes east of UTC, or offsets such as +05:30."
+    if 0 < max(numbers, default=0) <= 14:
+        table.refuse_first("timezone", f"{rows} AND TRY_CAST(timezone AS DOUBLE) <> 0", f"looks like hours. {fix}")
+    if all(number % 100 in (0, 30, 45) for number in numbers) and any(number % 15 for number in numbers):
+        odd = f"{rows} AND TRY_CAST(timezone AS DOUBLE) % 15 <> 0"
+        table.refuse_first("timezone", odd, f"looks like hours and minutes. {fix}")
 
 
 def _zone(text: str) -> str | None:

@@ -3,34 +3,48 @@
 from nownext_core.logs.id_column import MISSING_MARKS
 from nownext_core.logs.table import Table
 
-# Without spaces, currency signs and Swiss thousands marks. A typeset minus, a minus at the end and brackets all
-# become a plain minus in front.
-_SIGNS_GONE = r"regexp_replace(replace(value, chr(8722), '-'), '[\s\p{Zs}\p{Sc}''\x{2019}]', '', 'g')"
-_BARE = rf"regexp_replace({_SIGNS_GONE}, '^(?:\((.+)\)|(.+)-)$', '-\1\2')"
+# Each is replaced in turn, which leaves digits, points, commas, and any minus in front.
+_CLEANING = (
+    (r"^[\s\p{Zs}]+|[\s\p{Zs}]*\p{Sc}[\s\p{Zs}]*|[\s\p{Zs}]+$", ""),  # Outer spaces, and a currency sign.
+    (r"[\p{Zs}''\x{2019}](\d{3})\b", r"\1"),  # A space or an apostrophe between thousands.
+    (r"\x{2212}", "-"),
+    (r"^(?:\((.+)\)|(.+)-)$", r"-\1\2"),  # Brackets, or a minus at the end.
+)
 _WITH_POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 _WITH_COMMA = r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"
 
 
 def read_values(table: Table, rows: str) -> None:
     """Make the table `amounts` (written, amount) from the rows that meet a condition. A missing value has no row."""
+    bare = "value"
+    for pattern, replacement in _CLEANING:
+        bare = f"regexp_replace({bare}, '{pattern}', '{replacement}', 'g')"
     table.db.execute(
-        f"""CREATE TABLE amounts AS
-            SELECT written, contains(bare, ',') AS has_comma,
-                   if(regexp_full_match(bare, '{_WITH_POINT}'), replace(bare, ',', ''), NULL)::DOUBLE AS amount,
-                   if(regexp_full_match(bare, '{_WITH_COMMA}'),
-                      replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma
-            FROM (SELECT value AS written, {_BARE} AS bare FROM (SELECT DISTINCT value FROM raw WHERE {rows}))
-            WHERE bare <> '' AND bare NOT IN {MISSING_MARKS} AND bare NOT IN ('n/a', '-nan')"""
+        rf"""CREATE TABLE amounts AS
+             SELECT written, contains(bare, ',') AS has_comma, regexp_extract(written, '\p{{Sc}}') AS currency,
+                    if(regexp_full_match(bare, '{_WITH_POINT}'), replace(bare, ',', ''), NULL)::DOUBLE AS amount,
+                    if(regexp_full_match(bare, '{_WITH_COMMA}'),
+                       replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma
+             FROM (SELECT value AS written, {bare} AS bare FROM (SELECT DISTINCT value FROM raw WHERE {rows}))
+             WHERE bare NOT IN {MISSING_MARKS} AND bare NOT IN ('', 'n/a', '-nan')"""
     )
 
     def refuse(condition: str, problem: str) -> None:
         table.refuse_first("value", f"{rows} AND value IN (SELECT written FROM amounts WHERE {condition})", problem)
 
-    by_point, by_comma = table.one("SELECT count(amount), count(by_comma) FROM amounts")
+    def note(text: str) -> None:
+        table.note(f"Column {table.labels['value']!r}: {text}")
+
+    refuse("NOT coalesce(isfinite(coalesce(amount, by_comma)), false)", "is not a finite number.")
+    usual_currency = "(SELECT mode(currency) FROM amounts WHERE currency <> '')"
+    refuse(f"currency NOT IN ('', {usual_currency})", "has another currency than other rows. Use one for all.")
+    counts = "count(amount), count(by_comma), count(*) FILTER (amount <> by_comma)"
+    by_point, by_comma, either_way = table.one(f"SELECT {counts} FROM amounts")
     if by_comma > by_point:
         table.db.execute("UPDATE amounts SET amount = by_comma")
-    refuse("amount IS NULL OR NOT isfinite(amount)", "is not a finite number.")
-    if by_comma == by_point:
-        refuse("has_comma", "could have a decimal comma or a thousands comma. Write the values with a decimal point.")
+    refuse("amount IS NULL", "has another decimal mark than other rows. Use one for all.")
     if by_comma > by_point:
-        table.note(f"Column {table.labels['value']!r}: the comma is read as the decimal mark.")
+        note("the comma is read as the decimal mark.")
+    elif by_comma == by_point and either_way:
+        refuse("has_comma", "could have a decimal comma or a thousands comma. Write the values with a decimal point.")
+        note("the point in numbers like 1.234 is read as the decimal mark. If it separates thousands, remove it.")

@@ -36,7 +36,7 @@ class StoreFullError(StoreError):
 
 
 def erasure_mark(user_id: str) -> str:
-    """An erasure has to be remembered, and the id has to be forgotten."""
+    """A hash of the id, so that the store can remember an erasure without keeping the id."""
     return hashlib.sha256(user_id.encode()).hexdigest()[:32]
 
 
@@ -69,21 +69,29 @@ class Store(ABC):
 
     async def add(self, new: Mapping[str, History]) -> dict[str, str]:
         """Merge events into each user's history, atomically for each. Returns one WriteStatus an event."""
-        if self.format_version < FORMAT_VERSION and any(history.has_extensions for history in new.values()):
+        cap = await self.current_cap()
+        if self.format_version < FORMAT_VERSION and await self._would_store_extensions(new, cap):
             await self._raise_format_version()
-        return await self._add(new, await self.current_cap())
+        return await self._add(new, cap)
 
     async def has_older_workers(self) -> bool:
         """Whether a worker is running that cannot read the newest format."""
         formats = (json.loads(text).get("store_format", FIRST_FORMAT) for text in await self.documents.statuses())
         return any(readable < FORMAT_VERSION for readable in formats)
 
+    async def _would_store_extensions(self, new: Mapping[str, History], cap: int) -> bool:
+        """Duplicates store nothing, so they are no reason to shut older readers out."""
+        users = [user_id for user_id, history in new.items() if history.has_extensions]
+        stored = zip(users, await self.histories(users) if users else (), strict=True)
+        return any(old.merged(new[user_id], cap)[0].has_extensions for user_id, old in stored)
+
     async def _raise_format_version(self) -> None:
         await self.check()
         if self.format_version < FORMAT_VERSION:
             await self._write_format_version(FORMAT_VERSION)
             if await self.has_older_workers():
-                await asyncio.sleep(_SECONDS_TO_NOTICE)  # So they refuse the store by name, and fail on no record.
+                # They should refuse the store before they meet a record that they cannot read.
+                await asyncio.sleep(_SECONDS_TO_NOTICE)
             self.format_version = FORMAT_VERSION
 
     @abstractmethod

@@ -32,7 +32,7 @@ _SPLIT = (
            DELETE FROM tails WHERE user_id = old.user_id;
        END""",
 )
-_SHORT_HISTORY_BYTES, _FULL_TAIL_BYTES = 2048, 768
+_SHORT_HISTORY_BYTES, _FULL_TAIL_BYTES = 4000, 768
 _EVENTS_LEFT_IN_A_TAIL = 8  # So that an event that comes a little late still belongs there.
 
 
