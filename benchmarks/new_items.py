@@ -27,8 +27,8 @@ from nownext_core.model.windows import Windows
 from nownext_core.ranking.top_k import best_numbers
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import progress_bar
+from nownext_training.content.text import Embedder
 from nownext_training.semantic.quantiser import whitened
-from nownext_training.semantic.text import Embedder
 
 Score = Callable[[Windows], Floats]
 

@@ -22,7 +22,8 @@ import torch
 
 from nownext_core.data.splits import Cases
 from nownext_core.data.times import SECOND
-from nownext_core.evaluation.evaluator import figures, rank_cases
+from nownext_core.evaluation.evaluator import figures
+from nownext_core.evaluation.ranks import rank_cases
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.arrays import Floats

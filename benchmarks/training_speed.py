@@ -13,8 +13,8 @@ from statistics import median
 
 import torch
 
-from nownext_core.evaluation.evaluator import rank_model
 from nownext_core.evaluation.metrics import summarise
+from nownext_core.evaluation.ranks import rank_model
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner

@@ -66,6 +66,8 @@ class RecommendFilters(ListFilters, total=False):
     at: Time
     exclude_seen: bool
     candidates: Ids
+    target_type: str
+    timezone: str | tzinfo
 
 
 class Filters(ListFilters, total=False):

@@ -11,6 +11,8 @@ from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.data.log import Log
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import evaluator
+from nownext_core.evaluation.ranks import Model
+from nownext_core.evaluation.verdict import announce
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.folders import require_unused
 from nownext_core.util.progress import console, counted, say
@@ -21,13 +23,13 @@ if TYPE_CHECKING:  # These load DuckDB and PyTorch, which `serve` does not need.
     from nownext_training.run import RunRecord
 
 
-def open_log(data: Data, options: LogOptions, announce: bool = True) -> Log:
+def open_log(data: Data, options: LogOptions, describe: bool = True) -> Log:
     from nownext_core.logs.frames import name_of
     from nownext_core.logs.reader import read_log
 
     with console.status("Reading the log"):
         log = read_log(data, options)
-    if announce:
+    if describe:
         say(f"{name_of(data)}: {log.describe()}")
     return log
 
@@ -65,11 +67,13 @@ def train_model(
     from nownext_training.hardware import claim_hardware, find_device
     from nownext_training.run import RECORD, Run
     from nownext_training.setup.job import JobSpec, plan_job
-    from nownext_training.setup.planning import gather_choices, uses_codes
+    from nownext_training.setup.planning import FIRST_FORMAT_CHOICES, gather_choices, uses_codes
 
     choices = gather_choices(preset, config, flags)
     if not (resume and (out / RECORD).exists()):
         require_unused(out)
+    elif Run(out).record().format_version == 1:
+        choices = FIRST_FORMAT_CHOICES | choices
     semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
     with claim_hardware(find_device(device)) as hardware:
         console.quiet = not hardware.leads
@@ -83,10 +87,12 @@ def train_model(
 def evaluate_model(folder: Path, events: Data, log_options: LogOptions) -> dict[str, Any]:
     """The test figures of a run or a bundle. The log is read as in training, but for the options given."""
     model = _open_model(folder)
-    return evaluator.reported_figures(model, open_log(events, model.card.log_options.overridden_by(log_options)))
+    figures = evaluator.reported_figures(model, open_log(events, model.card.log_options.overridden_by(log_options)))
+    announce(figures)
+    return figures
 
 
-def _open_model(folder: Path) -> evaluator.Model:
+def _open_model(folder: Path) -> Model:
     if (folder / MANIFEST).exists():
         from nownext_core.bundle.bundle import Bundle
 

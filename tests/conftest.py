@@ -13,7 +13,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Tests share the machine with the servers 
 os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"  # Tiny models can keep all.
 
 from support import groups
-from support.cli import nownext
+from support.cli import NETWORK_ALONE, nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
 from support.shared import once
@@ -102,12 +102,12 @@ def shop_log(models_folder):
 @pytest.fixture(scope="session")
 def meals(train_once, meal_log):
     """The default encoding, on a habit that only the time reveals."""
-    return train_once(meal_log, "meals", "--preset", "tiny", "--epochs", 30)
+    return train_once(meal_log, "meals", "--preset", "tiny", "--epochs", 30, *NETWORK_ALONE)
 
 
 @pytest.fixture(scope="session")
 def meals_by_order(train_once, meal_log, smallest):
-    return train_once(meal_log, "meals-by-order", *smallest, "--encoding", "index-rope", "--epochs", 30)
+    return train_once(meal_log, "meals-by-order", *smallest, "--encoding", "index-rope", "--epochs", 30, *NETWORK_ALONE)
 
 
 @pytest.fixture(scope="session")

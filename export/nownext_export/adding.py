@@ -2,26 +2,31 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import (
     Manifest,
-    SemanticScorerFiles,
     read_array,
     read_checked,
     read_manifest,
+    reranker_file,
     write_manifest,
 )
 from nownext_core.data.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.rerank.reranker import CONTENT
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import warn
+from nownext_export.attributes import cold_vectors
+from nownext_training.content.attributes import DESCRIPTION, Attributes
 from nownext_training.semantic.ids import SemanticIds, lacking
 
 
@@ -36,38 +41,37 @@ class Addition(NamedTuple):
     exposure: float
 
 
-def semantic_manifest(folder: Path) -> tuple[Manifest, SemanticScorerFiles]:
+def growable_manifest(folder: Path) -> Manifest:
     if (folder / "run.json").exists():
         raise NownextError(f"{folder} is a run, and items are added to a bundle. Use `nownext export` first.")
     manifest = read_manifest(folder)
-    if manifest.scorer.kind != "semantic":
+    if not manifest.inputs.items:
         raise NownextError(
             f"The bundle {folder} knows items by id only, so it cannot take new ones. "
-            "Train with --preset rpg --items FILE for one that can, or retrain this one with --from."
+            "Train with --items FILE for one that can, or retrain this one with --from."
         )
-    return manifest, manifest.scorer
+    return manifest
 
 
 def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None, text_model: str | None) -> Addition:
-    """Trained items keep their codes. Items that were added before get new ones if the file has them again."""
-    manifest, files = semantic_manifest(source)
+    """Trained items stay as they are. Items that were added before are described anew if the file has them again."""
+    manifest = growable_manifest(source)
     if exposure is not None and not 0.25 <= exposure <= 8:
         raise NownextError("--exposure must be from 0.25 to 8.")
+    files, array = manifest.scorer, partial(read_array, source, manifest)
     vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
-    ids = SemanticIds.read(files, partial(read_array, source, manifest))
-    trained, known = len(vocabulary.ids) - files.added, set(vocabulary.ids)
-    earlier = dict(zip(vocabulary.ids[trained:], ids.codes[trained:], strict=True))
-    described = ids.described(
-        [item_id for item_id in file.catalogue if item_id in earlier or item_id not in known], file
-    )
-    if bare := sorted(file.catalogue.keys() - known - set(described)):
-        problem = lacking(bare, ids.text_model is not None)
+    trained = len(vocabulary.ids) - files.added
+    earlier, known = vocabulary.ids[trained:], set(vocabulary.ids)
+    untrained = file.catalogue.keys() - vocabulary.ids[:trained]
+    offered = [item_id for item_id in file.catalogue if item_id in untrained]
+    described, rows, attributes = _describe(source, manifest, offered, file, text_model)
+    if bare := sorted(set(offered) - known - set(described)):
+        problem = lacking(bare, files.text_model is not None) if files.kind == "semantic" else _without_tokens(bare)
         if known.issuperset(described):
             raise NownextError(f"Of the new items, {problem}. That leaves none to add.")
         warn(f"of the new items, {problem}. Those are left out.")
-    fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
-    cold = earlier | dict(zip(described, fresh.codes, strict=True))
-    files.text_model = fresh.text_model
+
+    cold = {item_id: place for place, item_id in enumerate(dict.fromkeys([*earlier, *described]), trained)}
     files.added, files.exposure = len(cold), files.exposure if exposure is None else exposure
     if files.added * files.exposure > trained / 2:
         warn(
@@ -77,13 +81,58 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
     with new_folder(folder) as draft:
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))
-        np.save(draft / files.codes, np.vstack([ids.codes[:trained], *cold.values()]))
+        changed = np.zeros(len(earlier), dtype=bool)
+        for name, new in rows.items():
+            old = array(name)
+            table = np.concatenate([old, np.zeros((len(cold) - len(earlier), *old.shape[1:]), dtype=old.dtype)])
+            table[[cold[item_id] for item_id in described]] = new
+            changed |= ~np.isclose(table[trained : len(old)], old[trained:], atol=1e-4).all(tuple(range(1, old.ndim)))
+            np.save(draft / name, table)
+        if files.kind == "index":
+            from nownext_core.ranking.shortlist import Codes, with_more
+
+            index = Codes(array(files.centroids), array(files.codes)[:trained])
+            np.save(draft / files.codes, with_more(index, np.load(draft / files.vectors)[trained:]).codes)
+        if attributes:
+            (draft / DESCRIPTION).write_text(attributes.about.model_dump_json(), encoding="utf-8")
         grown = _grown(vocabulary, [item_id for item_id in cold if item_id not in known], file)
         (draft / manifest.items).write_text(grown.model_dump_json(exclude_none=True), encoding="utf-8")
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
-    recoded = sum(not np.array_equal(codes, cold[item_id]) for item_id, codes in earlier.items())
-    return Addition(version, trained, len(cold), len(cold) - len(earlier), recoded, files.exposure)
+    return Addition(version, trained, len(cold), len(cold) - len(earlier), int(changed.sum()), files.exposure)
+
+
+def _describe(
+    source: Path, manifest: Manifest, offered: list[str], file: ItemFile, text_model: str | None
+) -> tuple[list[str], dict[str, NDArray[Any]], Attributes | None]:
+    """The items that the file describes, and their rows for each of the bundle's arrays, by its file's name."""
+    files, array, attributes = manifest.scorer, partial(read_array, source, manifest), None
+    rows: dict[str, NDArray[Any]] = {}
+    if DESCRIPTION in manifest.checksums:
+        attributes = Attributes.read(read_checked(source, manifest, DESCRIPTION), array)
+    if files.kind == "semantic":
+        ids = SemanticIds.read(files, array)
+        described = ids.described(offered, file)
+        fresh = replace(ids, codes=ids.codes[:0]).extended(described, file, text_model)
+        files.text_model, rows[files.codes] = fresh.text_model, fresh.codes
+        attributes = attributes and attributes.of(described, file)
+    else:
+        assert attributes
+        if text_model and not attributes.about.text_model:
+            raise NownextError("This model was trained without a text model. Leave out --text-model.")
+        attributes = attributes.of(offered, file, text_model)
+        has_some = np.count_nonzero(attributes.tokens, axis=1) + np.count_nonzero(attributes.texts, axis=1) > 0
+        described = list(compress(offered, has_some.tolist()))
+        attributes = replace(attributes, tokens=attributes.tokens[has_some], texts=attributes.texts[has_some])
+        rows[files.vectors] = cold_vectors(attributes, array)
+    if attributes and manifest.reranker:
+        rows[reranker_file(CONTENT)] = attributes.content()
+    return described, rows, attributes
+
+
+def _without_tokens(item_ids: list[str]) -> str:
+    examples = ", ".join(map(repr, item_ids[:3])) + (", …" if len(item_ids) > 3 else "")
+    return f"{len(item_ids):,} share no word, category, brand or price with the trained items ({examples})"
 
 
 def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:

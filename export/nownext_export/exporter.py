@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.manifest import MANIFEST, Manifest, read_manifest, write_manifest
+from nownext_core.bundle.manifest import MANIFEST, Manifest, oldest_format, read_manifest, reranker_file, write_manifest
 from nownext_core.errors import NownextError
+from nownext_core.evaluation.verdict import announce
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import console, say
 from nownext_export import quantization
+from nownext_export.attributes import write_attributes
 from nownext_export.graph import write_encoder
 from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, write_index
 from nownext_export.parity import TOLERANCE, check_parity
@@ -29,10 +31,10 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
         raise NownextError("The weights exceed a graph's limit of 2 GiB. Train with a smaller width or fewer items.")
     if quantize:
         quantization.require_worthwhile(model.network.settings.width)
-    semantic_ids = run.semantic_ids()
+    semantic_ids, attributes = run.content()
     if semantic_ids and index:
         raise NownextError("--index is for models that know items by id. This one has codes, and scores all by those.")
-    manifest = Manifest(**dict(model.card))
+    manifest = Manifest(**dict(model.card), format_version=oldest_format(model.card))
     with new_folder(folder) as draft, console.status("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
         shutil.copyfile(run.folder / VOCABULARY, draft / manifest.items)
@@ -43,6 +45,10 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
             np.save(draft / manifest.scorer.vectors, model.network.items.weight.numpy())
             if len(model.item_ids) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:
                 manifest.scorer = write_index(model.network, sample, draft)
+        for name, array in model.reranker.arrays.items() if model.reranker else ():
+            np.save(draft / reranker_file(name), array)
+        if attributes:
+            write_attributes(attributes, model.network, draft)
         difference = check_parity(model.network, _sealed(draft, manifest), sample)
         say(f"The graph and PyTorch differ by at most {difference:.1e} on real histories (the limit is {TOLERANCE:g}).")
         if quantize:
@@ -50,6 +56,7 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
             manifest.quantized = True
             agreement = quantization.check_agreement(model, _sealed(draft, manifest), sample)
             say(f"Quantized, it keeps {agreement:.1%} of its top ten. `nownext evaluate` gives its own test figures.")
+    announce(manifest.metrics)
     return read_manifest(folder)
 
 

@@ -10,7 +10,7 @@ from onnxscript import INT64, opset23
 from torch import Tensor
 
 from nownext_core.bundle.encoder import ADDED, PAST
-from nownext_core.model.schema import CODES, ITEMS
+from nownext_core.model.schema import CODES, ITEMS, VECTORS
 from nownext_core.util.memory import collector_paused
 from nownext_training.model.kv_cache import KeyValueCache
 from nownext_training.model.network import Decoder
@@ -29,6 +29,7 @@ class _ServingNetwork(torch.nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
         item_vectors = self.code_vectors(inputs[CODES].long() + self.offsets).sum(2) if CODES in inputs else None
+        item_vectors = inputs.get(VECTORS, item_vectors)
         if PAST not in inputs:
             return self.network.answer(inputs, item_vectors=item_vectors)
         cache = KeyValueCache(inputs[PAST], inputs[ITEMS].shape[1])
@@ -50,12 +51,11 @@ EXPORT_OPTIONS: dict[str, Any] = {
 
 
 def _example_inputs(network: Decoder) -> dict[str, Tensor]:
-    """The exporter takes only their shapes and types. An item column is the items' buffer of the same name."""
+    """The exporter takes only their shapes and types."""
     schema, shape = network.settings.inputs, (3, max(network.settings.window, 4))
     example = {name: torch.ones(shape if name in schema.events else 3, dtype=torch.int64) for name in schema.names()}
-    return example | {
-        name: network.items.get_buffer(name)[torch.zeros(shape, dtype=torch.int64)] for name in schema.items
-    }
+    rows = {name: network.items.weight if name == VECTORS else network.items.get_buffer(name) for name in schema.items}
+    return example | {name: column[torch.zeros(shape, dtype=torch.int64)] for name, column in rows.items()}
 
 
 def write_encoder(network: Decoder, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Recommending from Python, with no server and no PyTorch."""
 
+import os
 import secrets
 import threading
 from collections.abc import Iterable, Mapping
@@ -8,22 +9,32 @@ from typing import Any, TypeVar, Unpack
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from nownext import calls
+from nownext import calls, workflows
 from nownext.api.arguments import PathLike, as_path, python_errors, require_known
+from nownext.api.training import LogFlags, as_data, as_log_options
 from nownext.replies import Recommendations, SimilarItems
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.runtime import Device
-from nownext_core.data.times import format_time
+from nownext_core.data.history import History
+from nownext_core.data.recent import RecentInMemory
+from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError, describe_invalid
+from nownext_core.logs.frames import Frame
+from nownext_core.logs.options import LogOptions
 from nownext_core.recommend import recommender as core
-from nownext_core.recommend.request import ItemsRequest, RecommendOptions, Request, SimilarOptions
+from nownext_core.recommend.fields import Body
+from nownext_core.recommend.request import ItemsRequest, NewEvent, RecommendOptions, Request, SimilarOptions
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 _NEED_A_SERVER = ("user_id", "model", "track")
 
 
+class _Events(Body):
+    events: list[NewEvent]
+
+
 class Recommender:
-    """A bundle, loaded in this process. It gives the lists that a server with an empty store gives.
+    """A bundle, loaded in this process. It gives the lists that a server with the same events and items gives.
 
     Threads may share one. A mistake raises NownextError.
     """
@@ -38,6 +49,7 @@ class Recommender:
                 raise NownextError("device must be 'cpu' or 'cuda', and threads a whole number from 1.")
             self._core = core.Recommender(Bundle(folder, device, threads))
         self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
+        self._recent = RecentInMemory()
         self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
 
     def recommend(
@@ -50,7 +62,7 @@ class Recommender:
         parsed = _parse(RecommendOptions, {"history": _dicts("history", history), **options})
         if parsed.history is None:
             raise NownextError("recommend needs history=[...]. For a user without events, pass an empty list.")
-        request = Request.of(parsed)
+        request = Request.of(parsed, History())
         with self._lock:
             (result,) = self._core.recommend([request])
         no_arm = {"experiment": None, "arm": None}
@@ -61,6 +73,23 @@ class Recommender:
         parsed = _parse(SimilarOptions, {"item_id": item_id, **options})
         with self._lock:
             return SimilarItems.model_validate(self._reply(self._core.similar(parsed)))
+
+    def add_events(self, events: PathLike | Frame | Iterable[calls.Event], **log_flags: Unpack[LogFlags]) -> None:
+        """Count what everyone has done, for live counts and popular items, as `load` and POST /events do.
+
+        `events` is a log's path, a table, or dicts with `user_id`, `item_id` and `timestamp`. No history is kept.
+        """
+        with python_errors(), self._lock:
+            require_known(log_flags, LogOptions.model_fields)
+            if isinstance(events, str | os.PathLike) or hasattr(events, "__arrow_c_stream__"):
+                options = self._core.card.log_options.overridden_by(as_log_options(log_flags))
+                self._recent.add_log(workflows.open_log(as_data("events", events), options))
+            else:
+                given = _parse(_Events, {"events": _dicts("events", events)}).events
+                self._recent.add(
+                    (new.user_id, new.event_at(now() if new.timestamp is None else new.timestamp)) for new in given
+                )
+            self._core.set_recent(self._recent.log(), {})
 
     def put_items(self, items: Iterable[calls.Item]) -> None:
         """Set titles, categories or availability, as PUT /items does. The bundle's files do not change."""

@@ -57,7 +57,7 @@ class Run:
         """The model's figures on a log's test cases, beside simple rules: what `nownext evaluate --json` prints."""
         with python_errors():
             require_known(log_flags, LogOptions.model_fields)
-            return workflows.evaluate_model(self.folder, _data("events", events), _log_options(log_flags))
+            return workflows.evaluate_model(self.folder, as_data("events", events), as_log_options(log_flags))
 
     def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path:
         """Write a bundle, which serves without PyTorch, to a new folder. Returns that folder."""
@@ -84,6 +84,12 @@ def train(
     split: SplitKind | None = None,
     ties: Ties | None = None,
     types: str | Sequence[str] | None = None,
+    target_types: str | Sequence[str] | None = None,
+    negative_types: str | Sequence[str] | None = None,
+    trends: bool | None = None,
+    habits: bool | None = None,
+    attributes: bool | None = None,
+    local_time: bool | None = None,
     exclude_seen: bool | None = None,
     stamp: Stamp | None = None,
     context: bool | None = None,
@@ -110,6 +116,12 @@ def train(
             "split": split,
             "ties": ties,
             "types": _names(types),
+            "target_types": _names(target_types),
+            "negative_types": _names(negative_types),
+            "trends": trends,
+            "habits": habits,
+            "attributes": attributes,
+            "local_time": local_time,
             "exclude_seen": exclude_seen,
             "stamp": stamp,
             "context": context,
@@ -118,13 +130,13 @@ def train(
         }
         folder = as_path("out", out)
         workflows.train_model(
-            _data("events", events),
+            as_data("events", events),
             folder,
-            _log_options(log_flags),
+            as_log_options(log_flags),
             plain_values(flags),
             preset=preset,
             config=_config(config),
-            items=None if items is None else _data("items", items),
+            items=None if items is None else as_data("items", items),
             earlier_run=None if from_ is None else as_path("from_", from_),
             device=str(device),
             resume=resume,
@@ -142,7 +154,7 @@ def load_run(folder: PathLike) -> Run:
         return Run(path)
 
 
-def _data(name: str, value: Any) -> Data:
+def as_data(name: str, value: Any) -> Data:
     if isinstance(value, str | os.PathLike):
         return as_path(name, value)
     if not (hasattr(value, "__arrow_c_stream__") and (hasattr(value, "columns") or hasattr(value, "schema"))):
@@ -167,7 +179,7 @@ def _names(names: Any) -> Any:
     return list(names) if isinstance(names, Sequence | set) else names
 
 
-def _log_options(flags: Mapping[str, Any]) -> LogOptions:
+def as_log_options(flags: Mapping[str, Any]) -> LogOptions:
     try:
         return LogOptions(**plain_values(flags))
     except ValidationError as error:

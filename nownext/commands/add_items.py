@@ -10,7 +10,7 @@ from nownext_core.util.folders import require_unused
 
 
 def add_items(
-    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="One with semantic ids, as from --preset rpg.")],
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="One that was trained with --items.")],
     items: Annotated[Path, typer.Option(metavar="FILE", help="The new items, or the whole catalogue.")],
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
     exposure: Annotated[
@@ -27,11 +27,11 @@ def add_items(
     """Write a bundle that also recommends new items, without training."""
     from nownext_export import adding
 
-    adding.semantic_manifest(bundle)
+    semantic = adding.growable_manifest(bundle).scorer.kind == "semantic"
     if out.resolve() == bundle.resolve():
         raise NownextError("A bundle never changes. Give --out a new folder, and swap that in.")
     require_unused(out)
-    file = open_items(items, LogOptions(charset=charset), content=True)
+    file = open_items(items, LogOptions(charset=charset), content=semantic)
     added = adding.add_items(bundle, file, out, exposure, text_model)
     print(
         f"Wrote {out}, version {added.version}: {added.trained:,} trained items and {added.added:,} added "

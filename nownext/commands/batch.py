@@ -21,6 +21,9 @@ def batch(
         str | None, typer.Option(metavar="TIME", help="ISO 8601 with an offset, or a Unix number.  [default: now]")
     ] = None,
     k: Annotated[int, typer.Option(min=1, max=MAX_K, help="Items for each user.")] = 10,
+    target_type: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="The type of event to predict.  [default: the model's first]")
+    ] = None,
 ) -> None:
     """Write every user's list for one time, as for tomorrow's mail."""
     from nownext_core.bundle.bundle import Bundle
@@ -32,8 +35,10 @@ def batch(
         time = now() if at is None else parse_time(at)
     except ValueError as error:
         raise NownextError(f"--at {error}.") from None
-    options = RecommendOptions.model_construct(at=time, k=k)  # Both are checked already.
+    options = RecommendOptions.model_construct(at=time, k=k, target_type=target_type)  # They are checked already.
     recommender = Recommender(Bundle(bundle, threads=min(os.cpu_count() or 1, 8)))
+    if target_type and recommender.card.event_types.to_predict(target_type) != target_type:
+        raise NownextError(f"This model cannot predict the type {target_type}. Leave out --target-type.")
 
     async def work() -> Counter[str]:
         async with open_store(store, create=False) as opened:

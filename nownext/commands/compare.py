@@ -5,7 +5,7 @@ import typer
 
 from nownext.commands import train
 from nownext.commands.evaluate import print_table
-from nownext.commands.options import ItemsPath, LogPath, Types, reads_log
+from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_log
 from nownext.workflows import listed, open_items, open_log
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.progress import say
@@ -28,6 +28,8 @@ def compare(
     split: train.SplitOption = None,
     ties: train.TiesOption = None,
     types: Types = None,
+    target_types: TargetTypes = None,
+    negative_types: NegativeTypes = None,
     exclude_seen: train.ExcludeSeen = None,
     stamp: train.StampOption = None,
     device: train.DeviceName = "cpu",
@@ -43,6 +45,7 @@ def compare(
     names = listed(encodings) or []
     control = comparison.choose_control(names, control)
     protocol = {"split": split, "ties": ties, "types": listed(types), "exclude_seen": exclude_seen, "stamp": stamp}
+    protocol |= {"target_types": listed(target_types), "negative_types": listed(negative_types)}
     choices = gather_choices(preset, config, {**protocol, "epochs": epochs, "text_model": text_model})
     hardware, item_file = Hardware(find_device(device)), open_items(items, log_options, content=uses_codes(choices))
     spec = JobSpec(open_log(log, log_options), log_options, choices, item_file, device=str(hardware.device))

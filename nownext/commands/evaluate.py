@@ -12,6 +12,8 @@ from nownext.commands.options import AsJson, LogPath, reads_log
 from nownext.workflows import evaluate_model
 from nownext_core.logs.options import LogOptions
 
+_PARTS = {"repeat": "repeats", "new": "new to the user", "born_after_training": "items born after training"}
+
 
 @reads_log
 def evaluate(
@@ -34,7 +36,13 @@ def print_figures(figures: dict[str, Any]) -> None:
     seen = "left out" if protocol["exclude_seen"] else "kept"
     print(f"Test figures: {protocol['split']}, ties {protocol['ties']}, seen items {seen}")
     keys = [key for key in figures if "@" in key]
-    rows = {"model": figures, "model, later cases": figures["later"], **figures["baselines"]}
+    parts = {label: figures.get(key) for key, label in _PARTS.items()}
+    parts |= {f"type {name}": part for name, part in figures.get("by_type", {}).items()}
+    # A part that has none of the cases, or all, says nothing more.
+    shown = {f"model, {label}": part for label, part in parts.items() if part and 0 < part["cases"] < figures["cases"]}
+    rows = {"model": figures, "model, later cases": figures["later"], **shown, **figures["baselines"]}
+    if (discovery := figures.get("discovery")) and discovery["cases"]:
+        rows |= {"own items left out: model": discovery, "own items left out: live_popular": discovery["live_popular"]}
     print_table(
         ("", *(key.upper() for key in keys), "cases"),
         (

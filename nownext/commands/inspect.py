@@ -3,26 +3,38 @@ from typing import Any
 
 import numpy as np
 
-from nownext.commands.options import AsJson, LogPath, Types, reads_log
+from nownext.commands.options import AsJson, LogPath, NegativeTypes, TargetTypes, Types, reads_log
 from nownext.workflows import listed, open_log
 from nownext_core.data.log import Log
 from nownext_core.data.profile import profile_log
 from nownext_core.data.times import DAY, HOUR, format_duration, format_time
 from nownext_core.logs.options import LogOptions
+from nownext_core.model.defaults import find_event_types, uses_local_time
+from nownext_core.model.event_types import EventTypes
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 @reads_log
-def inspect(log: LogPath, as_json: AsJson = False, types: Types = None, *, log_options: LogOptions) -> None:
+def inspect(
+    log: LogPath,
+    as_json: AsJson = False,
+    types: Types = None,
+    target_types: TargetTypes = None,
+    negative_types: NegativeTypes = None,
+    *,
+    log_options: LogOptions,
+) -> None:
     """Show what was understood of a log, and the defaults that `train` would choose."""
-    facts = _facts(open_log(log, log_options, announce=False).of_types(listed(types)))
+    events = open_log(log, log_options, describe=False).of_types(listed(types))
+    event_types = find_event_types(events, listed(target_types) or (), listed(negative_types) or ())
+    facts = _facts(events, event_types, log_options.timezone)
     print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
 
 
-def _facts(log: Log) -> dict[str, Any]:
-    profile = profile_log(log)
+def _facts(log: Log, types: EventTypes, timezone: str | None) -> dict[str, Any]:
+    profile = profile_log(log, is_target=types.is_target(log.type_labels))
     lengths = np.quantile(np.diff(log.offsets), [0, 0.5, 0.9, 1], method="lower").tolist()
     # Whole days that start at local midnight belong to their local weekday.
     half_a_day = DAY // 2 if profile.resolution.step >= DAY else 0
@@ -49,6 +61,10 @@ def _facts(log: Log) -> dict[str, Any]:
             "ties": profile.ties,
             "window": profile.window,
             "loss": profile.loss,
+            "trends": True,
+            "habits": not profile.exclude_seen,
+            "local_time": uses_local_time(log, profile, timezone),
+            "target_types": list(types.targets) or [name for name in types.known if name not in types.negative],
         },
         "warnings": profile.warnings,
     }

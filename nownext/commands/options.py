@@ -14,11 +14,18 @@ LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or 
 ItemsPath = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE", help="Item ids with titles and categories. Semantic ids need it, with titles, texts or vectors."
+        metavar="FILE",
+        help="Item ids with titles, categories, brands and prices; or texts or vectors for semantic ids.",
     ),
 ]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
 Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
+TargetTypes = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Read every type, and predict these.  [default: every type]")
+]
+NegativeTypes = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Such as refunds: their items are left out of that user's lists.")
+]
 RecordsOut = Annotated[Path, typer.Option(metavar="FILE", help="FILE.parquet or FILE.jsonl.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from nownext.commands.evaluate import print_figures
-from nownext.commands.options import ItemsPath, LogPath, Types, reads_log
+from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_log
 from nownext.workflows import listed, train_model
 from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.logs.options import LogOptions
@@ -25,7 +25,9 @@ ExcludeSeen = Annotated[
 StampOption = Annotated[Stamp | None, typer.Option(help="The time that a query carries.  [default: request]")]
 TextModel = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="For rpg: a sentence-transformers name or folder.  [default: all-MiniLM-L6-v2]"),
+    typer.Option(
+        metavar="NAME", help="Embed the items with this sentence-transformers model.  [rpg: all-MiniLM-L6-v2]"
+    ),
 ]
 DeviceName = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 
@@ -44,6 +46,21 @@ def train(
     split: SplitOption = None,
     ties: TiesOption = None,
     types: Types = None,
+    target_types: TargetTypes = None,
+    negative_types: NegativeTypes = None,
+    trends: Annotated[
+        bool | None,
+        typer.Option(
+            help="Use live counts of what everyone does, new items too.  [default: on, but for --stamp event]"
+        ),
+    ] = None,
+    habits: Annotated[
+        bool | None, typer.Option(help="Use how often and when a user met each item.  [default: from the log]")
+    ] = None,
+    attributes: Annotated[bool | None, typer.Option(help="Learn from --items.  [default: on]")] = None,
+    local_time: Annotated[
+        bool | None, typer.Option(help="Follow the user's clock.  [default: on, if the log has time zones]")
+    ] = None,
     exclude_seen: ExcludeSeen = None,
     stamp: StampOption = None,
     context: Annotated[
@@ -71,6 +88,12 @@ def train(
         "split": split,
         "ties": ties,
         "types": listed(types),
+        "target_types": listed(target_types),
+        "negative_types": listed(negative_types),
+        "trends": trends,
+        "habits": habits,
+        "attributes": attributes,
+        "local_time": local_time,
         "exclude_seen": exclude_seen,
         "stamp": stamp,
         "context": context,

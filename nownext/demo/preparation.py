@@ -72,10 +72,10 @@ def _train_and_export(
     from nownext_training.hardware import Hardware, find_device
     from nownext_training.run import Run
     from nownext_training.setup.job import JobSpec, plan_job
-    from nownext_training.setup.planning import gather_choices
+    from nownext_training.setup.planning import NETWORK_ALONE, gather_choices
 
     say(f"\nTraining {encoding}")
-    choices = gather_choices(preset, None, {"encoding": encoding, "context": False})
+    choices = gather_choices(preset, None, {"encoding": encoding, "context": False, **NETWORK_ALONE})
     train(
         plan_job(JobSpec(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True
     )

@@ -6,10 +6,12 @@ from sklearn.metrics import ndcg_score, top_k_accuracy_score
 
 from nownext_core.data.splits import split_log
 from nownext_core.evaluation.baselines import Baselines
-from nownext_core.evaluation.evaluator import rank_cases, rank_model
-from nownext_core.evaluation.metrics import MISS, summarise, target_ranks
+from nownext_core.evaluation.metrics import MISS, Requests, summarise, target_ranks
+from nownext_core.evaluation.ranks import rank_cases, rank_model
+from nownext_core.evaluation.verdict import describe, judge
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
+from nownext_core.model.event_types import EventTypes
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.schema import InputSchema
 from support.logs import START, write_csv
@@ -36,17 +38,57 @@ def log(tmp_path):
     return read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
 
 
-def test_each_baseline_by_hand(log):
-    events, split = KnownEvents(log, log.item_ids, InputSchema()), split_log(log, "leave-one-out", "ordered")
+def lists_of(log, types=None, exclude_seen=False, length=3):
+    types = types or EventTypes()
+    split = split_log(log, "leave-one-out", "ordered")
+    found = Baselines(log, split, types, exclude_seen).lists(Requests(log, split.test))
+    return {name: ["".join(log.item_ids[item] for item in row[:length]) for row in lists] for name, (lists, _) in found}
 
-    def lists(score):
-        return ["".join(log.item_ids[item] for item in np.argsort(-row)[:3]) for row in score(split.test)]
 
-    assert {name: lists(score) for name, score in Baselines(events, split.training).by_name().items()} == {
-        "popular": ["abc", "abc", "abc"],
-        "own_frequent": ["cba", "abc", "abc"],
-        "transitions": ["bac", "acb", "bac"],
-    }
+def test_the_frozen_baselines_and_own_items_by_hand(log):
+    lists = lists_of(log)
+    assert lists["popular"] == ["abc", "abc", "abc"]
+    assert lists["own_frequent"] == ["cba", "abc", "abc"]
+    assert lists["transitions"] == ["bac", "acb", "bac"]
+    assert [own[:2] for own in lists["own_newest"]] == ["cb", "ba", "ca"]
+    assert [own[0] for own in lists["own_decayed"]] == ["c", "a", "a"]
+
+
+def test_live_baselines_see_every_event_before_the_request_and_no_other(tmp_path):
+    """x and y are in nobody's training events. User 0 asks first, user 2 last, and user 3's events come after that."""
+    histories = ["axy", "bxy", "cxy", "dxz" + "xz" * 9]
+    rows = [(u, item, START + 600 * u + t) for u, items in enumerate(histories) for t, item in enumerate(items)]
+    log = read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
+    lists = lists_of(log, exclude_seen=True, length=1)
+    for name in ("live_popular", "live_transitions", "live_covisits"):
+        assert lists[name][0] != "y"
+        assert lists[name][1] in "ay"
+        assert lists[name][2] == "y"
+    assert lists["live_transitions"][1] == "y"
+    assert lists["transitions"][2] != "y"
+
+
+def test_baselines_know_types(tmp_path):
+    events = [("a", "view"), ("b", "view"), ("c", "view"), ("c", "buy"), ("d", "view"), ("d", "refund"), ("b", "buy")]
+    rows = [("u", item, START + t, kind) for t, (item, kind) in enumerate(events)]
+    log = read_log(write_csv(tmp_path / "log.csv", rows, ("user", "item", "time", "type")), LogOptions())
+    lists = lists_of(log, EventTypes(known=("view", "buy", "refund"), targets=("buy",), negative=("refund",)))
+    assert (lists["own_newest"], lists["own_newest_without_target"]) == (["cba"], ["bac"])
+
+
+@pytest.mark.parametrize(
+    ("ours", "users", "result", "words"),
+    [(150, 400, "better", "beats"), (50, 400, "worse", "loses to"), (150, 3, "same", "does not clearly beat")],
+)
+def test_the_verdict_is_against_the_best_rule_and_resamples_users(ours, users, result, words):
+    """The model's hits are other cases than the rule's. With three users, they are one user's luck."""
+    cases = np.arange(400)
+    rules = {"weak": np.where(cases < 10, 1, MISS), "best": np.where(cases < 100, 1, MISS)}
+    verdict = judge(cases * users // 400, np.where(cases >= 400 - ours, 1, MISS), rules)
+    assert (verdict["against"], verdict["result"]) == ("best", result)
+    assert verdict["interval"][0] < verdict["lift"] == pytest.approx(ours / 100 - 1)
+    assert verdict["lift"] < verdict["interval"][1]
+    assert f"the model {words} the baseline best" in describe(verdict)
 
 
 def test_seen_unknown_and_coverage_by_hand(log):
@@ -69,12 +111,12 @@ def test_a_lead_moves_the_request_earlier_but_not_before_the_last_event(log):
         split_log(log, "leave-one-out", "ordered").test[:1],
         [],
     )
-    card = SimpleNamespace(window=3, window_step=1, exclude_seen=False)
+    card = SimpleNamespace(window=3, window_step=1, exclude_seen=False, event_types=EventTypes())
 
     def score(windows):
         gaps.append(int(windows.requests["request_times"][0] - windows.events["times"].max()))
         return np.zeros((1, 5), dtype=np.float32)
 
     for lead in (0, 20_000, 600_000):
-        rank_model(SimpleNamespace(card=card, scores=score), events, cases, lead)
+        rank_model(SimpleNamespace(card=card, reranker=None, scores=score), events, cases, lead)
     assert gaps == [60_000, 40_000, 0]

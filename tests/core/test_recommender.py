@@ -47,6 +47,7 @@ def by_hand(bundle, catalogue, recent, events, options):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_list_is_the_references_under_random_filters_and_catalogue_changes(shop, seed):
     chance, bundle = random.Random(seed), Bundle(shop.bundle)
+    bundle.reranker = bundle.card.reranker = None  # The network alone.
     recommender, catalogue, ids = Recommender(bundle), dict(bundle.catalogue), [*bundle.item_ids, *UNKNOWN]
 
     def maybe(value):

@@ -1,11 +1,11 @@
 import signal
 
-import numpy as np
 import pytest
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.splits import split_log
 from nownext_core.data.times import now
+from nownext_core.evaluation.questions import Questions
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.known_events import KnownEvents
@@ -38,22 +38,20 @@ def test_the_reply_has_the_contracts_fields(server, shop):
     assert items[0]["title"] == f"Title of {items[0]['item_id']}"
 
 
-def test_http_gives_the_evaluators_top_k(tmp_path, shop, empty_redis):
-    rows = list(shop_rows())
-    last = {user: position for position, (user, _, _) in enumerate(rows)}
-    earlier = write_csv(
-        tmp_path / "earlier.csv", [row for position, row in enumerate(rows) if last[row[0]] != position]
-    )
-    nownext("load", earlier, "--store", empty_redis.url)
-
+def test_http_gives_the_evaluators_top_k(server, shop):
+    """The store has the whole log, so the server has to ignore what came after each request."""
     log, model = read_log(shop.log, LogOptions()), Run(shop.run).model()
     cases, events = split_log(log, "leave-one-out", "ordered").test, KnownEvents(log, model.item_ids, model.card.inputs)
-    scores = model.scores(events.windows(cases, model.card.window))
-    scores[events.seen(cases)] = -np.inf
-    with Server(tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url) as server:
-        for row, target in zip(scores, cases.targets, strict=True):
-            served = server.top(user_id=log.user_ids[log.users[target]], at=int(log.times[target]), k=5)
-            assert served == [model.item_ids[number] for number in np.argsort(-row)[:5]]
+    compared = 0
+    for asked in Questions(model.card, events, model.scores).batches(model.reranker, cases, 5, exclude_seen=True):
+        for row, ranking in zip(asked.positions, model.reranker.top(asked.question), strict=True):
+            own = range(cases.starts[row], cases.ends[row])
+            history = [{"item_id": log.item_ids[log.items[e]], "timestamp": int(log.times[e])} for e in own]
+            served = server.recommend(history=history, at=int(log.times[cases.targets[row]]), k=5)["items"]
+            assert [item["item_id"] for item in served] == [model.item_ids[number] for number, _ in ranking]
+            assert [item["score"] for item in served] == pytest.approx([score for _, score in ranking], abs=1e-3)
+            compared += 1
+    assert compared == 250
 
 
 def test_a_posted_event_changes_the_next_reply(server):

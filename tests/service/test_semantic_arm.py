@@ -28,7 +28,7 @@ def arms(tmp_path_factory, store, models_folder, shop, semantic):
 
 def test_both_arms_answer_and_count(arms):
     replies = [arms.recommend(user_id=f"g{user}") for user in range(40)]
-    assert {(reply["arm"], reply["source"]) for reply in replies} == {("ids", "popular"), ("codes", "model")}
+    assert {(reply["arm"], reply["source"]) for reply in replies} == {("ids", "model"), ("codes", "model")}
     eventually(lambda: sum(arm["users"] for arm in arms.report("default")["arms"].values()) == 40)
     if (maps := Path(f"/proc/{arms.process.pid}/maps")).exists():
         assert "faiss" in maps.read_text()

@@ -10,10 +10,12 @@ import pytest
 from nownext_core.data.catalogue import Item
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
+from nownext_core.data.recent import pack_recent, user_mark
 from nownext_core.data.times import DAY, now
 from nownext_core.errors import NownextError
 from nownext_service.store import open_store
 from nownext_service.store.base import ITEMS_A_PAGE
+from nownext_service.store.following import Follower, read_recent
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure
 from nownext_service.store.redis import keys as redis_keys
 from support.logs import ODD_IDS
@@ -189,12 +191,29 @@ async def test_changed_items_come_in_pages(store):
     assert (len(first), len(second), len(first | second)) == (ITEMS_A_PAGE, 5, ITEMS_A_PAGE + 5)
 
 
-async def test_popularity_counts(store):
-    today = now() // DAY
+async def test_recent_events_are_bounded_count_once_and_go_with_their_user(store, monkeypatch):
+    for kind in ("redis", "sqlite"):
+        monkeypatch.setattr(f"nownext_service.store.{kind}.recent.RECENT_EVENTS", 30)
+    follower = Follower(store.recent.read)
+
+    async def followed():
+        await follower.catch_up()
+        log, afresh = follower.events.log(), (await read_recent(store)).log()
+        assert sorted(log.times) == sorted(afresh.times)
+        return sorted(log.item_ids[item] for item in log.items)
+
+    def records(user_id, item_ids):
+        return [pack_recent(user_mark(user_id), Event(item_id, now() // DAY * DAY)) for item_id in item_ids]
+
+    assert await followed() == []
     for _ in range(2):
-        await store.count_popular({today: {"a": 2, "b": 1}, today - 30: {"old": 1}}, add=True)
-        await store.count_popular({today: {"b": 1, "c": 5}}, add=False)
-    assert await store.popular([today, today - 30], limit=2) == {today: {"c": 5, "a": 4}, today - 30: {}}
+        await store.recent.add(records("u", ODD_IDS) + records("bot", ["junk"]))
+    assert await followed() == sorted([*ODD_IDS, "junk"])
+    await store.erase("bot", now())
+    await store.recent.add(records("bot", ["still on its way"]))
+    assert await followed() == sorted(ODD_IDS)
+    await store.recent.add(records("v", map(str, range(100, 150))))
+    assert await followed() == list(map(str, range(120, 150)))
 
 
 async def test_a_newer_format_is_refused(empty_redis, tmp_path):

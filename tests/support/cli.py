@@ -9,6 +9,8 @@ from unittest.mock import patch
 
 from nownext.cli import main
 
+NETWORK_ALONE = "--no-trends", "--no-habits", "--no-attributes"
+
 
 @dataclass
 class Result:

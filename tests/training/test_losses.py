@@ -17,7 +17,7 @@ def test_loss_and_gradients_equal_plain_cross_entropy(loss):
     states, vectors, targets = problem(1500, 5000)  # More than one chunk.
     ours, plain = (
         loss(states, vectors, targets),
-        functional.cross_entropy(vectors.scores(states), targets, reduction="sum"),
+        functional.cross_entropy(states @ vectors.weight.T, targets, reduction="sum"),
     )
     torch.testing.assert_close(ours, plain)
     gradients = [torch.autograd.grad(total * 0.5, (states, vectors.weight)) for total in (ours, plain)]

@@ -10,7 +10,7 @@ from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Objective
 from nownext_training.setup.job import JobSpec, plan_job
 from nownext_training.setup.weights import initial_network
-from support.cli import nownext
+from support.cli import NETWORK_ALONE, nownext
 from support.logs import START, write_csv
 from support.windows import inputs
 
@@ -53,6 +53,6 @@ def test_a_customers_usual_items_come_back_though_no_one_shares_them(tmp_path):
     (tmp_path / "off.toml").write_text("repeats = false")
     log, found = write_csv(tmp_path / "log.csv", rows), []
     for name, flags in (("on", ()), ("off", ("--config", tmp_path / "off.toml"))):
-        nownext("train", log, "--out", tmp_path / name, "--preset", "tiny", "--epochs", 2, *flags)
+        nownext("train", log, "--out", tmp_path / name, "--preset", "tiny", "--epochs", 2, *NETWORK_ALONE, *flags)
         found.append(nownext("evaluate", tmp_path / name, log, "--json").json()["hr@10"])
     assert found[0] > 0.85 > found[1]

@@ -56,7 +56,7 @@ def test_every_encoding_runs_as_with_ids_whose_vectors_are_the_codes_sums(ids, e
     by_id.load_state_dict({**weights, "items.weight": by_code.items.weight})
     times = START * 1000 + torch.arange(10).view(2, 5) * 10**8
     windows = inputs(torch.arange(0, 300, 30).view(2, 5), times, torch.tensor([5, 2]), times[:, -1] + 10**8)
-    torch.testing.assert_close(*(network.items.scores(network(windows)) for network in (by_code, by_id)))
+    torch.testing.assert_close(*(network(windows) @ network.items.weight.T for network in (by_code, by_id)))
 
 
 def test_the_papers_loss_is_the_mean_over_codebooks_and_its_score_the_mean_log_probability(ids):
@@ -157,7 +157,9 @@ def test_add_items_names_a_mistake_and_writes_nothing(tmp_path, semantic, conten
 
 def test_a_model_of_the_wrong_kind_or_a_damaged_one_is_refused(tmp_path, shop, semantic):
     rest = ("--items", write_items(tmp_path / "new.jsonl", NEW), "--out", tmp_path / "out")
-    assert "by id only" in refusal("add-items", shop.bundle, *rest)
+    assert "share no word" in refusal(
+        "add-items", shop.bundle, "--items", write_items(tmp_path / "x.jsonl", NEW, title="?", categories=[]), *rest[2:]
+    )
     assert "is a run" in refusal("add-items", semantic.run, *rest)
     assert "never changes" in refusal("add-items", semantic.bundle, *rest[:3], semantic.bundle)
     assert "Leave out --text-model" in refusal("add-items", semantic.bundle, *rest, "--text-model", "any")
@@ -168,7 +170,7 @@ def test_a_model_of_the_wrong_kind_or_a_damaged_one_is_refused(tmp_path, shop, s
 
 def test_training_names_items_without_content(tmp_path, semantic):
     assert "need --items" in refusal("train", semantic.log, "--out", tmp_path / "run", "--preset", "rpg")
-    assert "Add --preset rpg" in refusal("train", semantic.log, "--out", tmp_path / "run", "--text-model", "any")
+    assert "Add --items FILE" in refusal("train", semantic.log, "--out", tmp_path / "run", "--text-model", "any")
     assert "290 items have no vector" in refusal("train", semantic.log, *flags(tmp_path, TRAINED[:10]))
     assert "the same text or vector" in refusal("train", semantic.log, *flags(tmp_path, vector=[1, 2]))
     assert not (tmp_path / "run").exists()

@@ -12,8 +12,8 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_c
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import write_manifest
+from nownext_training.content.text import Embedder
 from nownext_training.run import Run
-from nownext_training.semantic.text import Embedder
 from nownext_training.settings import Settings
 from support.cli import nownext, refusal
 from support.groups import CONFIG

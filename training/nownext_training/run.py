@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -19,22 +20,26 @@ from nownext_core.model.card import ModelCard
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.ranker import Encoded
+from nownext_core.rerank.reranker import CONTENT, Arrays, Reranker
 from nownext_core.util.arrays import Floats
 from nownext_core.util.folders import replaced_file
 from nownext_core.util.formats import read_description
 from nownext_core.util.progress import warn
+from nownext_training.content.attributes import DESCRIPTION, Attributes
 from nownext_training.model.inputs import as_tensors
 from nownext_training.model.network import Decoder
+from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 VOCABULARY = "items.json"
 CODES = "codes.json"  # With semantic ids. It names their arrays.
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SAMPLE = "sample.safetensors"  # Real windows, for the export's parity check.
+RERANKER = "reranker.safetensors"
 PLOT = "epochs.png"
 
 
@@ -66,6 +71,17 @@ class RunRecord(BaseModel):
         return max(self.epochs, key=lambda epoch: epoch.validation["ndcg@10"])
 
 
+class Content(NamedTuple):
+    """What a model knows of its items, apart from their ids."""
+
+    semantic_ids: SemanticIds | None = None
+    attributes: Attributes | None = None
+
+    def network(self, settings: Settings, item_count: int) -> Decoder:
+        """With semantic ids, only the second stage reads the attributes."""
+        return Decoder(settings, self.semantic_ids or self.attributes or item_count)
+
+
 @dataclass
 class TorchModel:
     """A network in PyTorch, in the form that evaluation takes."""
@@ -74,11 +90,19 @@ class TorchModel:
     item_ids: Sequence[str]
     network: Decoder
 
+    reranker: Reranker | None = None
+
+    @cached_property
+    def _vectors(self) -> Tensor:
+        """With attributes they take time to work out, so make another TorchModel when the weights change."""
+        return self.network.items.weight
+
     @torch.inference_mode()
     def scores(self, windows: Windows) -> Floats:
         outputs = self.network.answer(as_tensors(windows, self.network.output_norm.weight.device))
-        scores = self.network.items.scores(outputs[0]).cpu().numpy()
-        return Encoded(*(output.cpu().numpy() for output in outputs)).with_repeats(scores, windows)
+        items = self.network.items
+        scores = items.scores(outputs[0]) if isinstance(items, SemanticItems) else outputs[0] @ self._vectors.T
+        return Encoded(*(output.cpu().numpy() for output in outputs)).with_repeats(scores.cpu().numpy(), windows)
 
 
 @dataclass(frozen=True)
@@ -109,9 +133,20 @@ class Run:
             raise self._broken(CODES) from None
         return SemanticIds.read(files, self._array)
 
-    def write_semantic_ids(self, ids: SemanticIds) -> None:
-        (self.folder / CODES).write_text(ids.files().model_dump_json(indent=2) + "\n", encoding="utf-8")
-        ids.write(self.folder)
+    def content(self) -> Content:
+        if not self.record().settings.attributes:
+            return Content(self.semantic_ids())
+        try:
+            return Content(self.semantic_ids(), Attributes.read((self.folder / DESCRIPTION).read_bytes(), self._array))
+        except (FileNotFoundError, ValidationError):
+            raise self._broken(DESCRIPTION) from None
+
+    def write_content(self, content: Content) -> None:
+        if ids := content.semantic_ids:
+            (self.folder / CODES).write_text(ids.files().model_dump_json(indent=2) + "\n", encoding="utf-8")
+            ids.write(self.folder)
+        if content.attributes:
+            content.attributes.write(self.folder)
 
     def _array(self, name: str) -> NDArray[Any]:
         try:
@@ -131,6 +166,15 @@ class Run:
             save_file(tensors, draft, {"record": record.model_dump_json()} if record else None)
             draft.chmod((self.folder / RECORD).stat().st_mode)  # safetensors makes files private.
 
+    def reranker_arrays(self) -> Arrays:
+        return {name: tensor.numpy() for name, tensor in self.tensors(RERANKER).items()}
+
+    def write_reranker(self, arrays: Arrays) -> None:
+        """The items' content follows from their attributes, so it is not kept."""
+        self.write_tensors(
+            RERANKER, {n: torch.tensor(array).contiguous() for n, array in arrays.items() if n != CONTENT}
+        )
+
     def checkpoint(self) -> tuple[RunRecord, dict[str, Tensor]] | None:
         """The record travels inside the checkpoint, so a kill cannot leave the two out of step."""
         if not (self.folder / CHECKPOINT).exists():
@@ -148,13 +192,17 @@ class Run:
             if not record.epochs:
                 raise NownextError(f"The run {self.folder} has not finished an epoch. Train it with --resume.")
             warn(f"the run {self.folder} is unfinished; this is its best epoch so far.")
-        item_ids = self.vocabulary().ids
-        network = Decoder(record.settings, self.semantic_ids() or len(item_ids)).eval().requires_grad_(False)
+        item_ids, content = self.vocabulary().ids, self.content()
+        network = content.network(record.settings, len(item_ids)).eval().requires_grad_(False)
         try:
             network.load_state_dict(self.tensors(WEIGHTS))
         except RuntimeError:
             raise self._broken(WEIGHTS) from None
-        return TorchModel(record.card, item_ids, network)
+        reranker = None
+        if record.card.reranker:
+            described = {CONTENT: content.attributes.content()} if content.attributes else {}
+            reranker = Reranker(record.card, {**self.reranker_arrays(), **described})
+        return TorchModel(record.card, item_ids, network, reranker)
 
     def _broken(self, name: str) -> NownextError:
         return NownextError(f"The run {self.folder} is broken: {name} is missing or damaged. Copy or train it again.")

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
 from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.data.times import DAY, HOUR, MINUTE, WEEK, format_duration, parse_duration
+from nownext_core.data.timezones import parse_timezone
 from nownext_core.model.card import Stamp
-from nownext_core.model.schema import CODES, InputSchema
+from nownext_core.model.event_types import EventTypes
+from nownext_core.model.schema import CODES, ITEMS, OFFSETS, REQUEST, TIMES, TYPES, VECTORS, InputSchema
 
 Duration = Annotated[int, BeforeValidator(lambda text: parse_duration(str(text))), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
@@ -22,7 +24,11 @@ class Settings(BaseModel):
 
     # What to learn, and how it is judged
     types: list[str] | None = None
+    target_types: list[str] = []
+    negative_types: list[str] = []
+    known_types: list[str] = []
     split: SplitKind = "leave-one-out"
+    late_items: bool = True
     ties: Ties = "ordered"
     exclude_seen: bool = False
 
@@ -33,6 +39,17 @@ class Settings(BaseModel):
     origin: Duration = 0
     span: Duration = 52 * WEEK
     max_lead: Duration = 10 * MINUTE
+    local_time: bool = False
+    timezone: Annotated[str, AfterValidator(parse_timezone)] = "UTC"
+
+    # The second stage
+    trends: bool = False
+    habits: bool = False
+
+    # Attributes
+    attributes: bool = False
+    embed_texts: bool = False
+    id_dropout: float = Field(default=0.1, ge=0, lt=1)
 
     # The network
     encoding: str = "torope-split-dim"
@@ -90,7 +107,18 @@ class Settings(BaseModel):
     @property
     def inputs(self) -> InputSchema:
         """The columns that the model reads."""
-        return InputSchema(items=(CODES,) if self.codebooks else ())
+        more = (*[TYPES] * bool(self.known_types), *[OFFSETS] * self.local_time)
+        return InputSchema(
+            events=(ITEMS, TIMES, *more),
+            requests=tuple(REQUEST + name for name in (TIMES, *more)),
+            items=(CODES,) if self.codebooks else (VECTORS,) if self.attributes else (),
+            labels={TYPES: tuple(self.known_types)} if self.known_types else {},
+            timezone=self.timezone,
+        )
+
+    @property
+    def event_types(self) -> EventTypes:
+        return EventTypes(known=self.known_types, targets=self.target_types, negative=self.negative_types)
 
     @property
     def groups(self) -> int:
@@ -114,6 +142,8 @@ class Settings(BaseModel):
             raise ValueError(f"kv_heads must divide the {self.heads} heads")
         if self.min_wavelength > self.max_wavelength:
             raise ValueError("min_wavelength must not exceed max_wavelength")
+        if both := set(self.target_types) & set(self.negative_types):
+            raise ValueError(f"{', '.join(sorted(both))} cannot be both a target type and a negative type")
         if self.code_heads and (self.repeats or not self.codebooks):
             raise ValueError("code_heads needs codebooks, and does not go with repeats")
         return self

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from nownext_core.bundle.encoder import ItemColumns, open_encoder
-from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest
+from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest, reranker_file
 from nownext_core.bundle.runtime import Device, open_graph
-from nownext_core.model.schema import CODES, item_column_file
+from nownext_core.model.schema import CODES, VECTORS, item_column_file
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Ranker
+from nownext_core.rerank.reranker import CONTENT, PRIORS, WEIGHTS, Reranker
 from nownext_core.util.arrays import Floats
 
 
@@ -29,10 +30,19 @@ class Bundle:
         graph = open_graph(read_checked(folder, card, card.graphs.encoder), device, threads)
         self.encoder = open_encoder(graph, item_columns, cache_bytes)
         self.ranker = _open_ranker(folder, card, self.encoder.encode, item_columns, threads)
+        self.reranker = _open_reranker(folder, card)
 
     def scores(self, windows: Windows) -> Floats:
-        """[batch, items], exact even where there is an index."""
+        """The network's, [batch, items]. They are exact even where there is an index."""
         return self.ranker.scores(windows)
+
+
+def _open_reranker(folder: Path, card: Manifest) -> Reranker | None:
+    if card.reranker is None:
+        return None
+    names = (PRIORS, *WEIGHTS, *[CONTENT] * card.reranker.attributes)
+    exposure = 1.0 if card.scorer.kind == "semantic" else card.scorer.exposure  # That scorer applies it by itself.
+    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, card.scorer.added, exposure)
 
 
 def _open_ranker(folder: Path, card: Manifest, encode: Encode, item_columns: ItemColumns, threads: int) -> Ranker:
@@ -50,4 +60,5 @@ def _open_ranker(folder: Path, card: Manifest, encode: Encode, item_columns: Ite
     from nownext_core.ranking.shortlist import Codes, ShortlistRanker
 
     index = Codes(array(files.centroids), array(files.codes))
-    return ShortlistRanker(encode, array(files.vectors), index, files.shortlist, threads)
+    vectors = item_columns[VECTORS] if VECTORS in item_columns else array(files.vectors)
+    return ShortlistRanker(encode, vectors, index, files.shortlist, threads)

@@ -13,10 +13,11 @@ from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
+from nownext_core.model.event_types import EventTypes
 from nownext_core.model.schema import CODES, InputSchema, item_column_file
 from nownext_core.util.formats import read_description
 
-FORMAT_VERSION = 1
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 MANIFEST = "manifest.json"
 
 # A bare name cannot point outside the bundle's folder.
@@ -29,14 +30,21 @@ class Graphs(BaseModel):
     encoder: FileName = "encoder.onnx"
 
 
-class ExactScorerFiles(BaseModel):
+class AddedItems(BaseModel):
+    """The items that came after the training, and how much more often than others they are listed."""
+
+    added: int = Field(default=0, ge=0)  # They are at the end.
+    exposure: float = Field(default=2.0, gt=0)
+
+
+class ExactScorerFiles(AddedItems):
     """An item's score is the dot product of its vector and the user's."""
 
     kind: Literal["exact"] = "exact"
     vectors: FileName = "item_vectors.npy"
 
 
-class IndexScorerFiles(BaseModel):
+class IndexScorerFiles(AddedItems):
     """The same scores, for a shortlist that is found by product quantisation."""
 
     kind: Literal["index"] = "index"
@@ -70,14 +78,12 @@ class CodeFiles(BaseModel):
     text_model: TextModel | None  # None where the user brought vectors.
 
 
-class SemanticScorerFiles(CodeFiles):
+class SemanticScorerFiles(CodeFiles, AddedItems):
     """An item's score is the sum, over its codes, of the dot product of the code's vector and the user's."""
 
     kind: Literal["semantic"] = "semantic"
     vectors: FileName = "code_vectors.npy"
     per_codebook: bool = False  # Whether a user has a vector for each codebook, end to end.
-    added: int = Field(default=0, ge=0)  # So many items at the end came after the training.
-    exposure: float = Field(default=2.0, gt=0)
     bars: list[tuple[float, float]] = Field(min_length=2)  # (count, the merit that so many reach in a mean request)
 
 
@@ -100,6 +106,16 @@ class Manifest(ModelCard):
         if "inputs" not in self.model_fields_set and self.scorer.kind == "semantic":  # The first release stated none.
             self.inputs = InputSchema(items=(CODES,))
         return self
+
+
+def oldest_format(card: ModelCard) -> int:
+    """That can hold this model."""
+    plain = card.inputs in (InputSchema(), InputSchema(items=(CODES,))) and card.event_types == EventTypes()
+    return FIRST_FORMAT if plain and card.reranker is None else FORMAT_VERSION
+
+
+def reranker_file(name: str) -> str:
+    return f"reranker_{name}.npy"
 
 
 def checksum(content: bytes) -> str:

@@ -46,6 +46,12 @@ def unpack_event(item_id: bytes, packed_type: bytes, ending: bytes) -> Event:
     return Event(*identity, float(fields[_VALUE]) if _VALUE in fields else None, fields.get(_TIMEZONE))
 
 
+def timezone_of(packed: bytes) -> str | None:
+    """Of the last of these records that has one."""
+    start = packed.rfind(EXTENSION + _TIMEZONE) + 2
+    return packed[start : packed.index(EXTENSION, start)].decode() if start > 1 else None
+
+
 def identity_of(record: bytes) -> bytes:
     return record.partition(EXTENSION)[0]
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.codec import TIME_DIGITS, unpack_event
-from nownext_core.data.events import Event, Labels
+from nownext_core.data.codec import TIME_DIGITS, timezone_of, unpack_event
+from nownext_core.data.events import DEFAULT_TYPE, Event, Labels
 from nownext_core.data.history import Fields
+from nownext_core.data.timezones import filled_timezones
 from nownext_core.util.arrays import Ints
 
 
@@ -38,10 +39,29 @@ class ListedColumns:
 
 
 class StoredColumns(ListedColumns):
-    """The same for stored records. Their times, which every model reads, are found without decoding the rest."""
+    """The same for stored records. A column is found without decoding the rest."""
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
+        self._timezones: Labels | None = None
+
+    def fill_timezones(self, lengths: Ints, of_requests: Labels) -> None:
+        """As a log's are filled. The request stands for one more event at the end of each history."""
+        zones, ends = [timezone_of(ending) or "" for ending in self._fields.endings], lengths.cumsum()
+        for end, number in zip(ends[::-1].tolist(), of_requests.numbers[::-1].tolist(), strict=True):
+            zones.insert(end, of_requests.names[number])
+        names, numbers = filled_timezones(_labels(zones), np.repeat(np.arange(len(ends)), lengths + 1))
+        self._timezones = Labels(names, np.delete(numbers, ends + np.arange(len(ends))))
+
+    @property
+    def timezone_labels(self) -> Labels:
+        return self._timezones or super().timezone_labels
+
+    @property
+    def type_labels(self) -> Labels:
+        places = {kind: place for place, kind in enumerate(set(self._fields.types))}
+        numbers = np.fromiter(map(places.__getitem__, self._fields.types), np.int64, len(self._fields.types))
+        return Labels([kind.decode() or DEFAULT_TYPE for kind in places], numbers)
 
     def _events(self) -> Iterable[Event]:
         return map(unpack_event, *self._fields)

@@ -14,6 +14,7 @@ from nownext_core.data.codec import (
     identity_of,
     pack_event,
     time_of,
+    timezone_of,
     unpack_event,
 )
 from nownext_core.data.events import Event
@@ -72,6 +73,10 @@ class History:
     @property
     def newest_time(self) -> int:
         return time_of(self.packed) if self.packed else 0
+
+    @property
+    def newest_timezone(self) -> str | None:
+        return timezone_of(self.packed)
 
     def newest(self, count: int) -> "History":
         """The newest records, which are this very object if it has no others."""

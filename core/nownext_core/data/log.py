@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.events import Labels
+from nownext_core.data.timezones import filled_timezones
 from nownext_core.errors import NownextError
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import counted
@@ -60,6 +61,10 @@ class Log:
     def timezone_labels(self) -> Labels:
         return self.given_timezones or Labels([""], np.broadcast_to(np.int64(0), len(self)))
 
+    def with_timezones_filled(self) -> "Log":
+        zones = self.given_timezones
+        return self if zones is None else replace(self, given_timezones=filled_timezones(zones, self.users))
+
     @property
     def values(self) -> NDArray[np.float64]:
         return np.broadcast_to(np.nan, len(self)) if self.given_values is None else self.given_values
@@ -78,10 +83,16 @@ class Log:
     def span(self) -> int:
         return int(self.times.max() - self.times.min())
 
-    def repeat_share(self) -> float:
+    @cached_property
+    def first_meetings(self) -> Ints:
+        """For each event, the position of its user's first event on its item."""
+        pairs = self.users * len(self.item_ids) + self.items
+        _, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
+        return firsts[places]
+
+    def repeat_share(self, chosen: Bools | slice = slice(None)) -> float:
         """The share of events whose user had met the item before."""
-        pairs = np.sort(self.users * len(self.item_ids) + self.items)
-        return int(np.count_nonzero(np.diff(pairs) == 0)) / len(self)
+        return float((self.first_meetings < np.arange(len(self)))[chosen].mean())
 
     def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
         """Events for each item. An event's weight halves with every twentieth of the log that follows it."""

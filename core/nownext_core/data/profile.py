@@ -8,6 +8,7 @@ from nownext_core.data.log import Log
 from nownext_core.data.resolution import Resolution, find_resolution
 from nownext_core.data.splits import Ties
 from nownext_core.data.times import DAY
+from nownext_core.util.arrays import Bools
 
 REPEAT_SHARE_TO_KEEP_SEEN = 0.05
 LARGEST_CATALOGUE_FOR_FULL_SOFTMAX = 30_000
@@ -27,9 +28,9 @@ class Profile:
     warnings: list[str]
 
 
-def profile_log(log: Log, resolution: int | None = None) -> Profile:
+def profile_log(log: Log, resolution: int | None = None, is_target: Bools | slice = slice(None)) -> Profile:
     grid = find_resolution(log.times[~log.tied], resolution)
-    repeats, ties = log.repeat_share(), float(log.tied.mean())
+    repeats, ties = log.repeat_share(is_target), float(log.tied.mean())
     baskets, short = ties > 0.5, np.quantile(np.diff(log.offsets), 0.9) <= 50
     return Profile(
         grid,

@@ -49,23 +49,26 @@ def step_starts(log: Log, ties: Ties) -> Bools:
     return ~log.tied if ties == "basket" else np.ones(len(log), dtype=bool)
 
 
-def split_log(log: Log, kind: SplitKind, ties: Ties) -> Split:
+def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = None) -> Split:
+    """Only the events that `is_target` marks become cases. By default, all do."""
     begins = step_starts(log, ties)
     steps = np.cumsum(begins) - 1
+    is_target = np.ones(len(log), dtype=bool) if is_target is None else is_target
     if kind == "leave-one-out":
-        first_step, last_step = steps[log.offsets[:-1]], steps[log.offsets[1:] - 1]
-        long_enough = (last_step - first_step >= 2)[log.users]
-        steps_to_end = last_step[log.users] - steps
-        validation, test = long_enough & (steps_to_end == 1), long_enough & (steps_to_end == 0)
+        firsts, target_steps = log.offsets[:-1], np.where(is_target, steps, -1)
+        last = np.maximum.reduceat(target_steps, firsts)[log.users]
+        before_last = np.maximum.reduceat(np.where(steps < last, target_steps, -1), firsts)[log.users]
+        held_out = (before_last > steps[firsts][log.users]) & (steps >= before_last)
+        validation, test = held_out & (steps == before_last), held_out & (steps == last)
     else:
         cuts = np.quantile(log.times, [1 - 2 * HELD_OUT_SHARE, 1 - HELD_OUT_SHARE], method="higher")
-        test = log.times >= cuts[1]
-        validation = (log.times >= cuts[0]) & ~test
+        held_out, test = log.times >= cuts[0], log.times >= cuts[1]
+        validation = held_out & ~test
     first_events = np.flatnonzero(begins)
 
-    def cases(held_out: Bools) -> Cases:
-        targets = np.flatnonzero(held_out)
+    def cases(period: Bools) -> Cases:
+        targets = np.flatnonzero(period & is_target)
         every = Cases(log.offsets[log.users[targets]], first_events[steps[targets]], targets)
         return every[every.ends > every.starts]
 
-    return Split(~(validation | test), cases(validation), cases(test))
+    return Split(~held_out, cases(validation), cases(test))

@@ -1,47 +1,186 @@
-"""Three recommenders that need no training, which a model has to beat to be worth serving."""
+"""Simple rules that need no training, which a model has to beat to be worth serving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nownext_core.data.splits import Cases
-from nownext_core.model.known_events import KnownEvents
-from nownext_core.util.arrays import Bools, Floats, expand_ranges
+from nownext_core.data.log import Log
+from nownext_core.data.splits import Split
+from nownext_core.data.times import parse_duration
+from nownext_core.evaluation.metrics import LIST_LENGTH, Requests, ndcg
+from nownext_core.model.event_types import EventTypes
+from nownext_core.ranking.top_k import best_numbers
+from nownext_core.util.arrays import Bools, Floats, Ints, stable_order
+
+Choice = dict[str, Any]
+Rule = Callable[[int, int, int], Ints]  # From a history's start and end, and the request time, to items, best first.
+
+_VALIDATION_REQUESTS = 3000
+_NEWEST_OCCURRENCES = 2000  # Of an item, for its transitions and co-visits.
+_HALF_LIVES = (300, 3000, 30_000, 300_000)  # In events.
+_NEXT, _WITHIN_FIVE = np.array([1]), np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5])
+
+
+class Listed(NamedTuple):
+    """A rule's lists, and the settings that validation chose for it."""
+
+    lists: Ints  # [requests, LIST_LENGTH] of the log's item numbers, padded with -1.
+    settings: Choice
 
 
 class Baselines:
-    """Simple rules to compare a model with. Each counts training events only, and breaks ties by popularity."""
+    """Makes each rule's lists for a log's cases.
 
-    def __init__(self, events: KnownEvents, training: Bools) -> None:
-        self._events = events
-        log, count = events.log, events.item_count
-        popularity = np.zeros(count)
-        known = events.numbers >= 0
-        by_log_number = log.recent_popularity(training)
-        popularity[events.numbers[known]] = by_log_number[log.items[known]]
+    The first three count training events only. The others see every event from before the request, on any item, and
+    end their lists with live popularity.
+    """
+
+    def __init__(self, log: Log, split: Split, types: EventTypes, exclude_seen: bool) -> None:
+        self._log, self._split, self._types, self._exclude_seen = log, split, types, exclude_seen
+        self._negative, self._is_target = types.is_negative(log.type_labels), types.is_target(log.type_labels)
+        popularity = log.recent_popularity(split.training & ~self._negative)
         # Places below 1, all different, so that popularity only ever settles a tie.
-        self._popularity: Floats = (np.argsort(np.argsort(popularity, kind="stable")) / count).astype(np.float32)
+        self._popularity: Floats = (np.argsort(np.argsort(popularity, kind="stable")) / len(popularity)).astype("f4")
+        self._by_time = np.argsort(log.times, kind="stable")
+        self._times = log.times[self._by_time]
+        self._clocks = np.searchsorted(self._times, log.times, side="right")
 
-        usable = training & known
-        follows = np.flatnonzero(usable[1:] & usable[:-1] & (np.diff(log.users) == 0))
-        pairs, counts = np.unique(events.numbers[follows] * count + events.numbers[follows + 1], return_counts=True)
-        self._next_items, self._next_counts = pairs % count, counts
-        self._first_pair = np.searchsorted(pairs, np.arange(count + 1) * count)
+    def lists(self, requests: Requests) -> Iterator[tuple[str, Listed]]:
+        """For each rule, by name."""
+        frozen = self._each(requests, lambda start, end, _: self._best(self._popularity, start, end))
+        yield "popular", Listed(frozen, {})
+        yield "own_frequent", Listed(self._each(requests, self._own_frequent, frozen), {})
+        yield "transitions", Listed(self._each(requests, self._frozen_transitions, frozen), {})
 
-    def by_name(self) -> dict[str, Callable[[Cases], Floats]]:
-        return {"popular": self.popular, "own_frequent": self.own_frequent, "transitions": self.transitions}
+        validation = Requests(self._log, self._split.validation).sample(_VALIDATION_REQUESTS)
+        popular = self.live_popular(validation, requests)
+        fills = self._live_popular(validation, **popular.settings), popular.lists
+        yield "live_popular", popular
 
-    def popular(self, cases: Cases) -> Floats:
-        return np.tile(self._popularity, (len(cases), 1))
+        def tuned(rule: Callable[..., Ints], choices: list[Choice]) -> Listed:
+            def lists(asked: Requests, **choice: Any) -> Ints:
+                return self._each(asked, partial(rule, **choice), fills[asked is requests])
 
-    def own_frequent(self, cases: Cases) -> Floats:
-        scores = self.popular(cases)
-        np.add.at(scores, self._events.seen(cases), 1)
-        return scores
+            return self._tuned(lists, choices, validation, requests)
 
-    def transitions(self, cases: Cases) -> Floats:
-        """How often each item came straight after the history's last."""
-        scores, last = self.popular(cases), self._events.windows(cases, 1).items[:, 0]
-        rows, pairs = expand_ranges(self._first_pair[last], self._first_pair[last + 1] - self._first_pair[last])
-        scores[rows, self._next_items[pairs]] += self._next_counts[pairs]
-        return scores
+        transitions = tuned(partial(self._neighbours, lags=_NEXT), [{"half_life": h} for h in _HALF_LIVES])
+        yield "live_transitions", transitions
+        choices = [{"half_life": half_life, "last_items": n} for half_life in _HALF_LIVES[1:] for n in (1, 5)]
+        yield "live_covisits", tuned(partial(self._neighbours, lags=_WITHIN_FIVE), choices)
+        if self._exclude_seen:
+            return
+        yield "own_decayed", tuned(self._own_decayed, [{"half_life": h} for h in ("10m", "1d", "14d", "60d", "240d")])
+        yield "own_newest", tuned(self._own_newest, [{}])
+        if self._types.apart:
+            yield "own_newest_without_target", tuned(self._own_newest_without_target, [{}])
+
+        def own_then_transitions(start: int, end: int, time: int, own_items: int) -> Ints:
+            after = self._neighbours(start, end, time, _NEXT, **transitions.settings)
+            return np.concatenate([self._own_newest(start, end, time)[:own_items], after])
+
+        yield "own_then_transitions", tuned(own_then_transitions, [{"own_items": n} for n in (1, 2, 3, 5, 10)])
+
+    def live_popular(self, validation: Requests, requests: Requests) -> Listed:
+        kinds = (False, True) if self._types.apart else (False,)
+        choices = [{"half_life": h, "targets_only": only} for h in (100, 1000, 10_000, 100_000) for only in kinds]
+        return self._tuned(self._live_popular, choices, validation.sample(_VALIDATION_REQUESTS), requests)
+
+    def _tuned(self, lists: Callable[..., Ints], choices: list[Choice], validation: Requests, test: Requests) -> Listed:
+        def quality(choice: Choice) -> float:
+            return float(ndcg(validation.ranks(lists(validation, **choice), self._log.items), 10).sum())
+
+        best = max(choices, key=quality) if len(choices) > 1 else choices[0]
+        return Listed(lists(test, **best), best)
+
+    def _each(self, requests: Requests, rule: Rule, fill: Ints | None = None) -> Ints:
+        """The rule is asked in the order of time."""
+        cases, lists = requests.firsts, np.full((len(requests), LIST_LENGTH), -1)
+        times = self._log.times[cases.targets]
+        for row in np.argsort(times, kind="stable").tolist():
+            start, end = int(cases.starts[row]), int(cases.ends[row])
+            left_out = set(self._left_out(start, end).tolist())
+            items = rule(start, end, int(times[row]))[: 2 * LIST_LENGTH + len(left_out)].tolist()
+            items += [] if fill is None else fill[row].tolist()
+            listed = [item for item in dict.fromkeys(items) if item not in left_out][:LIST_LENGTH]
+            lists[row, : len(listed)] = listed
+        return lists
+
+    def _left_out(self, start: int, end: int) -> Ints:
+        own = self._log.items[start:end]
+        return own if self._exclude_seen else own[self._negative[start:end]]
+
+    def _best(self, scores: Floats, start: int, end: int) -> Ints:
+        scores = scores.copy()
+        scores[self._left_out(start, end)] = -np.inf
+        return best_numbers(scores, LIST_LENGTH)
+
+    def _by_weight(self, items: Ints, weights: Floats | None = None) -> Ints:
+        distinct, places = np.unique(items, return_inverse=True)
+        return distinct[np.lexsort((-self._popularity[distinct], -np.bincount(places, weights)))]
+
+    def _own_frequent(self, start: int, end: int, _: int) -> Ints:
+        return self._by_weight(self._log.items[start:end])
+
+    def _own_decayed(self, start: int, end: int, _: int, half_life: str) -> Ints:
+        times = self._log.times[start:end]
+        halvings = (times[-1] - times) / parse_duration(half_life)
+        return self._by_weight(self._log.items[start:end], 0.5 ** np.minimum(halvings, 500 + np.log1p(halvings)))
+
+    def _own_newest(self, start: int, end: int, _: int) -> Ints:
+        items = self._log.items[start:end][::-1]
+        return items[np.sort(np.unique(items, return_index=True)[1])]
+
+    def _own_newest_without_target(self, start: int, end: int, time: int) -> Ints:
+        items = self._own_newest(start, end, time)
+        return items[~np.isin(items, self._log.items[start:end][self._is_target[start:end]])]
+
+    def _frozen_transitions(self, start: int, end: int, _: int) -> Ints:
+        log, training = self._log, self._split.training
+        before = self._occurrences(int(log.items[end - 1]))
+        before = before[before + 1 < len(log)]
+        return self._by_weight(
+            log.items[before + 1][training[before + 1] & (log.users[before + 1] == log.users[before])]
+        )
+
+    def _neighbours(self, start: int, end: int, time: int, lags: Ints, half_life: int, last_items: int = 1) -> Ints:
+        """What users met near the history's last items. Each of those counts half as much as the next."""
+        log, now, found, weights = self._log, np.searchsorted(self._times, time), [], []
+        for back, item in enumerate(log.items[max(end - last_items, start) : end][::-1].tolist()):
+            positions = self._occurrences(item)
+            positions = positions[self._clocks[positions] <= now][-_NEWEST_OCCURRENCES:, None]
+            near = (positions + lags).clip(0, len(log) - 1)
+            linked = (log.users[near] == log.users[positions]) & (self._clocks[near] <= now) & ~self._negative[near]
+            linked &= near == positions + lags
+            ages = now - np.maximum(self._clocks[near], self._clocks[positions])[linked]
+            found.append(log.items[near[linked]])
+            weights.append(0.5 ** np.minimum(back + ages / half_life, 1000))
+        return self._by_weight(np.concatenate(found), np.concatenate(weights))
+
+    def _occurrences(self, item: int) -> Ints:
+        """The positions of an item's events, oldest first."""
+        positions, starts = self._by_item
+        return positions[starts[item] : starts[item + 1]]
+
+    @cached_property
+    def _by_item(self) -> tuple[Ints, Ints]:
+        items = self._log.items
+        return self._by_time[stable_order(items[self._by_time])], np.append(0, np.bincount(items).cumsum())
+
+    def _live_popular(self, requests: Requests, half_life: int, targets_only: bool) -> Ints:
+        items, clocks = self._log.items[self._by_time], self._clocks[self._by_time]
+        counted: Bools = (self._is_target if targets_only else ~self._negative)[self._by_time]
+        counts, done = np.zeros(len(self._popularity), dtype=np.float32), 0
+        ties = self._popularity * np.float32(1e-20)
+
+        def rule(start: int, end: int, time: int) -> Ints:
+            nonlocal done
+            if (now := int(np.searchsorted(self._times, time))) > done:
+                counts[:] = counts * np.float32(0.5 ** ((now - done) / half_life)) + ties
+                new = slice(max(done, now - 60 * half_life), now)
+                np.add.at(counts, items[new], (counted[new] * 0.5 ** ((now - clocks[new]) / half_life)).astype("f4"))
+                done = now
+            return self._best(counts, start, end)
+
+        return self._each(requests, rule)

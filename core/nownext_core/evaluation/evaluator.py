@@ -1,76 +1,22 @@
-"""Judging a model by ranking the whole catalogue for each held-out event."""
+"""Judging a model on a log's held-out events, beside simple rules."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 
 from nownext_core.data.log import Log
-from nownext_core.data.splits import Cases, split_log
+from nownext_core.data.splits import Cases, Split
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.baselines import Baselines
-from nownext_core.evaluation.metrics import MISS, summarise, target_ranks
-from nownext_core.model.card import ModelCard
+from nownext_core.evaluation.metrics import Requests, summarise
+from nownext_core.evaluation.ranks import Model, coverage_of, rank_model
+from nownext_core.evaluation.verdict import judge
 from nownext_core.model.known_events import KnownEvents
-from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import top_k
-from nownext_core.util.arrays import Bools, Floats, Ints
-from nownext_core.util.progress import progress_bar, say, warn
+from nownext_core.util.arrays import Bools, Ints
+from nownext_core.util.progress import console, say, warn
 
 MOST_SCORES = 10**10  # Beyond this many cases times items, a fixed sample of the cases stands for all.
-_SCORES_AT_ONCE = 2**22
-
-
-class Model(Protocol):
-    """A run or a bundle."""
-
-    @property
-    def card(self) -> ModelCard: ...
-
-    @property
-    def item_ids(self) -> Sequence[str]: ...
-
-    def scores(self, windows: Windows) -> Floats:
-        """[batch, items]"""
-
-
-class Ranked(NamedTuple):
-    """How a model did on some cases."""
-
-    ranks: Ints  # Of each case's target.
-    coverage: float  # The share of the catalogue that is in any case's top ten.
-
-
-def rank_cases(
-    events: KnownEvents, cases: Cases, score: Callable[[Cases], Floats], exclude_seen: bool, coverage: bool = False
-) -> Ranked:
-    """A case is a miss if the model does not know its target, or knows none of its history."""
-    ranks, shown = np.full(len(cases), MISS), np.zeros(events.item_count, dtype=bool)
-    lengths = events.history_lengths(cases)
-    usable = np.flatnonzero((lengths > 0) & (events.numbers[cases.targets] >= 0))
-    usable = usable[np.argsort(lengths[usable], kind="stable")]  # Like lengths together need little padding.
-    size = int(np.clip(_SCORES_AT_ONCE // events.item_count, 16, 128))
-    with progress_bar() as bar:
-        for start in bar.track(range(0, len(usable), size), description="Ranking"):
-            chosen = usable[start : start + size]
-            # The cases of a basket share one history and time, and so one list.
-            _, firsts, rows = np.unique(cases.ends[chosen], return_index=True, return_inverse=True)
-            scores = score(cases[chosen[firsts]])
-            if exclude_seen:
-                scores[events.seen(cases[chosen[firsts]])] = -np.inf
-            by_case = [scores[row] for row in rows]
-            ranks[chosen] = target_ranks(by_case, events.numbers[cases.targets[chosen]])
-            for row in scores if coverage else ():
-                shown[[item for item, _ in top_k(row, 10, Constraints())]] = True
-    return Ranked(ranks, float(shown.mean()))
-
-
-def rank_model(model: Model, events: KnownEvents, cases: Cases, lead: int = 0, coverage: bool = False) -> Ranked:
-    def score(batch: Cases) -> Floats:
-        return model.scores(events.windows(batch, model.card.window, lead, model.card.window_step))
-
-    return rank_cases(events, cases, score, model.card.exclude_seen, coverage)
+_FREQUENCIES = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-100": (21, 100), "101+": (101, np.inf)}
 
 
 def affordable(cases: Cases, events: KnownEvents) -> Cases:
@@ -86,38 +32,91 @@ def figures(log: Log, cases: Cases, ranks: Ints) -> dict[str, Any]:
     return {**summarise(ranks), "later": summarise(ranks[is_later(log, cases)])}
 
 
-def evaluate(model: Model, log: Log) -> dict[str, Any]:
-    """The test figures, under the protocol that the model was trained with."""
-    card = model.card
-    log = log.of_types(card.types)
-    split = split_log(log, card.split, card.ties)
-    if not len(split.test):
-        raise NownextError("The log has no test cases. It needs users with three events or more.")
-    events = KnownEvents(log, model.item_ids, card.inputs)
+def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, Any]:
+    """The test figures, under the protocol that the model was trained with. `hidden` items count as unknown."""
+    card, types = model.card, model.card.event_types
+    log = card.readable(log)
+    split = card.split_log(log) if len(log) else None
+    if split is None or not len(split.test):
+        of_type = f", and targets of type {', '.join(types.targets)}" if types.targets else ""
+        raise NownextError(f"The log has no test cases. It needs users with three events or more{of_type}.")
+    events = KnownEvents(log, model.item_ids, card.inputs, hidden)
     if (events.numbers < 0).all():
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
     cases = affordable(split.test, events)
-
-    def with_coverage(ranked: Ranked) -> dict[str, Any]:
-        return {**figures(log, cases, ranked.ranks), "coverage@10": ranked.coverage}
-
+    ranked, requests, parts = (
+        rank_model(model, events, cases, coverage=True),
+        Requests(log, cases),
+        _Parts(log, split, cases),
+    )
+    ranks, baselines = {}, {}
+    with console.status("Trying simple rules"):
+        for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen).lists(requests):
+            ranks[name] = requests.ranks(lists, log.items)
+            baselines[name] = {
+                **parts.figures(ranks[name], coverage_of(lists, len(log.item_ids))),
+                "settings": settings,
+            }
     protocol = card.model_dump(include={"split", "ties", "exclude_seen", "stamp", "context", "types", "window"})
-    return {
-        **with_coverage(rank_model(model, events, cases, coverage=True)),
+    protocol |= {"target_types": list(types.targets), "negative_types": list(types.negative)}
+    found = {
+        **parts.figures(*ranked),
         "protocol": {**protocol, "held_out": len(split.test)},
-        "baselines": {
-            name: with_coverage(rank_cases(events, cases, score, card.exclude_seen, coverage=True))
-            for name, score in Baselines(events, split.training).by_name().items()
-        },
+        "baselines": baselines,
+        "verdict": judge(log.users[cases.targets], ranked.ranks, ranks),
     }
+    if not card.exclude_seen:
+        found["discovery"] = _discovery(model, events, split, cases)
+    return found
 
 
 def reported_figures(model: Model, log: Log) -> dict[str, Any]:
     """As `evaluate`, unless the model has learned the answers."""
     card = model.card
-    if card.refit and card.metrics and log.of_types(card.types).fingerprint() == card.log_fingerprint:
+    own_log = log.of_types(card.types).fingerprint() == card.log_fingerprint
+    if card.refit and card.metrics and own_log:
         say("This model was refitted on the held-out events. These are its figures from before the refit.")
         return card.metrics
     if card.refit:
         warn("this model was refitted, so it has already seen any test case that was in its own log.")
-    return evaluate(model, log)
+    if not (own_log and card.split == "time" and card.late_items):
+        return evaluate(model, log)
+    log = card.readable(log)  # The first release gave a model the items of the held-out period too.
+    late = set(log.item_ids) - set(log.where(card.split_log(log).training).item_ids)
+    return evaluate(model, log, np.array([item_id in late for item_id in model.item_ids]))
+
+
+def _is_new(log: Log, cases: Cases) -> Bools:
+    """Which targets are on an item that the history does not have."""
+    return log.first_meetings[cases.targets] >= cases.ends
+
+
+def _discovery(model: Model, events: KnownEvents, split: Split, cases: Cases) -> dict[str, Any]:
+    """The targets that are new to their user, in lists that leave the user's own items out."""
+    log = events.log
+    validation, test = (Requests(log, some[_is_new(log, some)]) for some in (split.validation, cases))
+    lists, _ = Baselines(log, split, model.card.event_types, exclude_seen=True).live_popular(validation, test)
+    found = summarise(rank_model(model, events, test.cases, unseen=True).ranks)
+    return {**found, "live_popular": summarise(test.ranks(lists, log.items))}
+
+
+class _Parts:
+    """The kinds of case that are reported apart."""
+
+    def __init__(self, log: Log, split: Split, cases: Cases) -> None:
+        new, kinds = _is_new(log, cases), log.types[cases.targets]
+        trained = np.bincount(log.items[split.training], minlength=len(log.item_ids))[log.items[cases.targets]]
+        self._parts = {"later": is_later(log, cases), "repeat": ~new, "new": new, "born_after_training": trained == 0}
+        self._groups = {
+            "by_type": {
+                log.type_names[kind]: kinds == kind for kind in np.argsort(-np.bincount(kinds))[:32] if kind in kinds
+            },
+            "by_frequency": {name: (low <= trained) & (trained <= high) for name, (low, high) in _FREQUENCIES.items()},
+        }
+
+    def figures(self, ranks: Ints, coverage: float) -> dict[str, Any]:
+        def each(parts: dict[str, Bools]) -> dict[str, Any]:
+            return {name: summarise(ranks[chosen]) for name, chosen in parts.items()}
+
+        groups = {name: each(parts) for name, parts in self._groups.items()}
+        return {**summarise(ranks), **each(self._parts), "coverage@10": coverage, **groups}

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.log import Reading
+from nownext_core.errors import NownextError
 from nownext_core.logs.columns import ITEM_NAMES, Role
 from nownext_core.logs.frames import Data
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.options import LogOptions
-from nownext_core.logs.table import open_table
+from nownext_core.logs.table import Table, open_table
+from nownext_core.logs.value_column import read_values
 from nownext_core.logs.vector_column import read_vectors
 from nownext_core.util.arrays import Floats
 
@@ -17,6 +19,8 @@ _ROLES = [
     Role("title", ("title movietitle", "name productname itemname", "description"), required=False),
     Role("categories", ("categories category", "genres genre tags"), required=False),
 ]
+_BRAND = Role("brand", ("brand brandname", "manufacturer maker vendor"), required=False, extra=True)
+_PRICE = Role("value", ("price", "unitprice listprice retailprice"), required=False, extra=True)
 _CONTENT_ROLES = [
     Role("text", ("text",), required=False),
     Role("vector", ("vector vectors embedding embeddings",), required=False),
@@ -25,11 +29,13 @@ _CONTENT_ROLES = [
 
 @dataclass(frozen=True)
 class ItemFile:
-    """What an item file says: catalogue records, and the texts or vectors for semantic ids."""
+    """What an item file says: catalogue records, other attributes, and the texts or vectors for semantic ids."""
 
     catalogue: Catalogue = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     vectors: dict[str, Floats] | None = None  # None if the file has no such column.
+    brands: dict[str, str] = field(default_factory=dict)
+    prices: dict[str, float] = field(default_factory=dict)
 
 
 def read_items(data: Data, charset: str | None = None, content: bool = False) -> tuple[ItemFile, Reading]:
@@ -37,16 +43,16 @@ def read_items(data: Data, charset: str | None = None, content: bool = False) ->
 
     Texts and vectors are read only with `content`.
     """
-    roles = _ROLES + _CONTENT_ROLES if content else _ROLES
+    roles = [*_ROLES, _BRAND, _PRICE, *(_CONTENT_ROLES if content else ())]
     with open_table(data, roles, LogOptions(charset=charset)) as table:
         if content and table.labels.keys().isdisjoint(("title", "text", "vector")):
             table.refuse("there is no title, text or vector column, and semantic ids are made from one of those.")
         if len(table.labels) == 1:
-            table.refuse("there is no title or categories column.")
+            table.refuse("there is no title, categories, brand or price column.")
         number_ids(table, "item_id")
         text = "coalesce(nullif(trim(text), ''), nullif(trim(title), ''))" if content else "NULL"
         rows = table.db.execute(
-            f"""SELECT name, nullif(trim(title), ''), categories, {text}, raw.rowid
+            f"""SELECT name, nullif(trim(title), ''), categories, {text}, trim(brand), value, raw.rowid
                 FROM raw LEFT JOIN item_ids ON item_id = written
                 WHERE trim(concat({", ".join(role.name for role in roles)})) <> '' ORDER BY raw.rowid"""
         ).fetchall()
@@ -54,17 +60,31 @@ def read_items(data: Data, charset: str | None = None, content: bool = False) ->
         if not named:
             table.refuse("there are no items.")
         latest = {item_id: rest for item_id, *rest in named}
-        vectors = None
+        amounts, vectors = _prices(table), None
         if "vector" in table.labels:
             by_row = read_vectors(table)
             vectors = {item_id: by_row[row] for item_id, (*_, row) in latest.items() if row in by_row}
     catalogue = {
         item_id: Item(title=title, categories=_split(categories)) for item_id, (title, categories, *_) in latest.items()
     }
-    texts = {item_id: text for item_id, (_, _, text, _) in latest.items() if text}
+    texts = {item_id: text for item_id, (_, _, text, *_) in latest.items() if text}
+    brands = {item_id: brand for item_id, (*_, brand, _, _) in latest.items() if brand}
+    prices = {item_id: amounts[price] for item_id, (*_, price, _) in latest.items() if price in amounts}
     skipped = {"with no item": len(rows) - len(named), "replaced by a later row": len(named) - len(catalogue)}
     reading = Reading(table.labels, {reason: n for reason, n in skipped.items() if n}, table.notes)
-    return ItemFile(catalogue, texts, vectors), reading
+    return ItemFile(catalogue, texts, vectors, brands, prices), reading
+
+
+def _prices(table: Table) -> dict[str, float]:
+    """By how each is written."""
+    if _PRICE.name not in table.labels:
+        return {}
+    try:
+        read_values(table, "true")
+    except NownextError as error:
+        table.note(f"Column {table.labels.pop(_PRICE.name)!r} is not used as the price. {error}")
+        return {}
+    return dict(table.db.execute("SELECT written, amount FROM amounts").fetchall())
 
 
 def _split(categories: str | None) -> list[str] | None:

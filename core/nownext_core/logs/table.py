@@ -64,7 +64,8 @@ class Table:
             at = positions[role.name]
             if role in guessed and (at is None or at in source.nested or list(positions.values()).count(at) > 1):
                 positions[role.name] = None
-                self.note(f"No column is used as the {role.name}: none clearly holds it. Name one with {role.flag}.")
+                fix = f" Name one with {role.flag}." if role.flag else ""
+                self.note(f"No column is used as the {role.name}: none clearly holds it.{fix}")
             elif at in source.nested and role.name not in ("categories", "vector"):
                 raise NownextError(
                     f"{file}: column {source.header[at]!r} holds lists or objects. Give each its own row."

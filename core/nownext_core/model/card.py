@@ -4,12 +4,23 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from nownext_core.data.log import Log
 from nownext_core.data.resolution import Resolution
-from nownext_core.data.splits import SplitKind, Ties
+from nownext_core.data.splits import Split, SplitKind, Ties, split_log
 from nownext_core.logs.options import LogOptions
+from nownext_core.model.event_types import EventTypes
 from nownext_core.model.schema import InputSchema
 
 Stamp = Literal["request", "event"]
+
+
+class RerankerCard(BaseModel):
+    """Which signals a model's second stage reads, beside the network's scores."""
+
+    trends: bool = False
+    habits: bool = False
+    attributes: bool = False
+    timed: bool = True  # Whether it reads how long before the request the user's events were.
 
 
 class ModelCard(BaseModel):
@@ -23,6 +34,7 @@ class ModelCard(BaseModel):
     stamp: Stamp
     context: bool
     types: list[str] | None  # None reads every type of event.
+    event_types: EventTypes = EventTypes()
     exclude_seen: bool
     split: SplitKind
     ties: Ties
@@ -30,4 +42,19 @@ class ModelCard(BaseModel):
     log_fingerprint: str
     newest_event: int
     refit: bool  # Whether it went on to learn the held-out events, after `metrics` were taken.
+    late_items: bool = True  # Whether it has the items that first appear in the held-out events.
+    learned_until: int = 0  # Up to this time, an earlier run that it started from may have learned any event.
+    reranker: RerankerCard | None = None
     metrics: dict[str, Any] = {}
+
+    def readable(self, log: Log) -> Log:
+        """The events that the model reads."""
+        return self.event_types.readable(log.of_types(self.types))
+
+    def types_read(self) -> set[str] | None:
+        """None if it reads every type."""
+        known = set(self.event_types.numbers) or None
+        return known if self.types is None else set(self.types) & (known or set(self.types))
+
+    def split_log(self, log: Log) -> Split:
+        return split_log(log, self.split, self.ties, self.event_types.is_target(log.type_labels))

@@ -6,17 +6,19 @@ import numpy as np
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
-from nownext_core.model.schema import ITEMS, REQUEST_TIMES, TIMES, InputSchema
+from nownext_core.model.schema import REQUEST_TIMES, TIMES, InputSchema
 from nownext_core.model.windows import Windows, cut_windows
-from nownext_core.util.arrays import Ints, expand_ranges
+from nownext_core.util.arrays import Bools, Ints, expand_ranges
 
 
 class KnownEvents:
     """A log's events in a model's input columns, without those on items that the model does not know."""
 
-    def __init__(self, log: Log, item_ids: Sequence[str], schema: InputSchema) -> None:
-        known = {item_id: number for number, item_id in enumerate(item_ids)}
-        self.log = log
+    def __init__(self, log: Log, item_ids: Sequence[str], schema: InputSchema, hidden: Bools | None = None) -> None:
+        """`hidden` marks items of the model that are to count as unknown."""
+        self.hidden: Ints = np.flatnonzero(np.zeros(0) if hidden is None else hidden)
+        known = {item_id: number for number, item_id in enumerate(item_ids) if hidden is None or not hidden[number]}
+        self.log = log = log.with_timezones_filled()
         self.item_count = len(item_ids)
         self.numbers: Ints = np.array([known.get(item_id, -1) for item_id in log.item_ids])[log.items]
         kept = self.numbers >= 0
@@ -35,7 +37,8 @@ class KnownEvents:
         requests[REQUEST_TIMES] = np.maximum(requests[REQUEST_TIMES] - lead, self._events[TIMES][ends - 1])
         return cut_windows(self._events, starts, ends, requests, size, step)
 
-    def seen(self, cases: Cases) -> tuple[Ints, Ints]:
-        """(case, item number) for every event of every history."""
-        rows, positions = expand_ranges(self._kept_before[cases.starts], self.history_lengths(cases))
-        return rows, self._events[ITEMS][positions]
+    def seen(self, cases: Cases, chosen: Bools | None = None) -> tuple[Ints, Ints]:
+        """(case, item number) for every event of every history, or for the chosen events of the log."""
+        rows, positions = expand_ranges(cases.starts, cases.ends - cases.starts)
+        kept = (self.numbers[positions] >= 0) & (chosen is None or chosen[positions])
+        return rows[kept], self.numbers[positions[kept]]

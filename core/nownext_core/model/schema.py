@@ -9,10 +9,14 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from nownext_core.data.events import EventColumns
+from nownext_core.data.timezones import utc_offsets
+from nownext_core.model.event_types import EventTypes
 from nownext_core.util.arrays import Ints
 
 ITEMS, TIMES, REQUEST_TIMES, LENGTHS = "items", "times", "request_times", "lengths"
 CODES = "codes"  # With semantic ids. They are an input, so a new item needs no new graph.
+VECTORS = "vectors"  # The same, with attributes.
+TYPES, OFFSETS = "types", "offsets"  # An offset is how far the user's clock is ahead of UTC, in milliseconds.
 REQUEST = "request_"
 
 Columns = dict[str, Ints]
@@ -27,6 +31,7 @@ class InputSchema(BaseModel):
     requests: tuple[str, ...] = (REQUEST_TIMES,)  # request_NAME is the column NAME of the event that is predicted.
     items: tuple[str, ...] = ()  # A row for each item, looked up for the window. NAME is in the file item_NAME.npy.
     labels: dict[str, tuple[str, ...]] = {}  # Of the event columns that hold categories. 0 is any other label.
+    timezone: str = "UTC"  # Of events that have none.
 
     @model_validator(mode="after")
     def _can_be_made(self) -> Self:
@@ -50,6 +55,8 @@ class InputSchema(BaseModel):
 # How each column is made. Training, evaluation and serving all call these, so they cannot disagree.
 EVENT_COLUMNS: dict[str, Callable[[EventColumns, InputSchema], Ints]] = {
     TIMES: lambda events, _: events.times,
+    TYPES: lambda events, schema: EventTypes(known=schema.labels[TYPES]).number(events.type_labels),
+    OFFSETS: lambda events, schema: utc_offsets(events.times, events.timezone_labels, schema.timezone),
 }
 
 

@@ -22,7 +22,7 @@ class ExactRanker(Ranker):
         return list(map(top_k, self.scores(windows), n, constraints))
 
     def scores(self, windows: Windows) -> Floats:
-        return self._scores(windows, self._encode(windows))
+        return self.every_score(windows, self._encode(windows))
 
     def similarities(self, item: int) -> Floats:
         """The mean vector is taken out first, because all items share it."""
@@ -31,7 +31,7 @@ class ExactRanker(Ranker):
         cosines: Floats = (direction @ self._columns - direction @ mean) / norms
         return cosines
 
-    def _scores(self, windows: Windows, encoded: Encoded) -> Floats:
+    def every_score(self, windows: Windows, encoded: Encoded) -> Floats:
         return encoded.with_repeats(encoded.user_vectors @ self._columns, windows)
 
     @cached_property

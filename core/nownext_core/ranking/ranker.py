@@ -8,6 +8,7 @@ import numpy as np
 
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.score_table import DenseScores, ScoreTable
 from nownext_core.ranking.top_k import Ranking
 from nownext_core.util.arrays import Floats
 
@@ -25,6 +26,10 @@ class Ranker(ABC):
     @abstractmethod
     def scores(self, windows: Windows) -> Floats:
         """Every item's exact score, [batch, items]."""
+
+    def score_table(self, windows: Windows, constraints: Sequence[Constraints]) -> ScoreTable:
+        """For a second stage."""
+        return DenseScores(self.scores(windows), constraints)
 
     @abstractmethod
     def similarities(self, item: int) -> Floats:

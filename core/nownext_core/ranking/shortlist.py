@@ -1,6 +1,7 @@
 """Scoring a large catalogue: FAISS scans four-bit codes for a shortlist, and only that is scored exactly."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import faiss
@@ -10,6 +11,7 @@ from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Encoded
+from nownext_core.ranking.score_table import Cells, ScoreTable
 from nownext_core.ranking.top_k import Ranking, top_k
 from nownext_core.util.arrays import Bytes, Floats, Ints
 
@@ -33,13 +35,20 @@ def quantise(vectors: Floats) -> Codes:
     return Codes(faiss.vector_to_array(quantiser.centroids), quantiser.compute_codes(vectors))
 
 
+def with_more(codes: Codes, vectors: Floats) -> Codes:
+    """The same index, with rows for more items."""
+    quantiser = faiss.ProductQuantizer(vectors.shape[1], vectors.shape[1] // 2, _BITS)
+    faiss.copy_array_to_vector(codes.centroids, quantiser.centroids)
+    return Codes(codes.centroids, np.concatenate([codes.codes, quantiser.compute_codes(vectors)]))
+
+
 class ShortlistRanker(ExactRanker):
     """Scores only the items that an index finds. Where filters leave too few of those, it scores every item."""
 
     def __init__(self, encode: Encode, vectors: Floats, codes: Codes, shortlist: int, threads: int) -> None:
         """`shortlist` is how many eligible items hold the best ten nearly always."""
         super().__init__(encode, vectors.T)
-        self._vectors, self.shortlist, self._threads = vectors, shortlist, threads
+        self.vectors, self.shortlist, self._threads = vectors, shortlist, threads
         width = vectors.shape[1]
         # The fast index points into this one, so it has to be kept.
         self._plain = faiss.IndexPQ(width, width // 2, _BITS, faiss.METRIC_INNER_PRODUCT)
@@ -51,36 +60,90 @@ class ShortlistRanker(ExactRanker):
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
         faiss.omp_set_num_threads(self._threads)  # It holds for the calling thread only.
         encoded = self._encode(windows)
-        return [
-            self._top_of_one(windows.of_rows([row]), encoded.of_rows([row]), constraints[row], n[row])
-            for row in range(len(n))
-        ]
+        return [self._row(windows, encoded, row, constraints[row]).top(n[row], n[row]) for row in range(len(n))]
 
-    def _top_of_one(self, window: Windows, encoded: Encoded, constraints: Constraints, n: int) -> Ranking:
-        numbers = self._find_shortlist(encoded.user_vectors, constraints, n)
-        ranking = [] if numbers is None else self._best_of(numbers, window, encoded, constraints, n)
+    def score_table(self, windows: Windows, constraints: Sequence[Constraints]) -> ScoreTable:
+        faiss.omp_set_num_threads(self._threads)
+        encoded = self._encode(windows)
+        return _ShortlistScores([self._row(windows, encoded, row, own) for row, own in enumerate(constraints)])
+
+    def _row(self, windows: Windows, encoded: Encoded, row: int, constraints: Constraints) -> "_Row":
+        return _Row(self, windows.of_rows([row]), encoded.of_rows([row]), constraints)
+
+    def search(self, user_vectors: Floats, count: int) -> Ints:
+        numbers: Ints = self._index.search(user_vectors, count)[1][0]
+        return numbers[numbers >= 0]
+
+
+class _Row:
+    """One request to a ShortlistRanker."""
+
+    def __init__(self, ranker: ShortlistRanker, window: Windows, encoded: Encoded, constraints: Constraints) -> None:
+        self._ranker, self._window, self._encoded, self.constraints = ranker, window, encoded, constraints
+        self._search = cache(partial(ranker.search, encoded.user_vectors))
+
+    def top(self, n: int, sure: int, skipped: Ints | None = None) -> Ranking:
+        """The n best. The shortlist is long enough to hold the `sure` best nearly always."""
+        constraints, numbers = self.constraints, self._shortlist(sure)
+        if skipped is not None:
+            constraints = constraints._replace(excluded=[*constraints.excluded, *skipped.tolist()])
+        ranking = []
+        if numbers is not None:
+            numbers = constraints.among(self._with_own(numbers))
+            ranking = [(int(numbers[place]), score) for place, score in top_k(self.scores(numbers), n, Constraints())]
         if len(ranking) < n and constraints.candidates is None:
-            return top_k(self._scores(window, encoded)[0], n, constraints)
+            return top_k(self._ranker.every_score(self._window, self._encoded)[0], n, constraints)
         return ranking
 
-    def _find_shortlist(self, user_vectors: Floats, constraints: Constraints, n: int) -> Ints | None:
+    def highest(self) -> float:
+        count = min(self._ranker.shortlist + len(self.constraints.excluded), len(self._ranker.vectors))
+        return float(self.scores(self._with_own(self._search(count))).max())
+
+    def scores(self, numbers: Ints) -> Floats:
+        """`numbers` rise."""
+        own, repeat_scores = self._window.items[0], self._encoded.repeat_scores
+        scores: Floats = self._ranker.vectors[numbers] @ self._encoded.user_vectors[0]
+        if repeat_scores is not None:
+            listed = np.flatnonzero(np.isin(own, numbers))
+            scores[np.searchsorted(numbers, own[listed])] += repeat_scores[0, listed]
+        return scores
+
+    def _shortlist(self, n: int) -> Ints | None:
         """None where the filters leave too few of a shortlist to trust it."""
+        constraints = self.constraints
         if constraints.candidates is not None:
             return np.array(constraints.candidates, dtype=np.int64)
-        count, wanted = len(self._vectors), self.shortlist * max(n, 10) // 10
+        count, wanted = len(self._ranker.vectors), self._ranker.shortlist * max(n, 10) // 10
         fetched = wanted * count // max(round(count * constraints.open_share()), 1) + len(constraints.excluded)
         if fetched > min(_LONGEST, count):
             return None
-        numbers: Ints = self._index.search(user_vectors, fetched)[1][0]
-        numbers = constraints.among(numbers[numbers >= 0])
+        numbers = constraints.among(self._search(fetched))
         return numbers if len(numbers) >= _SHARE_LEFT * wanted else None
 
-    def _best_of(self, numbers: Ints, window: Windows, encoded: Encoded, constraints: Constraints, n: int) -> Ranking:
-        own = window.items[0]  # The index knows nothing of repeat scores, so these items join the shortlist.
-        numbers = np.sort(numbers if encoded.repeat_scores is None else np.concatenate([numbers, own]))
-        numbers = constraints.among(numbers[np.diff(numbers, prepend=-1) > 0])
-        scores = self._vectors[numbers] @ encoded.user_vectors[0]
-        if encoded.repeat_scores is not None:
-            listed = np.flatnonzero(np.isin(own, numbers))
-            scores[np.searchsorted(numbers, own[listed])] += encoded.repeat_scores[0, listed]
-        return [(int(numbers[place]), score) for place, score in top_k(scores, n, Constraints())]
+    def _with_own(self, numbers: Ints) -> Ints:
+        """Distinct and rising. The index knows nothing of repeat scores, so the window's items join a shortlist."""
+        repeats = self._encoded.repeat_scores is not None
+        numbers = np.sort(np.concatenate([numbers, self._window.items[0]]) if repeats else numbers)
+        return numbers[np.diff(numbers, prepend=-1) > 0]
+
+
+class _ShortlistScores(ScoreTable):
+    def __init__(self, rows: list[_Row]) -> None:
+        self._rows, self.highest = rows, np.array([row.highest() for row in rows], dtype=np.float32)
+
+    def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
+        # A second stage asks for about five times as many as it lists.
+        found = [
+            row.top(count, count // 5, None if skipped is None else skipped[1][skipped[0] == place])
+            for place, (row, count) in enumerate(zip(self._rows, n, strict=True))
+        ]
+        items = np.array([number for ranking in found for number, _ in ranking], dtype=np.int64)
+        return np.repeat(np.arange(len(found)), list(map(len, found))), items
+
+    def of(self, rows: Ints, items: Ints) -> Floats:
+        scores = np.full(len(items), -np.inf, dtype=np.float32)
+        for place, row in enumerate(self._rows):
+            start, end = np.searchsorted(rows, [place, place + 1])
+            eligible = row.constraints.among(items[start:end])
+            scores[start + np.searchsorted(items[start:end], eligible)] = row.scores(eligible)
+        return scores

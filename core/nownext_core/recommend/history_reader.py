@@ -1,35 +1,31 @@
-"""From stored histories to a model's windows."""
+"""From stored histories to a model's inputs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.data.codec import pack_type
+from nownext_core.data.codec import FIELD, pack_type
 from nownext_core.data.columns import ListedColumns, StoredColumns
 from nownext_core.data.events import Event
 from nownext_core.data.history import Fields, History
 from nownext_core.data.seen import Seen
 from nownext_core.model.card import ModelCard
+from nownext_core.model.schema import OFFSETS
 from nownext_core.model.windows import Windows, cut_windows
 from nownext_core.recommend.item_table import ItemTable
-
-
-class RecentEvents(NamedTuple):
-    """The newest events of a history that a model can use. They fill its window, if the history has enough."""
-
-    items: list[int]
-    fields: Fields
-    unknown: int  # Events between them that were skipped, because the model does not know their item.
-    complete: bool  # Whether the history has no older events.
+from nownext_core.recommend.query import Query, RecentEvents
+from nownext_core.recommend.request import Request
+from nownext_core.rerank.histories import NEWEST_EVENTS
 
 
 class HistoryReader:
-    """Reads histories as one model does: only events of its types, on items that it knows."""
+    """Reads histories as one model does: only events of its types, and for the network, on items that it knows."""
 
     def __init__(self, card: ModelCard, items: ItemTable) -> None:
-        self._card, self._number = card, items.numbers.get
-        self._types = None if card.types is None else set(map(pack_type, card.types))
+        self._card, self._number, read = card, items.numbers.get, card.types_read()
+        self._types = None if read is None else set(map(pack_type, read))
+        self._negative = set(map(pack_type, card.event_types.negative))
+        self._local_time = OFFSETS in card.inputs.events
 
     def recent(self, history: History) -> RecentEvents:
         reach = self._card.window
@@ -53,21 +49,68 @@ class HistoryReader:
         """The same items, for a few look-ups in a long history."""
         return Seen(history, self._types)
 
-    def windows(self, recent: Sequence[RecentEvents], predicted: Sequence[Event]) -> Windows:
-        card, items, item_ids, types, endings = self._card, [], [], [], []
-        for events in recent:
-            items += events.items
-            item_ids += events.fields.item_ids
-            types += events.fields.types
-            endings += events.fields.endings
-        lengths = np.array([len(events.items) for events in recent])
-        ends = lengths.cumsum()
-        columns = card.inputs.event_columns(np.array(items), StoredColumns(Fields(item_ids, types, endings)))
-        requests = card.inputs.request_columns(ListedColumns(predicted))
+    def rejected(self, history: History) -> list[bytes]:
+        """The items of the events of a negative type."""
+        if not (self._negative and any(FIELD + kind + FIELD in history.packed for kind in self._negative)):
+            return []
+        item_ids, types, _ = history.fields()
+        return [item_id for item_id, kind in zip(item_ids, types, strict=True) if kind in self._negative]
+
+    def interests(self, history: History) -> Fields:
+        """The events that the second stage reads: none that is negative, and without habits only the newest."""
+        habits, reach = self._card.reranker and self._card.reranker.habits, NEWEST_EVENTS
+        while True:
+            newest = history if habits else history.newest(reach)
+            fields = self._of_types(newest)
+            if not self._negative.isdisjoint(fields.types):
+                fields = fields.where(place for place, kind in enumerate(fields.types) if kind not in self._negative)
+            if newest is history or sum(self._number(item) is not None for item in fields.item_ids) >= NEWEST_EVENTS:
+                return fields
+            reach *= 4
+
+    def for_second_stage(self, queries: Sequence[Query]) -> tuple[Fields, list[int]]:
+        """Each query's interests end to end, and their counts."""
+        habits, parts = self._card.reranker and self._card.reranker.habits, []
+        for request, events, *_ in queries:
+            if (
+                events.unknown
+                or self._negative
+                or not (events.complete or (not habits and len(events.items) >= NEWEST_EVENTS))
+            ):
+                parts.append(self.interests(request.history))
+            else:  # The network's events are the same ones.
+                parts.append(
+                    events.fields if habits else Fields(*(column[-NEWEST_EVENTS:] for column in events.fields))
+                )
+        return _joined(parts), [len(fields.types) for fields in parts]
+
+    def windows(self, queries: Sequence[Query]) -> Windows:
+        card, lengths = self._card, np.array([len(query.events.items) for query in queries])
+        items, ends = np.array([item for query in queries for item in query.events.items]), lengths.cumsum()
+        predicted = ListedColumns([self._predicted(query.request) for query in queries])
+        stored = StoredColumns(_joined([query.events.fields for query in queries]))
+        if self._local_time:
+            stored.fill_timezones(lengths, predicted.timezone_labels)
+        columns, requests = card.inputs.event_columns(items, stored), card.inputs.request_columns(predicted)
         return cut_windows(columns, ends - lengths, ends, requests, card.window, card.window_step)
+
+    def _predicted(self, request: Request) -> Event:
+        """What is known of the event to predict. A model's request columns are made from it."""
+        options = request.options
+        timezone = (options.timezone or request.history.newest_timezone) if self._local_time else None
+        return Event("", request.at, self._card.event_types.to_predict(options.target_type), timezone=timezone)
 
     def _of_types(self, history: History) -> Fields:
         fields = history.fields()
-        if self._types is None:
+        if self._types is None or self._types.issuperset(fields.types):
             return fields
         return fields.where(position for position, kind in enumerate(fields.types) if kind in self._types)
+
+
+def _joined(parts: Sequence[Fields]) -> Fields:
+    joined = Fields([], [], [])
+    for item_ids, types, endings in parts:
+        joined.item_ids.extend(item_ids)
+        joined.types.extend(types)
+        joined.endings.extend(endings)
+    return joined

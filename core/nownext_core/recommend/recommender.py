@@ -1,6 +1,8 @@
 """The one way from a request to a list: prepare, rank or fall back, then turn numbers into ids."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
@@ -8,15 +10,22 @@ import numpy as np
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.history import History
+from nownext_core.data.log import Log
+from nownext_core.data.recent import popular_lately
 from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import Ranking, top_k
-from nownext_core.recommend.history_reader import HistoryReader, RecentEvents
+from nownext_core.ranking.top_k import top_k
+from nownext_core.recommend.history_reader import HistoryReader
 from nownext_core.recommend.item_table import ItemTable
+from nownext_core.recommend.live import Live
 from nownext_core.recommend.popularity import Popularity
+from nownext_core.recommend.query import Query
 from nownext_core.recommend.request import ListOptions, RecommendOptions, Request, SimilarOptions
+from nownext_core.recommend.reranking import Reranking
 
 _SCORES_IN_A_BATCH = 2**24
 _LONG_HISTORY_BYTES = 4096  # From here on, checking the best items against it is quicker than numbering all of it.
+
+Scored = list[tuple[str, float]]  # (item id, score), best first
 
 
 class ListedItem(TypedDict):
@@ -34,21 +43,8 @@ class Result(NamedTuple):
     items: list[ListedItem]
 
 
-class Query(NamedTuple):
-    """A request in one model's item numbers."""
-
-    request: Request
-    events: RecentEvents
-    constraints: Constraints
-    check_seen: bool  # Whether older events of a long history are still to be left out.
-
-    @property
-    def needs_model(self) -> bool:
-        return bool(self.events.items)
-
-
 class Recommender:
-    """Answers requests with one bundle, under the present catalogue and popularity.
+    """Answers requests with one bundle, under the present catalogue and everyone's recent events.
 
     `recommend` does it all. A server calls its two halves, `prepare` and `answer`, so that it can batch the second.
     """
@@ -59,38 +55,75 @@ class Recommender:
         self._catalogue = dict(bundle.catalogue)
         self._known = ItemTable(bundle.item_ids, self._catalogue)
         self._reader = HistoryReader(self.card, self._known)
+        self._live: Live | None = None
+        self._items_lock = threading.Lock()
         self.set_popularity({})
 
     def update_items(self, changes: Catalogue) -> None:
         old = self._catalogue
         records = {item_id: old[item_id].changed_by(new) if item_id in old else new for item_id, new in changes.items()}
-        self._catalogue |= records
-        for table in (self._known, self._popularity.cold):
-            table.update(records)
+        with self._items_lock:
+            self._catalogue |= records
+            for table in (self._known, self._popularity.cold):
+                table.update(records)
 
     def reset_items(self) -> None:
         """Go back to the bundle's own catalogue."""
-        self._catalogue = dict(self.bundle.catalogue)
-        for table in (self._known, self._popularity.cold):
-            table.reset(self._catalogue)
+        with self._items_lock:
+            self._catalogue = dict(self.bundle.catalogue)
+            for table in (self._known, self._popularity.cold):
+                table.reset(self._catalogue)
 
     def set_popularity(self, recent_events: Mapping[str, float]) -> None:
-        self._popularity = Popularity(self._known, self.bundle.popularity, recent_events, self._catalogue)
+        with self._items_lock:  # Or it could miss a change of the catalogue that comes meanwhile.
+            self._popularity = Popularity(self._known, self.bundle.popularity, recent_events, self._catalogue)
+
+    def set_recent(self, log: Log, other_counts: Mapping[str, float]) -> None:
+        """Take everyone's recent events. It may run in a thread, while requests are answered.
+
+        `other_counts` are for the popular list, where they are higher than the log's.
+        """
+        card, read = self.card, self.card.types_read()
+        readable = np.array([read is None or name in read for name in log.type_names], dtype=bool)[log.types]
+        counts = popular_lately(log, readable & ~card.event_types.is_negative(log.type_labels))
+        self.set_popularity(counts | {i: n for i, n in other_counts.items() if n > counts.get(i, 0)})
+        if card.reranker and card.reranker.trends:
+            live = Live(card, self._known, log if readable.all() else log.where(readable))
+            self._live = live if len(live.trends) else None
 
     def recommend(self, requests: Iterable[Request]) -> list[Result]:
         return self.answer([self.prepare(request) for request in requests])
 
     def prepare(self, request: Request) -> Query:
-        events, seen, check_seen = self._reader.recent(request.history), [], False
+        history, options, uses = request.history, request.options, self.card.reranker
+        events, seen, check_seen = self._reader.recent(history), [], False
         if self._excludes_seen(request):
-            check_seen = not events.complete and len(request.history.packed) > _LONG_HISTORY_BYTES
+            check_seen = not events.complete and len(history.packed) > _LONG_HISTORY_BYTES
             seen = events.items if events.complete or check_seen else self._seen_numbers(self._known, request)
-        return Query(request, events, self._known.constraints(request.options, seen), check_seen)
+        rejected = self._reader.rejected(history)
+        constraints = self._known.constraints(options, seen + self._known.find(rejected) if rejected else seen)
+        query, live = Query(request, events, constraints, check_seen, bool(events.items)), self._live
+        live = live if request.live else None
+        if not (uses and (live or uses.habits or uses.attributes)):
+            return query
+        if rejected or not events.items:
+            interests = self._reader.interests(history).item_ids
+            if not (interests if events.items else live and live.listed(interests, request.at)):
+                return query
+        new_items = live.listed(map(str.encode, options.candidates), request.at) if live and options.candidates else ()
+        return Query(request, events, constraints, check_seen, True, True, live, new_items)
 
     def answer(self, queries: Sequence[Query]) -> list[Result]:
-        ranked, size = [query for query in queries if query.needs_model], self.batch_size
-        rankings = (one for start in range(0, len(ranked), size) for one in self._rank(ranked[start : start + size]))
-        return [self._result(query, next(rankings) if query.needs_model else None) for query in queries]
+        alike: dict[object, list[int]] = {}
+        for place, query in enumerate(queries):
+            if query.needs_model:
+                alike.setdefault((query.reranked, query.live, not query.events.items), []).append(place)
+        lists: dict[int, Scored] = {}
+        for places in alike.values():
+            for start in range(0, len(places), self.batch_size):
+                batch = places[start : start + self.batch_size]
+                lists.update(zip(batch, self._rank([queries[place] for place in batch]), strict=True))
+        return [self._result(query, lists.get(place)) for place, query in enumerate(queries)]
 
     def similar(self, options: SimilarOptions) -> Result:
         """The items nearest to one item, or popular items if the model does not know it."""
@@ -99,39 +132,50 @@ class Recommender:
         query = self.prepare(Request(RecommendOptions.model_construct(**filters), History(), 0))
         if (number := self._known.numbers.get(options.item_id.encode())) is None:
             return self._result(query, None)
-        return self._result(query, top_k(self.bundle.ranker.similarities(number), options.k, query.constraints))
+        ranking = top_k(self.bundle.ranker.similarities(number), options.k, query.constraints)
+        return self._result(query, [(self._known.ids[number], score) for number, score in ranking])
 
-    def _rank(self, queries: Sequence[Query]) -> list[Ranking]:
+    def _rank(self, queries: Sequence[Query]) -> list[Scored]:
         """One model run for all of the queries."""
-        windows = self._reader.windows([q.events for q in queries], [q.request.predicted() for q in queries])
         counts = [max(3 * q.request.options.k, 20) if q.check_seen else q.request.options.k for q in queries]
-        rankings = self.bundle.ranker.top(windows, [query.constraints for query in queries], counts)
-        return [
-            self._without_seen(query, ranking, count) if query.check_seen else ranking
-            for query, ranking, count in zip(queries, rankings, counts, strict=True)
-        ]
+        constraints, ids, size = [query.constraints for query in queries], self._known.ids, len(self._known.ids)
+        if not (self.bundle.reranker and queries[0].reranked):
+            rankings = self.bundle.ranker.top(self._reader.windows(queries), constraints, counts)
+            lists = [[(ids[number], score) for number, score in ranking] for ranking in rankings]
+        else:
+            batch = Reranking(self.bundle, self._known, self._reader, queries, queries[0].live)
+            rankings, lists = batch.top(self.bundle.reranker, counts, constraints), []
+            for query, ranking in zip(queries, rankings, strict=True):
+                scored = [(ids[number] if number < size else batch.item_id(number), score) for number, score in ranking]
+                if new := [pair[0] for pair, (number, _) in zip(scored, ranking, strict=True) if number >= size]:
+                    unfit = set(new).difference(self._eligible(new, query.request))
+                    scored = [pair for pair in scored if pair[0] not in unfit]
+                lists.append(scored)
+        return list(map(self._completed, queries, lists, counts))
 
-    def _without_seen(self, query: Query, ranking: Ranking, asked: int) -> Ranking:
-        """The best k that the user has not seen. If the ranking has too few, the model runs again without any."""
-        seen, kept = self._reader.seen(query.request.history), []
-        for pair in ranking:
-            if self._known.ids[pair[0]] not in seen:
-                kept.append(pair)
-                if len(kept) == query.request.options.k:
-                    return kept
-        if len(ranking) < asked:
-            return kept
-        excluded = [*query.constraints.excluded, *self._seen_numbers(self._known, query.request)]
-        constraints = query.constraints._replace(excluded=excluded)
-        return self._rank([query._replace(constraints=constraints, check_seen=False)])[0]
+    def _completed(self, query: Query, scored: Scored, asked: int) -> Scored:
+        """Without the seen items that are still in it. If that or a filter leaves too few, the model runs again."""
+        request, k = query.request, query.request.options.k
+        if query.check_seen:
+            seen, found = self._reader.seen(request.history), len(scored)
+            scored = list(islice((pair for pair in scored if pair[0] not in seen), k))
+            if len(scored) < k and found >= asked:
+                excluded = [*query.constraints.excluded, *self._seen_numbers(self._known, request)]
+                constraints = query.constraints._replace(excluded=excluded)
+                return self._rank([query._replace(constraints=constraints, check_seen=False)])[0]
+        if len(scored) < k and query.live and not query.new_items and request.options.candidates is None:
+            new_items = query.live.listed(map(str.encode, self._eligible(query.live.new_ids, request)), request.at)
+            return self._rank([query._replace(new_items=new_items)])[0] if new_items else scored
+        return scored
 
-    def _result(self, query: Query, ranking: Ranking | None) -> Result:
+    def _result(self, query: Query, ranking: Scored | None) -> Result:
         """Without a ranking, it falls back to popular items."""
-        options, ids = query.request.options, self._known.ids
-        scored: list[tuple[str, float | None]]
-        scored = [*self._popular(query)] if ranking is None else [(ids[number], score) for number, score in ranking]
+        options = query.request.options
+        scored: list[tuple[str, float | None]] = [*(self._popular(query) if ranking is None else ranking)]
         if options.candidates and len(scored) < options.k:
-            scored += [(item_id, None) for item_id in self._unknown_candidates(query.request)]
+            listed = {item_id for item_id, _ in scored}
+            unknown = [i for i in dict.fromkeys(options.candidates) if i.encode() not in self._known.numbers]
+            scored += [(i, None) for i in self._eligible(unknown, query.request) if i not in listed]
         catalogue = self._catalogue
         items: list[ListedItem] = [
             {"item_id": item_id, "score": score, "title": item.title}
@@ -141,7 +185,7 @@ class Recommender:
         ]
         return Result("popular" if ranking is None else "model", items)
 
-    def _popular(self, query: Query) -> list[tuple[str, float]]:
+    def _popular(self, query: Query) -> Scored:
         request, popularity = query.request, self._popularity
         sources = [(self._known, popularity.known_scores, query.constraints)]
         if popularity.cold.ids and request.options.candidates is None:
@@ -153,16 +197,16 @@ class Recommender:
         ]
         return sorted(scored, key=lambda pair: -pair[1])
 
-    def _unknown_candidates(self, request: Request) -> list[str]:
-        """The eligible candidates that the model does not know, in the caller's order."""
-        ids = [i for i in dict.fromkeys(request.options.candidates or ()) if i.encode() not in self._known.numbers]
-        if not ids:
+    def _eligible(self, item_ids: list[str], request: Request) -> list[str]:
+        """Those of some items that the request's list may hold, in the same order."""
+        if not item_ids:
             return []
-        constraints = self._constraints(ItemTable(ids, self._catalogue), request)
-        return [ids[number] for number in constraints.among(np.arange(len(ids))).tolist()]
+        constraints = self._constraints(ItemTable(item_ids, self._catalogue), request)
+        return [item_ids[number] for number in constraints.among(np.arange(len(item_ids))).tolist()]
 
     def _constraints(self, table: ItemTable, request: Request) -> Constraints:
-        return table.constraints(request.options, self._seen_numbers(table, request))
+        left_out = self._seen_numbers(table, request) + table.find(self._reader.rejected(request.history))
+        return table.constraints(request.options, left_out)
 
     def _seen_numbers(self, table: ItemTable, request: Request) -> list[int]:
         return table.find(self._reader.item_ids(request.history)) if self._excludes_seen(request) else []

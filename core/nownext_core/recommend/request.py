@@ -40,6 +40,14 @@ class HistoryEvent(EventFields):
     timestamp: Time
 
 
+class NewEvent(EventFields):
+    """An event to store."""
+
+    user_id: Id
+    timestamp: Time | None = None
+    request_id: Id | None = Field(default=None, description="Not stored: events are attributed by user and time")
+
+
 class ListOptions(Body):
     """The options of every kind of list."""
 
@@ -55,6 +63,10 @@ class RecommendOptions(ListOptions):
     history: Annotated[list[HistoryEvent], LIST_LIMIT] | None = None
     exclude_seen: bool | None = Field(default=None, description="By default, the model's own setting")
     candidates: Ids | None = Field(default=None, description="Rank only these")
+    target_type: Id | None = Field(
+        default=None, description="The type of event to predict; by default the model's first"
+    )
+    timezone: Timezone | None = Field(default=None, description="By default, that of the user's newest event with one")
 
 
 class SimilarOptions(ListOptions):
@@ -69,19 +81,18 @@ class Request(NamedTuple):
     options: RecommendOptions
     history: History
     at: int
+    live: bool = True  # Whether live counts may be used. They are not while the store is away.
 
     @classmethod
-    def of(cls, options: RecommendOptions, stored: History | None = None) -> "Request":
+    def of(cls, options: RecommendOptions, stored: History | None) -> "Request":
+        """`stored` is None if the store did not answer."""
         history = stored or History()
         if options.history:
             history, _ = history.merged(History.of(event.event_at(event.timestamp) for event in options.history))
         if options.at is not None:
-            return cls(options, history.until(options.at), options.at)
-        return cls(options, history, max(now(), history.newest_time))  # So a client's fast clock hides nothing.
-
-    def predicted(self) -> Event:
-        """What is known of the event to predict. A model's request columns are made from it."""
-        return Event("", self.at)
+            return cls(options, history.until(options.at), options.at, stored is not None)
+        at = max(now(), history.newest_time)  # So a client's fast clock hides nothing.
+        return cls(options, history, at, stored is not None)
 
 
 class ItemChange(Body):

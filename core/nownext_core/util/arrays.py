@@ -16,3 +16,26 @@ def expand_ranges(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
     """
     owners = np.repeat(np.arange(len(lengths)), lengths)
     return owners, np.arange(len(owners)) + (starts - (np.cumsum(lengths) - lengths))[owners]
+
+
+def stable_order(keys: Ints) -> Ints:
+    """A stable argsort of small numbers that are not negative. It is several times quicker than NumPy's."""
+    bits = len(keys).bit_length()
+    order: Ints = np.sort((keys << bits) + np.arange(len(keys))) & ((1 << bits) - 1)
+    return order
+
+
+def starts_run(*columns: Ints) -> Bools:
+    """Which rows differ from the row before, in any column."""
+    starts = np.zeros(len(columns[0]), dtype=bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return starts
+
+
+def places_in_runs(starts: Bools) -> Ints:
+    """Each row's distance from the start of its run."""
+    positions = np.arange(len(starts))
+    places: Ints = positions - np.maximum.accumulate(np.where(starts, positions, 0))
+    return places

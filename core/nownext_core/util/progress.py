@@ -1,7 +1,11 @@
 """Progress and remarks. Both go to standard error, which leaves standard output to results."""
 
+from typing import Any
+
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+_FIRST_LINE_SECONDS, _SECONDS_BETWEEN_LINES = 5, 30
 
 # Markup is off because messages quote file names and ids.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -15,18 +19,35 @@ def warn(message: str) -> None:
     console.print(f"Warning: {message}", style="yellow")
 
 
+class _Lines(Progress):
+    """Where no bar can be drawn, a long task prints a line now and then."""
+
+    def __init__(self) -> None:
+        super().__init__(console=console, redirect_stdout=False, disable=True)
+        self._due = self.get_time() + _FIRST_LINE_SECONDS
+
+    def update(self, task_id: TaskID, **changes: Any) -> None:
+        super().update(task_id, **changes)
+        self._report(task_id)
+
+    def advance(self, task_id: TaskID, advance: float = 1) -> None:
+        super().advance(task_id, advance)
+        self._report(task_id)
+
+    def _report(self, task_id: TaskID) -> None:
+        task = next(task for task in self.tasks if task.id == task_id)
+        if self.get_time() >= self._due and task.visible and task.total and task.completed and not task.finished:
+            self._due = self.get_time() + _SECONDS_BETWEEN_LINES
+            left = (task.elapsed or 0) * (task.total / task.completed - 1)
+            say(f"{task.description}: {task.percentage:.0f}%, about {left:.0f} s left")
+
+
 def progress_bar() -> Progress:
-    """A bar that shows on a terminal and goes away when done."""
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
+    """On a terminal, a bar that goes away when done."""
+    if not console.is_terminal:
+        return _Lines()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False)
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from nownext_core.data.events import DEFAULT_TYPE
-from nownext_core.recommend.fields import LIST_LIMIT, Body, Id, Time, example
-from nownext_core.recommend.request import EventFields, RecommendOptions, SimilarOptions
+from nownext_core.recommend.fields import LIST_LIMIT, Body, Id, example
+from nownext_core.recommend.request import NewEvent, RecommendOptions, SimilarOptions
 
 Source = Literal["model", "popular", "degraded", "external"]
 ForcedModel = Annotated[Id | None, Field(description="Force a model; such a request is never counted")]
@@ -34,14 +34,6 @@ class SimilarRequest(SimilarOptions):
     model_config = example(item_id="1001", k=5)
 
     model: ForcedModel = None
-
-
-class NewEvent(EventFields):
-    """An event to store."""
-
-    user_id: Id
-    timestamp: Time | None = None
-    request_id: Id | None = Field(default=None, description="Not stored: events are attributed by user and time")
 
 
 class EventsRequest(Body):

@@ -6,10 +6,12 @@ import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from time import monotonic
+from time import monotonic, thread_time
 
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.log import Log
+from nownext_core.data.recent import RecentLog
 from nownext_core.errors import NownextError
 from nownext_core.util.memory import release_freed_memory
 from nownext_service.deployment.document import Wanted
@@ -32,7 +34,7 @@ def bundle_folder(settings: ServeSettings, name: str) -> Path:
 
 
 class ModelRegistry:
-    """Loads, swaps and unloads a worker's models, and gives each the present catalogue and popularity."""
+    """Loads, swaps and unloads a worker's models, and gives each the present catalogue and recent events."""
 
     def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
@@ -41,7 +43,7 @@ class ModelRegistry:
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}
         self._items: Catalogue = {}  # The store's, for models that come later.
-        self._popularity: dict[str, float] = {}
+        self._recent: tuple[Log, dict[str, float]] | None = None
 
     def update_items(self, changes: Catalogue) -> None:
         self._items |= changes
@@ -53,10 +55,13 @@ class ModelRegistry:
         for runner in self.runners.values():
             runner.recommender.reset_items()
 
-    def set_popularity(self, recent_events: dict[str, float]) -> None:
-        self._popularity = recent_events
-        for runner in self.runners.values():
-            runner.recommender.set_popularity(recent_events)
+    def set_recent(self, events: RecentLog, old_counts: dict[str, float]) -> float:
+        """It is slow, so call it in a thread. Returns the processor's seconds that it took."""
+        started = thread_time()
+        self._recent = recent = events.log(), old_counts
+        for runner in list(self.runners.values()):
+            runner.recommender.set_recent(*recent)
+        return thread_time() - started
 
     async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
         for name, target in wanted.items():
@@ -93,8 +98,12 @@ class ModelRegistry:
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
         runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
+        given = None
+        for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.
+            if (recent := self._recent) and recent is not given:
+                await asyncio.to_thread(runner.recommender.set_recent, *recent)
+                given = recent
         runner.recommender.update_items(self._items)
-        runner.recommender.set_popularity(self._popularity)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.
         if name in self.runners:
             _release_memory_of(name, weakref.ref(self.runners[name]), _FIRST_COLLECTION_SECONDS)

@@ -11,7 +11,8 @@ from nownext_core.bundle.encoder import CachingEncoder
 from nownext_core.data.events import DEFAULT_TYPE, Event
 from nownext_core.data.history import History
 from nownext_core.data.times import now
-from nownext_core.recommend.recommender import Query, Recommender, Result
+from nownext_core.recommend.query import Query
+from nownext_core.recommend.recommender import Recommender, Result
 from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_service.batching import Batcher
 from nownext_service.metrics import Metrics, labelled
@@ -47,7 +48,7 @@ class Runner:
 
     def _warm_up(self) -> float:
         """The seconds that a full window takes, once the slow first run is over."""
-        event = Event(self.recommender.bundle.item_ids[0], now(), (self.card.types or [DEFAULT_TYPE])[0])
+        event = Event(self.recommender.bundle.item_ids[0], now(), min(self.card.types_read() or [DEFAULT_TYPE]))
         query = self.recommender.prepare(Request(RecommendOptions(k=1), History.of([event] * self.card.window), now()))
         self.recommender.answer([query])
         started = perf_counter()

@@ -11,30 +11,29 @@ from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.codec import pack_extension, pack_record, pack_type
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
-from nownext_core.data.times import DAY
+from nownext_core.data.recent import newest_records
 from nownext_core.util.progress import progress_bar
 from nownext_service.store.base import ITEMS_A_PAGE, Store
-from nownext_service.store.popularity import recent_days
+from nownext_service.store.following import read_recent
+from nownext_service.store.recent import RECORDS_A_PAGE
 
 _EVENTS_A_CALL = 50_000
 
 
 async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
     """Each user goes in whole and atomically, so a load that was cut short can simply be run again."""
-    tally: Counter[WriteStatus] = Counter()
+    statuses = []
     with progress_bar() as bar:
         task = bar.add_task("Loading", total=len(log))
         for histories in _histories(log):
-            statuses = "".join((await store.add(histories)).values())
-            tally.update({status: statuses.count(status) for status in WriteStatus})
-            bar.advance(task, len(statuses))
-    days = log.times // DAY
-    for day in recent_days():
-        items, counts = np.unique(log.items[days == day], return_counts=True)
-        if len(items):
-            by_id = {log.item_ids[item]: count for item, count in zip(items.tolist(), counts.tolist(), strict=True)}
-            await store.count_popular({day: by_id}, add=False)
-    return tally
+            statuses.append("".join((await store.add(histories)).values()))
+            bar.advance(task, len(statuses[-1]))
+        of_events = "".join(statuses)
+        erased = np.frombuffer(of_events.encode(), dtype=np.uint8) == ord(WriteStatus.ERASED)
+        records = list(newest_records(log, ~erased, (await read_recent(store)).times))
+        for start in bar.track(range(0, len(records), RECORDS_A_PAGE), description="Live counts"):
+            await store.recent.add(records[start : start + RECORDS_A_PAGE])
+    return Counter({status: of_events.count(status) for status in WriteStatus})
 
 
 def _histories(log: Log) -> Iterator[dict[str, History]]:

@@ -13,7 +13,7 @@ from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_core.util.progress import progress_bar
 from nownext_service.deployment.document import Experiment
 from nownext_service.store.base import Store
-from nownext_service.store.popularity import read_popularity
+from nownext_service.store.following import read_first_release_counts, read_recent
 
 _EVENT_COLUMNS = {
     **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
@@ -51,7 +51,7 @@ async def write_lists(store: Store, recommender: Recommender, options: Recommend
         while changes:
             recommender.update_items(changes)
             revision, changes = await store.changed_items(revision)
-        recommender.set_popularity(await read_popularity(store))
+        recommender.set_recent((await read_recent(store)).log(), await read_first_release_counts(store))
         async for page in _pages(store):
             requests = [Request.of(options, history) for history in page.values()]
             results = recommender.recommend(requests)

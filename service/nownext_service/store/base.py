@@ -9,14 +9,15 @@ from typing import Self
 
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.history import History
+from nownext_core.data.recent import user_mark
 from nownext_core.errors import NownextError
 from nownext_service.store.documents import Documents
 from nownext_service.store.outcomes import Outcomes
+from nownext_service.store.recent import Recent
 
 # A store is marked with the oldest format that can read it. Format 2 adds the extensions of records.
 FIRST_FORMAT, FORMAT_VERSION = 1, 2
 DEFAULT_CAP = 5000
-POPULAR_DAYS = 7
 ITEMS_A_PAGE = 2000
 _SECONDS_TO_NOTICE = 1.0  # Workers of every release read the format version twice a second.
 
@@ -41,10 +42,11 @@ def erasure_mark(user_id: str) -> str:
 
 
 class Store(ABC):
-    """Keeps all durable state: histories, the catalogue, popularity, shared documents and outcomes."""
+    """Keeps all durable state: histories, the catalogue, recent events, shared documents and outcomes."""
 
     documents: Documents
     outcomes: Outcomes
+    recent: Recent
     cap: int | None = None  # Events kept for each user. Known after `check`.
     format_version = FIRST_FORMAT
 
@@ -100,9 +102,13 @@ class Store(ABC):
     @abstractmethod
     async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]: ...
 
-    @abstractmethod
     async def erase(self, user_id: str, time: int) -> None:
         """Forget the user, and from now on refuse their events up to this time or their newest."""
+        await self._erase_history(user_id, time)
+        await self.recent.erase(user_mark(user_id))
+
+    @abstractmethod
+    async def _erase_history(self, user_id: str, time: int) -> None: ...
 
     @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:
@@ -119,12 +125,8 @@ class Store(ABC):
         """
 
     @abstractmethod
-    async def count_popular(self, counts: DailyCounts, *, add: bool) -> None:
-        """Add to the items' event counts, or with add=False raise them to at least these."""
-
-    @abstractmethod
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
-        """The highest counts of each day."""
+        """The highest of the first release's event counts, for each day."""
 
     @abstractmethod
     async def close(self) -> None: ...

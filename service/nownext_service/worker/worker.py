@@ -13,7 +13,7 @@ from nownext_service.store import open_store
 from nownext_service.store.link import CALL_SECONDS, StoreLink
 from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
-from nownext_service.worker.popularity_sync import PopularitySync
+from nownext_service.worker.recent_sync import RecentSync
 from nownext_service.worker.reporting import InFlight, StatusReporter
 from nownext_service.worker.scheduler import Periodic, scheduled
 
@@ -26,7 +26,7 @@ class Worker:
         self.link = link = StoreLink(open_store(settings.store, CALL_SECONDS), metrics)
         self.registry = registry = ModelRegistry(settings, metrics)
         self.catalogue = CatalogueSync(link, registry)
-        self.popularity = PopularitySync(link, registry)
+        self.recent = RecentSync(link, registry)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self.in_flight = InFlight()
@@ -37,7 +37,8 @@ class Worker:
         background = [
             Periodic(self._follow_store, 0.5),
             Periodic(self.deployment.load_wanted_models, 0.25),
-            Periodic(self.popularity.refresh, 2.0, at_stop=True),
+            Periodic(self.recent.send, 0.25, at_stop=True),
+            Periodic(self.recent.refresh, 0.5),
             Periodic(self.reporter.report, 1.0),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
             Periodic(self._advance_experiments, 1.0, at_start=False),

@@ -13,8 +13,9 @@ from nownext_training.comparison.trials import WITH_CONTEXT, job_for, run_trial
 from nownext_training.hardware import Hardware
 from nownext_training.model.encodings import encoding_class
 from nownext_training.run import Run
+from nownext_training.setup.content import make_content
 from nownext_training.setup.job import JobSpec
-from nownext_training.setup.weights import initial_network, make_semantic_ids
+from nownext_training.setup.weights import initial_network
 
 REPORT, FIGURES = "report.html", "comparison.json"
 
@@ -34,18 +35,18 @@ def compare(
 ) -> dict[str, Any]:
     if spec.choices.get("refit"):
         raise NownextError("compare cannot refit, as it needs the held-out events. Take refit out of --config.")
-    semantic_ids = None  # They are slow to make, and all trials must have the same.
+    content = None  # It is slow to make, and all trials must have the same.
     for name in names:
         job = job_for(spec, name, 0)
-        semantic_ids = semantic_ids or make_semantic_ids(job)
-        initial_network(job, semantic_ids)  # Settings that cannot work show now, not hours from now.
+        content = content or make_content(job)
+        initial_network(job, content)  # Settings that cannot work show now, not hours from now.
     trials: Trials = {name: [] for name in names}
     for seed in range(seeds):
         for position, name in enumerate(names):
             say(f"\nTrial {seed * len(names) + position + 1} of {seeds * len(names)}: {name}, seed {seed}")
             job, run = job_for(spec, name, seed), Run(folder / f"{name}-{seed}")
-            trials[name].append(run_trial(job, semantic_ids, run.folder, hardware))
-            semantic_ids = run.semantic_ids()  # A resumed comparison goes on with the codes that it began with.
+            trials[name].append(run_trial(job, content, run.folder, hardware))
+            content = run.content()  # A resumed comparison goes on with the codes that it began with.
     summary = summarise_trials(job, trials, control, folder)
     for file, text in ((FIGURES, json.dumps(summary, indent=2) + "\n"), (REPORT, render(summary))):
         with replaced_file(folder / file) as draft:

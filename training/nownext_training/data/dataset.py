@@ -20,25 +20,36 @@ class Dataset:
     def __init__(self, log: Log, settings: Settings, earlier_ids: Sequence[str] = ()) -> None:
         """The items of an earlier run keep their numbers, and new ones follow."""
         self.log, self._settings = log, settings
-        self.item_ids = list(dict.fromkeys([*earlier_ids, *log.item_ids]))
-        self.events = KnownEvents(log, self.item_ids, settings.inputs)
-        self.split = split_log(log, settings.split, settings.ties)
+        self.split = split_log(log, settings.split, settings.ties, settings.event_types.is_target(log.type_labels))
+        # Leave-one-out has no cut: it trains on every period of the log.
+        in_time = log.where(self.split.training).item_ids if settings.split == "time" else log.item_ids
+        self.item_ids = list(dict.fromkeys([*earlier_ids, *(log.item_ids if settings.late_items else in_time)]))
+        # A model that was trained at the cut could not have known the others, so it is judged without them.
+        at_the_cut = {*earlier_ids, *in_time}
+        self.late = np.array([item_id not in at_the_cut for item_id in self.item_ids])
+        self.events = KnownEvents(log, self.item_ids, settings.inputs, self.late)
         self.sequences = Sequences(log, self.events.numbers, self.split.training, settings)
         if not (self.sequences.target_count and len(self.split.validation) and len(self.split.test)):
             step = "baskets (or --ties ordered)" if settings.ties == "basket" else "events"
+            of_type = f", with targets of type {', '.join(settings.target_types)}" if settings.target_types else ""
             raise NownextError(
-                f"The log is too small to train, validate and test on. It needs users with four {step} or more"
+                f"The log is too small to train, validate and test on. It needs users with four {step} or more{of_type}"
                 + (", spread over its whole span." if settings.split == "time" else ".")
             )
 
     def all_sequences(self) -> Sequences:
         """The training sequences with the held-out events too."""
-        return Sequences(self.log, self.events.numbers, np.ones(len(self.log), dtype=bool), self._settings)
+        numbers = KnownEvents(self.log, self.item_ids, self._settings.inputs).numbers
+        return Sequences(self.log, numbers, np.ones(len(self.log), dtype=bool), self._settings)
 
     def vocabulary(self, catalogue: Catalogue) -> Vocabulary:
-        popularity = dict(zip(self.log.item_ids, self.log.recent_popularity().tolist(), strict=True))
+        counted = ~self._settings.event_types.is_negative(self.log.type_labels)
+        counted &= self.split.training | self._settings.late_items
+        popularity = dict(zip(self.log.item_ids, self.log.recent_popularity(counted).tolist(), strict=True))
         return Vocabulary(
             ids=self.item_ids,
             popularity=[float(f"{popularity.get(item_id, 0):.5g}") for item_id in self.item_ids],
-            catalogue={item_id: catalogue[item_id] for item_id in self.item_ids if item_id in catalogue},
+            catalogue={
+                item_id: catalogue[item_id] for item_id in (*self.item_ids, *self.log.item_ids) if item_id in catalogue
+            },
         )

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import step_starts
-from nownext_core.model.schema import ITEMS, REQUEST_TIMES, TIMES
+from nownext_core.model.schema import ITEMS, REQUEST_TIMES, TIMES, TYPES
 from nownext_core.util.arrays import Bools, Floats, Ints, expand_ranges
 from nownext_training.model.positions import Positions
 from nownext_training.settings import Settings
@@ -31,7 +31,7 @@ class Sequences:
     """The training events of every user, from which each epoch's batches are cut."""
 
     def __init__(self, log: Log, item_numbers: Ints, training: Bools, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, log = settings, log.with_timezones_filled()
         events, requests = settings.inputs.event_columns(item_numbers, log), settings.inputs.request_columns(log)
         self._events = {name: column[training] for name, column in events.items() if name != TIMES}
         self._requests = {name: column[training] for name, column in requests.items() if name != REQUEST_TIMES}
@@ -45,6 +45,9 @@ class Sequences:
         self.target_counts = np.zeros(len(users), dtype=np.int64)
         self.target_counts[sources] = sizes[predictable]
         self._chances = None if settings.half_life is None else _chances(self.times, settings.half_life)
+        if settings.negative_types:
+            wanted = ~settings.event_types.is_negative(log.type_labels)[training]
+            self._chances = wanted * (np.float32(1) if self._chances is None else self._chances)
         expected = self.target_counts * (1 if self._chances is None else np.roll(self._chances, -1))
         self._targets_before = np.concatenate([[0.0], np.cumsum(expected)])
         last_sources = sources[np.diff(users[sources], append=-1) != 0]
@@ -104,10 +107,17 @@ class Sequences:
         predictors, targets = expand_ranges(events + 1, self.target_counts[events])
         if self._chances is not None:
             kept = random.random(len(targets)) < self._chances[targets]
-            kept[0] = True  # No step is empty.
+            kept[np.argmax(self._chances[targets] > 0)] = True  # No step is empty.
+            predictors, targets = predictors[kept], targets[kept]
+        predicted = events + 1
+        if TYPES in self._events and self.settings.ties == "basket":
+            # A query has one type. Of a basket with several, it predicts the events of a random one.
+            drawn = random.permutation(len(targets))
+            predicted[predictors[drawn]] = targets[drawn]
+            kept = self._events[TYPES][targets] == self._events[TYPES][predicted[predictors]]
             predictors, targets = predictors[kept], targets[kept]
         inputs = {name: spread(column[events]) for name, column in self._events.items()}
-        inputs |= {name: spread(column[events + 1]) for name, column in self._requests.items()}
+        inputs |= {name: spread(column[predicted]) for name, column in self._requests.items()}
         return Batch(
             inputs,
             at,

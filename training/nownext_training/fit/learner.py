@@ -15,6 +15,7 @@ from nownext_core.util.memory import release_freed_memory
 from nownext_training.data.sequences import Batch, Sequences
 from nownext_training.fit.losses import FullSoftmax, SampledSoftmax
 from nownext_training.hardware import Hardware
+from nownext_training.model.attribute_items import AttributeItems
 from nownext_training.model.network import Decoder
 from nownext_training.model.repeats import repeat_score
 from nownext_training.model.semantic_items import SemanticItems
@@ -33,6 +34,8 @@ class Objective(nn.Module):
         self.loss = FullSoftmax() if settings.loss == "full" else SampledSoftmax(counts, settings.negatives)
 
     def forward(self, batch: Batch) -> Tensor:
+        if isinstance(self.network.items, AttributeItems):
+            self.network.items.hide_some()
         predictions, repeat_logits = self.network.predict(batch.inputs, batch.at, batch.visible)
         items, loss, window_items = self.network.items, self.loss, batch.inputs[ITEMS]
 

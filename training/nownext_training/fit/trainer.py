@@ -3,46 +3,50 @@
 import math
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nownext_core.errors import NownextError
-from nownext_core.evaluation.evaluator import evaluate, figures, rank_model
+from nownext_core.evaluation.evaluator import evaluate, figures
+from nownext_core.evaluation.ranks import rank_model
+from nownext_core.evaluation.verdict import announce
+from nownext_core.rerank.reranker import PRIORS
 from nownext_core.util.progress import progress_bar, say, warn
 from nownext_training.fit.learner import Learner
 from nownext_training.fit.plots import plot_epochs
+from nownext_training.fit.second_stage import fit_second_stage, item_priors
 from nownext_training.hardware import Hardware, threads_for
-from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures, Run, RunRecord, TorchModel
+from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, Content, EpochFigures, Run, RunRecord, TorchModel
 from nownext_training.semantic.ids import SemanticIds
+from nownext_training.setup.content import make_content
 from nownext_training.setup.job import Job
 from nownext_training.setup.planning import explain
 from nownext_training.setup.run_folder import create_run, require_same_job
-from nownext_training.setup.weights import initial_network, make_semantic_ids
+from nownext_training.setup.weights import initial_network
 
 
 def train(
-    job: Job, folder: Path, hardware: Hardware, resume: bool = False, semantic_ids: SemanticIds | None = None
+    job: Job, folder: Path, hardware: Hardware, resume: bool = False, content: Content | None = None
 ) -> RunRecord:
-    """A resumed run keeps its own semantic ids. Any other makes them, unless they are given."""
+    """A resumed run keeps its own content. Any other makes it, unless it is given."""
     run, begun = Run(folder), resume and (folder / RECORD).exists()
     if begun:
         require_same_job(job, run)
         if run.record().finished:
             return run.record()
-    semantic_ids = run.semantic_ids() if begun else semantic_ids or make_semantic_ids(job)
-    learner = Learner(initial_network(job, semantic_ids), job.data.sequences, hardware)
+    content = run.content() if begun else content or make_content(job)
+    learner = Learner(initial_network(job, content), job.data.sequences, hardware)
     with threads_for(learner.network.size()):
-        return _train(job, semantic_ids, learner, run, begun)
+        return _train(job, content, learner, run, begun)
 
 
-def _train(job: Job, semantic_ids: SemanticIds | None, learner: Learner, run: Run, begun: bool) -> RunRecord:
+def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool) -> RunRecord:
     folder, hardware = run.folder, learner.hardware
     hardware.total(0)  # Every process has looked at the folder before the first one changes it.
     if hardware.leads:
-        _announce(job, semantic_ids, learner)
+        _announce(job, content.semantic_ids, learner)
         if not begun:
-            create_run(job, semantic_ids, folder)
+            create_run(job, content, folder)
     fresh = RunRecord(card=job.card, settings=job.settings)
     record, state = (run.checkpoint() if begun else None) or (fresh, {})
     trainer = _Trainer(job, run, record, hardware)
@@ -50,8 +54,10 @@ def _train(job: Job, semantic_ids: SemanticIds | None, learner: Learner, run: Ru
         if state:
             learner.restore(state)
         trainer.fit(learner)
+        if hardware.leads:
+            trainer.finish(learner, content)
     if job.settings.refit:
-        learner = Learner(initial_network(job, semantic_ids), job.data.all_sequences(), hardware)
+        learner = Learner(initial_network(job, content), job.data.all_sequences(), hardware)
         if record.refit_epochs:
             learner.restore(state)
         trainer.refit(learner)
@@ -82,15 +88,6 @@ def _announce(job: Job, ids: SemanticIds | None, learner: Learner) -> None:
     )
 
 
-def _warn_of_baselines(found: dict[str, Any]) -> None:
-    for name, baseline in found["baselines"].items():
-        if baseline["ndcg@10"] > found["ndcg@10"]:
-            warn(
-                f"the model loses to the baseline {name}: test NDCG@10 {found['ndcg@10']:.4f} against "
-                f"{baseline['ndcg@10']:.4f}. It may need more epochs, more data or another preset."
-            )
-
-
 class _Trainer:
     """Runs the epochs of one run, and saves its checkpoints and figures."""
 
@@ -99,7 +96,6 @@ class _Trainer:
 
     def fit(self, learner: Learner) -> None:
         job, record = self.job, self.record
-        model = TorchModel(job.card, job.data.item_ids, learner.average)
         cases = job.data.split.validation.sample(job.settings.validation_cases)
         while self.hardware.total(self.hardware.leads and self._improving()):
             started, epoch = time.perf_counter(), len(record.epochs) + 1
@@ -107,6 +103,7 @@ class _Trainer:
             if not self.hardware.leads:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
                 continue
+            model = TorchModel(job.card, job.data.item_ids, learner.average)
             found = figures(job.data.log, cases, rank_model(model, job.data.events, cases).ranks)
             validation = {
                 "hr@10": found["hr@10"],
@@ -119,10 +116,17 @@ class _Trainer:
             if record.best_epoch().epoch == epoch:
                 self.run.write_tensors(WEIGHTS, learner.average.state_dict())
             self._save(learner)
-        if self.hardware.leads:
-            model.network.load_state_dict(self.run.tensors(WEIGHTS))
-            record.card.metrics = evaluate(model, job.data.log)
-            _warn_of_baselines(record.card.metrics)
+
+    def finish(self, learner: Learner, content: Content) -> None:
+        """Fit the second stage to the best epoch's network, and test the two together."""
+        job = self.job
+        learner.average.load_state_dict(self.run.tensors(WEIGHTS))
+        model = fit_second_stage(job, TorchModel(job.card, job.data.item_ids, learner.average), content)
+        if model.reranker:
+            self.run.write_reranker(model.reranker.arrays)
+        self.record.card.reranker = model.card.reranker
+        self.record.card.metrics = evaluate(model, job.data.log, job.data.late)
+        announce(self.record.card.metrics)
 
     def _improving(self) -> bool:
         done, settings = len(self.record.epochs), self.job.settings
@@ -140,10 +144,14 @@ class _Trainer:
                 self._save(learner)
         if leads:
             self.run.write_tensors(WEIGHTS, learner.average.state_dict())
+        if leads and record.card.reranker:
+            # Its weights stay: they were fitted to a network that had not learned the events that they were fitted on.
+            priors = item_priors(self.job, np.ones(len(self.job.data.log), dtype=bool))
+            self.run.write_reranker({**self.run.reranker_arrays(), PRIORS: priors})
 
     def _train_epoch(self, learner: Learner, epoch: int, label: str) -> float:
         with progress_bar() as bar:
-            task = bar.add_task(f"{label} {epoch}", visible=self.hardware.leads)
+            task = bar.add_task(f"{label} {epoch}", total=None, visible=self.hardware.leads)
             loss = learner.train_epoch(epoch, lambda done, total: bar.update(task, completed=done, total=total))
         if math.isnan(loss):
             kept = f" {self.run.folder} keeps the last good checkpoint." if self.record.epochs else ""

@@ -21,6 +21,6 @@ class RequestContext(nn.Module):
 
     def forward(self, at: Positions) -> Tensor:
         gap = log_bucket(at.query_time - at.key_time, self.step, 0.625, _GAP_BUCKETS)
-        time = at.query_time + WEEK  # Flooring can take a time on 1 January 1970 below zero.
+        time = at.query_clock + WEEK  # Flooring can take a time on 1 January 1970 below zero.
         embedded: Tensor = self.gap(gap) + self.hour(time // HOUR % 24) + self.weekday(time // DAY % 7)
         return embedded

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nownext_core.model.schema import ITEMS, LENGTHS, REQUEST_TIMES, TIMES
+from nownext_core.model.schema import ITEMS, LENGTHS, OFFSETS, REQUEST, REQUEST_TIMES, TIMES
+from nownext_training.content.attributes import Attributes
+from nownext_training.model.attribute_items import AttributeItems
 from nownext_training.model.context import RequestContext
 from nownext_training.model.encodings import encoding_class
 from nownext_training.model.encodings.base import Rotation, Turn, rotate
@@ -33,21 +35,18 @@ class IdItems(nn.Embedding):
     def user_vectors(self, states: Tensor) -> Tensor:
         return states
 
-    def scores(self, user_vectors: Tensor) -> Tensor:
-        return user_vectors @ self.weight.T
 
-
-Items = IdItems | SemanticItems
+Items = IdItems | AttributeItems | SemanticItems
 
 
 class Decoder(nn.Module):
     """A causal transformer over a user's events, which predicts the next item."""
 
-    def __init__(self, settings: Settings, items: int | SemanticIds) -> None:
-        """`items` is their count, or their codes."""
+    def __init__(self, settings: Settings, items: int | Attributes | SemanticIds) -> None:
+        """`items` is their count, their attributes or their codes."""
         super().__init__()
         self.settings = settings
-        self.items = IdItems(items, settings.width) if isinstance(items, int) else SemanticItems(settings, items)
+        self.items = _item_vectors(settings, items)
         self.encoding = encoding_class(settings.encoding)(settings)
         self.context = RequestContext(settings) if settings.context else None
         self.categories = CategoryEmbeddings(settings.inputs, settings.width)
@@ -96,6 +95,9 @@ class Decoder(nn.Module):
         visible [batch, 1, query, key] says which keys a query may read. `item_vectors` replace the items' own.
         """
         at = self.stamped(at)
+        if self.settings.local_time:
+            of_query = inputs[REQUEST + OFFSETS if self.settings.stamp == "request" else OFFSETS]
+            at = at._replace(line=None, key_offset=inputs[OFFSETS], query_offset=of_query)
         x = self._embed(inputs, at, cache, item_vectors)
         for block, (rotation, mask) in zip(self.blocks, self._rotations_and_masks(at, visible, cache), strict=True):
             events, x = x, block(x, rotation, mask, last if block is self.blocks[-1] else None, cache)
@@ -135,6 +137,12 @@ class Decoder(nn.Module):
         key_time = floor_time(at.key_time, step, origin)
         query_time = key_time if self.settings.stamp == "event" else floor_time(at.query_time, step, origin)
         return Positions(at.order, key_time, query_time, floor_time(at.first_time, step, origin))
+
+
+def _item_vectors(settings: Settings, items: int | Attributes | SemanticIds) -> Items:
+    if isinstance(items, int):
+        return IdItems(items, settings.width)
+    return AttributeItems(settings, items) if isinstance(items, Attributes) else SemanticItems(settings, items)
 
 
 class Block(nn.Module):

@@ -14,6 +14,17 @@ class Positions(NamedTuple):
     query_time: Tensor  # The time of the event that it predicts, or of the request.
     first_time: Tensor  # The time of the window's first event.
     line: Tensor | None = None  # [batch, length + 1], where each query's time is the next key's. It halves the work.
+    key_offset: Tensor | None = None  # With local time: how far the user's clock was ahead of UTC.
+    query_offset: Tensor | None = None
+
+    @property
+    def key_clock(self) -> Tensor:
+        """What the user's clock showed. Use it for hours and dates, and never for a gap."""
+        return self.key_time if self.key_offset is None else self.key_time + self.key_offset
+
+    @property
+    def query_clock(self) -> Tensor:
+        return self.query_time if self.query_offset is None else self.query_time + self.query_offset
 
     @classmethod
     def in_line(cls, order: Tensor, line: Tensor) -> "Positions":

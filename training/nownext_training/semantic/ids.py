@@ -14,8 +14,8 @@ from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.util.arrays import Bytes, Floats
 from nownext_core.util.progress import console, warn
+from nownext_training.content.text import Embedder
 from nownext_training.semantic.quantiser import Quantiser, fit_quantiser
-from nownext_training.semantic.text import Embedder
 
 
 @dataclass(frozen=True)

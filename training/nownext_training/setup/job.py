@@ -7,9 +7,11 @@ from nownext_core.data.catalogue import Catalogue, merged
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile
 from nownext_core.data.resolution import Resolution
+from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.card import ModelCard
+from nownext_training.content.attributes import has_attributes
 from nownext_training.data.dataset import Dataset
 from nownext_training.run import Run
 from nownext_training.settings import Settings
@@ -42,19 +44,32 @@ class Job:
 
 def plan_job(spec: JobSpec) -> Job:
     choices, catalogue, earlier_ids = spec.choices, spec.items.catalogue, []
-    if spec.earlier_run:
-        earlier = Run(spec.earlier_run)
-        choices, vocabulary = continuing(earlier.record().settings, choices), earlier.vocabulary()
+    earlier = Run(spec.earlier_run).record() if spec.earlier_run else None
+    if spec.earlier_run and earlier:
+        choices, vocabulary = continuing(earlier.settings, choices), Run(spec.earlier_run).vocabulary()
         catalogue, earlier_ids = merged(vocabulary.catalogue, catalogue), vocabulary.ids
     log = spec.log.of_types(make_settings(choices).types)
-    settings, profile = plan(log, choices)
+    if choices.get("attributes") and not earlier and not has_attributes(log.item_ids, spec.items):
+        raise NownextError(
+            "--attributes needs --items FILE, with titles, categories, brands or prices that some of the log's items "
+            "share. Check that the two files spell ids alike."
+        )
+    settings, profile = plan(log, choices, spec.items, spec.log_options.timezone)
     card = ModelCard(
         **settings.model_dump(include=set(ModelCard.model_fields) - {"resolution"}),
         inputs=settings.inputs,
+        event_types=settings.event_types,
         window_step=settings.window_step,
         resolution=Resolution(step=settings.resolution, origin=settings.origin),
         log_options=spec.log_options,
         log_fingerprint=log.fingerprint(),
         newest_event=int(log.times.max()),
+        learned_until=_learned_until(earlier.card, settings) if earlier else 0,
     )
-    return Job(spec, settings, profile, card, Dataset(log, settings, earlier_ids), catalogue)
+    return Job(spec, settings, profile, card, Dataset(card.readable(spec.log), settings, earlier_ids), catalogue)
+
+
+def _learned_until(earlier: ModelCard, settings: Settings) -> int:
+    """As a log grows, the same split holds out the same events or newer ones. Any other may hold out learned ones."""
+    same = (earlier.split, earlier.ties, earlier.event_types) == (settings.split, settings.ties, settings.event_types)
+    return earlier.learned_until if same and not earlier.refit else earlier.newest_event

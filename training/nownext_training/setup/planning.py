@@ -13,6 +13,9 @@ from nownext_core.data.profile import Profile, profile_log
 from nownext_core.data.resolution import Resolution
 from nownext_core.data.times import HOUR, format_duration
 from nownext_core.errors import NownextError, describe_invalid
+from nownext_core.logs.items import ItemFile
+from nownext_core.model.defaults import find_event_types, uses_local_time
+from nownext_training.content.attributes import has_attributes
 from nownext_training.model.encodings import encoding_class
 from nownext_training.settings import Settings
 
@@ -53,7 +56,12 @@ _FREE_TO_CHANGE = {
     *("types", "split", "ties", "exclude_seen", "max_lead", "dropout", "seed", "epochs", "patience"),
     *("batch_events", "learning_rate", "warmup_steps", "weight_decay", "average_epochs"),
     *("loss", "negatives", "precision", "validation_cases", "refit", "code_dropout", "text_model"),
+    *("target_types", "negative_types", "trends", "habits", "id_dropout"),
 }
+# For comparing encodings, whose effect these would hide.
+NETWORK_ALONE: Choices = dict.fromkeys(("trends", "habits", "attributes"), False)
+# What a run of format 1 was trained with, where today's defaults differ.
+FIRST_FORMAT_CHOICES: Choices = {**NETWORK_ALONE, "known_types": [], "late_items": True, "local_time": False}
 
 
 def gather_choices(preset: str | None, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> Choices:
@@ -91,8 +99,6 @@ def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
     semantic = bool((earlier or make_settings(choices)).codebooks)
     if choices.get("codebooks") and not semantic:
         raise NownextError("The earlier run knows items by id, and cannot be given semantic ids. Leave out --from.")
-    if "text_model" in choices and not semantic:
-        raise NownextError("A text model is for semantic ids. Add --preset rpg, or leave it out.")
     return semantic
 
 
@@ -103,12 +109,18 @@ def continuing(earlier: Settings, choices: Choices) -> Choices:
         raise NownextError(f"--from keeps the earlier model's {', '.join(changed)}. Leave that out, or drop --from.")
     for name in ("batch_events", "refit") if earlier.codebooks else ("loss", "batch_events", "refit"):
         del inherited[name]
+    del inherited["late_items"]
     return {**inherited, **choices}
 
 
-def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
+def plan(log: Log, choices: Choices, items: ItemFile, timezone: str | None = None) -> tuple[Settings, Profile]:
+    """`timezone` is that of the log's times."""
     asked = make_settings(choices)
-    profile = profile_log(log, asked.resolution if "resolution" in choices else None)
+    types = find_event_types(log, asked.target_types, asked.negative_types)
+    profile = profile_log(log, asked.resolution if "resolution" in choices else None, types.is_target(log.type_labels))
+    encoding = encoding_class(asked.encoding)
+    local_time = choices.get("local_time", uses_local_time(log, profile, timezone))
+    repeats = not (profile.exclude_seen or asked.exclude_seen)
     shortest = max(2 * profile.resolution.step, HOUR)
     from_log = {
         "resolution": format_duration(profile.resolution.step),
@@ -117,7 +129,7 @@ def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
         "min_wavelength": format_duration(shortest),
         "max_wavelength": format_duration(max(4 * log.span, shortest)),
         "exclude_seen": profile.exclude_seen,
-        "repeats": not (profile.exclude_seen or asked.exclude_seen or asked.code_heads),
+        "repeats": repeats and not asked.code_heads,
         "ties": profile.ties,
         "window": profile.window,
         "loss": profile.loss,
@@ -125,16 +137,39 @@ def plan(log: Log, choices: Choices) -> tuple[Settings, Profile]:
         "half_life": 0.2 if asked.split == "time" else None,
         # Every step updates every item's vector, so a large log takes larger steps instead of more.
         "batch_events": int(np.clip(len(log) // 400, 2048, 32_768)),
+        "known_types": list(types.known),
+        "late_items": asked.split != "time" or asked.refit,
+        "local_time": local_time,
+        "timezone": (local_time and timezone) or "UTC",
+        "trends": asked.stamp == "request",
+        "habits": repeats and asked.stamp == "request",
+        "attributes": choices.get("attributes", True) and has_attributes(log.item_ids, items),
+        "embed_texts": "text_model" in choices and not asked.codebooks,
     }
-    encoding = encoding_class(asked.encoding)
     preferred = {"context": asked.stamp == "request" and not encoding.order_only, **encoding.preferred_settings(asked)}
-    return make_settings({**from_log, **preferred, **choices}), profile
+    settings = make_settings({**from_log, **preferred, **choices})
+    _require_usable(settings, choices)
+    return settings, profile
+
+
+def _require_usable(settings: Settings, choices: Choices) -> None:
+    if "text_model" in choices and "embed_texts" not in choices and not (settings.codebooks or settings.attributes):
+        raise NownextError("A text model embeds the items' attributes. Add --items FILE, or leave out --text-model.")
+    named = (*settings.target_types, *settings.negative_types)
+    if settings.known_types and (unknown := [name for name in named if name not in settings.known_types]):
+        raise NownextError(f"The earlier model does not know the type {', '.join(unknown)}. Drop --from.")
 
 
 def explain(profile: Profile, settings: Settings) -> list[str]:
     seen = "left out (--keep-seen keeps them)" if settings.exclude_seen else "kept (--exclude-seen leaves them out)"
-    return [
+    signals = ("trends", "habits", "attributes", "local_time")
+    lines = [
         f"Time resolution: {Resolution(step=settings.resolution, origin=settings.origin)} (--resolution sets it)",
         f"Repeats: {profile.repeat_share:.0%} of events. Seen items are {seen}",
         f"Ties: {profile.tie_share:.0%} of events. Using --ties {settings.ties}",
+        "Signals: " + ", ".join(f"{n.replace('_', ' ')} {'on' if getattr(settings, n) else 'off'}" for n in signals),
     ]
+    if settings.known_types:
+        targets = ", ".join(settings.target_types) or "every type (--target-types chooses)"
+        lines.append(f"Types: {', '.join(settings.known_types)}. Predicting {targets}")
+    return lines

@@ -5,22 +5,23 @@ from pathlib import Path
 from nownext_core.errors import NownextError
 from nownext_core.util.folders import new_folder
 from nownext_training.model.inputs import as_tensors
-from nownext_training.run import SAMPLE, VOCABULARY, Run, RunRecord
-from nownext_training.semantic.ids import SemanticIds
+from nownext_training.run import SAMPLE, VOCABULARY, Content, Run, RunRecord
 from nownext_training.setup.job import Job
 
 
-def create_run(job: Job, semantic_ids: SemanticIds | None, folder: Path) -> None:
+def create_run(job: Job, content: Content, folder: Path) -> None:
     # The export measures cold items' exposure on the sample, and that takes more than checking parity does.
-    cases = job.data.split.test.sample(512 if semantic_ids else 64)
+    cases = job.data.split.test
+    cases = cases[job.data.events.history_lengths(cases) > 0].sample(512 if content.semantic_ids else 64)
+    if not len(cases):
+        raise NownextError("No user of the test period has an event on an item of the training period.")
     vocabulary = job.data.vocabulary(job.catalogue)
     with new_folder(folder) as draft:
         run = Run(draft)
         run.write_record(RunRecord(card=job.card, settings=job.settings))
         run.write_tensors(SAMPLE, as_tensors(job.data.events.windows(cases, job.settings.window)))
         (draft / VOCABULARY).write_text(vocabulary.model_dump_json(exclude_none=True), encoding="utf-8")
-        if semantic_ids:
-            run.write_semantic_ids(semantic_ids)
+        run.write_content(content)
 
 
 def require_same_job(job: Job, run: Run) -> None:

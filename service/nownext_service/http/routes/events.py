@@ -54,14 +54,16 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     statuses = await worker.link.call(lambda: worker.link.store.add(histories))
 
     for user_id, numbered in by_user.items():
+        accepted = []
         for (index, event), status in zip(numbered, statuses[user_id], strict=True):
             if status == WriteStatus.ACCEPTED:
-                reply.accepted += 1
-                worker.popularity.count(event.item_id, event.time)
+                accepted.append(event)
             elif status == WriteStatus.DUPLICATE:
                 reply.duplicates += 1
             else:
                 reply.rejected.append(Rejection(index=index, code=_REJECTIONS[status]))
+        reply.accepted += len(accepted)
+        worker.recent.note(user_id, accepted)
     reply.rejected.sort(key=lambda rejection: rejection.index)
     worker.metrics.events.labels("accepted").inc(reply.accepted)
     worker.metrics.events.labels("duplicate").inc(reply.duplicates)
@@ -80,7 +82,7 @@ async def read_history(user: Annotated[OneUser, Query()], request: Request) -> H
 
 @router.delete("/history", openapi_extra=needs(Key.ADMIN))
 async def erase_history(user: Annotated[OneUser, Query()], request: Request) -> ErasedReply:
-    """Erase the user's history, exposures and outcomes. A later load or retry does not bring their events back."""
+    """Erase the user's events, counts, exposures and outcomes. A later load or retry does not bring the events back."""
     link = worker_of(request).link
     await link.call(lambda: link.store.erase(user.user_id, now()))
     _, deployment = await link.call(lambda: read_deployment(link.store))

@@ -14,6 +14,7 @@ BUCKETS = 1024
 META = "nownext:meta"
 ITEM_REVISIONS = "nownext:{items}:revisions"
 ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in Item.model_fields}
+RECENT = "nownext:recent"
 WORKERS = "nownext:workers"
 EVERY_HISTORY = "nownext:{*}:h:*"
 

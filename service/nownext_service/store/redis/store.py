@@ -7,22 +7,21 @@ from typing import Any
 from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.codec import RECORD
 from nownext_core.data.history import History
-from nownext_core.data.times import DAY
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
     DEFAULT_CAP,
     FIRST_FORMAT,
     FORMAT_VERSION,
     ITEMS_A_PAGE,
-    POPULAR_DAYS,
     DailyCounts,
     Store,
     erasure_mark,
 )
 from nownext_service.store.redis import keys
-from nownext_service.store.redis.connection import Command, Job, RedisConnection, plain_errors, script
+from nownext_service.store.redis.connection import Job, RedisConnection, plain_errors, script
 from nownext_service.store.redis.documents import RedisDocuments
 from nownext_service.store.redis.outcomes import RedisOutcomes
+from nownext_service.store.redis.recent import RedisRecent
 
 
 class RedisStore(Store):
@@ -32,6 +31,7 @@ class RedisStore(Store):
         self._client, self._connection = client, RedisConnection(client)
         self.send = self._connection.send
         self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
+        self.recent = RedisRecent(self._connection)
 
     async def check(self) -> None:
         ((version, cap),) = await self.send(("HMGET", keys.META, "format_version", "cap"))
@@ -73,7 +73,7 @@ class RedisStore(Store):
         replies = await self._connection.for_each("add_events", jobs)
         return {user_id: statuses.decode() for user_id, statuses in zip(new, replies, strict=True)}
 
-    async def erase(self, user_id: str, time: int) -> None:
+    async def _erase_history(self, user_id: str, time: int) -> None:
         erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
         await self.send(script("erase", [erasures, sizes, keys.history(user_id)], [erasure_mark(user_id), time]))
 
@@ -124,15 +124,6 @@ class RedisStore(Store):
             item_id.decode(): Item(**{f: json.loads(v) for f, v in zip(keys.ITEM_FIELDS, values, strict=True) if v})
             for item_id, *values in zip(item_ids, *columns, strict=True)
         }
-
-    async def count_popular(self, counts: DailyCounts, *, add: bool) -> None:
-        commands: list[Command] = []
-        for day, items in counts.items():
-            key = keys.popular(day)
-            start = ("ZINCRBY", key) if add else ("ZADD", key, "GT")
-            commands += [(*start, count, item_id) for item_id, count in items.items()]
-            commands.append(("PEXPIREAT", key, (day + POPULAR_DAYS + 1) * DAY))
-        await self.send(*commands)
 
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
         found = await self.send(*(("ZREVRANGE", keys.popular(day), 0, limit - 1, "WITHSCORES") for day in days))

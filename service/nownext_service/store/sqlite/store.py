@@ -8,7 +8,6 @@ from sqlite3 import Connection
 
 from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.history import History
-from nownext_core.data.times import DAY, now
 from nownext_core.errors import NownextError
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
@@ -16,12 +15,11 @@ from nownext_service.store.base import (
     FIRST_FORMAT,
     FORMAT_VERSION,
     ITEMS_A_PAGE,
-    POPULAR_DAYS,
     DailyCounts,
     Store,
     erasure_mark,
 )
-from nownext_service.store.sqlite import documents, histories, outcomes
+from nownext_service.store.sqlite import documents, histories, outcomes, recent
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 _APPLICATION_ID = int.from_bytes(b"nnxt")
@@ -48,6 +46,7 @@ class SqliteStore(Store):
         self.writer = SqliteConnection(path, timeout, writes=True)
         self.documents = documents.SqliteDocuments(self.reader, self.writer)
         self.outcomes = outcomes.SqliteOutcomes(self.reader, self.writer)
+        self.recent = recent.SqliteRecent(self.reader, self.writer)
 
     async def check(self) -> None:
         if await self.reader.run(_is_empty):
@@ -79,7 +78,7 @@ class SqliteStore(Store):
 
         return await self.writer.run(work)
 
-    async def erase(self, user_id: str, time: int) -> None:
+    async def _erase_history(self, user_id: str, time: int) -> None:
         def work(db: Connection) -> None:
             until = max(time, histories.read(db, user_id).newest_time, _erased_at(db, user_id))
             db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
@@ -114,18 +113,6 @@ class SqliteStore(Store):
             return revision or 0, {item_id: Item.model_validate_json(fields) for _, item_id, fields in rows}
 
         return await self.reader.run(work)
-
-    async def count_popular(self, counts: DailyCounts, *, add: bool) -> None:
-        combined = "count + excluded.count" if add else "max(count, excluded.count)"
-
-        def work(db: Connection) -> None:
-            db.executemany(
-                f"INSERT INTO popular VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = {combined}",
-                [(day, item_id, count) for day, items in counts.items() for item_id, count in items.items()],
-            )
-            db.execute("DELETE FROM popular WHERE day < ?", [now() // DAY - POPULAR_DAYS])
-
-        await self.writer.run(work)
 
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
         query = "SELECT item_id, count FROM popular WHERE day = ? ORDER BY count DESC LIMIT ?"

@@ -37,6 +37,7 @@ class Rote(Encoding):
     frequencies: Tensor  # [levels, planes]
     weights: Tensor  # [levels, 1]
     levels = 3
+    follows_clock = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -53,8 +54,9 @@ class Rote(Encoding):
 
     def rotations(self, at: Positions) -> list[Rotation]:
         if at.line is None:
-            key = self._turn(at.key_time)
-            query = self._turn(at.query_time) if self.settings.stamp == "request" else key
+            key = self._turn(at.key_clock if self.follows_clock else at.key_time)
+            query_time = at.query_clock if self.follows_clock else at.query_time
+            query = self._turn(query_time) if self.settings.stamp == "request" else key
         else:
             cos, sin = self._turn(at.line)
             query, key = Turn(cos[:, :, 1:], sin[:, :, 1:]), Turn(cos[:, :, :-1], sin[:, :, :-1])
@@ -79,6 +81,8 @@ class RoteYearMonth(Rote):
 
 class RoteTimestamp(Rote):
     """Plain rotation by the Unix time in seconds."""
+
+    follows_clock = False
 
     def bases_and_weights(self) -> tuple[list[float], list[float]]:
         return [self.settings.time_base], [1.0]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nownext_core.data.times import DAY, HOUR
+from nownext_core.data.times import DAY, HOUR, WEEK
 from nownext_core.errors import NownextError
 from nownext_training.model.encodings.banks import Ladder, time_frequencies
 from nownext_training.model.encodings.base import Encoding, Rotation, Turn, base_frequencies, turn_by
@@ -23,6 +23,7 @@ class ToRope(Encoding):
     """Rotates each plane by the index, by the time, or by both. A subclass says which, with its gates."""
 
     gates: Tensor
+    follows_clock: Tensor
     learnable_gates = False
 
     def initial_gates(self) -> Tensor:
@@ -50,6 +51,9 @@ class ToRope(Encoding):
             1.0 if self.exact else settings.time_scale,
             settings.learn_scales and time_planes > 0 and not self.exact,
         )
+        # Planes whose period divides the week follow the user's clock. The others measure real time.
+        a_week = functional.pad(self.time_ladder.frequencies, (settings.planes - time_planes, 0)) * WEEK
+        self.register_buffer("follows_clock", ((a_week - a_week.round()).abs() < 1e-9).double(), persistent=False)
         self.uses_time = time_planes > 0
         self.frozen_rates: tuple[Tensor, Tensor] | None = None
 
@@ -77,11 +81,14 @@ class ToRope(Encoding):
     def _rotation(self, at: Positions, index_rate: Tensor, time_rate: Tensor) -> Rotation:
         by_index = _by_plane(at.order) * index_rate[:, None]  # [batch, groups, length, planes]
 
-        def turn(time: Tensor) -> Turn:
-            return turn_by(by_index + _by_plane(time - at.first_time) * time_rate[:, None])
+        def turn(time: Tensor, offset: Tensor | None) -> Turn:
+            revolutions = by_index + _by_plane(time - at.first_time) * time_rate[:, None]
+            if offset is not None and self.exact:
+                revolutions = revolutions + _by_plane(offset) * (time_rate * self.follows_clock)[:, None]
+            return turn_by(revolutions)
 
-        key = turn(at.key_time) if self.uses_time else turn_by(by_index)
-        query = turn(at.query_time) if self.uses_time and self.settings.stamp == "request" else key
+        key = turn(at.key_time, at.key_offset) if self.uses_time else turn_by(by_index)
+        query = turn(at.query_time, at.query_offset) if self.uses_time and self.settings.stamp == "request" else key
         if 1 < len(index_rate) < self.settings.heads:
             query = Turn(*(part.repeat_interleave(self.settings.heads // len(index_rate), 1) for part in query))
         return Rotation(query, key)

@@ -1,0 +1,64 @@
+"""The network's scores for a batch, as the second stage asks for them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.ranking.top_k import best_numbers
+from nownext_core.util.arrays import Floats, Ints
+
+Cells = tuple[Ints, Ints]  # Rows, in rising order, and item numbers.
+_GROUPS = 512
+
+
+class ScoreTable(ABC):
+    """Has a row for each request, under that request's constraints."""
+
+    highest: Floats  # Each row's best score, whatever its constraints.
+
+    @abstractmethod
+    def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
+        """At least each row's n best eligible items, or all of them, without the skipped ones."""
+
+    @abstractmethod
+    def of(self, rows: Ints, items: Ints) -> Floats:
+        """The scores of these cells, which are sorted and distinct. An item that is not eligible has minus infinity."""
+
+
+class DenseScores(ScoreTable):
+    """A ScoreTable over every item's score. It overwrites the array that it is given."""
+
+    def __init__(self, scores: Floats, constraints: Sequence[Constraints]) -> None:
+        self._scores, self.highest = scores, scores.max(axis=1)
+        for row, own in zip(scores, constraints, strict=True):
+            own.mask(row)
+
+    def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
+        if skipped is None:
+            return self._best(n)
+        kept = self._scores[skipped]
+        self._scores[skipped] = -np.inf
+        found = self._best(n)
+        self._scores[skipped] = kept
+        return found
+
+    def of(self, rows: Ints, items: Ints) -> Floats:
+        scores: Floats = self._scores.take(rows * self._scores.shape[1] + items)
+        return scores
+
+    def _best(self, n: Sequence[int]) -> Cells:
+        scores, (batch, size) = self._scores, self._scores.shape
+        floors = np.full(batch, np.finfo(np.float32).min)
+        by_groups = size >= 4 * _GROUPS
+        if by_groups:
+            # The n-th best of some groups' best scores is a floor for the n-th best of all, and far cheaper to find.
+            best_of_groups = scores[:, : size - size % _GROUPS].reshape(batch, -1, _GROUPS).max(axis=1)
+            best_of_groups.sort()
+            np.maximum(floors, best_of_groups[np.arange(batch), -np.minimum(n, _GROUPS)], out=floors)
+        for row, count in enumerate(n):
+            if not by_groups or 4 * count > _GROUPS:
+                floors[row] = scores[row, best_numbers(scores[row], count)].min(initial=np.inf)
+        rows, items = np.divmod(np.flatnonzero(scores >= floors[:, None]), size)
+        return rows, items

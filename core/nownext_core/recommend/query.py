@@ -1,0 +1,31 @@
+"""A request, made ready for one model."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nownext_core.data.history import Fields
+from nownext_core.ranking.constraints import Constraints
+from nownext_core.recommend.live import Live
+from nownext_core.recommend.request import Request
+
+
+class RecentEvents(NamedTuple):
+    """The newest events of a history that a model can use. They fill its window, if the history has enough."""
+
+    items: list[int]
+    fields: Fields
+    unknown: int  # Events between them that were skipped, because the model does not know their item.
+    complete: bool  # Whether the history has no older events.
+
+
+class Query(NamedTuple):
+    """A request in one model's item numbers."""
+
+    request: Request
+    events: RecentEvents
+    constraints: Constraints
+    check_seen: bool  # Whether older events of a long history are still to be left out.
+    needs_model: bool
+    reranked: bool = False
+    live: Live | None = None
+    new_items: Sequence[int] = ()  # Items that the model does not know, to be scored whatever their counts.

@@ -1,0 +1,37 @@
+"""What a bundle keeps of its attributes, so that items can be added to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.util.arrays import Floats
+from nownext_training.content.attributes import Attributes
+
+if TYPE_CHECKING:  # Adding items needs no PyTorch.
+    from nownext_training.model.network import Decoder
+
+_BY_TOKEN, _BY_TEXT = "token_vectors.npy", "text_weights.npy"
+
+
+def write_attributes(attributes: Attributes, network: Decoder, folder: Path) -> None:
+    from nownext_training.model.attribute_items import AttributeItems
+
+    replace(attributes, tokens=attributes.tokens[:0], texts=attributes.texts[:0]).write(folder)
+    if isinstance(items := network.items, AttributeItems):
+        np.save(folder / _BY_TOKEN, items.by_token.weight.numpy())
+        if items.by_text is not None:
+            np.save(folder / _BY_TEXT, items.by_text.weight.numpy())
+
+
+def cold_vectors(attributes: Attributes, array: Callable[[str], NDArray[Any]]) -> Floats:
+    """What AttributeItems gives for items that have no vector of their own. `array` reads a file of the bundle."""
+    vectors = attributes.about.vocabulary.weighted_sums(attributes.tokens, array(_BY_TOKEN))
+    if attributes.texts.shape[1]:
+        vectors += attributes.texts @ array(_BY_TEXT).T
+    return vectors

@@ -1,0 +1,56 @@
+"""Keeping a copy of a store's recent events."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+
+from nownext_core.data.recent import POPULAR_DAYS, RecentLog
+from nownext_core.data.times import DAY, now
+from nownext_service.store.base import Store
+from nownext_service.store.recent import RECORDS_A_PAGE, Page
+
+_ITEMS_A_DAY = 2000
+_RECORDS_AT_ONCE = 10 * RECORDS_A_PAGE
+
+
+class Follower:
+    """Reads the records that are new in the store into `events`."""
+
+    def __init__(self, read: Callable[[int], Awaitable[Page]]) -> None:
+        self._read, self._after = read, 0
+        self.events, self.changed = RecentLog(), False
+
+    async def catch_up(self) -> None:
+        """It sets `changed` if there was anything."""
+        more = True
+        while more:
+            records: list[bytes] = []
+            sequence = [self._after]
+            while more and len(records) < _RECORDS_AT_ONCE:
+                page = await self._read(sequence[-1])
+                if page.newest < sequence[-1]:  # The store was emptied or restored.
+                    self.events, self._after, self.changed = RecentLog(), 0, True
+                    records, sequence = [], [0]
+                    continue
+                records += page.records
+                sequence += page.sequence
+                more = len(page.records) == RECORDS_A_PAGE
+            if records:
+                await asyncio.to_thread(self.events.add, records, sequence[1:], page.oldest)
+                self._after, self.changed = sequence[-1], True
+
+
+async def read_recent(store: Store) -> RecentLog:
+    follower = Follower(store.recent.read)
+    await follower.catch_up()
+    return follower.events
+
+
+async def read_first_release_counts(store: Store) -> dict[str, float]:
+    """The first release kept event counts for the popular list. They are used until they expire, after a week."""
+    today = now() // DAY
+    scores: dict[str, float] = defaultdict(float)
+    for day, counts in (await store.popular(range(today - POPULAR_DAYS + 1, today + 1), _ITEMS_A_DAY)).items():
+        for item_id, count in counts.items():
+            scores[item_id] += count * 0.5 ** (today - day)
+    return scores

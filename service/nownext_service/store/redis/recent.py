@@ -1,0 +1,34 @@
+"""The recent records on Redis: one sorted set, by sequence number."""
+
+from collections.abc import Sequence
+
+from nownext_core.data.recent import RECENT_EVENTS
+from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
+from nownext_service.store.redis import keys
+from nownext_service.store.redis.connection import RedisConnection, plain_errors, script
+
+
+class RedisRecent(Recent):
+    """Recent on Redis."""
+
+    def __init__(self, connection: RedisConnection) -> None:
+        self._client, self._send = connection.client, connection.send
+
+    async def add(self, records: Sequence[bytes]) -> None:
+        await self._send(script("add_recent", [keys.RECENT], [RECENT_EVENTS, first_sequence(), *records]))
+
+    async def erase(self, mark: bytes) -> None:
+        await self.add([mark])
+        with plain_errors():
+            own = [record async for record, _ in self._client.zscan_iter(keys.RECENT, mark + b"?*", count=5000)]
+        if own:
+            await self._send(("ZREM", keys.RECENT, *own))
+
+    async def read(self, after: int) -> Page:
+        found, oldest, newest = await self._send(
+            ("ZRANGEBYSCORE", keys.RECENT, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, RECORDS_A_PAGE),
+            ("ZRANGE", keys.RECENT, 0, 0, "WITHSCORES"),
+            ("ZRANGE", keys.RECENT, -1, -1, "WITHSCORES"),
+        )
+        ends = (int(float(end[1])) if end else 0 for end in (oldest, newest))
+        return Page(found[::2], [int(float(number)) for number in found[1::2]], *ends)

@@ -1,0 +1,57 @@
+"""The recent records in SQLite. The first write makes their table, so a store of the first release needs no upgrade."""
+
+from collections.abc import Sequence
+from sqlite3 import Connection
+
+from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS
+from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
+from nownext_service.store.sqlite.connection import SqliteConnection
+
+
+class SqliteRecent(Recent):
+    """Recent in SQLite."""
+
+    def __init__(self, reader: SqliteConnection, writer: SqliteConnection) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def add(self, records: Sequence[bytes]) -> None:
+        def work(db: Connection) -> None:
+            db.executemany(
+                f"""INSERT OR IGNORE INTO recent
+                    SELECT coalesce((SELECT max(sequence) FROM recent), :first) + 1, :record
+                    WHERE NOT EXISTS (SELECT 1 FROM recent WHERE record = substr(:record, 1, {MARK_BYTES}))""",
+                [{"first": first, "record": record} for first in [_prepare(db)] for record in records],
+            )
+            _trim(db)
+
+        await self._writer.run(work)
+
+    async def erase(self, mark: bytes) -> None:
+        def work(db: Connection) -> None:
+            query = "REPLACE INTO recent SELECT coalesce(max(sequence), ?) + 1, ? FROM recent"
+            db.execute(query, [_prepare(db), mark])
+            db.execute("DELETE FROM recent WHERE record > ? AND record < ?", [mark, mark + b"\xff\xff"])
+            _trim(db)
+
+        await self._writer.run(work)
+
+    async def read(self, after: int) -> Page:
+        def work(db: Connection) -> Page:
+            if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'recent'").fetchone():
+                return Page([], [], 0, 0)
+            query = "SELECT record, sequence FROM recent WHERE sequence > ? ORDER BY sequence LIMIT ?"
+            rows = db.execute(query, [after, RECORDS_A_PAGE]).fetchall()
+            ends = (db.execute(f"SELECT {end}(sequence) FROM recent").fetchone()[0] or 0 for end in ("min", "max"))
+            return Page([record for record, _ in rows], [number for _, number in rows], *ends)
+
+        return await self._reader.run(work)
+
+
+def _prepare(db: Connection) -> int:
+    """The sequence number that an empty table goes on from."""
+    db.execute("CREATE TABLE IF NOT EXISTS recent (sequence INTEGER PRIMARY KEY, record BLOB UNIQUE NOT NULL)")
+    return first_sequence()
+
+
+def _trim(db: Connection) -> None:
+    db.execute("DELETE FROM recent WHERE sequence <= (SELECT max(sequence) FROM recent) - ?", [RECENT_EVENTS])

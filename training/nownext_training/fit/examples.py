@@ -1,0 +1,82 @@
+"""The second stage's training examples: validation requests, which the network has not learned from."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nownext_core.data.recent import RECENT_EVENTS
+from nownext_core.data.splits import Cases, split_log
+from nownext_core.evaluation.metrics import Requests
+from nownext_core.evaluation.questions import Asked, Questions
+from nownext_core.model.known_events import KnownEvents
+from nownext_core.rerank.candidates import FROM_THE_NETWORK
+from nownext_core.rerank.reranker import Reranker
+from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.progress import progress_bar
+from nownext_training.run import TorchModel
+from nownext_training.setup.job import Job
+
+_MOST_REQUESTS, _MOST_CANDIDATES = 30_000, 4_000_000
+_SHARE_VARIED = 0.2  # Of the requests, which are asked again in a state that the log may not show.
+_SHARE_HIDDEN = 0.2  # Of the items, in that state.
+
+
+class Example(NamedTuple):
+    """One request whose candidates hold a target."""
+
+    user: int
+    start: Floats
+    features: Floats  # [candidates, features]
+    hits: Floats  # How many targets each candidate is.
+
+
+def untrained_cases(job: Job) -> Cases:
+    """Cases of the target types, and a few of the other types that a request may ask for."""
+    log, card, cases = job.data.log, job.card, job.data.split.validation
+    if card.event_types.apart and card.split == "time":
+        others = ~(card.event_types.is_target(log.type_labels) | card.event_types.is_negative(log.type_labels))
+        more = split_log(log, card.split, card.ties, others).validation.sample(len(cases) // 2)
+        cases = Cases(*(np.concatenate([getattr(cases, n), getattr(more, n)]) for n in ("starts", "ends", "targets")))
+    return cases[log.times[cases.targets] > card.learned_until]
+
+
+def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cases) -> list[Example]:
+    """A server also meets items that are newer than the model, and a store with few events. Some requests do too."""
+    data, random = job.data, np.random.default_rng(job.settings.seed)
+    own = float(np.mean(cases.ends - cases.starts)) if job.settings.habits and len(cases) else 0
+    requests = Requests(data.log, cases).sample(min(_MOST_REQUESTS, int(_MOST_CANDIDATES / (200 + own / 2))))
+    rounds: list[tuple[KnownEvents, Requests, Ints | None]] = [(data.events, requests, None)]
+    if job.settings.trends:
+        varied = requests.sample(max(int(_SHARE_VARIED * len(requests)), 500))
+        hidden = data.late | (random.random(len(data.late)) < _SHARE_HIDDEN)
+        hidden[np.argmin(data.late)] = False
+        reach = (min(len(data.log), RECENT_EVENTS) ** random.uniform(-0.3, 1, len(varied))).astype(np.int64)
+        rounds.append((KnownEvents(data.log, data.item_ids, job.settings.inputs, hidden), varied, None))
+        rounds.append((data.events, varied, reach))
+    examples: list[Example] = []
+    with progress_bar() as bar:
+        task = bar.add_task("Second stage: candidates", total=sum(len(some) for _, some, _ in rounds))
+        for events, some, reaches in rounds:
+            questions = Questions(model.card, events, model.scores)
+            order = np.argsort(some.rows, kind="stable")
+            targets = np.split(questions.numbers[some.cases.targets[order]], np.bincount(some.rows).cumsum())
+            users = data.log.users[some.firsts.targets]
+            for asked in questions.batches(
+                reranker, some.firsts, FROM_THE_NETWORK, model.card.exclude_seen, 0, reaches
+            ):
+                examples += _examples(reranker, asked, targets, users)
+                bar.advance(task, len(asked.positions))
+    return examples
+
+
+def _examples(reranker: Reranker, asked: Asked, targets: list[Ints], users: Ints) -> Iterator[Example]:
+    found = reranker.finder.find(asked.question)
+    edges = np.searchsorted(found.rows, np.arange(len(asked.positions) + 1))
+    for request, left_out, start, end in zip(asked.positions, asked.left_out, edges, edges[1:], strict=False):
+        places = np.arange(start, end)
+        if left_out:
+            places = places[~np.isin(found.items[places], list(left_out))]
+        hits = (found.items[places, None] == targets[request]).sum(axis=1, dtype=np.float32)
+        if hits.any():
+            yield Example(int(users[request]), found.start[places], found.features[:, places].T.copy(), hits)
