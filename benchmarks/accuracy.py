@@ -1,8 +1,8 @@
 """The figures of docs/accuracy.md. It takes hours, and goes on from where it was stopped.
 
-    python benchmarks/accuracy.py DATA --out FOLDER [--seeds 0 1 2] [--only beauty]
+    python benchmarks/accuracy.py DATA --out FOLDER [--seeds 0 1 2] [--only /shop]
 
-DATA has a folder for each log, with its interactions.csv.gz and, for rpg, its items.csv.gz.
+DATA has a folder for each log, with its interactions.csv.gz and its item files.
 """
 
 import argparse
@@ -10,27 +10,60 @@ import json
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
-from harness import nownext
+from harness import NETWORK_ALONE, nownext
 
-AMAZON = {"published": "--stamp event --no-context", "defaults": "", "index-rope": "--encoding index-rope"}
-RPG = {
-    "rpg-defaults": "--preset rpg",
-    **{
-        f"rpg-{encoding}": f"--preset rpg --encoding {encoding} --stamp event --keep-seen"
-        for encoding in ("rote", "index-ape", "torope-split-dim")
-    },
-}
+SHOP, PAPERS = "--split time", "--stamp event --no-context"
+ITEMS, ATTRIBUTES = "--items items.csv.gz", "--items attributes.csv.gz"
+TEXT = "--text-model sentence-transformers/all-MiniLM-L6-v2"
+ALONE = " ".join(NETWORK_ALONE)
+LEAVE_ONE_OUT = {"defaults": "", "network": ALONE, "index-rope": f"--encoding index-rope {ALONE}"}
+AMAZON = {**LEAVE_ONE_OUT, "papers-ids": PAPERS, "papers-attributes": f"{PAPERS} {ATTRIBUTES} {TEXT}"}
+RPG = f"--preset rpg {ITEMS} {ALONE}"
 SETTINGS = {
-    "amazon-beauty": AMAZON | RPG,
-    "amazon-toys": AMAZON,
-    "amazon-sports": AMAZON,
-    "foursquare-nyc": {"defaults": "", "index-rope": "--encoding index-rope"},
-    "online-retail": {
-        "defaults": "--split time --ties basket",
-        "rpg-defaults": "--preset rpg --split time --ties basket",
+    "yoochoose": {"shop": SHOP},
+    "taobao": {"shop": f"{SHOP} --target-types purchase"},
+    "online-retail": {"shop": f"{SHOP} {ITEMS}"},
+    "complete-journey": {"shop": f"{SHOP} {ITEMS} --epochs 2"},
+    "amazon-beauty": {
+        "shop": f"{SHOP} {ATTRIBUTES}",
+        **AMAZON,
+        "rpg-defaults": RPG,
+        **{
+            f"rpg-{encoding}": f"{RPG} --encoding {encoding} --stamp event --keep-seen"
+            for encoding in ("rote", "index-ape", "torope-split-dim")
+        },
     },
+    "amazon-toys": AMAZON,
+    "amazon-sports": AMAZON | {"papers-attributes": f"{PAPERS} {ATTRIBUTES}"},  # It has no titles.
+    "foursquare-nyc": LEAVE_ONE_OUT,
 }
+
+
+def summary(runs: list[dict[str, Any]]) -> str:
+    def average(*parts: str) -> float:
+        found = runs
+        for part in parts:
+            found = [figures[part] for figures in found]
+        return mean(figures["ndcg@10"] for figures in found)
+
+    each, rule = " ".join(f"{run['ndcg@10']:.4f}" for run in runs), runs[0]["verdict"]["against"]
+    low, high = (mean(run["verdict"]["interval"][end] for run in runs) for end in (0, 1))
+    lines = [
+        f"NDCG@10 {average():.4f} ({each}); {rule} {average('baselines', rule):.4f}; "
+        f"lift {average() / average('baselines', rule) - 1:+.1%} ({low:+.1%} to {high:+.1%})",
+        ", ".join(
+            f"{part} {average(part):.4f} (rule {average('baselines', rule, part):.4f}, {runs[0][part]['cases']:,})"
+            for part in ("later", "repeat", "new", "born_after_training")
+        ),
+        "By frequency: " + ", ".join(f"{part} {average('by_frequency', part):.4f}" for part in runs[0]["by_frequency"]),
+    ]
+    if "discovery" in runs[0]:
+        lines.append(
+            f"Discovery {average('discovery'):.4f}; live popularity {average('discovery', 'live_popular'):.4f}"
+        )
+    return "\n  ".join(lines)
 
 
 def main() -> None:
@@ -45,14 +78,12 @@ def main() -> None:
         for log, settings in SETTINGS.items():
             for setting, flags in settings.items():
                 if arguments.only in (name := f"{log}/{setting}"):
-                    events, run = arguments.data / log / "interactions.csv.gz", arguments.out / f"{name}-{seed}"
-                    items = ("--items", events.with_name("items.csv.gz")) if setting in RPG else ()
-                    nownext("train", events, "--out", run, "--seed", seed, "--resume", *items, *flags.split())
+                    folder, run = arguments.data / log, arguments.out / f"{name}-{seed}"
+                    words = [folder / word if word.endswith(".csv.gz") else word for word in flags.split()]
+                    nownext("train", folder / "interactions.csv.gz", "--out", run, "--seed", seed, "--resume", *words)
                     found[name].append(json.loads((run / "run.json").read_text())["card"]["metrics"])
     for name, runs in found.items():
-        each = " ".join(f"{run['ndcg@10']:.4f}" for run in runs)
-        ndcg, later = (mean(part["ndcg@10"] for part in parts) for parts in (runs, [run["later"] for run in runs]))
-        print(f"{name:28} NDCG@10 {ndcg:.4f} ({each}), later {later:.4f}")
+        print(f"{name}\n  {summary(runs)}")
 
 
 if __name__ == "__main__":

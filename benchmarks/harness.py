@@ -16,6 +16,7 @@ import redis
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 NOWNEXT = (sys.executable, "-m", "nownext")
+NETWORK_ALONE = ("--no-trends", "--no-habits", "--no-attributes")
 
 
 def nownext(*arguments: object) -> str:

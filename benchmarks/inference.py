@@ -16,7 +16,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from generated import write_log
-from harness import nownext, server
+from harness import NETWORK_ALONE, nownext, server
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import HOUR, now
 from nownext_core.logs.options import LogOptions
@@ -42,7 +42,9 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 
 def one_epoch(log: Path, name: str, *flags: object) -> Path:
-    nownext("train", log, "--out", log.with_name(f"{name}-run"), "--epochs", 1, "--exclude-seen", *flags)
+    nownext(
+        "train", log, "--out", log.with_name(f"{name}-run"), "--epochs", 1, "--exclude-seen", *NETWORK_ALONE, *flags
+    )
     nownext("export", log.with_name(f"{name}-run"), "--out", log.with_name(name))
     return log.with_name(name)
 

@@ -10,7 +10,7 @@ _SCRIPT = """
 local requests = {}
 function init()
   for body in io.lines("%s") do
-    requests[#requests + 1] = wrk.format("POST", "/recommend", {["Content-Type"] = "application/json"}, body)
+    requests[#requests + 1] = wrk.format("POST", "%s", {["Content-Type"] = "application/json"}, body)
   end
 end
 function request() return requests[math.random(#requests)] end
@@ -35,10 +35,10 @@ class Figures(NamedTuple):
         return self.requests / self.seconds
 
 
-def write_script(path: Path, bodies: Iterable[object]) -> Path:
+def write_script(path: Path, bodies: Iterable[object], route: str = "/recommend") -> Path:
     """Each request has one of the bodies, at random."""
     path.with_suffix(".jsonl").write_text("".join(json.dumps(body) + "\n" for body in bodies))
-    path.write_text(_SCRIPT % path.with_suffix(".jsonl"))
+    path.write_text(_SCRIPT % (path.with_suffix(".jsonl"), route))
     return path
 
 

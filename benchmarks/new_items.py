@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import brentq
 
-from harness import nownext
+from harness import NETWORK_ALONE, nownext
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases, split_log
@@ -110,7 +110,8 @@ def main() -> None:
     hidden[np.random.default_rng(0).choice(len(hidden), len(hidden) // 10, replace=False)] = True
     out.mkdir(parents=True, exist_ok=True)
     write_without(log, hidden, out / "log.csv")
-    nownext("train", out / "log.csv", "--items", arguments.items, "--preset", "rpg", "--out", out / "run", "--resume")
+    flags = ("--items", arguments.items, "--preset", "rpg", *NETWORK_ALONE)
+    nownext("train", out / "log.csv", "--out", out / "run", "--resume", *flags)
     bundles = {}
     with tempfile.TemporaryDirectory() as scratch:
         nownext("export", out / "run", "--out", trained := Path(scratch, "trained"))

@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from statistics import mean
 
-from harness import nownext
+from harness import NETWORK_ALONE, nownext
 
 TABLE = "index-ape,index-time-ape,relative-bias,index-rope,time-rope,index-rope-time-ape,torope-early"
 TABLE += ",torope-split-head,torope-split-dim"
@@ -41,7 +41,10 @@ def main() -> None:
         for ratio in ratios:
             found = []
             for seed in range(arguments.seeds):
-                name, flags = f"{encoding}-{ratio}-{seed}", ("--encoding", encoding, "--seed", seed, "--resume")
+                name, flags = (
+                    f"{encoding}-{ratio}-{seed}",
+                    ("--encoding", encoding, "--seed", seed, "--resume", *NETWORK_ALONE),
+                )
                 run("train", "foursquare-nyc", name, f"heads = 4\nsplit_ratio = {ratio}", *flags)
                 found.append(json.loads((arguments.out / name / "run.json").read_text())["card"]["metrics"]["ndcg@10"])
             print(f"{encoding} at {ratio}: NDCG@10 {mean(found):.4f}", flush=True)

@@ -1,8 +1,9 @@
-"""Today's code beside an earlier commit: the same model and lists, and what each costs. It needs wrk and two cores.
+"""Today's code beside an earlier commit: what each costs, and whether the lists are the same. It needs wrk.
 
-    python benchmarks/release.py LOG [--commit 55e0baf] [-- FLAGS OF TRAIN]
+    python benchmarks/release.py LOG [--commit 55e0baf] [--alone] [-- FLAGS OF TRAIN]
 
 Both train with one seed, on core 0, in turns. Each then serves its own bundle from one Redis, also in turns.
+With --alone, today's model has no second stage, and should be the same model.
 """
 
 import argparse
@@ -14,12 +15,13 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from random import Random
 from statistics import median
 
 import httpx
 
 import load
-from harness import NOWNEXT, free_port, redis_server, running
+from harness import NETWORK_ALONE, NOWNEXT, free_port, redis_server, running
 from nownext_core.data.times import now
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
@@ -57,11 +59,13 @@ def ratios(name: str, found: dict[str, list[float]]) -> str:
     return f"{name}: {median(each):.3f}× the earlier commit's ({min(each):.3f} to {max(each):.3f} by round)"
 
 
-def train(nownext: dict[str, Command], log: Path, flags: list[str], rounds: int, folder: Path) -> None:
+def train(nownext: dict[str, Command], log: Path, flags: dict[str, list[str]], rounds: int, folder: Path) -> None:
     seconds: dict[str, list[float]] = {name: [] for name in nownext}
     for number in range(rounds):
         for name in in_turns(list(nownext), number):
-            seconds[name].append(timed(*nownext[name], "train", log, "--out", folder / f"{name}-{number}", *flags))
+            seconds[name].append(
+                timed(*nownext[name], "train", log, "--out", folder / f"{name}-{number}", *flags[name])
+            )
             say(f"Round {number + 1}, {name}: trained in {seconds[name][-1]:.1f} s")
     runs = [folder / f"{name}-0" for name in nownext]
     losses = [[epoch["loss"] for epoch in json.loads((run / "run.json").read_text())["epochs"]] for run in runs]
@@ -71,8 +75,13 @@ def train(nownext: dict[str, Command], log: Path, flags: list[str], rounds: int,
 
 
 def serve(nownext: dict[str, Command], log: Path, rounds: int, folder: Path) -> None:
-    users, urls = read_log(log, LogOptions()).user_ids, {}
+    read, random, urls = read_log(log, LogOptions()), Random(0), {}
+    users, items = read.user_ids, read.item_ids
     script = load.write_script(folder / "load.lua", ({"user_id": user} for user in users))
+    events = (
+        {"events": [{"user_id": random.choice(users), "item_id": item}]} for item in random.choices(items, k=50_000)
+    )
+    writes = load.write_script(folder / "writes.lua", events, "/events")
     with ExitStack() as stack:
         store, http = stack.enter_context(redis_server(folder)), stack.enter_context(httpx.Client(trust_env=False))
         for database, (name, command) in enumerate(nownext.items()):
@@ -100,7 +109,15 @@ def serve(nownext: dict[str, Command], log: Path, rounds: int, folder: Path) -> 
                 rates[name].append(many.rate)
                 latencies[name].append(one.p50)
                 say(f"Round {number + 1}, {name}: {many.rate:,.0f} requests a second; alone {one.p50} ms")
-    print(ratios("Throughput", rates), ratios("p50 on one connection", latencies), sep="\n")
+        print(ratios("Throughput", rates), ratios("p50 on one connection", latencies), sep="\n", flush=True)
+        costs: dict[str, list[float]] = {name: [] for name in urls}
+        for number in range(rounds // 3):
+            for name in in_turns(list(urls), number):
+                written = load.finish(load.start(urls[name], writes, 32, 4))
+                if written.refused or written.broken:
+                    raise SystemExit(f"{name} failed writes: {written}")
+                costs[name].append(1 / written.rate)
+        print(ratios("Time for POST /events", costs))
 
 
 def main() -> None:
@@ -108,13 +125,15 @@ def main() -> None:
     parser.add_argument("log", type=Path)
     parser.add_argument("flags", nargs="*", help="for train")
     parser.add_argument("--commit", default="55e0baf")
+    parser.add_argument("--alone", action="store_true")
     parser.add_argument("--trainings", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=30, help="of serving")
     arguments = parser.parse_intermixed_args()
     os.sched_setaffinity(0, {1})  # Redis and wrk inherit it.
     with tempfile.TemporaryDirectory() as scratch:
         nownext = commands(arguments.commit, Path(scratch))
-        train(nownext, arguments.log, arguments.flags, arguments.trainings, Path(scratch))
+        flags = {"before": arguments.flags, "today": [*arguments.flags, *(NETWORK_ALONE if arguments.alone else ())]}
+        train(nownext, arguments.log, flags, arguments.trainings, Path(scratch))
         serve(nownext, arguments.log, arguments.rounds, Path(scratch))
 
 

@@ -22,7 +22,6 @@ from nownext_core.data.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.vocabulary import Vocabulary
-from nownext_core.rerank.reranker import CONTENT
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import warn
 from nownext_export.attributes import cold_vectors
@@ -126,7 +125,7 @@ def _describe(
         attributes = replace(attributes, tokens=attributes.tokens[has_some], texts=attributes.texts[has_some])
         rows[files.vectors] = cold_vectors(attributes, array)
     if attributes and manifest.reranker:
-        rows[reranker_file(CONTENT)] = attributes.content()
+        rows |= {reranker_file(name): array for name, array in attributes.for_second_stage().items()}
     return described, rows, attributes
 
 

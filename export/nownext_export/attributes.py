@@ -24,13 +24,13 @@ def write_attributes(attributes: Attributes, network: Decoder, folder: Path) -> 
 
     replace(attributes, tokens=attributes.tokens[:0], texts=attributes.texts[:0]).write(folder)
     if isinstance(items := network.items, AttributeItems):
-        np.save(folder / _BY_TOKEN, items.by_token.weight.numpy())
+        np.save(folder / _BY_TOKEN, items.cold_token_vectors().numpy())
         if items.by_text is not None:
             np.save(folder / _BY_TEXT, items.by_text.weight.numpy())
 
 
 def cold_vectors(attributes: Attributes, array: Callable[[str], NDArray[Any]]) -> Floats:
-    """What AttributeItems gives for items that have no vector of their own. `array` reads a file of the bundle."""
+    """For items that have no vector of their own. `array` reads a file of the bundle."""
     vectors = attributes.about.vocabulary.weighted_sums(attributes.tokens, array(_BY_TOKEN))
     if attributes.texts.shape[1]:
         vectors += attributes.texts @ array(_BY_TEXT).T

@@ -51,7 +51,7 @@ def test_the_frozen_baselines_and_own_items_by_hand(log):
     assert lists["own_frequent"] == ["cba", "abc", "abc"]
     assert lists["transitions"] == ["bac", "acb", "bac"]
     assert [own[:2] for own in lists["own_newest"]] == ["cb", "ba", "ca"]
-    assert [own[0] for own in lists["own_decayed"]] == ["c", "a", "a"]
+    assert [own[0] for own in lists["own_decayed"]] == ["c", "b", "a"]
 
 
 def test_live_baselines_see_every_event_before_the_request_and_no_other(tmp_path):

@@ -37,7 +37,7 @@ def store(request, tmp_path):
     return request.getfixturevalue("empty_redis").url if request.param == "redis" else f"sqlite:///{tmp_path}/store.db"
 
 
-def crowd(start, users=60):
+def crowd(start, users=20):
     """The same visits, with products that no model has seen."""
     for user in range(users):
         page = PAGES[user % 4]
@@ -81,7 +81,7 @@ def test_evaluation_sees_nothing_from_the_requests_own_moment_or_later(tmp_path,
     record = json.loads((run / "run.json").read_text())
     record["card"]["split"] = "leave-one-out"  # Only users with three events are judged then.
     (run / "run.json").write_text(json.dumps(record))
-    figures = command("evaluate", run, write_csv(tmp_path / "log.csv", rows), "--json").json()["born_after_training"]
+    figures = command("evaluate", run, write_csv(tmp_path / "log.csv", rows), "--json").json()["new"]
     assert figures["cases"] == 200
     assert figures["hr@50"] == found
 
@@ -113,8 +113,11 @@ def test_a_new_product_reaches_the_right_users_on_every_replica_and_after_a_rest
     in_python = nownext.Recommender(trendy.bundle)
     in_python.add_events(trendy.log)
     in_python.add_events([*crowd(at - 900), {"user_id": "reader", "item_id": "hats", "timestamp": at - 60}])
-    in_python.update_items([{"item_id": "new bags", "available": False}])
-    for items in (written, in_python.recommend(history("hats", until=at), at=at, k=5).model_dump()["items"]):
+    in_python.put_items([{"item_id": "new bags", "available": False}])
+    for items in (
+        written[0]["items"],
+        in_python.recommend(history("hats", until=at), at=at, k=5).model_dump()["items"],
+    ):
         assert [item["item_id"] for item in items] == [item["item_id"] for item in served]
         assert [item["score"] for item in items] == pytest.approx([item["score"] for item in served], abs=1e-3)
 
@@ -122,12 +125,11 @@ def test_a_new_product_reaches_the_right_users_on_every_replica_and_after_a_rest
 def test_a_sudden_trend_lifts_an_old_item(trendy):
     recommender, at = nownext.Recommender(trendy.bundle), now() // 1000
     recommender.add_events(trendy.log)
-    assert "hit 3" not in top(recommender, "hats", "hats 14", at=at, k=3)
-    recommender.add_events(
-        {**event, "item_id": event["item_id"].replace("new hit", "hit 3")} for event in crowd(at - 900)
-    )
-    assert "hit 3" in top(recommender, "hats", "hats 14", at=at, k=3)
-    assert "hit 3" not in top(recommender, "hats", "hats 14", at=at - 1000, k=3)
+    assert "hit 3" not in top(recommender, "hats", "hats 14", at=at)
+    old_items = {"new hit": "hit 3", "new hats": "hats 14"}
+    recommender.add_events({**e, "item_id": old_items.get(e["item_id"], e["item_id"])} for e in crowd(at - 900))
+    assert "hit 3" in top(recommender, "hats", "hats 14", at=at, k=2)
+    assert "hit 3" not in top(recommender, "hats", "hats 14", at=at - 1000)
 
 
 def test_an_unknown_item_comes_back_to_its_own_user_only(trendy):

@@ -38,7 +38,7 @@ def test_an_added_item_is_recommended_to_the_users_whom_it_suits(tmp_path, descr
     recommender = nownext.Recommender(tmp_path / "grown")
     for pair in range(6):
         history = [{"item_id": f"{2 * pair}-{n}", "timestamp": START + n * DAY} for n in range(5)]
-        listed = [item.item_id for item in recommender.recommend(history, at=START + 6 * DAY, k=30).items]
+        listed = [item.item_id for item in recommender.recommend(history, at=START + 6 * DAY, k=20).items]
         assert pairs_of(set(listed) & set(NEW)) == {pair}
         by_new_item = recommender.recommend([{"item_id": f"{2 * pair}-new", "timestamp": START}], at=START + DAY)
         assert pairs_of(item.item_id for item in by_new_item.items) == {pair}

@@ -6,6 +6,7 @@ import random
 import pytest
 
 import nownext
+from nownext.client import Client
 from support.cli import nownext as command
 from support.cli import refusal
 from support.logs import HOUR, START, write_csv
@@ -16,7 +17,7 @@ AT = START + 5000 * HOUR
 
 
 def rows():
-    """A visit meets three items, puts any one of them in the cart, and buys it. Then it views that item's successor."""
+    """A visit meets three items, puts any one of them in the cart, and buys it. Then it views the receipt."""
     chance = random.Random(0)
     for user in range(400):
         events = []
@@ -24,7 +25,7 @@ def rows():
             met = chance.sample(range(20), 3)
             chosen = chance.choice(met)
             events += [(item, "cart" if item == chosen else "view") for item in met]
-            events += [(chosen, "purchase"), (chosen + 20, "view")]
+            events += [(chosen, "purchase"), (20, "view")]
         events.append((chosen, "refund"))
         first = chance.randrange(2000)
         yield from ((user, f"i{item}", START + (first + t) * HOUR, kind) for t, (item, kind) in enumerate(events))
@@ -72,7 +73,7 @@ def test_the_item_in_the_cart_comes_first(recommender, chosen):
 
 def test_a_request_names_the_type_to_predict(recommender):
     visit = "i3 view", "i11 cart", "i17 view", "i11 purchase"
-    assert top(recommender, *visit, target_type="view")[0] == "i31"
+    assert top(recommender, *visit, target_type="view")[0] == "i20"
     assert top(recommender, *visit) == top(recommender, *visit, target_type="purchase")
     assert top(recommender, *visit) != top(recommender, *visit, target_type="view")
 
@@ -97,12 +98,12 @@ def test_types_reach_the_server_the_client_and_batch(tmp_path, typed):
     with Server(tmp_path, "--model", f"a={typed.bundle}", "--store", store) as server:
         visit = history("i3 view", "i11 cart", "i17 view", "i11 purchase")
         server.post("u", *((event["item_id"], event["timestamp"], event["type"]) for event in visit))
-        with nownext.Client(server.url) as client:
-            assert client.recommend(user_id="u", at=AT, target_type="view").items[0].item_id == "i31"
+        with Client(server.url) as client:
+            assert client.recommend(user_id="u", at=AT, target_type="view").items[0].item_id == "i20"
     flags = (typed.bundle, "--store", store, "--at", AT, "--k", 1, "--out", tmp_path / "lists.jsonl", "--target-type")
     assert "cannot predict the type wish" in refusal("batch", *flags, "wish")
     command("batch", *flags, "view")
-    assert json.loads((tmp_path / "lists.jsonl").read_text())["item_id"] == "i31"
+    assert json.loads((tmp_path / "lists.jsonl").read_text())["items"][0]["item_id"] == "i20"
 
 
 def test_a_type_that_the_log_lacks_is_refused(tmp_path, typed):

@@ -14,4 +14,4 @@ def test_the_manifest_states_the_graphs_inputs(shop, semantic):
             "timezone": "UTC",
         }
         names = [given.name for given in Bundle(trained.bundle).encoder._graph.get_inputs()]
-        assert names == ["items", "times", "lengths", "request_times", *(set(item_columns) - {"vectors"})]
+        assert names == ["items", "times", "lengths", "request_times", *item_columns]

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nownext
+from nownext_core.data.events import Labels
 from nownext_core.data.timezones import utc_offsets
 from support.cli import NETWORK_ALONE
 from support.cli import nownext as command
@@ -34,7 +35,7 @@ def rows():
                 chance.choice(ZONES),
                 datetime(2024, 1, 1, tzinfo=UTC) + timedelta(day),
             )
-            yield user, meal, moment(zone, date.month, date.day, HOURS[meal]) + chance.randrange(-300, 300), zone
+            yield user, meal, moment(zone, date.month, date.day, HOURS[meal]) + chance.randrange(3600), zone
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +48,15 @@ def travels(tmp_path_factory, train_once, smallest):
 def test_offsets_are_those_of_the_standard_library(events):
     times, zones = map(np.array, zip(*events, strict=True))
     expected = [datetime.fromtimestamp(time // 1000, ZoneInfo(ZONES[zone])).utcoffset() for time, zone in events]
-    assert [timedelta(milliseconds=offset) for offset in utc_offsets(times, (ZONES, zones), "UTC").tolist()] == expected
+    assert [
+        timedelta(milliseconds=offset) for offset in utc_offsets(times, Labels(ZONES, zones), "UTC").tolist()
+    ] == expected
 
 
 @pytest.mark.parametrize(("clock", "change"), [((3, 31, 1), (1, 2)), ((10, 27, 1), (2, 1))])
 def test_the_offset_changes_at_the_very_millisecond(clock, change):
     times = moment("UTC", *clock) * 1000 + np.array([-1, 0])
-    assert tuple(utc_offsets(times, (["Europe/Berlin"], np.zeros(2, dtype=int)), "UTC") / 3_600_000) == change
+    assert tuple(utc_offsets(times, Labels(["Europe/Berlin"], np.zeros(2, dtype=int)), "UTC") / 3_600_000) == change
 
 
 @pytest.mark.slow
@@ -67,14 +70,14 @@ def test_only_local_time_reveals_the_habit(tmp_path, travels, smallest):
 def test_the_same_utc_hour_is_another_meal_in_summer(travels):
     recommender = nownext.Recommender(travels.bundle)
     history = [{"item_id": "lunch", "timestamp": moment("UTC", 3, 1, 12), "timezone": "Europe/Berlin"}]
-    winter, summer = (recommender.recommend(history, at=moment("UTC", *day, 6)) for day in ((3, 30), (4, 1)))
+    winter, summer = (recommender.recommend(history, at=moment("UTC", *day, 6, 30)) for day in ((3, 30), (4, 1)))
     assert (winter.items[0].item_id, summer.items[0].item_id) == ("breakfast", "brunch")
 
 
 @pytest.mark.slow
 def test_a_request_takes_its_own_zone_or_else_that_of_the_newest_event(tmp_path, travels, empty_redis):
     home, away = "Europe/Berlin", "America/New_York"
-    at = moment(home, 6, 20, 13)
+    at = moment(home, 6, 20, 13, 30)
     with Server(tmp_path, "--model", f"a={travels.bundle}", "--store", empty_redis.url) as server:
         server.post("u", ("dinner", moment(home, 6, 1, 19), "view", None, home), ("lunch", moment(home, 6, 2, 13)))
         assert server.top(user_id="u", at=at)[0] == "lunch"

@@ -20,7 +20,7 @@ from nownext_core.model.card import ModelCard
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.ranker import Encoded
-from nownext_core.rerank.reranker import CONTENT, Arrays, Reranker
+from nownext_core.rerank.reranker import ATTRIBUTES, Arrays, Reranker
 from nownext_core.util.arrays import Floats
 from nownext_core.util.folders import replaced_file
 from nownext_core.util.formats import read_description
@@ -172,7 +172,7 @@ class Run:
     def write_reranker(self, arrays: Arrays) -> None:
         """The items' content follows from their attributes, so it is not kept."""
         self.write_tensors(
-            RERANKER, {n: torch.tensor(array).contiguous() for n, array in arrays.items() if n != CONTENT}
+            RERANKER, {n: torch.tensor(array).contiguous() for n, array in arrays.items() if n not in ATTRIBUTES}
         )
 
     def checkpoint(self) -> tuple[RunRecord, dict[str, Tensor]] | None:
@@ -200,7 +200,7 @@ class Run:
             raise self._broken(WEIGHTS) from None
         reranker = None
         if record.card.reranker:
-            described = {CONTENT: content.attributes.content()} if content.attributes else {}
+            described = content.attributes.for_second_stage() if content.attributes else {}
             reranker = Reranker(record.card, {**self.reranker_arrays(), **described})
         return TorchModel(record.card, item_ids, network, reranker)
 

@@ -13,7 +13,7 @@ from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Ranker
-from nownext_core.rerank.reranker import CONTENT, PRIORS, WEIGHTS, Reranker
+from nownext_core.rerank.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.util.arrays import Floats
 
 
@@ -40,7 +40,7 @@ class Bundle:
 def _open_reranker(folder: Path, card: Manifest) -> Reranker | None:
     if card.reranker is None:
         return None
-    names = (PRIORS, *WEIGHTS, *[CONTENT] * card.reranker.attributes)
+    names = (PRIORS, *WEIGHTS, *ATTRIBUTES * card.reranker.attributes)
     exposure = 1.0 if card.scorer.kind == "semantic" else card.scorer.exposure  # That scorer applies it by itself.
     return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, card.scorer.added, exposure)
 

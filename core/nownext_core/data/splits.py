@@ -51,8 +51,7 @@ def step_starts(log: Log, ties: Ties) -> Bools:
 
 def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = None) -> Split:
     """Only the events that `is_target` marks become cases. By default, all do."""
-    begins = step_starts(log, ties)
-    steps = np.cumsum(begins) - 1
+    steps = np.cumsum(step_starts(log, ties)) - 1
     is_target = np.ones(len(log), dtype=bool) if is_target is None else is_target
     if kind == "leave-one-out":
         firsts, target_steps = log.offsets[:-1], np.where(is_target, steps, -1)
@@ -64,11 +63,11 @@ def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = N
         cuts = np.quantile(log.times, [1 - 2 * HELD_OUT_SHARE, 1 - HELD_OUT_SHARE], method="higher")
         held_out, test = log.times >= cuts[0], log.times >= cuts[1]
         validation = held_out & ~test
-    first_events = np.flatnonzero(begins)
+    return Split(~held_out, cases_of(log, ties, validation & is_target), cases_of(log, ties, test & is_target))
 
-    def cases(period: Bools) -> Cases:
-        targets = np.flatnonzero(period & is_target)
-        every = Cases(log.offsets[log.users[targets]], first_events[steps[targets]], targets)
-        return every[every.ends > every.starts]
 
-    return Split(~held_out, cases(validation), cases(test))
+def cases_of(log: Log, ties: Ties, chosen: Bools) -> Cases:
+    """A case for each chosen event that has a history."""
+    begins, targets = step_starts(log, ties), np.flatnonzero(chosen)
+    every = Cases(log.offsets[log.users[targets]], np.flatnonzero(begins)[np.cumsum(begins)[targets] - 1], targets)
+    return every[every.ends > every.starts]

@@ -71,6 +71,17 @@ class Tokens(BaseModel):
         signs = np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, SKETCH_WIDTH).astype(np.float32) * 2 - 1
         return unit_rows(self.weighted_sums(numbers, signs))
 
+    def groups(self, numbers: NDArray[np.int32]) -> Ints:
+        """[items, 3]: labels for each item's narrowest category, its brand, and the two together. 0 is none."""
+
+        def rarest(kind: str) -> Ints:
+            of_kind = np.array([False, *(name.startswith(kind) for name in self.names)])
+            found: Ints = (numbers * of_kind[numbers]).max(axis=1).astype(np.int64)  # Common tokens come first.
+            return found
+
+        category, brand = rarest("category "), rarest("brand ")
+        return np.stack([category, brand, (category * (MOST_TOKENS + 1) + brand) * (category * brand > 0)], axis=1)
+
     def weighted_sums(self, numbers: NDArray[np.int32], vectors: Floats) -> Floats:
         """For each item, of the vectors of its tokens."""
         sums, shares = np.empty((len(numbers), vectors.shape[1]), dtype=np.float32), self.shares(numbers)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nownext_core.data.times import SECOND
 from nownext_core.model.card import ModelCard
 from nownext_core.ranking.score_table import Cells, ScoreTable
+from nownext_core.rerank.groups import Groups
 from nownext_core.rerank.habits import TYPES_APART, habit_features
 from nownext_core.rerank.histories import NEWEST_EVENTS, Histories
 from nownext_core.rerank.likeness import likeness_features
@@ -39,7 +40,7 @@ class Candidates(NamedTuple):
     items: Ints
     start: Floats  # The network's score, less its best. The second stage adds to it.
     features: Floats  # [features, candidates]
-    proposed: Bools  # By the network.
+    own: Bools  # Whether habits apply.
 
 
 class CandidateFinder:
@@ -48,11 +49,13 @@ class CandidateFinder:
     A candidate's features do not depend on the other candidates, so a filter changes no score.
     """
 
-    def __init__(self, card: ModelCard, priors: Floats, content: NDArray[np.int8] | None) -> None:
+    def __init__(
+        self, card: ModelCard, priors: Floats, content: NDArray[np.int8] | None, groups: Groups | None
+    ) -> None:
         """priors [features, items + 1] describe each item in training. The last column is for all unknown items."""
         assert card.reranker
         self._card, self._uses, self._priors, self._content = card, card.reranker, priors, content
-        self.known = priors.shape[1] - 1
+        self._groups, self.known = groups, priors.shape[1] - 1
 
     def find(self, question: Question) -> Candidates:
         question = question._replace(histories=self._telling(question))
@@ -63,19 +66,20 @@ class CandidateFinder:
         links = None
         if trends and moments:
             links = trends.neighbours(histories, moments)
-            sources += [(links.rows, links.items), trends.popular(moments), *([also] if also else [])]
+            popular = trends.popular(moments, histories.lengths * self._uses.habits)
+            sources += [(links.rows, links.items), popular, *([also] if also else [])]
         keys, places = np.unique(np.concatenate([(r << _ITEM_BITS) + i for r, i in sources]), return_inverse=True)
         rows, items = keys >> _ITEM_BITS, keys & (1 << _ITEM_BITS) - 1
-        of_network, of_own, of_links = np.split(places, np.cumsum([len(sources[0][0]), len(own[0])]))
+        _, of_own, of_links = np.split(places, np.cumsum([len(sources[0][0]), len(own[0])]))
 
         is_known = items < self.known
         start = np.full(len(items), _SCORE_OF_UNKNOWN, dtype=np.float32)
         start[is_known] = table.of(rows[is_known], items[is_known]) - table.highest[rows[is_known]]
         listed = trends.is_listed(items, moments.now[rows]) if trends and moments else is_known.copy()
-        listed[of_own] |= self._uses.trends
+        is_own = np.zeros(len(items), dtype=bool)
+        is_own[of_own] = True
+        listed |= is_own & self._uses.trends
         listed &= np.isfinite(start)
-        proposed = np.zeros(len(items), dtype=bool)
-        proposed[of_network] = True
 
         features = [start.clip(min=-20)[None], self._priors.take(items, axis=1, mode="clip")]
         if self._uses.trends:
@@ -83,10 +87,12 @@ class CandidateFinder:
         if self._uses.habits:
             features.append(habit_features(self._card, histories, of_own, len(items), self._uses.timed))
         if self._content is not None:
-            features.append(likeness_features(self._content, histories, rows, items))
+            features.append(likeness_features(self._content, histories, rows, items, self._uses.habits))
+        if self._groups:
+            features.append(self._groups.features(histories, rows, items, self._uses.habits))
         features.append(np.repeat(self._context(question, links), np.bincount(rows, minlength=len(n)), axis=1))
         kept = np.flatnonzero(listed)
-        return Candidates(rows[kept], items[kept], start[kept], np.concatenate(features)[:, kept], proposed[kept])
+        return Candidates(rows[kept], items[kept], start[kept], np.concatenate(features)[:, kept], is_own[kept])
 
     def _telling(self, question: Question) -> Histories:
         """Without the events on items of which nothing is known, unless the user may come back to them."""

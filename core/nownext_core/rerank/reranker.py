@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,17 @@ from nownext_core.model.card import ModelCard
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.score_table import DenseScores
 from nownext_core.ranking.top_k import Ranking
-from nownext_core.rerank.candidates import CandidateFinder, Candidates, Question
-from nownext_core.util.arrays import Floats
+from nownext_core.rerank.candidates import CandidateFinder, Question
+from nownext_core.rerank.groups import Groups
+from nownext_core.rerank.layers import Layers
+from nownext_core.util.arrays import Bools, Floats, Ints
 
 Arrays = Mapping[str, NDArray[Any]]
-PRIORS, CONTENT = "priors", "content"
-WEIGHTS = ("bounds", "first", "first_bias", "second", "second_bias", "last", "direct")
+PRIORS, CONTENT, GROUPS = "priors", "content", "groups"
+ATTRIBUTES = (CONTENT, GROUPS)
+_KINDS = ("", "own_")
+WEIGHTS = tuple(prefix + name for prefix in _KINDS for name in Layers._fields)
+_PEERS = 10
 
 
 class Reranker:
@@ -29,7 +36,8 @@ class Reranker:
         self._added = added
         usual = np.median(priors[:, :-1], axis=1, keepdims=True)
         priors = np.concatenate([priors[:, :-1], usual.repeat(added, axis=1), priors[:, -1:]], axis=1)
-        self.finder, self._popularity = CandidateFinder(card, priors, arrays.get(CONTENT)), priors[1, :-1]
+        groups = Groups(arrays[GROUPS], np.expm1(priors[2])) if GROUPS in arrays else None
+        self.finder, self._popularity = CandidateFinder(card, priors, arrays.get(CONTENT), groups), priors[1, :-1]
 
     def popularity(self, constraints: Sequence[Constraints]) -> DenseScores:
         """Stands in for the network's scores, where it knows none of the history."""
@@ -41,32 +49,37 @@ class Reranker:
         The constraints say nothing of unknown items, so the caller has to check them.
         """
         found = self.finder.find(question)
-        corrections = self.corrections(found.features)
-        if self._added:
-            self._place_added(found, corrections)
+        corrections = self.corrections(found.features, found.own)
+        edges = np.searchsorted(found.rows, np.arange(len(question.n) + 1)).tolist()
+        for start, end in pairwise(edges) if self._added else ():
+            self._place_added(found.items[start:end], found.start[start:end], corrections[start:end])
         scores, is_known, rankings = found.start + corrections, found.items < self.finder.known, []
-        edges, falling = np.searchsorted(found.rows, np.arange(len(question.n) + 1)).tolist(), -scores
+        falling = -scores
         for n, start, end in zip(question.n, edges, edges[1:], strict=False):
             order = falling[start:end].argsort(kind="stable") + start
             order = order[: is_known[order].cumsum().searchsorted(n) + 1]
             rankings.append(list(zip(found.items[order].tolist(), scores[order].tolist(), strict=True)))
         return rankings
 
-    def corrections(self, features: Floats) -> Floats:
-        """Overwrites the features. None goes beyond the range that training saw."""
-        bounds, first, first_bias, second, second_bias, last, direct = map(self.arrays.__getitem__, WEIGHTS)
-        features.clip(bounds[0], bounds[1], out=features)
-        hidden = features
-        for weights, bias in ((first, first_bias), (second, second_bias)):
-            hidden = np.matmul(weights, hidden)
-            hidden += bias
-            np.maximum(hidden, 0, out=hidden)
-        return np.asarray(last @ hidden + direct @ features, dtype=np.float32)
+    def corrections(self, features: Floats, own: Bools) -> Floats:
+        """Overwrites the features."""
+        for_others, for_own = self._layers
+        of_own = for_own.corrections(features[:, own]) if own.any() else 0
+        corrections = for_others.corrections(features)
+        corrections[own] = of_own
+        return corrections
 
-    def _place_added(self, found: Candidates, corrections: Floats) -> None:
-        """An added item has had no chance to collect events, so it does no worse than the network's other choices."""
-        is_added = (found.items >= self._trained) & (found.items < self.finder.known)
-        peers, batch = found.proposed & ~is_added, int(found.rows.max(initial=0)) + 1
-        sums, counts = (np.bincount(found.rows[peers], w, batch) for w in (corrections[peers], None))
-        usual = np.where(counts > 0, sums / counts.clip(min=1), -np.inf)
-        corrections[is_added] = np.maximum(corrections[is_added], usual[found.rows[is_added]]) + self._bonus
+    @cached_property
+    def _layers(self) -> list[Layers]:
+        return [Layers(*(self.arrays[prefix + name] for name in Layers._fields)) for prefix in _KINDS]
+
+    def _place_added(self, items: Ints, start: Floats, corrections: Floats) -> None:
+        """An added item has had no chance to collect events, so it gets no less than the network's best items do."""
+        is_added, trained = (
+            (items >= self._trained) & (items < self.finder.known),
+            np.flatnonzero(items < self._trained),
+        )
+        if is_added.any():
+            peers = trained[np.argsort(-start[trained], kind="stable")[:_PEERS]]
+            floor = corrections[peers].mean() if len(peers) else -np.inf
+            corrections[is_added] = np.maximum(corrections[is_added], floor) + self._bonus

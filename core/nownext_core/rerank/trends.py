@@ -23,6 +23,7 @@ _NTH_NEWEST = np.array([1, 3, 10, 40, 160])[:, None]
 _OCCURRENCES = np.array([48, 16, 12, 8, 8])  # That are read of the user's last item, the one before it, and so on.
 _LAGS = np.array([1, 2, 3, -1, -2, -3])[:, None]
 _POPULAR = ((400, 12, 8), (6000, 24, 256))  # (among so many newest events, the best so many, worked out every so many)
+_FURTHER, _MANY_OWN = (25_000, 150, 2048), 100
 _RECENT_AGE = 3000
 
 
@@ -134,14 +135,18 @@ class Trends:
         """Whether each item can be recommended to users who have not met it."""
         return self._listed_from.take(items, mode="clip") <= now
 
-    def popular(self, at: Moments) -> tuple[Ints, Ints]:
-        """(rows, items) of what is popular now."""
+    def popular(self, at: Moments, own: Ints) -> tuple[Ints, Ints]:
+        """(rows, items) of what is popular now. A user with many `own` events has met the first ones, and gets more."""
         ends = np.searchsorted(self._daily_clocks, at.now, side="right").tolist()
         rows, found, newest = [], [], len(self._daily_clocks)
         for row, (end, reach) in enumerate(zip(ends, at.reach.tolist(), strict=True)):
             for span, count, step in _POPULAR:
                 rows.append(row)
                 found.append(self._commonest(end if end == newest else end - end % step, min(span, reach), count))
+            if own[row] >= _MANY_OWN:
+                span, count, step = _FURTHER
+                rows.append(row)
+                found.append(self._commonest(end - end % step, min(span, reach), count)[: own[row] // 3])
         return np.repeat(rows, list(map(len, found))), np.concatenate(found)
 
     def ages(self, items: Ints, at: Moments) -> Floats:

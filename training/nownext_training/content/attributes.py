@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from nownext_core.bundle.manifest import TextModel
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.attributes import Tokens, tokens_of, unit_rows
+from nownext_core.rerank.reranker import CONTENT, GROUPS, Arrays
 from nownext_core.util.arrays import Floats
 from nownext_training.content.text import Embedder
 
@@ -63,11 +64,12 @@ class Attributes:
         new.tokens[kept], new.texts[kept] = self.tokens[kept], self.texts[kept]
         return new
 
-    def content(self) -> NDArray[np.int8]:
-        """[items, kinds, width]: unit vectors for comparing items, in eight bits."""
-        kinds = [self.about.vocabulary.sketches(self.tokens), *([self.texts] if self.texts.shape[1] else [])]
-        scaled: NDArray[np.int8] = (np.stack(kinds, axis=1) * 256).round().clip(-127, 127).astype(np.int8)
-        return scaled
+    def for_second_stage(self) -> Arrays:
+        """Each item's groups, and unit vectors for comparing items: [items, kinds, width] in eight bits."""
+        vocabulary = self.about.vocabulary
+        kinds = [vocabulary.sketches(self.tokens), *([self.texts] if self.texts.shape[1] else [])]
+        content = (np.stack(kinds, axis=1) * 256).round().clip(-127, 127).astype(np.int8)
+        return {CONTENT: content, GROUPS: vocabulary.groups(self.tokens)}
 
 
 def has_attributes(item_ids: Sequence[str], file: ItemFile) -> bool:

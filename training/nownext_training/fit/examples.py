@@ -1,4 +1,4 @@
-"""The second stage's training examples: validation requests, which the network has not learned from."""
+"""The second stage's training examples: requests that the network has not learned from."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.data.recent import RECENT_EVENTS
-from nownext_core.data.splits import Cases, split_log
+from nownext_core.data.splits import Cases, cases_of, split_log
 from nownext_core.evaluation.metrics import Requests
 from nownext_core.evaluation.questions import Asked, Questions
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.rerank.candidates import FROM_THE_NETWORK
 from nownext_core.rerank.reranker import Reranker
-from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import progress_bar
 from nownext_training.run import TorchModel
 from nownext_training.setup.job import Job
@@ -20,6 +20,8 @@ from nownext_training.setup.job import Job
 _MOST_REQUESTS, _MOST_CANDIDATES = 30_000, 4_000_000
 _SHARE_VARIED = 0.2  # Of the requests, which are asked again in a state that the log may not show.
 _SHARE_HIDDEN = 0.2  # Of the items, in that state.
+
+_Round = tuple[KnownEvents, Requests, Ints | None]  # The last is how many live events each request sees.
 
 
 class Example(NamedTuple):
@@ -29,6 +31,7 @@ class Example(NamedTuple):
     start: Floats
     features: Floats  # [candidates, features]
     hits: Floats  # How many targets each candidate is.
+    own: Bools
 
 
 def untrained_cases(job: Job) -> Cases:
@@ -45,8 +48,9 @@ def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cas
     """A server also meets items that are newer than the model, and a store with few events. Some requests do too."""
     data, random = job.data, np.random.default_rng(job.settings.seed)
     own = float(np.mean(cases.ends - cases.starts)) if job.settings.habits and len(cases) else 0
-    requests = Requests(data.log, cases).sample(min(_MOST_REQUESTS, int(_MOST_CANDIDATES / (200 + own / 2))))
-    rounds: list[tuple[KnownEvents, Requests, Ints | None]] = [(data.events, requests, None)]
+    most = min(_MOST_REQUESTS, int(_MOST_CANDIDATES / (200 + own / 2)))
+    requests = Requests(data.log, cases).sample(most)
+    rounds: list[_Round] = [(data.events, requests, None)]
     if job.settings.trends:
         varied = requests.sample(max(int(_SHARE_VARIED * len(requests)), 500))
         hidden = data.late | (random.random(len(data.late)) < _SHARE_HIDDEN)
@@ -54,6 +58,7 @@ def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cas
         reach = (min(len(data.log), RECENT_EVENTS) ** random.uniform(-0.3, 1, len(varied))).astype(np.int64)
         rounds.append((KnownEvents(data.log, data.item_ids, job.settings.inputs, hidden), varied, None))
         rounds.append((data.events, varied, reach))
+        rounds.append(_without_the_network(job, min(3 * len(requests), most * 3 // 4)))
     examples: list[Example] = []
     with progress_bar() as bar:
         task = bar.add_task("Second stage: candidates", total=sum(len(some) for _, some, _ in rounds))
@@ -70,6 +75,15 @@ def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cas
     return examples
 
 
+def _without_the_network(job: Job, count: int) -> _Round:
+    """Training events are many. They can teach about counts and habits, if the network that learned them is silent."""
+    log, inputs = job.data.log, job.settings.inputs
+    lately = job.data.split.training & (log.times >= np.quantile(log.times, 0.4))
+    cases = cases_of(log, job.card.ties, lately & job.card.event_types.is_target(log.type_labels))
+    events = KnownEvents(log, job.data.item_ids, inputs, np.ones(len(job.data.item_ids), dtype=bool))
+    return events, Requests(log, cases).sample(count), None
+
+
 def _examples(reranker: Reranker, asked: Asked, targets: list[Ints], users: Ints) -> Iterator[Example]:
     found = reranker.finder.find(asked.question)
     edges = np.searchsorted(found.rows, np.arange(len(asked.positions) + 1))
@@ -79,4 +93,6 @@ def _examples(reranker: Reranker, asked: Asked, targets: list[Ints], users: Ints
             places = places[~np.isin(found.items[places], list(left_out))]
         hits = (found.items[places, None] == targets[request]).sum(axis=1, dtype=np.float32)
         if hits.any():
-            yield Example(int(users[request]), found.start[places], found.features[:, places].T.copy(), hits)
+            yield Example(
+                int(users[request]), found.start[places], found.features[:, places].T.copy(), hits, found.own[places]
+            )

@@ -7,6 +7,8 @@ from torch.nn import functional
 from nownext_training.content.attributes import Attributes
 from nownext_training.settings import Settings
 
+_RIDGE = 1.0
+
 
 class AttributeItems(nn.Module):
     """An item's vector is the sum of its own, its tokens' and a projection of its sentence embedding.
@@ -47,19 +49,32 @@ class AttributeItems(nn.Module):
     def user_vectors(self, states: Tensor) -> Tensor:
         return states
 
+    @torch.enable_grad()
+    def cold_token_vectors(self) -> Tensor:
+        """For items that are added later. They also hold what a ridge regression finds of the others' own vectors."""
+        extra = torch.zeros_like(self.by_token.weight, requires_grad=True)
+        optimizer = torch.optim.LBFGS([extra], history_size=5, line_search_fn="strong_wolfe")
+
+        def loss() -> float:
+            optimizer.zero_grad()
+            total = (self._sums(slice(None), extra) - self.own.weight).square().sum() + _RIDGE * extra.square().sum()
+            total.backward()
+            return total.item()
+
+        optimizer.step(loss)
+        return (self.by_token.weight + extra).detach()
+
     def _vectors(self, items: Tensor | slice, own: Tensor) -> Tensor:
+        with torch.autocast(own.device.type, enabled=False):
+            shared = self._sums(items, self.by_token.weight)
+            if self.by_text is not None:
+                shared = shared + self.by_text(self.texts[items])
+        return shared + (own * self._shown[items] if self.training and self._shown is not None else own)
+
+    def _sums(self, items: Tensor | slice, by_token: Tensor) -> Tensor:
         tokens = self.tokens[items]
         present = tokens > 0
         counts = present.sum(1, dtype=tokens.dtype)
         starts = counts.cumsum(0, dtype=tokens.dtype) - counts
-        with torch.autocast(tokens.device.type, enabled=False):
-            shared = functional.embedding_bag(
-                tokens[present],
-                self.by_token.weight,
-                starts,
-                mode="sum",
-                per_sample_weights=self.shares[items][present],
-            )
-            if self.by_text is not None:
-                shared = shared + self.by_text(self.texts[items])
-        return shared + (own * self._shown[items] if self.training and self._shown is not None else own)
+        shares = self.shares[items][present]
+        return functional.embedding_bag(tokens[present], by_token, starts, mode="sum", per_sample_weights=shares)

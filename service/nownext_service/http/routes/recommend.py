@@ -30,7 +30,7 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
     runner = None if name is None else runner_named(worker, name)
 
     stored = History() if body.user_id is None else await worker.link.history(body.user_id)
-    request = ListRequest.of(body, stored)
+    request = ListRequest.of(body, None if worker.link.failure and body.user_id is None else stored)
     ordered_by, items = await runner.recommend(request) if runner else ("external", [])
     source = "degraded" if runner and stored is None else ordered_by
 
