@@ -26,7 +26,6 @@ class Asked(NamedTuple):
 
     positions: Ints  # Among all the requests.
     question: Question
-    left_out: list[set[int]]  # For each, the unknown items that its list may not hold.
 
 
 class Questions:
@@ -50,12 +49,14 @@ class Questions:
         events, card, log = self._events, self._card, self._events.log
         starts, ends = np.searchsorted(self._positive, [requests.starts, requests.ends])
         if not self._habits:
-            known = np.append(0, np.flatnonzero(events.numbers[self._positive] >= 0))
-            starts = np.maximum(starts, known[(np.searchsorted(known, ends) - NEWEST_EVENTS).clip(min=0)])
+            on_known = np.append(0, np.flatnonzero(events.numbers[self._positive] >= 0))
+            starts = np.maximum(starts, on_known[(np.searchsorted(on_known, ends) - NEWEST_EVENTS).clip(min=0)])
         times = np.maximum(log.times[requests.targets] - lead, log.times[requests.ends - 1])
         reach = np.full(len(requests), RECENT_EVENTS) if reach is None else reach
         lengths = events.history_lengths(requests)
-        size = int(np.clip(_SCORES_AT_ONCE // events.item_count, 16, 128))
+        known = events.item_count
+        size = int(np.clip(_SCORES_AT_ONCE // known, 16, 128))
+        hidden = np.isin(np.arange(known), events.hidden) if len(events.hidden) else None
         for by_network in (True, False) if self.trends else (True,):
             group = np.flatnonzero((ends > starts) & ((lengths > 0) == by_network))
             if self.trends and not by_network:
@@ -78,8 +79,7 @@ class Questions:
                     self._types[cases.targets],
                 )
                 left_out = [self._left_out(*pair, exclude_seen) for pair in zip(cases.starts, cases.ends, strict=True)]
-                hidden = np.isin(np.arange(events.item_count), events.hidden) if len(events.hidden) else None
-                constraints = [Constraints(hidden, items[items < events.item_count].tolist()) for items in left_out]
+                constraints = [Constraints(hidden, own[own < known].tolist()) for own in left_out]
                 if by_network:
                     scores = self._scores(events.windows(cases, card.window, lead, card.window_step))
                     scores[:, events.hidden] = -np.inf
@@ -87,8 +87,10 @@ class Questions:
                 else:
                     table = reranker.popularity(constraints)
                 moments = self.trends.moments(times[chosen], reach[chosen]) if self.trends else None
-                question = Question(histories, table, [n] * len(chosen), by_network, self.trends, moments)
-                yield Asked(chosen, question, [set(items[items >= events.item_count].tolist()) for items in left_out])
+                unknown = [Constraints(None, (own[own >= known] - known).tolist()) for own in left_out]
+                yield Asked(
+                    chosen, Question(histories, table, unknown, [n] * len(chosen), by_network, self.trends, moments)
+                )
 
     def _left_out(self, start: int, end: int, exclude_seen: bool) -> Ints:
         own = self.numbers[start:end]

@@ -99,11 +99,8 @@ def _rerank(
     with progress_bar() as bar:
         task = bar.add_task("Ranking", total=len(requests))
         for asked in questions.batches(reranker, requests.firsts, LIST_LENGTH, exclude_seen, lead):
-            for row, ranking, left_out in zip(
-                asked.positions, reranker.top(asked.question), asked.left_out, strict=True
-            ):
-                listed = [item for item, _ in ranking if item not in left_out][:LIST_LENGTH]
-                lists[row, : len(listed)] = listed
+            for row, ranking in zip(asked.positions, reranker.top(asked.question), strict=True):
+                lists[row, : len(ranking)] = [item for item, _ in ranking]
             bar.advance(task, len(asked.positions))
     unknown = len(np.unique(questions.numbers[events.numbers < 0]))
     catalogue = events.item_count - len(events.hidden) + unknown

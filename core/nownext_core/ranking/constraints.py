@@ -19,11 +19,16 @@ class Constraints(NamedTuple):
 
     def among(self, numbers: Ints) -> Ints:
         """The eligible ones of these items, in the same order."""
+        return numbers[self.allows(numbers)] if self.restricts() else numbers
+
+    def allows(self, numbers: Ints) -> Bools:
+        allowed = ~_is_in(numbers, self.excluded)
         if self.candidates is not None:
-            numbers = numbers[_is_in(numbers, self.candidates)]
-        if self.blocked is not None:
-            numbers = numbers[~self.blocked[numbers]]
-        return numbers[~_is_in(numbers, self.excluded)] if self.excluded else numbers
+            allowed &= _is_in(numbers, self.candidates)
+        return allowed if self.blocked is None else allowed & ~self.blocked[numbers]
+
+    def restricts(self) -> bool:
+        return self.blocked is not None or self.candidates is not None or bool(self.excluded)
 
     def mask(self, scores: Floats) -> None:
         """Set the score of every item that is not eligible to minus infinity."""

@@ -56,6 +56,16 @@ class HistoryReader:
         item_ids, types, _ = history.fields()
         return [item_id for item_id, kind in zip(item_ids, types, strict=True) if kind in self._negative]
 
+    def excludes_seen(self, request: Request) -> bool:
+        asked = request.options.exclude_seen
+        return self._card.exclude_seen if asked is None else asked
+
+    def left_out(self, request: Request, seen: bool = True) -> list[bytes]:
+        """The user's own items that the list may not hold. Without `seen`, only the rejected ones."""
+        return (
+            self.item_ids(request.history) if seen and self.excludes_seen(request) else self.rejected(request.history)
+        )
+
     def interests(self, history: History) -> Fields:
         """The events that the second stage reads: none that is negative, and without habits only the newest."""
         habits, reach = self._card.reranker and self._card.reranker.habits, NEWEST_EVENTS

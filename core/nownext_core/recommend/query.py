@@ -8,6 +8,8 @@ from nownext_core.ranking.constraints import Constraints
 from nownext_core.recommend.live import Live
 from nownext_core.recommend.request import Request
 
+Scored = list[tuple[str, float]]  # (item id, score), best first
+
 
 class RecentEvents(NamedTuple):
     """The newest events of a history that a model can use. They fill its window, if the history has enough."""

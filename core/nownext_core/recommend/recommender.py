@@ -18,14 +18,12 @@ from nownext_core.recommend.history_reader import HistoryReader
 from nownext_core.recommend.item_table import ItemTable
 from nownext_core.recommend.live import Live
 from nownext_core.recommend.popularity import Popularity
-from nownext_core.recommend.query import Query
+from nownext_core.recommend.query import Query, Scored
 from nownext_core.recommend.request import ListOptions, RecommendOptions, Request, SimilarOptions
 from nownext_core.recommend.reranking import Reranking
 
 _SCORES_IN_A_BATCH = 2**24
 _LONG_HISTORY_BYTES = 4096  # From here on, checking the best items against it is quicker than numbering all of it.
-
-Scored = list[tuple[str, float]]  # (item id, score), best first
 
 
 class ListedItem(TypedDict):
@@ -64,14 +62,14 @@ class Recommender:
         records = {item_id: old[item_id].changed_by(new) if item_id in old else new for item_id, new in changes.items()}
         with self._items_lock:
             self._catalogue |= records
-            for table in (self._known, self._popularity.cold):
+            for table in self._tables():
                 table.update(records)
 
     def reset_items(self) -> None:
         """Go back to the bundle's own catalogue."""
         with self._items_lock:
             self._catalogue = dict(self.bundle.catalogue)
-            for table in (self._known, self._popularity.cold):
+            for table in self._tables():
                 table.reset(self._catalogue)
 
     def set_popularity(self, recent_events: Mapping[str, float]) -> None:
@@ -89,7 +87,9 @@ class Recommender:
         self.set_popularity(counts | {i: n for i, n in other_counts.items() if n > counts.get(i, 0)})
         if card.reranker and card.reranker.trends:
             live = Live(card, self._known, log if readable.all() else log.where(readable))
-            self._live = live if len(live.trends) else None
+            with self._items_lock:
+                live.new.reset(self._catalogue)
+                self._live = live if len(live.trends) else None
 
     def recommend(self, requests: Iterable[Request]) -> list[Result]:
         return self.answer([self.prepare(request) for request in requests])
@@ -97,9 +97,9 @@ class Recommender:
     def prepare(self, request: Request) -> Query:
         history, options, uses = request.history, request.options, self.card.reranker
         events, seen, check_seen = self._reader.recent(history), [], False
-        if self._excludes_seen(request):
+        if self._reader.excludes_seen(request):
             check_seen = not events.complete and len(history.packed) > _LONG_HISTORY_BYTES
-            seen = events.items if events.complete or check_seen else self._seen_numbers(self._known, request)
+            seen = events.items if events.complete or check_seen else self._known.find(self._reader.left_out(request))
         rejected = self._reader.rejected(history)
         constraints = self._known.constraints(options, seen + self._known.find(rejected) if rejected else seen)
         query, live = Query(request, events, constraints, check_seen, bool(events.items)), self._live
@@ -138,19 +138,13 @@ class Recommender:
     def _rank(self, queries: Sequence[Query]) -> list[Scored]:
         """One model run for all of the queries."""
         counts = [max(3 * q.request.options.k, 20) if q.check_seen else q.request.options.k for q in queries]
-        constraints, ids, size = [query.constraints for query in queries], self._known.ids, len(self._known.ids)
-        if not (self.bundle.reranker and queries[0].reranked):
-            rankings = self.bundle.ranker.top(self._reader.windows(queries), constraints, counts)
-            lists = [[(ids[number], score) for number, score in ranking] for ranking in rankings]
+        if self.bundle.reranker and queries[0].reranked:
+            lists = Reranking(self.bundle, self._known, self._reader, queries, self._catalogue).top(
+                self.bundle.reranker, counts
+            )
         else:
-            batch = Reranking(self.bundle, self._known, self._reader, queries, queries[0].live)
-            rankings, lists = batch.top(self.bundle.reranker, counts, constraints), []
-            for query, ranking in zip(queries, rankings, strict=True):
-                scored = [(ids[number] if number < size else batch.item_id(number), score) for number, score in ranking]
-                if new := [pair[0] for pair, (number, _) in zip(scored, ranking, strict=True) if number >= size]:
-                    unfit = set(new).difference(self._eligible(new, query.request))
-                    scored = [pair for pair in scored if pair[0] not in unfit]
-                lists.append(scored)
+            rankings = self.bundle.ranker.top(self._reader.windows(queries), [q.constraints for q in queries], counts)
+            lists = [[(self._known.ids[number], score) for number, score in ranking] for ranking in rankings]
         return list(map(self._completed, queries, lists, counts))
 
     def _completed(self, query: Query, scored: Scored, asked: int) -> Scored:
@@ -160,11 +154,11 @@ class Recommender:
             seen, found = self._reader.seen(request.history), len(scored)
             scored = list(islice((pair for pair in scored if pair[0] not in seen), k))
             if len(scored) < k and found >= asked:
-                excluded = [*query.constraints.excluded, *self._seen_numbers(self._known, request)]
+                excluded = [*query.constraints.excluded, *self._known.find(self._reader.left_out(request))]
                 constraints = query.constraints._replace(excluded=excluded)
                 return self._rank([query._replace(constraints=constraints, check_seen=False)])[0]
         if len(scored) < k and query.live and not query.new_items and request.options.candidates is None:
-            new_items = query.live.listed(map(str.encode, self._eligible(query.live.new_ids, request)), request.at)
+            new_items = query.live.listed(map(str.encode, self._eligible(query.live.new.ids, request)), request.at)
             return self._rank([query._replace(new_items=new_items)])[0] if new_items else scored
         return scored
 
@@ -197,7 +191,7 @@ class Recommender:
         ]
         return sorted(scored, key=lambda pair: -pair[1])
 
-    def _eligible(self, item_ids: list[str], request: Request) -> list[str]:
+    def _eligible(self, item_ids: Sequence[str], request: Request) -> list[str]:
         """Those of some items that the request's list may hold, in the same order."""
         if not item_ids:
             return []
@@ -205,12 +199,7 @@ class Recommender:
         return [item_ids[number] for number in constraints.among(np.arange(len(item_ids))).tolist()]
 
     def _constraints(self, table: ItemTable, request: Request) -> Constraints:
-        left_out = self._seen_numbers(table, request) + table.find(self._reader.rejected(request.history))
-        return table.constraints(request.options, left_out)
+        return table.constraints(request.options, table.find(self._reader.left_out(request)))
 
-    def _seen_numbers(self, table: ItemTable, request: Request) -> list[int]:
-        return table.find(self._reader.item_ids(request.history)) if self._excludes_seen(request) else []
-
-    def _excludes_seen(self, request: Request) -> bool:
-        asked = request.options.exclude_seen
-        return self.card.exclude_seen if asked is None else asked
+    def _tables(self) -> list[ItemTable]:
+        return [self._known, self._popularity.cold, *([self._live.new] if self._live else [])]

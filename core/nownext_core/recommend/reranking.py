@@ -5,37 +5,33 @@ from collections.abc import Sequence
 import numpy as np
 
 from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.columns import StoredColumns
 from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import Ranking
 from nownext_core.recommend.history_reader import HistoryReader
 from nownext_core.recommend.item_table import ItemTable
-from nownext_core.recommend.live import Live
-from nownext_core.recommend.query import Query
+from nownext_core.recommend.query import Query, Scored
 from nownext_core.rerank.candidates import Question
 from nownext_core.rerank.histories import Histories
 from nownext_core.rerank.reranker import Reranker
+
+_NO_ITEMS = ItemTable([], {})
 
 
 class Reranking:
     """One batch through the second stage. Its queries share their live counts, and all or none have known items."""
 
     def __init__(
-        self, bundle: Bundle, known: ItemTable, reader: HistoryReader, queries: Sequence[Query], live: Live | None
+        self, bundle: Bundle, known: ItemTable, reader: HistoryReader, queries: Sequence[Query], catalogue: Catalogue
     ) -> None:
-        self._bundle, self._known, self._reader, self._queries, self._live = bundle, known, reader, queries, live
-        self._new_ids = live.new_ids if live else []
+        self._bundle, self._known, self._reader, self._queries = bundle, known, reader, queries
+        self._catalogue, self._live = catalogue, queries[0].live
+        self._new = self._live.new if self._live else _NO_ITEMS
         self._strangers: dict[bytes, int] = {}  # Items that only these histories have.
 
-    def item_id(self, number: int) -> str:
-        """Of an item that the model does not know."""
-        place = number - len(self._known.ids)
-        if place < len(self._new_ids):
-            return self._new_ids[place]
-        return next(item_id for item_id, own in self._strangers.items() if own == number).decode()
-
-    def top(self, reranker: Reranker, counts: Sequence[int], constraints: Sequence[Constraints]) -> list[Ranking]:
+    def top(self, reranker: Reranker, counts: Sequence[int]) -> list[Scored]:
         queries, histories, trends = self._queries, self._histories(), self._live and self._live.trends
+        constraints = [query.constraints for query in queries]
         by_network = bool(queries[0].events.items)
         if by_network:
             scores = self._bundle.ranker.score_table(self._reader.windows(queries), constraints)
@@ -46,7 +42,32 @@ class Reranking:
         if any(query.new_items for query in queries):
             rows = np.repeat(np.arange(len(queries)), [len(query.new_items) for query in queries])
             also = rows, np.array([number for query in queries for number in query.new_items])
-        return reranker.top(Question(histories, scores, counts, by_network, trends or None, moments, also))
+        strangers = (
+            ItemTable([item_id.decode() for item_id in self._strangers], self._catalogue)
+            if self._strangers
+            else _NO_ITEMS
+        )
+        unknown = [self._for_unknown(query, strangers) for query in queries]
+        rankings = reranker.top(Question(histories, scores, unknown, counts, by_network, trends or None, moments, also))
+        known, new = self._known.ids, self._new.ids
+        size, end = len(known), len(known) + len(new)
+        return [
+            [
+                (known[n] if n < size else new[n - size] if n < end else strangers.ids[n - end], score)
+                for n, score in ranking
+            ]
+            for ranking in rankings
+        ]
+
+    def _for_unknown(self, query: Query, strangers: ItemTable) -> Constraints:
+        request, events = query.request, query.events
+        has_some = events.unknown or not events.complete
+        left_out = self._reader.left_out(request, seen=not query.check_seen) if has_some else []
+        constraints = self._new.constraints(request.options, self._new.find(left_out))
+        if not strangers.ids:
+            return constraints
+        allowed = strangers.constraints(request.options, strangers.find(left_out)).allows(np.arange(len(strangers.ids)))
+        return Constraints(~np.concatenate([constraints.allows(np.arange(len(self._new.ids))), allowed]))
 
     def _histories(self) -> Histories:
         fields, lengths = self._reader.for_second_stage(self._queries)
@@ -65,6 +86,6 @@ class Reranking:
         )
 
     def _number(self, item_id: bytes) -> int:
-        if self._live and item_id in self._live.new_numbers:
-            return self._live.new_numbers[item_id]
-        return self._strangers.setdefault(item_id, len(self._known.ids) + len(self._new_ids) + len(self._strangers))
+        if (place := self._new.numbers.get(item_id)) is None:
+            place = len(self._new.ids) + self._strangers.setdefault(item_id, len(self._strangers))
+        return len(self._known.ids) + place

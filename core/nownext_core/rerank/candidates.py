@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 
 from nownext_core.data.times import SECOND
 from nownext_core.model.card import ModelCard
+from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.score_table import Cells, ScoreTable
 from nownext_core.rerank.groups import Groups
 from nownext_core.rerank.habits import TYPES_APART, habit_features
 from nownext_core.rerank.histories import NEWEST_EVENTS, Histories
 from nownext_core.rerank.likeness import likeness_features
 from nownext_core.rerank.trends import LINK_KINDS, Moments, Neighbours, Trends
-from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.arrays import Bools, Floats, Ints, distinct
 
 FROM_THE_NETWORK = 50
 _SCORE_OF_UNKNOWN = -6.0
-_ITEM_BITS = 32
+_WEAKEST_NEIGHBOUR = 0.015
+_ITEM_BITS = 28
 
 
 class Question(NamedTuple):
@@ -26,7 +28,8 @@ class Question(NamedTuple):
 
     histories: Histories
     scores: ScoreTable
-    n: Sequence[int]  # How many of the model's own items each list needs.
+    for_unknown: Sequence[Constraints]  # For the items that the model does not know, numbered from the first of them.
+    n: Sequence[int]  # How many items each list needs.
     by_network: bool  # False where the network knows none of the history, and the scores are popularity.
     trends: Trends | None
     moments: Moments | None
@@ -38,7 +41,7 @@ class Candidates(NamedTuple):
 
     rows: Ints
     items: Ints
-    start: Floats  # The network's score, less its best. The second stage adds to it.
+    start: Floats  # The network's score, less its best. Minus infinity for an item that the list may not hold.
     features: Floats  # [features, candidates]
     own: Bools  # Whether habits apply.
 
@@ -56,21 +59,21 @@ class CandidateFinder:
         assert card.reranker
         self._card, self._uses, self._priors, self._content = card, card.reranker, priors, content
         self._groups, self.known = groups, priors.shape[1] - 1
+        self._unknown = np.array([self.known, 1 << _ITEM_BITS])  # The range of their numbers.
 
     def find(self, question: Question) -> Candidates:
         question = question._replace(histories=self._telling(question))
-        histories, table, n, _, trends, moments, also = question
+        histories, table, for_unknown, n, _, trends, moments, also = question
         own = (histories.rows, histories.items) if self._uses.habits else (histories.rows[:0], histories.items[:0])
         skipped = (own[0][own[1] < self.known], own[1][own[1] < self.known]) if self._uses.habits else None
         sources = [table.best([max(count, FROM_THE_NETWORK) for count in n], skipped), own]
         links = None
         if trends and moments:
             links = trends.neighbours(histories, moments)
-            popular = trends.popular(moments, histories.lengths * self._uses.habits)
-            sources += [(links.rows, links.items), popular, *([also] if also else [])]
-        keys, places = np.unique(np.concatenate([(r << _ITEM_BITS) + i for r, i in sources]), return_inverse=True)
+            sources += [trends.popular(moments, histories.lengths * self._uses.habits), *([also] if also else [])]
+        keys, places, links, of_links = _united(sources, links)
         rows, items = keys >> _ITEM_BITS, keys & (1 << _ITEM_BITS) - 1
-        _, of_own, of_links = np.split(places, np.cumsum([len(sources[0][0]), len(own[0])]))
+        of_own = places[len(sources[0][0]) :][: len(own[0])]
 
         is_known = items < self.known
         start = np.full(len(items), _SCORE_OF_UNKNOWN, dtype=np.float32)
@@ -79,7 +82,12 @@ class CandidateFinder:
         is_own = np.zeros(len(items), dtype=bool)
         is_own[of_own] = True
         listed |= is_own & self._uses.trends
-        listed &= np.isfinite(start)
+        firsts = np.arange(len(n))[:, None] << _ITEM_BITS
+        for constraints, (first, end) in zip(
+            for_unknown, keys.searchsorted(firsts + self._unknown).tolist(), strict=True
+        ):
+            if end > first and constraints.restricts():
+                listed[first:end] &= constraints.allows(items[first:end] - self.known)
 
         features = [start.clip(min=-20)[None], self._priors.take(items, axis=1, mode="clip")]
         if self._uses.trends:
@@ -87,12 +95,12 @@ class CandidateFinder:
         if self._uses.habits:
             features.append(habit_features(self._card, histories, of_own, len(items), self._uses.timed))
         if self._content is not None:
-            features.append(likeness_features(self._content, histories, rows, items, self._uses.habits))
-        if self._groups:
-            features.append(self._groups.features(histories, rows, items, self._uses.habits))
+            features.append(likeness_features(self._content, histories, rows, items))
+        if self._groups and self._uses.habits:
+            features.append(self._groups.features(histories, rows, items))
         features.append(np.repeat(self._context(question, links), np.bincount(rows, minlength=len(n)), axis=1))
-        kept = np.flatnonzero(listed)
-        return Candidates(rows[kept], items[kept], start[kept], np.concatenate(features)[:, kept], is_own[kept])
+        start[~listed] = -np.inf
+        return Candidates(rows, items, start, np.concatenate(features), is_own)
 
     def _telling(self, question: Question) -> Histories:
         """Without the events on items of which nothing is known, unless the user may come back to them."""
@@ -109,7 +117,7 @@ class CandidateFinder:
         trends, moments, size = question.trends, question.moments, len(items)
         if not (trends and moments and links):
             return [Trends.without_events(self._card.event_types, size), np.zeros((2 * LINK_KINDS, size), np.float32)]
-        cells = links.kinds * size + places[: len(links.kinds)]
+        cells = links.kinds * size + places
         sums = [np.bincount(cells, w, LINK_KINDS * size) for w in (links.weights, links.weights * links.freshness)]
         strengths = np.concatenate(sums, dtype=np.float32).reshape(2 * LINK_KINDS, size)
         strengths *= 200
@@ -134,3 +142,20 @@ class CandidateFinder:
             features.append(histories.types[last] == histories.request_types)
             features += [histories.request_types == number for number in range(1, min(known, TYPES_APART) + 1)]
         return np.array(features, dtype=np.float32)
+
+
+def _united(sources: list[Cells], links: Neighbours | None) -> tuple[Ints, Ints, Neighbours | None, Ints]:
+    """The candidates' keys, the places of the sources' cells among them, and the links to them with their places.
+
+    Most neighbours have one old link. They are hardly ever chosen, and would double the cost.
+    """
+    cells = [*sources, *([(links.rows, links.items)] if links else [])]
+    keys, places = distinct(np.concatenate([(rows << _ITEM_BITS) + items for rows, items in cells]))
+    if not links:
+        return keys, places, None, places[:0]
+    places, of_links = np.split(places, [len(places) - len(links.rows)])
+    kept = np.bincount(of_links, links.weights * (links.freshness + 0.2), len(keys)) >= _WEAKEST_NEIGHBOUR
+    kept[places] = True
+    numbers, linked = kept.cumsum() - 1, np.flatnonzero(kept[of_links])
+    links = links._replace(**{name: getattr(links, name)[linked] for name in ("kinds", "weights", "freshness")})
+    return keys[kept], numbers[places], links, numbers[of_links[linked]]

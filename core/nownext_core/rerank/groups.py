@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nownext_core.rerank.histories import NEWEST_EVENTS, Histories
+from nownext_core.rerank.histories import Histories
 from nownext_core.util.arrays import Floats, Ints, starts_run
 
 
@@ -17,12 +17,11 @@ class Groups:
         self._sizes = np.log1p(np.bincount(self._numbers.ravel(), np.tile(events, kinds)), dtype=np.float32)
         self._sizes[0] = 0
 
-    def features(self, histories: Histories, rows: Ints, items: Ints, whole: bool) -> Floats:
+    def features(self, histories: Histories, rows: Ints, items: Ints) -> Floats:
         """[features, candidates]: the user's events in each group, how new the newest is, and everyone's events."""
-        read = slice(None) if whole else histories.back < NEWEST_EVENTS
-        own = self._numbers.take(histories.items[read], axis=1, mode="clip")
+        own = self._numbers.take(histories.items, axis=1, mode="clip")
         span = int(histories.lengths.max())
-        events = np.sort(((histories.rows[read] * self._count + own) * span + histories.back[read])[own > 0])
+        events = np.sort(((histories.rows * self._count + own) * span + histories.back)[own > 0])
         keys, back = np.divmod(np.append(events, len(histories.lengths) * self._count * span), span)
         firsts = np.flatnonzero(starts_run(keys))
         values = np.array([np.log1p(np.diff(firsts, append=len(keys))), (1 + back[firsts]) ** -0.25], dtype=np.float32)

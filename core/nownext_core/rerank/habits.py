@@ -5,7 +5,7 @@ import numpy as np
 from nownext_core.data.times import DAY, SECOND
 from nownext_core.model.card import ModelCard
 from nownext_core.rerank.histories import Histories
-from nownext_core.util.arrays import Floats, Ints, starts_run
+from nownext_core.util.arrays import Floats, Ints, distinct, starts_run
 
 TYPES_APART = 4  # So many of the commonest types have a count of their own.
 _STEP_HALF_LIVES = (2, 8, 32)
@@ -14,7 +14,7 @@ _TIME_HALF_LIVES = (7 * DAY, 60 * DAY)
 
 def habit_features(card: ModelCard, histories: Histories, places: Ints, size: int, timed: bool) -> Floats:
     """[features, candidates]. `places` has the candidate of each event. Other candidates get zeros."""
-    own, places = np.unique(places, return_inverse=True)
+    own, places = distinct(places)
     rows, times, positions = histories.rows, histories.times, np.arange(len(places))
     first, last = np.empty(len(own), dtype=np.int64), np.empty(len(own), dtype=np.int64)
     first[places[::-1]], last[places] = positions[::-1], positions

@@ -12,9 +12,9 @@ class Layers(NamedTuple):
 
     bounds: Floats  # [2, features, 1]: the range that training saw.
     first: Floats
-    first_bias: Floats
+    first_floor: Floats  # relu(x + b) is max(x, -b) + b, and the next layer takes over the last b. It saves a pass.
     second: Floats
-    second_bias: Floats
+    second_floor: Floats
     last: Floats
     direct: Floats
     constant: Floats
@@ -26,10 +26,8 @@ class Layers(NamedTuple):
 
     def corrections(self, features: Floats) -> Floats:
         """features is [features, candidates], and is overwritten."""
-        features.clip(self.bounds[0], self.bounds[1], out=features)
-        hidden = features
-        for weights, bias in ((self.first, self.first_bias), (self.second, self.second_bias)):
+        hidden = np.minimum(np.maximum(features, self.bounds[0], out=features), self.bounds[1], out=features)
+        for weights, floor in ((self.first, self.first_floor), (self.second, self.second_floor)):
             hidden = np.matmul(weights, hidden)
-            hidden += bias
-            np.maximum(hidden, 0, out=hidden)
+            np.maximum(hidden, floor, out=hidden)
         return np.asarray(self.last @ hidden + self.direct @ features + self.constant, dtype=np.float32)

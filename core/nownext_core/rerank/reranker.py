@@ -44,27 +44,23 @@ class Reranker:
         return DenseScores(np.tile(self._popularity, (len(constraints), 1)), constraints)
 
     def top(self, question: Question) -> list[Ranking]:
-        """Each list has its n best items that the model knows, and every unknown item that beats one of those.
-
-        The constraints say nothing of unknown items, so the caller has to check them.
-        """
         found = self.finder.find(question)
         corrections = self.corrections(found.features, found.own)
         edges = np.searchsorted(found.rows, np.arange(len(question.n) + 1)).tolist()
         for start, end in pairwise(edges) if self._added else ():
             self._place_added(found.items[start:end], found.start[start:end], corrections[start:end])
-        scores, is_known, rankings = found.start + corrections, found.items < self.finder.known, []
+        scores, rankings = found.start + corrections, []
         falling = -scores
-        for n, start, end in zip(question.n, edges, edges[1:], strict=False):
-            order = falling[start:end].argsort(kind="stable") + start
-            order = order[: is_known[order].cumsum().searchsorted(n) + 1]
+        counts = np.minimum(question.n, np.bincount(found.rows[np.isfinite(scores)], minlength=len(question.n)))
+        for n, start, end in zip(counts.tolist(), edges, edges[1:], strict=False):
+            order = falling[start:end].argsort()[:n] + start
             rankings.append(list(zip(found.items[order].tolist(), scores[order].tolist(), strict=True)))
         return rankings
 
     def corrections(self, features: Floats, own: Bools) -> Floats:
         """Overwrites the features."""
         for_others, for_own = self._layers
-        of_own = for_own.corrections(features[:, own]) if own.any() else 0
+        of_own = for_own.corrections(features.compress(own, axis=1)) if own.any() else 0
         corrections = for_others.corrections(features)
         corrections[own] = of_own
         return corrections
@@ -77,7 +73,7 @@ class Reranker:
         """An added item has had no chance to collect events, so it gets no less than the network's best items do."""
         is_added, trained = (
             (items >= self._trained) & (items < self.finder.known),
-            np.flatnonzero(items < self._trained),
+            np.flatnonzero((items < self._trained) & np.isfinite(start)),
         )
         if is_added.any():
             peers = trained[np.argsort(-start[trained], kind="stable")[:_PEERS]]

@@ -112,7 +112,8 @@ class Trends:
         second = visitors.clocks.take(visitors.starts[:-1] + 1, mode="clip")
         self._listed_from = np.where(np.diff(visitors.starts) > 1, second, _NEVER)
         self._listed_from[:known] = 0
-        self._users, self._items, self._clocks = (column.astype(np.int32) for column in (users, items, clocks))
+        nobody = np.full(_LAGS.max(), -1)  # What a lag beyond either end finds.
+        self._users, self._items, self._clocks = (np.append(c, nobody).astype(np.int32) for c in (users, items, clocks))
         self._daily_clocks = clocks[daily]
         self._commonest = lru_cache(maxsize=256)(partial(_commonest, items[daily]))
 
@@ -177,12 +178,12 @@ class Trends:
         rows, is_last = rows[sources], back[sources] == 0
 
         near = positions + _LAGS  # [lags, occurrences]
-        same_user = (self._users.take(near, mode="wrap") == self._users[positions]) & (near >= 0) & (near < len(self))
-        lags, found = np.nonzero(same_user & (self._clocks.take(near, mode="wrap") <= at.now[rows]))
+        linked = np.flatnonzero((self._users[near] == self._users[positions]) & (self._clocks[near] <= at.now[rows]))
+        lags, found = np.divmod(linked, max(len(positions), 1))
         kinds = np.where(_LAGS[:, 0] == 1, 0, np.where(_LAGS[:, 0] > 0, 1, 2))
         return Neighbours(
             rows[found],
-            self._items[near[lags, found]],
+            self._items[near.take(linked)],
             np.where(is_last[found], kinds[lags], 3),
             shares[found] * (1 / np.abs(_LAGS[:, 0])).astype(np.float32)[lags],
             (_RECENT_AGE / (_RECENT_AGE + ages)).astype(np.float32)[found],

@@ -25,6 +25,15 @@ def stable_order(keys: Ints) -> Ints:
     return order
 
 
+def distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """np.unique with return_inverse, for the keys that stable_order takes."""
+    order, places = stable_order(keys), np.empty(len(keys), dtype=np.int64)
+    ordered = keys[order]
+    is_first = starts_run(ordered)
+    places[order] = is_first.cumsum() - 1
+    return ordered[is_first], places
+
+
 def starts_run(*columns: Ints) -> Bools:
     """Which rows differ from the row before, in any column."""
     starts = np.zeros(len(columns[0]), dtype=bool)

@@ -87,10 +87,8 @@ def _without_the_network(job: Job, count: int) -> _Round:
 def _examples(reranker: Reranker, asked: Asked, targets: list[Ints], users: Ints) -> Iterator[Example]:
     found = reranker.finder.find(asked.question)
     edges = np.searchsorted(found.rows, np.arange(len(asked.positions) + 1))
-    for request, left_out, start, end in zip(asked.positions, asked.left_out, edges, edges[1:], strict=False):
-        places = np.arange(start, end)
-        if left_out:
-            places = places[~np.isin(found.items[places], list(left_out))]
+    for request, start, end in zip(asked.positions, edges, edges[1:], strict=False):
+        places = start + np.flatnonzero(np.isfinite(found.start[start:end]))
         hits = (found.items[places, None] == targets[request]).sum(axis=1, dtype=np.float32)
         if hits.any():
             yield Example(

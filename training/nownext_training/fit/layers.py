@@ -61,10 +61,12 @@ def fit_layers(choices: Sequence[Choice], seed: int) -> Layers | None:
         layers = _train(_Trained(len(mean)), training, held_out, random)
     found = {name: weight.numpy() for name, weight in layers.state_dict().items()}
     first, second = found["first.weight"] * scale, found["second.weight"]
-    first_bias, second_bias = (found["first.bias"] - first @ mean)[:, None], found["second.bias"][:, None]
-    direct = found["direct"] * scale
-    constant = -direct[None] @ mean
-    return Layers(bounds[:, :, None], first, first_bias, second, second_bias, found["last"], direct, constant)
+    first_bias, last, direct = found["first.bias"] - first @ mean, found["last"], found["direct"] * scale
+    second_bias = found["second.bias"] + second @ first_bias
+    constant = np.array([last @ second_bias - direct @ mean])
+    return Layers(
+        bounds[:, :, None], first, -first_bias[:, None], second, -second_bias[:, None], last, direct, constant
+    )
 
 
 def _train(layers: _Trained, training: list[Choice], held_out: list[Choice], random: np.random.Generator) -> _Trained:
