@@ -38,18 +38,20 @@ def test_the_reply_has_the_contracts_fields(server, shop):
     assert items[0]["title"] == f"Title of {items[0]['item_id']}"
 
 
-def test_http_gives_the_evaluators_top_k(server, shop):
+def test_http_gives_the_evaluators_top_k(tmp_path, empty_redis, shop):
     """The store has the whole log, so the server has to ignore what came after each request."""
     log, model = read_log(shop.log, LogOptions()), Run(shop.run).model()
     cases, events = split_log(log, "leave-one-out", "ordered").test, KnownEvents(log, model.item_ids, model.card.inputs)
+    nownext("load", shop.log, "--store", empty_redis.url)
     same = []
-    for asked in Questions(model.card, events, model.scores).batches(model.reranker, cases, 5, exclude_seen=True):
-        for row, ranking in zip(asked.positions, model.reranker.top(asked.question), strict=True):
-            own = range(cases.starts[row], cases.ends[row])
-            history = [{"item_id": log.item_ids[log.items[e]], "timestamp": int(log.times[e])} for e in own]
-            served = server.recommend(history=history, at=int(log.times[cases.targets[row]]), k=5)["items"]
-            expected = [(model.item_ids[number], pytest.approx(score, abs=1e-3)) for number, score in ranking]
-            same.append([(item["item_id"], item["score"]) for item in served] == expected)
+    with Server(tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url) as server:
+        for asked in Questions(model.card, events, model.scores).batches(model.reranker, cases, 5, exclude_seen=True):
+            for row, ranking in zip(asked.positions, model.reranker.top(asked.question), strict=True):
+                own = range(cases.starts[row], cases.ends[row])
+                history = [{"item_id": log.item_ids[log.items[e]], "timestamp": int(log.times[e])} for e in own]
+                served = server.recommend(history=history, at=int(log.times[cases.targets[row]]), k=5)["items"]
+                expected = [(model.item_ids[number], pytest.approx(score, abs=1e-3)) for number, score in ranking]
+                same.append([(item["item_id"], item["score"]) for item in served] == expected)
     # Only an item's newest occurrences are read, and of those on one day, the two may read different ones.
     assert sum(same) > 0.9 * len(same) == 225
 
@@ -118,12 +120,15 @@ def test_unknown_candidates_come_last_without_a_score(server):
 def test_odd_ids_come_back_as_sent(server):
     assert set(server.top(history=inline("i40"), candidates=ODD_IDS)) == set(ODD_IDS)
     for number, odd in enumerate(ODD_IDS):
-        server.post(odd, (odd, START + number))
+        server.post(odd, (odd, START + 1000 * DAY + number))
     assert [[event["item_id"] for event in server.history(odd)] for odd in ODD_IDS] == [[odd] for odd in ODD_IDS]
 
 
 def test_concurrent_requests_share_model_runs_and_get_their_own_answers(server):
     bodies = [{"user_id": f"u{user}", "at": START + 900 * DAY, "k": 3} for user in range(100)]
+    server.post("last", ("marker", START + 800 * DAY))  # Once it is counted, so are the events of earlier tests.
+    server.post("very last", ("marker", START + 800 * DAY))
+    eventually(lambda: server.recommend(**bodies[0], candidates=["marker"])["items"][0]["score"] is not None)
     alone, runs = [server.top(**body) for body in bodies], server.metric("batch_size_count")
     connections = [half_sent(server, **body) for body in bodies]
     eventually(lambda: server.metric("queue_depth") >= len(bodies))

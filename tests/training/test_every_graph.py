@@ -10,7 +10,7 @@ from nownext_core.data.times import DAY
 from nownext_core.model.windows import cut_windows
 from nownext_training.model.encodings import ENCODINGS
 from nownext_training.run import Run
-from support.cli import nownext
+from support.cli import NETWORK_ALONE, nownext
 from support.logs import MEALS, START
 from support.processes import Server
 from support.windows import windows_of
@@ -45,7 +45,7 @@ def every_model(tmp_path_factory, meal_log, meals, meals_by_order):
         layers = 2 if encoding in TWO_LAYERS else 1
         (folder / "config.toml").write_text(f"window = 10\nlayers = {layers}\n{EXTRAS.get(encoding, '')}")
         flags = ("--encoding", encoding, "--preset", "tiny", "--epochs", 1, "--config", folder / "config.toml")
-        nownext("train", meal_log, "--out", run, *flags)
+        nownext("train", meal_log, "--out", run, *flags, *NETWORK_ALONE)
         nownext("export", run, "--out", bundle)
     return folder
 

@@ -75,6 +75,16 @@ def test_the_same_utc_hour_is_another_meal_in_summer(travels):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("length", [1, 2, 3, 8])
+def test_live_counts_and_habits_do_not_override_a_network_that_is_sure(travels, length):
+    recommender = nownext.Recommender(travels.bundle)
+    recommender.add_events(travels.log)
+    history = [{"item_id": "lunch", "timestamp": moment("UTC", 12, 3 * day, 13)} for day in range(1, length + 1)]
+    for meal, hour in HOURS.items():
+        assert recommender.recommend(history, at=moment("UTC", 12, 30, hour, 30)).items[0].item_id == meal
+
+
+@pytest.mark.slow
 def test_a_request_takes_its_own_zone_or_else_that_of_the_newest_event(tmp_path, travels, empty_redis):
     home, away = "Europe/Berlin", "America/New_York"
     at = moment(home, 6, 20, 13, 30)

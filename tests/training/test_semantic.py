@@ -176,7 +176,7 @@ def test_training_names_items_without_content(tmp_path, semantic):
     assert not (tmp_path / "run").exists()
     said = nownext("train", semantic.log, *flags(tmp_path, TRAINED[1:] + NEW), "--epochs", 1).err
     assert "1 item has no vector in the item file ('0-0')" in said
-    assert "24 items without events" in said
+    assert "24 items without training events" in said
     assert "--index is for" in refusal("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
 
 

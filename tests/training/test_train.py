@@ -8,13 +8,13 @@ import torch
 
 from nownext_training.fit.learner import Learner
 from nownext_training.run import WEIGHTS, Run
-from support.cli import nownext, refusal
+from support.cli import NETWORK_ALONE, nownext, refusal
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import NOWNEXT, Process, eventually, free_port
 
 
 def train(log, run, *flags):
-    return nownext("train", log, "--out", run, "--preset", "tiny", *flags)
+    return nownext("train", log, "--out", run, "--preset", "tiny", *NETWORK_ALONE, *flags)
 
 
 def weights(run):

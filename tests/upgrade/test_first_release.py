@@ -4,8 +4,6 @@ import asyncio
 import json
 import random
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -15,7 +13,7 @@ from nownext_service.store import open_store
 from support import groups
 from support.cli import nownext
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
-from support.processes import Redis, Server, eventually
+from support.processes import Server, eventually
 from support.releases import FIRST, Release
 
 pytestmark = pytest.mark.slow
@@ -130,32 +128,14 @@ def test_old_runs_evaluate_export_resume_and_train_on(tmp_path, old, shop_log, m
     assert continued.metrics["ndcg@10"] > 0.9 * manifest(old / "plain")["metrics"]["ndcg@10"]
 
 
-def test_an_old_worker_serves_todays_bundles(tmp_path, release, shop, grown):
-    with release.server(tmp_path, "--model", f"a={shop.bundle}", "--model", f"b={grown}") as before:
-        for name, bundle, item_id in (("a", shop.bundle, "i5"), ("b", grown, groups.NEW[0])):
-            ask = {"history": [{"item_id": item_id, "timestamp": START}], "at": AT}
-            ours = api.Recommender(bundle).recommend(**ask).model_dump()
-            assert items_of(before.recommend(**ask, model=name)) == items_of(ours)
-
-
-@pytest.fixture(params=["redis", "sqlite"])
-def store(request, tmp_path, release, old, shop_log):
-    """(its URL, the flags of a server, a way to set its format version). The release has loaded it."""
-    long_history = [("regular", SHOP_ITEMS[step % 60], START + 10 * step) for step in range(CAP + 50)]
-    log = write_csv(tmp_path / "log.csv", [*shop_rows(), *long_history])
-    with Redis(tmp_path) as redis:
-        url = redis.url if request.param == "redis" else f"sqlite:///{tmp_path / 'store.db'}"
-
-        def set_version(version):
-            if request.param == "redis":
-                redis.call("HSET", "nownext:meta", "format_version", version)
-            else:
-                with closing(sqlite3.connect(tmp_path / "store.db", timeout=30)) as db:
-                    db.execute(f"PRAGMA user_version = {version}")
-
-        release.run(["load", log, "--store", url, "--history-cap", CAP, "--items", shop_log.with_name("items.csv")])
-        models = ("--model", f"a={old / 'plain'}", "--model", f"b={old / 'plain'}", "--models-dir", old)
-        yield url, (*models, "--store", url), set_version
+def test_an_old_worker_serves_todays_bundles_unless_they_use_a_signal(tmp_path, release, shop, meals):
+    refused = release.attempt(["evaluate", shop.bundle, shop.log])
+    assert (refused.returncode, "has format version 2" in refused.stderr) == (2, True)
+    ask = {"history": [{"item_id": "lunch", "timestamp": START}], "at": AT}
+    with release.server(tmp_path, "--model", f"a={meals.bundle}") as before:
+        assert items_of(before.recommend(**ask)) == items_of(
+            api.Recommender(meals.bundle).recommend(**ask).model_dump()
+        )
 
 
 def test_a_store_with_an_experiment_under_way_opens_whole(tmp_path, release, old, store):

@@ -1,10 +1,11 @@
 """Simple rules that need no training, which a model has to beat to be worth serving."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Split
@@ -12,15 +13,16 @@ from nownext_core.data.times import parse_duration
 from nownext_core.evaluation.metrics import LIST_LENGTH, Requests, ndcg
 from nownext_core.model.event_types import EventTypes
 from nownext_core.ranking.top_k import best_numbers
-from nownext_core.util.arrays import Bools, Floats, Ints, stable_order
+from nownext_core.util.arrays import Bools, Floats, Ints, distinct, stable_order
 
 Choice = dict[str, Any]
+Lags = tuple[int, ...]
 Rule = Callable[[int, int, int], Ints]  # From a history's start and end, and the request time, to items, best first.
 
 _VALIDATION_REQUESTS = 3000
 _NEWEST_OCCURRENCES = 2000  # Of an item, for its transitions and co-visits.
 _HALF_LIVES = (300, 3000, 30_000, 300_000)  # In events.
-_NEXT, _WITHIN_FIVE = np.array([1]), np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5])
+_NEXT, _WITHIN_FIVE = (1,), (-5, -4, -3, -2, -1, 1, 2, 3, 4, 5)
 
 
 class Listed(NamedTuple):
@@ -46,6 +48,10 @@ class Baselines:
         self._by_time = np.argsort(log.times, kind="stable")
         self._times = log.times[self._by_time]
         self._clocks = np.searchsorted(self._times, log.times, side="right")
+        self._linked, self._weighed = (
+            lru_cache(32)(self._link),
+            lru_cache(32)(self._weigh),
+        )  # For a rule's other settings.
 
     def lists(self, requests: Requests) -> Iterator[tuple[str, Listed]]:
         """For each rule, by name."""
@@ -60,10 +66,9 @@ class Baselines:
         yield "live_popular", popular
 
         def tuned(rule: Callable[..., Ints], choices: list[Choice]) -> Listed:
-            def lists(asked: Requests, **choice: Any) -> Ints:
-                return self._each(asked, partial(rule, **choice), fills[asked is requests])
-
-            return self._tuned(lists, choices, validation, requests)
+            rules = [partial(rule, **choice) for choice in choices]
+            best = self._best_of(validation, self._together(validation, rules, fills[0])) if len(rules) > 1 else 0
+            return Listed(self._each(requests, rules[best], fills[1]), choices[best])
 
         transitions = tuned(partial(self._neighbours, lags=_NEXT), [{"half_life": h} for h in _HALF_LIVES])
         yield "live_transitions", transitions
@@ -84,27 +89,30 @@ class Baselines:
 
     def live_popular(self, validation: Requests, requests: Requests) -> Listed:
         kinds = (False, True) if self._types.apart else (False,)
-        choices = [{"half_life": h, "targets_only": only} for h in (100, 1000, 10_000, 100_000) for only in kinds]
-        return self._tuned(self._live_popular, choices, validation.sample(_VALIDATION_REQUESTS), requests)
+        half_lives = (100, 1000, 10_000, 100_000)
+        choices: list[Choice] = [{"half_life": h, "targets_only": only} for h in half_lives for only in kinds]
+        validation = validation.sample(_VALIDATION_REQUESTS)
+        best = choices[self._best_of(validation, (self._live_popular(validation, **choice) for choice in choices))]
+        return Listed(self._live_popular(requests, **best), best)
 
-    def _tuned(self, lists: Callable[..., Ints], choices: list[Choice], validation: Requests, test: Requests) -> Listed:
-        def quality(choice: Choice) -> float:
-            return float(ndcg(validation.ranks(lists(validation, **choice), self._log.items), 10).sum())
-
-        best = max(choices, key=quality) if len(choices) > 1 else choices[0]
-        return Listed(lists(test, **best), best)
+    def _best_of(self, validation: Requests, tried: Iterable[Ints]) -> int:
+        return int(np.argmax([ndcg(validation.ranks(lists, self._log.items), 10).sum() for lists in tried]))
 
     def _each(self, requests: Requests, rule: Rule, fill: Ints | None = None) -> Ints:
-        """The rule is asked in the order of time."""
-        cases, lists = requests.firsts, np.full((len(requests), LIST_LENGTH), -1)
+        lists: Ints = self._together(requests, [rule], fill)[0]
+        return lists
+
+    def _together(self, requests: Requests, rules: Sequence[Rule], fill: Ints | None) -> Ints:
+        """[rules, requests, LIST_LENGTH]. Requests come in the order of time, and each goes to all rules in turn."""
+        cases, lists = requests.firsts, np.full((len(rules), len(requests), LIST_LENGTH), -1)
         times = self._log.times[cases.targets]
         for row in np.argsort(times, kind="stable").tolist():
             start, end = int(cases.starts[row]), int(cases.ends[row])
-            left_out = set(self._left_out(start, end).tolist())
-            items = rule(start, end, int(times[row]))[: 2 * LIST_LENGTH + len(left_out)].tolist()
-            items += [] if fill is None else fill[row].tolist()
-            listed = [item for item in dict.fromkeys(items) if item not in left_out][:LIST_LENGTH]
-            lists[row, : len(listed)] = listed
+            left_out, filling = set(self._left_out(start, end).tolist()), [] if fill is None else fill[row].tolist()
+            for rule, own in zip(rules, lists, strict=True):
+                items = rule(start, end, int(times[row]))[: 2 * LIST_LENGTH + len(left_out)].tolist()
+                listed = [item for item in dict.fromkeys(items + filling) if item not in left_out][:LIST_LENGTH]
+                own[row, : len(listed)] = listed
         return lists
 
     def _left_out(self, start: int, end: int) -> Ints:
@@ -117,8 +125,8 @@ class Baselines:
         return best_numbers(scores, LIST_LENGTH)
 
     def _by_weight(self, items: Ints, weights: Floats | None = None) -> Ints:
-        distinct, places = np.unique(items, return_inverse=True)
-        return distinct[np.lexsort((-self._popularity[distinct], -np.bincount(places, weights)))]
+        items, places = distinct(items)
+        return items[np.lexsort((-self._popularity[items], -np.bincount(places, weights)))]
 
     def _own_frequent(self, start: int, end: int, _: int) -> Ints:
         return self._by_weight(self._log.items[start:end])
@@ -144,19 +152,26 @@ class Baselines:
             log.items[before + 1][training[before + 1] & (log.users[before + 1] == log.users[before])]
         )
 
-    def _neighbours(self, start: int, end: int, time: int, lags: Ints, half_life: int, last_items: int = 1) -> Ints:
+    def _neighbours(self, start: int, end: int, time: int, lags: Lags, half_life: int, last_items: int = 1) -> Ints:
         """What users met near the history's last items. Each of those counts half as much as the next."""
-        log, now, found, weights = self._log, np.searchsorted(self._times, time), [], []
-        for back, item in enumerate(log.items[max(end - last_items, start) : end][::-1].tolist()):
-            positions = self._occurrences(item)
-            positions = positions[self._clocks[positions] <= now][-_NEWEST_OCCURRENCES:, None]
-            near = (positions + lags).clip(0, len(log) - 1)
-            linked = (log.users[near] == log.users[positions]) & (self._clocks[near] <= now) & ~self._negative[near]
-            linked &= near == positions + lags
-            ages = now - np.maximum(self._clocks[near], self._clocks[positions])[linked]
-            found.append(log.items[near[linked]])
-            weights.append(0.5 ** np.minimum(back + ages / half_life, 1000))
-        return self._by_weight(np.concatenate(found), np.concatenate(weights))
+        now, last = int(self._times.searchsorted(time)), self._log.items[max(end - last_items, start) : end][::-1]
+        found, weights = zip(*(self._weighed(item, now, lags, half_life) for item in last.tolist()), strict=True)
+        return self._by_weight(np.concatenate(found), np.concatenate([w / 2**back for back, w in enumerate(weights)]))
+
+    def _weigh(self, item: int, now: int, lags: Lags, half_life: int) -> tuple[Ints, NDArray[Any]]:
+        items, places, ages = self._linked(item, now, lags)
+        return items, np.bincount(places, np.exp2(np.maximum(ages / -half_life, -1000)))
+
+    def _link(self, item: int, now: int, lags: Lags) -> tuple[Ints, Ints, Ints]:
+        """The items that were met near this one; and for each meeting, its item's place among those, and its age."""
+        log, positions = self._log, self._occurrences(item)
+        positions = positions[self._clocks[positions] <= now][-_NEWEST_OCCURRENCES:, None]
+        near, users = positions + lags, log.users[positions]
+        rows, columns = np.nonzero((near >= log.offsets[users]) & (near < log.offsets[users + 1]))
+        near = near[rows, columns]
+        clocks = np.maximum(self._clocks[near], self._clocks[positions[rows, 0]])
+        counted = (clocks <= now) & ~self._negative[near]
+        return *distinct(log.items[near[counted]]), now - clocks[counted]
 
     def _occurrences(self, item: int) -> Ints:
         """The positions of an item's events, oldest first."""

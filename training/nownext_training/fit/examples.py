@@ -1,10 +1,12 @@
 """The second stage's training examples: requests that the network has not learned from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nownext_core.data.log import Log
 from nownext_core.data.recent import RECENT_EVENTS
 from nownext_core.data.splits import Cases, cases_of, split_log
 from nownext_core.evaluation.metrics import Requests
@@ -19,6 +21,7 @@ from nownext_training.setup.job import Job
 
 _MOST_REQUESTS, _MOST_CANDIDATES = 30_000, 4_000_000
 _SHARE_VARIED = 0.2  # Of the requests, which are asked again in a state that the log may not show.
+_SHORT_REQUESTS = 300
 _SHARE_HIDDEN = 0.2  # Of the items, in that state.
 
 _Round = tuple[KnownEvents, Requests, Ints | None]  # The last is how many live events each request sees.
@@ -32,6 +35,7 @@ class Example(NamedTuple):
     features: Floats  # [candidates, features]
     hits: Floats  # How many targets each candidate is.
     own: Bools
+    known: Bools  # To the network.
 
 
 def untrained_cases(job: Job) -> Cases:
@@ -45,7 +49,7 @@ def untrained_cases(job: Job) -> Cases:
 
 
 def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cases) -> list[Example]:
-    """A server also meets items that are newer than the model, and a store with few events. Some requests do too."""
+    """A server also meets new items, new users and a store with few events. Some requests do too."""
     data, random = job.data, np.random.default_rng(job.settings.seed)
     own = float(np.mean(cases.ends - cases.starts)) if job.settings.habits and len(cases) else 0
     most = min(_MOST_REQUESTS, int(_MOST_CANDIDATES / (200 + own / 2)))
@@ -59,10 +63,11 @@ def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cas
         rounds.append((KnownEvents(data.log, data.item_ids, job.settings.inputs, hidden), varied, None))
         rounds.append((data.events, varied, reach))
         rounds.append(_without_the_network(job, min(3 * len(requests), most * 3 // 4)))
+    rounds += [(data.events, _shortened(data.log, requests, length), None) for length in (1, 2, 4)]
     examples: list[Example] = []
     with progress_bar() as bar:
         task = bar.add_task("Second stage: candidates", total=sum(len(some) for _, some, _ in rounds))
-        for events, some, reaches in rounds:
+        for events, some, reaches in (one for one in rounds if len(one[1])):
             questions = Questions(model.card, events, model.scores)
             order = np.argsort(some.rows, kind="stable")
             targets = np.split(questions.numbers[some.cases.targets[order]], np.bincount(some.rows).cumsum())
@@ -73,6 +78,13 @@ def collect_examples(job: Job, model: TorchModel, reranker: Reranker, cases: Cas
                 examples += _examples(reranker, asked, targets, users)
                 bar.advance(task, len(asked.positions))
     return examples
+
+
+def _shortened(log: Log, requests: Requests, length: int) -> Requests:
+    """Requests cut to this length of history, if the log has few such. Most of a server's users are new."""
+    missing = _SHORT_REQUESTS - np.count_nonzero(requests.firsts.ends - requests.firsts.starts == length)
+    cases = requests.cases[requests.cases.ends - requests.cases.starts > length]
+    return Requests(log, replace(cases, starts=cases.ends - length)).sample(int(missing))
 
 
 def _without_the_network(job: Job, count: int) -> _Round:
@@ -91,6 +103,5 @@ def _examples(reranker: Reranker, asked: Asked, targets: list[Ints], users: Ints
         places = start + np.flatnonzero(np.isfinite(found.start[start:end]))
         hits = (found.items[places, None] == targets[request]).sum(axis=1, dtype=np.float32)
         if hits.any():
-            yield Example(
-                int(users[request]), found.start[places], found.features[:, places].T.copy(), hits, found.own[places]
-            )
+            features, known = found.features[:, places].T.copy(), found.items[places] < reranker.finder.known
+            yield Example(int(users[request]), found.start[places], features, hits, found.own[places], known)

@@ -25,6 +25,7 @@ class Choice(NamedTuple):
     start: Floats
     features: Floats  # [candidates, features]
     hits: Floats
+    pulls: Floats  # The penalty on each candidate's squared correction.
     rest_score: float = -1e4
     rest_hits: float = 0
 
@@ -73,7 +74,7 @@ def _train(layers: _Trained, training: list[Choice], held_out: list[Choice], ran
     average, best = copy.deepcopy(layers).requires_grad_(False), copy.deepcopy(layers)
     optimizer = torch.optim.AdamW(layers.parameters(), lr=0.01, weight_decay=0.05, fused=True)
     size = int(np.clip(_CANDIDATES_A_STEP / np.mean([len(choice.hits) for choice in training]), 8, 64))
-    steps = int(np.clip(len(training) / size / 4, 12, 50))  # Between checks.
+    steps = int(np.clip(len(training) / size / 4, 20, 50))  # Between checks.
     update = get_ema_multi_avg_fn(decay=1 - 1 / (4 * steps))
     checks = [_joined(held_out[start : start + 2 * size]) for start in range(0, len(held_out), 2 * size)[:24]]
 
@@ -105,11 +106,13 @@ def _joined(choices: Sequence[Choice]) -> tuple[Tensor, ...]:
 
 
 def _loss(
-    layers: _Trained, rows: Tensor, start: Tensor, features: Tensor, hits: Tensor, rest: Tensor
+    layers: _Trained, rows: Tensor, start: Tensor, features: Tensor, hits: Tensor, pulls: Tensor, rest: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Its sum, and the number of targets."""
-    scores, (rest_scores, rest_hits) = start + layers(features), rest
+    corrections, (rest_scores, rest_hits) = layers(features), rest
+    scores = start + corrections
     highest = rest_scores.scatter_reduce(0, rows, scores.detach(), "amax")
     scores, rest_scores = scores - highest[rows], rest_scores - highest
     totals, targets = rest_scores.exp().index_add(0, rows, scores.exp()).log(), rest_hits.index_add(0, rows, hits)
-    return targets @ totals - hits @ scores - rest_hits @ rest_scores, targets.sum()
+    penalty = (pulls * corrections.square()).mean() * targets.sum()
+    return targets @ totals - hits @ scores - rest_hits @ rest_scores + penalty, targets.sum()

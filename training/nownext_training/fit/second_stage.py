@@ -18,6 +18,7 @@ from nownext_training.settings import Settings
 from nownext_training.setup.job import Job
 
 _FEWEST_USERS, _ENOUGH_NEW_CASES = 30, 1000
+_WEAKEST_PULL, _STRONGEST_PULL = 0.0001, 0.3
 
 
 def signals(settings: Settings) -> RerankerCard | None:
@@ -62,8 +63,10 @@ def fit_second_stage(job: Job, model: TorchModel, content: Content) -> TorchMode
 def fit_weights(examples: Sequence[Example], seed: int) -> Arrays:
     """The user's own items get layers of their own. Their targets are so many that they would drown the others'."""
 
-    def part(example: Example, chosen: Bools) -> Choice:
-        return Choice(example.user, example.start[chosen], example.features[chosen], example.hits[chosen])
+    pulls = np.array([_WEAKEST_PULL, _pull_to_the_network(examples)], dtype=np.float32)
+
+    def part(e: Example, chosen: Bools) -> Choice:
+        return Choice(e.user, e.start[chosen], e.features[chosen], e.hits[chosen], pulls[e.known[chosen].astype(int)])
 
     others = fit_layers([part(e, ~e.own) for e in examples if e.hits[~e.own].any()], seed)
     others = others or Layers.zeros(examples[0].features.shape[1])
@@ -74,3 +77,13 @@ def fit_weights(examples: Sequence[Example], seed: int) -> Arrays:
         choices.append(part(example, example.own)._replace(rest_score=together, rest_hits=rest.hits.sum()))
     own = fit_layers(choices, seed) or others
     return dict(zip(WEIGHTS, (*others, *own), strict=True))
+
+
+def _pull_to_the_network(examples: Sequence[Example]) -> float:
+    """The less a network errs on its own items, the less the second stage may change their scores."""
+    loss = count = 0.0
+    for example in examples:
+        start, hits = example.start[example.known], example.hits[example.known]
+        if hits.any():
+            loss, count = loss + float(hits @ (np.logaddexp.reduce(start) - start)), count + float(hits.sum())
+    return float(np.clip(0.005 * (count / (loss + 1e-6)) ** 3, _WEAKEST_PULL, _STRONGEST_PULL))
