@@ -7,6 +7,13 @@ import pytest
 
 import nownext
 from nownext.client import Client
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.evaluation.evaluator import evaluate
+from nownext_core.logs.items import ItemFile
+from nownext_core.logs.options import LogOptions
+from nownext_core.logs.reader import read_log
+from nownext_core.model.event_types import EventTypes
+from nownext_training.setup.planning import plan
 from support.cli import nownext as command
 from support.cli import refusal
 from support.logs import HOUR, START, write_csv
@@ -104,6 +111,23 @@ def test_types_reach_the_server_the_client_and_batch(tmp_path, typed):
     assert "cannot predict the type wish" in refusal("batch", *flags, "wish")
     command("batch", *flags, "view")
     assert json.loads((tmp_path / "lists.jsonl").read_text())["items"][0]["item_id"] == "i20"
+
+
+def test_with_several_target_types_the_main_figures_are_for_the_type_that_is_served(typed):
+    bundle, log = Bundle(typed.bundle), read_log(typed.log, LogOptions())
+    bundle.reranker, by_served = None, {}
+    for targets in (("purchase", "view"), ("view", "purchase")):
+        bundle.card.event_types = EventTypes(**{**bundle.card.event_types.model_dump(), "targets": targets})
+        by_served[targets[0]] = evaluate(bundle, log)
+    assert by_served["purchase"]["by_type"] == by_served["view"]["by_type"]
+    assert by_served["purchase"]["ndcg@10"] < by_served["view"]["ndcg@10"]
+
+
+def test_a_type_that_first_appears_after_the_cut_is_not_known(tmp_path):
+    rows_and_wish = [*rows(), (0, "i1", AT, "wish")]
+    log = read_log(write_csv(tmp_path / "log.csv", rows_and_wish, ("user", "item", "time", "type")), LogOptions())
+    for choices, known in (({"split": "time"}, False), ({"split": "time", "refit": True}, True), ({}, True)):
+        assert ("wish" in plan(log, choices, ItemFile())[0].known_types) == known
 
 
 def test_a_type_that_the_log_lacks_is_refused(tmp_path, typed):

@@ -44,11 +44,16 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
     if (events.numbers < 0).all():
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
     cases = affordable(split.test, events)
-    ranked, requests, parts = (
-        rank_model(model, events, cases, coverage=True),
-        Requests(log, cases),
-        _Parts(log, split, cases),
-    )
+    if learned := np.count_nonzero(log.times[cases.targets] <= card.learned_until):
+        warn(
+            f"the run of --from may have learned {learned / len(cases):.0%} of the test cases, so figures are too high."
+        )
+    requests, parts, by_type = Requests(log, cases), _Parts(log, split, cases), {}
+    if (events.request_types[cases.targets] != (served := types.numbers.get(types.to_predict(None), 0))).any():
+        # The rules are not told which type comes next. So the model is told only for `by_type`.
+        by_type = {"by_type": parts.figures(*rank_model(model, events, cases))["by_type"]}
+        events = events.asking_for(served)
+    ranked = rank_model(model, events, cases, coverage=True)
     ranks, baselines = {}, {}
     with console.status("Trying simple rules"):
         for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen).lists(requests):
@@ -61,6 +66,7 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
     protocol |= {"target_types": list(types.targets), "negative_types": list(types.negative)}
     found = {
         **parts.figures(*ranked),
+        **by_type,
         "protocol": {**protocol, "held_out": len(split.test)},
         "baselines": baselines,
         "verdict": judge(log.users[cases.targets], ranked.ranks, ranks),

@@ -54,7 +54,7 @@ class Questions:
         times = np.maximum(log.times[requests.targets] - lead, log.times[requests.ends - 1])
         reach = np.full(len(requests), RECENT_EVENTS) if reach is None else reach
         lengths = events.history_lengths(requests)
-        known = events.item_count
+        known, request_types = events.item_count, events.request_types
         size = int(np.clip(_SCORES_AT_ONCE // known, 16, 128))
         hidden = np.isin(np.arange(known), events.hidden) if len(events.hidden) else None
         for by_network in (True, False) if self.trends else (True,):
@@ -76,7 +76,7 @@ class Questions:
                     self._types[own],
                     counts,
                     times[chosen],
-                    self._types[cases.targets],
+                    request_types[cases.targets],
                 )
                 left_out = [self._left_out(*pair, exclude_seen) for pair in zip(cases.starts, cases.ends, strict=True)]
                 constraints = [Constraints(hidden, own[own < known].tolist()) for own in left_out]

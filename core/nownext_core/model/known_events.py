@@ -1,12 +1,13 @@
 """A log as one model sees it."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
-from nownext_core.model.schema import REQUEST_TIMES, TIMES, InputSchema
+from nownext_core.model.schema import REQUEST, REQUEST_TIMES, TIMES, TYPES, InputSchema
 from nownext_core.model.windows import Windows, cut_windows
 from nownext_core.util.arrays import Bools, Ints, expand_ranges
 
@@ -25,6 +26,17 @@ class KnownEvents:
         self._events = {name: column[kept] for name, column in schema.event_columns(self.numbers, log).items()}
         self._as_requests = schema.request_columns(log)
         self._kept_before = np.concatenate([[0], np.cumsum(kept)])
+
+    @property
+    def request_types(self) -> Ints:
+        """The type that the request for each event names."""
+        return self._as_requests.get(REQUEST + TYPES, np.zeros(len(self.log), dtype=np.int64))
+
+    def asking_for(self, type_number: int) -> "KnownEvents":
+        """The same events, where every request names one type and not that of its target."""
+        changed = copy.copy(self)
+        changed._as_requests = self._as_requests | {REQUEST + TYPES: np.full(len(self.log), type_number)}
+        return changed
 
     def history_lengths(self, cases: Cases) -> Ints:
         lengths: Ints = self._kept_before[cases.ends] - self._kept_before[cases.starts]

@@ -18,6 +18,7 @@ from nownext_core.rerank.trends import LINK_KINDS, Moments, Neighbours, Trends
 from nownext_core.util.arrays import Bools, Floats, Ints, distinct
 
 FROM_THE_NETWORK = 50
+_SMALL_CATALOGUE = 200  # Up to here, every item is a candidate.
 _SCORE_OF_UNKNOWN = -6.0
 _WEAKEST_NEIGHBOUR = 0.015
 _ITEM_BITS = 28
@@ -66,7 +67,8 @@ class CandidateFinder:
         histories, table, for_unknown, n, _, trends, moments, also = question
         own = (histories.rows, histories.items) if self._uses.habits else (histories.rows[:0], histories.items[:0])
         skipped = (own[0][own[1] < self.known], own[1][own[1] < self.known]) if self._uses.habits else None
-        sources = [table.best([max(count, FROM_THE_NETWORK) for count in n], skipped), own]
+        least = self.known if self.known <= _SMALL_CATALOGUE else FROM_THE_NETWORK
+        sources = [table.best([max(count, least) for count in n], skipped), own]
         links = None
         if trends and moments:
             links = trends.neighbours(histories, moments)

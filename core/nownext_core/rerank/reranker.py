@@ -37,7 +37,11 @@ class Reranker:
         usual = np.median(priors[:, :-1], axis=1, keepdims=True)
         priors = np.concatenate([priors[:, :-1], usual.repeat(added, axis=1), priors[:, -1:]], axis=1)
         groups = Groups(arrays[GROUPS], np.expm1(priors[2])) if GROUPS in arrays else None
-        self.finder, self._popularity = CandidateFinder(card, priors, arrays.get(CONTENT), groups), priors[1, :-1]
+        self._popularity = priors[1, :-1].copy()
+        if card.split != "time":
+            # Benchmark logs keep only items with five events, so a low count in training gives held-out events away.
+            priors[1:] = 0
+        self.finder = CandidateFinder(card, priors, arrays.get(CONTENT), groups)
 
     def popularity(self, constraints: Sequence[Constraints]) -> DenseScores:
         """Stands in for the network's scores, where it knows none of the history."""

@@ -171,8 +171,12 @@ class Trends:
         counts = np.minimum(ends - self._all.starts[items], _OCCURRENCES[back])
         sources, places = expand_ranges(ends - counts, counts)
         ages = at.now[rows][sources] - self._all.clocks[places]
-        in_reach = ages < at.reach[rows][sources]
-        sources, ages, positions = sources[in_reach], ages[in_reach], self._all.positions[places[in_reach]]
+        positions = self._all.positions[places]
+        # Only each user's newest occurrence counts, or one user could send the same link for many past days.
+        pairs = sources * len(self._users) + self._users[positions]
+        order, kept = np.argsort(pairs, kind="stable")[::-1], ages < at.reach[rows][sources]
+        kept[order] &= starts_run(pairs[order])
+        sources, ages, positions = sources[kept], ages[kept], positions[kept]
         counts = np.bincount(sources, minlength=len(events))
         shares = (0.75**back / (counts + 2)).astype(np.float32)[sources]
         rows, is_last = rows[sources], back[sources] == 0

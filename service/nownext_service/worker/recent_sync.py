@@ -37,7 +37,7 @@ class RecentSync:
         self._sent[mark] += len(events)
         self._unsent.extend(pack_recent(mark, event) for event in events)
         if len(self._sent) > _USERS_REMEMBERED:
-            self._sent = Counter({mark: count for mark, count in self._sent.items() if count > EVENTS_A_DAY // 10})
+            self._sent = Counter(dict(self._sent.most_common(_USERS_REMEMBERED // 100)))
 
     async def send(self) -> None:
         """After a failure they are sent again, which is harmless."""

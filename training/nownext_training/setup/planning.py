@@ -11,10 +11,12 @@ from pydantic import ValidationError
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile, profile_log
 from nownext_core.data.resolution import Resolution
+from nownext_core.data.splits import split_log
 from nownext_core.data.times import HOUR, format_duration
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.defaults import find_event_types, uses_local_time
+from nownext_core.model.event_types import EventTypes
 from nownext_training.content.attributes import has_attributes
 from nownext_training.model.encodings import encoding_class
 from nownext_training.settings import Settings
@@ -137,7 +139,7 @@ def plan(log: Log, choices: Choices, items: ItemFile, timezone: str | None = Non
         "half_life": 0.2 if asked.split == "time" else None,
         # Every step updates every item's vector, so a large log takes larger steps instead of more.
         "batch_events": int(np.clip(len(log) // 400, 2048, 32_768)),
-        "known_types": list(types.known),
+        "known_types": _learned_types(log, types, asked),
         "late_items": asked.split != "time" or asked.refit,
         "local_time": local_time,
         "timezone": (local_time and timezone) or "UTC",
@@ -150,6 +152,15 @@ def plan(log: Log, choices: Choices, items: ItemFile, timezone: str | None = Non
     settings = make_settings({**from_log, **preferred, **choices})
     _require_usable(settings, choices)
     return settings, profile
+
+
+def _learned_types(log: Log, types: EventTypes, asked: Settings) -> list[str]:
+    """A type that first appears after the cut would be read with an untrained vector."""
+    if asked.split != "time" or asked.refit or not types.known:
+        return list(types.known)
+    in_training = np.unique(log.types[split_log(log, "time", "ordered").training])
+    kept = {*types.targets, *types.negative, *(log.type_names[number] for number in in_training)}
+    return [name for name in types.known if name in kept]
 
 
 def _require_usable(settings: Settings, choices: Choices) -> None:
