@@ -132,6 +132,19 @@ def test_a_sudden_trend_lifts_an_old_item(trendy):
     assert "hit 3" not in top(recommender, "hats", "hats 14", at=at - 1000)
 
 
+def test_a_user_who_sends_one_link_for_many_past_days_counts_once(trendy):
+    recommender, at = nownext.Recommender(trendy.bundle), now() // 1000
+    recommender.add_events(crowd(at - 30 * 24 * HOUR))
+    recommender.add_events(
+        {"user_id": user, "item_id": item, "timestamp": at - day * 24 * HOUR + t}
+        for user, days, items in (("bot", range(1, 29), ["hats", "junk"]), ("other", [40], ["junk"]))
+        for day in days
+        for t, item in enumerate(items)
+    )
+    listed = top(recommender, "hats", at=at, k=200)
+    assert listed.index("new hats") < listed.index("junk")
+
+
 def test_an_unknown_item_comes_back_to_its_own_user_only(trendy):
     recommender, at = nownext.Recommender(trendy.bundle), now() // 1000
     recommender.add_events(trendy.log)

@@ -12,7 +12,6 @@ from nownext_core.evaluation.evaluator import evaluate
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.model.event_types import EventTypes
 from nownext_training.setup.planning import plan
 from support.cli import nownext as command
 from support.cli import refusal
@@ -115,12 +114,11 @@ def test_types_reach_the_server_the_client_and_batch(tmp_path, typed):
 
 def test_with_several_target_types_the_main_figures_are_for_the_type_that_is_served(typed):
     bundle, log = Bundle(typed.bundle), read_log(typed.log, LogOptions())
-    bundle.reranker, by_served = None, {}
-    for targets in (("purchase", "view"), ("view", "purchase")):
-        bundle.card.event_types = EventTypes(**{**bundle.card.event_types.model_dump(), "targets": targets})
-        by_served[targets[0]] = evaluate(bundle, log)
-    assert by_served["purchase"]["by_type"] == by_served["view"]["by_type"]
-    assert by_served["purchase"]["ndcg@10"] < by_served["view"]["ndcg@10"]
+    bundle.card.event_types = bundle.card.event_types.model_copy(update={"targets": ("purchase", "view")})
+    figures = evaluate(bundle, log)
+    told = sum(part["ndcg@10"] * part["cases"] for part in figures["by_type"].values()) / figures["cases"]
+    assert figures["by_type"]["purchase"]["ndcg@10"] > 0.95
+    assert figures["ndcg@10"] < told - 0.05
 
 
 def test_a_type_that_first_appears_after_the_cut_is_not_known(tmp_path):

@@ -45,9 +45,7 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
     cases = affordable(split.test, events)
     if learned := np.count_nonzero(log.times[cases.targets] <= card.learned_until):
-        warn(
-            f"the run of --from may have learned {learned / len(cases):.0%} of the test cases, so figures are too high."
-        )
+        warn(f"the run of --from may have learned {learned / len(cases):.0%} of the test cases. Figures are too high.")
     requests, parts, by_type = Requests(log, cases), _Parts(log, split, cases), {}
     if (events.request_types[cases.targets] != (served := types.numbers.get(types.to_predict(None), 0))).any():
         # The rules are not told which type comes next. So the model is told only for `by_type`.
