@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timezone, tzinfo
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import httpx
 from pydantic_core import to_json
 
-from nownext.replies import EventsResult, History, Recommendations, ServiceError, SimilarItems
+from nownext.replies import Attribute, EventsResult, History, Recommendations, ServiceError, SimilarItems
 
 Id = str | int
 Time = datetime | str | int | float
 Ids = Sequence[str] | Sequence[int]
+Value = str | float | Decimal | bool | Sequence[str] | Sequence[float] | None
 Reply = TypeVar("Reply")
 
 _RETRIED = (429, 502, 503, 504)
@@ -50,28 +53,70 @@ class Item(TypedDict):
     title: NotRequired[str]
     categories: NotRequired[Sequence[str]]
     available: NotRequired[bool]
+    attributes: NotRequired[Mapping[str, Value]]
 
 
-class ListFilters(TypedDict, total=False):
-    """The keywords of every kind of list."""
+class Boost(TypedDict):
+    """Multiplies the odds of the items that pass a filter."""
 
+    filter: str
+    factor: float
+
+
+class Pin(TypedDict):
+    """An item, and its place in the list, from 1."""
+
+    item_id: Id
+    position: int
+
+
+class _Rules(TypedDict, total=False):
     k: int
     exclude: Ids
     categories: Sequence[str]
+    filter: str
+    params: Mapping[str, Value]
+    boost: Sequence[Boost]
+    pin: Sequence[Pin]
+    max_per: Mapping[str, int]
+    fields: Sequence[str]
 
 
-class RecommendFilters(ListFilters, total=False):
-    """The keywords of a user's list that need no server."""
+class Scenario(_Rules, total=False):
+    """The keywords that can be stored under a name."""
 
-    at: Time
     exclude_seen: bool
     candidates: Ids
     target_type: str
+    only_seen: bool
+    exclude_recent: str
+    seen_types: Sequence[str]
+    explain: bool
+
+
+class ListFilters(_Rules, total=False):
+    """The keywords of every kind of list."""
+
+    cursor: str
+    scenario: str
+
+
+class RecommendFilters(ListFilters, Scenario, total=False):
+    """The keywords of a user's list that need no server."""
+
+    at: Time
     timezone: str | tzinfo
 
 
+class SetChange(TypedDict, total=False):
+    """The keywords of `put_item_set`, in place of all of its items."""
+
+    add: Ids
+    remove: Ids
+
+
 class Filters(ListFilters, total=False):
-    """The keywords of the client's `similar`."""
+    """The keywords of the client's `similar` and `complements`."""
 
     model: str
 
@@ -84,19 +129,25 @@ class RecommendOptions(Filters, RecommendFilters, total=False):
 
 
 def as_json(body: Mapping[str, object]) -> bytes:
-    events = {
-        name: list(map(_with_float_value, given))
-        for name in ("events", "history")
-        if isinstance(given := body.get(name), list | tuple)
-    }
-    return to_json({**body, **events}, fallback=plain)
+    fields = {name: _with_floats(value) if name == "params" else value for name, value in body.items()}
+    for name, numeric in (("events", "value"), ("history", "value"), ("items", "attributes")):
+        if isinstance(records := body.get(name), list | tuple):
+            fields[name] = [
+                {**record, numeric: _with_floats(record[numeric])}
+                if isinstance(record, dict) and numeric in record
+                else record
+                for record in records
+            ]
+    return to_json(fields, fallback=plain)
 
 
-def _with_float_value(event: object) -> object:
+def _with_floats(given: object) -> object:
     """A Decimal, the usual type for money, would be sent as text."""
-    if isinstance(event, dict) and isinstance(event.get("value"), Decimal):
-        return {**event, "value": float(event["value"])}
-    return event
+    if isinstance(given, list | tuple):
+        return list(map(_with_floats, given))
+    if isinstance(given, Mapping):
+        return {name: _with_floats(value) for name, value in given.items()}
+    return float(given) if isinstance(given, Decimal) else given
 
 
 def plain(value: Any) -> Any:
@@ -119,13 +170,13 @@ class Call(Generic[Reply]):
     path: str
     parse: Callable[[Any], Reply]
     body: Mapping[str, object] | None = None
-    user_id: Id | None = None
+    query: Mapping[str, Id] | None = None
 
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
         return http.build_request(
             self.method,
             self.path,
-            params=None if self.user_id is None else {"user_id": self.user_id},
+            params=self.query,
             content=None if self.body is None else as_json(self.body),
             headers={"Content-Type": "application/json"},
         )
@@ -160,6 +211,10 @@ def similar(item_id: Id, options: Filters) -> Call[SimilarItems]:
     return Call("POST", "/similar", SimilarItems.model_validate, {"item_id": item_id, **options})
 
 
+def complements(item_ids: Ids, options: Filters) -> Call[SimilarItems]:
+    return Call("POST", "/complements", SimilarItems.model_validate, {"item_ids": item_ids, **options})
+
+
 def add_events(events: Iterable[Event]) -> Call[EventsResult]:
     # Stamped here, so that a retry is the same event and not a second one.
     now = datetime.now(UTC)
@@ -168,12 +223,48 @@ def add_events(events: Iterable[Event]) -> Call[EventsResult]:
 
 
 def history(user_id: Id) -> Call[History]:
-    return Call("GET", "/history", History.model_validate, user_id=user_id)
+    return Call("GET", "/history", History.model_validate, query={"user_id": user_id})
 
 
 def erase(user_id: Id) -> Call[None]:
-    return Call("DELETE", "/history", lambda _: None, user_id=user_id)
+    return Call("DELETE", "/history", lambda _: None, query={"user_id": user_id})
 
 
 def put_items(items: Iterable[Item]) -> Call[None]:
     return Call("PUT", "/items", lambda _: None, {"items": list(items)})
+
+
+def merge_users(from_user_id: Id, into_user_id: Id) -> Call[None]:
+    return Call("POST", "/users/merge", lambda _: None, {"from_user_id": from_user_id, "into_user_id": into_user_id})
+
+
+def attributes() -> Call[list[Attribute]]:
+    return Call("GET", "/attributes", lambda reply: list(map(Attribute.model_validate, reply["attributes"])))
+
+
+def put_item_set(name: Id, items: Ids | None, change: SetChange) -> Call[None]:
+    return Call("PUT", "/item-sets", lambda _: None, {"name": name, "items": items, **change})
+
+
+def item_set(name: Id) -> Call[list[str]]:
+    return Call("GET", "/item-sets", itemgetter("items"), query={"name": name})
+
+
+def delete_item_set(name: Id) -> Call[None]:
+    return Call("DELETE", "/item-sets", lambda _: None, query={"name": name})
+
+
+def put_scenario(name: str, fields: Scenario) -> Call[None]:
+    return Call("PUT", _scenario_path(name), lambda _: None, fields)
+
+
+def scenarios() -> Call[dict[str, Scenario]]:
+    return Call("GET", "/scenarios", itemgetter("scenarios"))
+
+
+def delete_scenario(name: str) -> Call[None]:
+    return Call("DELETE", _scenario_path(name), lambda _: None)
+
+
+def _scenario_path(name: str) -> str:
+    return "/scenarios/" + quote(name, safe="").replace(".", "%2E")  # Two dots would lead to another route.

@@ -9,8 +9,8 @@ from typing import Any, Self, Unpack
 import httpx
 
 from nownext import calls
-from nownext.calls import Call, Event, Filters, Id, Item, RecommendOptions, Reply
-from nownext.replies import EventsResult, History, Recommendations, ServiceError, SimilarItems
+from nownext.calls import Call, Event, Filters, Id, Ids, Item, RecommendOptions, Reply, Scenario, SetChange
+from nownext.replies import Attribute, EventsResult, History, Recommendations, ServiceError, SimilarItems
 
 __all__ = ["AsyncClient", "Client", "ServiceError"]
 _LOCAL = "http://127.0.0.1:8000"
@@ -35,6 +35,9 @@ class Client:
     def similar(self, item_id: Id, **options: Unpack[Filters]) -> SimilarItems:
         return self._send(calls.similar(item_id, options))
 
+    def complements(self, item_ids: Ids, **options: Unpack[Filters]) -> SimilarItems:
+        return self._send(calls.complements(item_ids, options))
+
     def add_events(self, events: Iterable[Event]) -> EventsResult:
         return self._send(calls.add_events(events))
 
@@ -44,8 +47,32 @@ class Client:
     def erase(self, user_id: Id) -> None:
         self._send(calls.erase(user_id))
 
+    def merge_users(self, from_user_id: Id, into_user_id: Id) -> None:
+        self._send(calls.merge_users(from_user_id, into_user_id))
+
     def put_items(self, items: Iterable[Item]) -> None:
         self._send(calls.put_items(items))
+
+    def attributes(self) -> list[Attribute]:
+        return self._send(calls.attributes())
+
+    def put_item_set(self, name: Id, items: Ids | None = None, **change: Unpack[SetChange]) -> None:
+        self._send(calls.put_item_set(name, items, change))
+
+    def item_set(self, name: Id) -> list[str]:
+        return self._send(calls.item_set(name))
+
+    def delete_item_set(self, name: Id) -> None:
+        self._send(calls.delete_item_set(name))
+
+    def put_scenario(self, name: str, **fields: Unpack[Scenario]) -> None:
+        self._send(calls.put_scenario(name, fields))
+
+    def scenarios(self) -> dict[str, Scenario]:
+        return self._send(calls.scenarios())
+
+    def delete_scenario(self, name: str) -> None:
+        self._send(calls.delete_scenario(name))
 
     def close(self) -> None:
         self._http.close()
@@ -80,6 +107,9 @@ class AsyncClient:
     async def similar(self, item_id: Id, **options: Unpack[Filters]) -> SimilarItems:
         return await self._send(calls.similar(item_id, options))
 
+    async def complements(self, item_ids: Ids, **options: Unpack[Filters]) -> SimilarItems:
+        return await self._send(calls.complements(item_ids, options))
+
     async def add_events(self, events: Iterable[Event]) -> EventsResult:
         return await self._send(calls.add_events(events))
 
@@ -89,8 +119,32 @@ class AsyncClient:
     async def erase(self, user_id: Id) -> None:
         await self._send(calls.erase(user_id))
 
+    async def merge_users(self, from_user_id: Id, into_user_id: Id) -> None:
+        await self._send(calls.merge_users(from_user_id, into_user_id))
+
     async def put_items(self, items: Iterable[Item]) -> None:
         await self._send(calls.put_items(items))
+
+    async def attributes(self) -> list[Attribute]:
+        return await self._send(calls.attributes())
+
+    async def put_item_set(self, name: Id, items: Ids | None = None, **change: Unpack[SetChange]) -> None:
+        await self._send(calls.put_item_set(name, items, change))
+
+    async def item_set(self, name: Id) -> list[str]:
+        return await self._send(calls.item_set(name))
+
+    async def delete_item_set(self, name: Id) -> None:
+        await self._send(calls.delete_item_set(name))
+
+    async def put_scenario(self, name: str, **fields: Unpack[Scenario]) -> None:
+        await self._send(calls.put_scenario(name, fields))
+
+    async def scenarios(self) -> dict[str, Scenario]:
+        return await self._send(calls.scenarios())
+
+    async def delete_scenario(self, name: str) -> None:
+        await self._send(calls.delete_scenario(name))
 
     async def close(self) -> None:
         await self._http.aclose()

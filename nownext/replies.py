@@ -1,8 +1,14 @@
 """What the client and the Recommender return. Fields that a newer server adds are ignored."""
 
 from datetime import datetime
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+
+def _if_sent(default: Any) -> Any:
+    """A field that `model_dump` leaves out when it is unused, as the service's JSON does."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class ScoredItem(BaseModel):
@@ -11,6 +17,9 @@ class ScoredItem(BaseModel):
     item_id: str
     score: float | None
     title: str | None = None
+    attributes: dict[str, Any] | None = _if_sent(None)
+    because: list[str] | None = _if_sent(None)
+    pinned: bool = _if_sent(False)
 
 
 class SimilarItems(BaseModel):
@@ -21,6 +30,16 @@ class SimilarItems(BaseModel):
     model_version: str | None
     source: str
     items: list[ScoredItem]
+    next_cursor: str | None = _if_sent(None)
+    warnings: list[str] = _if_sent([])
+
+
+class Attribute(BaseModel):
+    """An attribute of the catalogue, and how many items have it."""
+
+    name: str
+    type: str
+    items: int
 
 
 class Recommendations(SimilarItems):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nownext_core.bundle.manifest import MANIFEST
+from nownext_core.data.catalogue import AttributeType, attribute_types
 from nownext_core.data.log import Log
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import evaluator
@@ -34,7 +35,9 @@ def open_log(data: Data, options: LogOptions, describe: bool = True) -> Log:
     return log
 
 
-def open_items(data: Data | None, options: LogOptions, content: bool = False) -> ItemFile:
+def open_items(
+    data: Data | None, options: LogOptions, content: bool = False, types: Mapping[str, AttributeType] | None = None
+) -> ItemFile:
     """With `content`, also the texts or vectors that semantic ids are made from."""
     from nownext_core.logs.frames import name_of
     from nownext_core.logs.items import ItemFile, read_items
@@ -44,8 +47,10 @@ def open_items(data: Data | None, options: LogOptions, content: bool = False) ->
             raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
         return ItemFile()
     with console.status("Reading the items"):
-        file, reading = read_items(data, options.charset, content)
+        file, reading = read_items(data, options.charset, content, types)
     say(reading.describe(f"{name_of(data)}: {counted(len(file.catalogue), 'item')}"))
+    if found := attribute_types(file.catalogue):
+        say("Attributes: " + ", ".join(f"{name} ({kind})" for name, kind in found.items()))
     return file
 
 

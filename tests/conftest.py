@@ -12,7 +12,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests share the machine with the servers that they start.
 os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"  # Tiny models can keep all.
 
-from support import groups
+from support import grocery, groups
 from support.cli import NETWORK_ALONE, nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if "meals" in item.fixturenames:  # The fast tests train and export only `shop` and `semantic`.
+        if "meals" in item.fixturenames:  # The fast tests train and export only `shop`, `groceries` and `semantic`.
             item.add_marker("slow")
     if config.getoption("--fast"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
@@ -67,6 +67,8 @@ def models_folder(tmp_path_factory, worker_id):
         write_csv(folder / "meals.csv", meal_rows())
         write_csv(folder / "shop.csv", shop_rows())
         write_csv(folder / "items.csv", shop_item_rows(), ("item_id", "title", "categories"))
+        write_csv(folder / "grocery.csv", grocery.event_rows())
+        write_csv(folder / "grocery-items.csv", grocery.item_rows(), grocery.HEADER)
         write_csv(folder / "groups.csv", groups.group_rows())
         (folder / "groups.toml").write_text(groups.CONFIG)
         (folder / "one-layer.toml").write_text("layers = 1")
@@ -116,6 +118,13 @@ def shop(train_once, models_folder, shop_log):
     return train_once(
         shop_log, "shop", "--preset", "tiny", "--encoding", "rote", "--items", models_folder / "items.csv"
     )
+
+
+@pytest.fixture(scope="session")
+def groceries(train_once, models_folder, smallest):
+    """Baskets with planted pairs, and items with attributes."""
+    flags = "--items", models_folder / "grocery-items.csv", "--keep-seen", "--no-trends", "--split", "time"
+    return train_once(models_folder / "grocery.csv", "groceries", *smallest, *flags)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ from nownext_core.bundle.manifest import (
 from nownext_core.data.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
-from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import warn
 from nownext_export.attributes import cold_vectors
@@ -59,6 +59,8 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
         raise NownextError("--exposure must be from 0.25 to 8.")
     files, array = manifest.scorer, partial(read_array, source, manifest)
     vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
+    if CATALOGUE in manifest.checksums:
+        vocabulary.catalogue = read_catalogue(read_checked(source, manifest, CATALOGUE))
     trained = len(vocabulary.ids) - files.added
     earlier, known = vocabulary.ids[trained:], set(vocabulary.ids)
     untrained = file.catalogue.keys() - vocabulary.ids[:trained]
@@ -94,8 +96,7 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
             np.save(draft / files.codes, with_more(index, np.load(draft / files.vectors)[trained:]).codes)
         if attributes:
             (draft / DESCRIPTION).write_text(attributes.about.model_dump_json(), encoding="utf-8")
-        grown = _grown(vocabulary, [item_id for item_id in cold if item_id not in known], file)
-        (draft / manifest.items).write_text(grown.model_dump_json(exclude_none=True), encoding="utf-8")
+        _grown(vocabulary, [item_id for item_id in cold if item_id not in known], file).write(draft / manifest.items)
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
     return Addition(version, trained, len(cold), len(cold) - len(earlier), int(changed.sum()), files.exposure)
@@ -136,6 +137,5 @@ def _without_tokens(item_ids: list[str]) -> str:
 
 def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:
     item_ids = vocabulary.ids + new_ids
-    changes = {item_id: file.catalogue[item_id] for item_id in item_ids if item_id in file.catalogue}
     popularity = vocabulary.popularity + [0.0] * len(new_ids)
-    return Vocabulary(ids=item_ids, popularity=popularity, catalogue=merged(vocabulary.catalogue, changes))
+    return Vocabulary(ids=item_ids, popularity=popularity, catalogue=merged(vocabulary.catalogue, file.catalogue))

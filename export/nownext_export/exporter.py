@@ -11,6 +11,8 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import MANIFEST, Manifest, oldest_format, read_manifest, reranker_file, write_manifest
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.verdict import announce
+from nownext_core.model.complements import Complements
+from nownext_core.model.vocabulary import CATALOGUE
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import console, say
 from nownext_export import quantization
@@ -38,6 +40,9 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
     with new_folder(folder) as draft, console.status("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
         shutil.copyfile(run.folder / VOCABULARY, draft / manifest.items)
+        for name in (CATALOGUE, *Complements.files()):
+            if (run.folder / name).exists():
+                shutil.copyfile(run.folder / name, draft / name)
         if semantic_ids:
             popularity = run.vocabulary().popularity
             manifest.scorer = write_semantic_scorer(model.network, semantic_ids, sample, popularity, draft)

@@ -12,9 +12,10 @@ from pydantic_core import PydanticSerializationError
 from nownext import calls, workflows
 from nownext.api.arguments import PathLike, as_path, python_errors, require_known
 from nownext.api.training import LogFlags, as_data, as_log_options
-from nownext.replies import Recommendations, SimilarItems
+from nownext.replies import Attribute, Recommendations, SimilarItems
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.runtime import Device
+from nownext_core.data.catalogue import attribute_types
 from nownext_core.data.history import History
 from nownext_core.data.recent import RecentInMemory
 from nownext_core.data.times import format_time, now
@@ -22,8 +23,10 @@ from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Frame
 from nownext_core.logs.options import LogOptions
 from nownext_core.recommend import recommender as core
+from nownext_core.recommend.changes import ItemsRequest, SetChange
 from nownext_core.recommend.fields import Body
-from nownext_core.recommend.request import ItemsRequest, NewEvent, RecommendOptions, Request, SimilarOptions
+from nownext_core.recommend.request import ComplementsOptions, NewEvent, RecommendOptions, Request, SimilarOptions
+from nownext_core.recommend.scenarios import Scenario, with_scenario, with_scenarios
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 _NEED_A_SERVER = ("user_id", "model", "track")
@@ -49,7 +52,7 @@ class Recommender:
                 raise NownextError("device must be 'cpu' or 'cuda', and threads a whole number from 1.")
             self._core = core.Recommender(Bundle(folder, device, threads))
         self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
-        self._recent = RecentInMemory()
+        self._recent, self._scenarios = RecentInMemory(), dict[str, Scenario]()
         self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
 
     def recommend(
@@ -62,8 +65,8 @@ class Recommender:
         parsed = _parse(RecommendOptions, {"history": _dicts("history", history), **options})
         if parsed.history is None:
             raise NownextError("recommend needs history=[...]. For a user without events, pass an empty list.")
-        request = Request.of(parsed, History())
         with self._lock:
+            request = self._with_scenario(Request.of(parsed, History()))
             (result,) = self._core.recommend([request])
         no_arm = {"experiment": None, "arm": None}
         return Recommendations.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
@@ -72,7 +75,15 @@ class Recommender:
         """The items nearest to one item, or popular items if the model does not know it."""
         parsed = _parse(SimilarOptions, {"item_id": item_id, **options})
         with self._lock:
-            return SimilarItems.model_validate(self._reply(self._core.similar(parsed)))
+            result = self._core.similar(parsed.item_id, self._with_scenario(Request.without_user(parsed)))
+        return SimilarItems.model_validate(self._reply(result))
+
+    def complements(self, item_ids: calls.Ids, **options: Unpack[calls.ListFilters]) -> SimilarItems:
+        """What goes with a basket, or popular items if the model knows none of it."""
+        parsed = _parse(ComplementsOptions, {"item_ids": item_ids, **options})
+        with self._lock:
+            result = self._core.complements(parsed.item_ids, self._with_scenario(Request.without_user(parsed)))
+        return SimilarItems.model_validate(self._reply(result))
 
     def add_events(self, events: PathLike | Frame | Iterable[calls.Event], **log_flags: Unpack[LogFlags]) -> None:
         """Count what everyone has done, for live counts and popular items, as `load` and POST /events do.
@@ -89,16 +100,39 @@ class Recommender:
                 self._recent.add(
                     (new.user_id, new.event_at(now() if new.timestamp is None else new.timestamp)) for new in given
                 )
-            self._core.set_recent(self._recent.log(), {})
+            self._core.scorer.set_recent(self._recent.log(), {})
 
     def put_items(self, items: Iterable[calls.Item]) -> None:
-        """Set titles, categories or availability, as PUT /items does. The bundle's files do not change."""
+        """Set titles, categories, availability or attributes, as PUT /items does. The bundle's files do not change."""
         changes = _parse(ItemsRequest, {"items": _dicts("items", items)}).by_id()
         with self._lock:
-            self._core.update_items(changes)
+            self._core.catalogue.require_fitting(attribute_types(changes))
+            self._core.catalogue.update(changes)
+
+    def attributes(self) -> list[Attribute]:
+        """The attributes that rules can name."""
+        return [
+            Attribute(name=name, type=kind, items=n) for name, (kind, n) in self._core.catalogue.attributes().items()
+        ]
+
+    def put_item_set(self, name: calls.Id, items: calls.Ids | None = None, **change: Unpack[calls.SetChange]) -> None:
+        """Replace a set's members, or `add` and `remove` some, as PUT /item-sets does."""
+        parsed = _parse(SetChange, {"name": name, "items": items, **change})
+        with self._lock:
+            self._core.catalogue.change_set(parsed.name, parsed.steps(), replace=parsed.items is not None)
+
+    def put_scenario(self, name: str, **fields: Unpack[calls.Scenario]) -> None:
+        """Keep request fields under a name, as PUT /scenarios/NAME does."""
+        scenario = _parse(Scenario, fields)
+        with self._lock:
+            scenario.require_fitting(self._core.selector)
+            self._scenarios = with_scenario(self._scenarios, str(name), scenario)
+
+    def _with_scenario(self, request: Request) -> Request:
+        return with_scenarios(request, self._scenarios, [request.options.scenario])
 
     def _reply(self, result: core.Result) -> dict[str, Any]:
-        return {"request_id": secrets.token_hex(12), **self._about, **result._asdict()}
+        return {"request_id": secrets.token_hex(12), **self._about, **result}
 
 
 def _dicts(name: str, given: object) -> list[object] | None:

@@ -1,15 +1,18 @@
 import asyncio
+import json
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from pydantic import ValidationError
 
 from nownext.commands.options import RecordsOut, StoreUrl
 from nownext_core.data.times import format_time, now, parse_time
-from nownext_core.errors import NownextError
+from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.recommend.fields import MAX_K
+from nownext_core.recommend.request import RecommendOptions
 from nownext_service.store import DEFAULT_STORE, open_store
 
 
@@ -20,22 +23,27 @@ def batch(
     at: Annotated[
         str | None, typer.Option(metavar="TIME", help="ISO 8601 with an offset, or a Unix number.  [default: now]")
     ] = None,
-    k: Annotated[int, typer.Option(min=1, max=MAX_K, help="Items for each user.")] = 10,
+    k: Annotated[int | None, typer.Option(min=1, max=MAX_K, help="Items for each user.  [default: 10]")] = None,
     target_type: Annotated[
         str | None, typer.Option(metavar="TYPE", help="The type of event to predict.  [default: the model's first]")
+    ] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Follow this stored scenario's rules.")] = None,
+    params: Annotated[
+        str | None, typer.Option(metavar="JSON", help="""The scenario's parameters, as in '{"shop": "leeds"}'.""")
     ] = None,
 ) -> None:
     """Write every user's list for one time, as for tomorrow's mail."""
     from nownext_core.bundle.bundle import Bundle
     from nownext_core.recommend.recommender import Recommender
-    from nownext_core.recommend.request import RecommendOptions
     from nownext_service.offline.writing import write_lists
 
     try:
         time = now() if at is None else parse_time(at)
     except ValueError as error:
         raise NownextError(f"--at {error}.") from None
-    options = RecommendOptions.model_construct(at=time, k=k, target_type=target_type)  # They are checked already.
+    given = {"at": time, "k": k, "target_type": target_type, "scenario": scenario, "params": _params(params, scenario)}
+    # They are checked already.
+    options = RecommendOptions().model_copy(update={name: value for name, value in given.items() if value is not None})
     recommender = Recommender(Bundle(bundle, threads=min(os.cpu_count() or 1, 8)))
     if target_type and recommender.card.event_types.to_predict(target_type) != target_type:
         raise NownextError(f"This model cannot predict the type {target_type}. Leave out --target-type.")
@@ -46,3 +54,16 @@ def batch(
 
     tally = asyncio.run(work())
     print(f"Wrote {tally.total():,} lists for {format_time(time)} to {out}; {tally['popular']:,} are popular items.")
+
+
+def _params(text: str | None, scenario: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    if scenario is None:
+        raise NownextError("--params needs --scenario.")
+    try:
+        return RecommendOptions(params=json.loads(text)).params
+    except ValidationError as error:
+        raise NownextError(f"--{describe_invalid(error)}.") from None
+    except ValueError:
+        raise NownextError("""--params must be a JSON object, such as '{"shop": "leeds"}'.""") from None

@@ -6,11 +6,12 @@ import typer
 
 from nownext.commands.options import ItemsPath, LogPath, StoreUrl, reads_log
 from nownext.workflows import open_items, open_log
+from nownext_core.data.catalogue import attribute_types, require_fitting
 from nownext_core.data.history import WriteStatus
 from nownext_core.data.log import Log
 from nownext_core.data.times import format_time, now
 from nownext_core.logs.options import LogOptions
-from nownext_core.util.progress import warn
+from nownext_core.util.progress import say, warn
 from nownext_service import limits
 from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import DEFAULT_STORE, open_store
@@ -35,6 +36,12 @@ def load(
         unopened = open_store(store)
         events, catalogue = open_log(log, log_options), open_items(items, log_options).catalogue
         async with unopened as opened:
+            present = await opened.items.attributes()
+            types = {name: kind for name, (kind, count) in present.items() if count}
+            if any(types.get(name, kind) != kind for name, kind in attribute_types(catalogue).items()):
+                say("Reading the items again, with the types that the store's attributes have.")
+                catalogue = open_items(items, log_options, types=types).catalogue
+            require_fitting(attribute_types(catalogue), present)
             for warning in await opened.warnings():
                 warn(warning)
             if history_cap:

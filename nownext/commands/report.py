@@ -48,7 +48,7 @@ def report(
         (
             [
                 arm_name,
-                arm.model or "(external)",
+                " + ".join(filter(None, (arm.model, arm.scenario))) or "(external)",
                 *(f"{count:,}" for count in (arm.users, arm.closed, arm.conversions)),
                 in_words(arm.lift) if arm.lift else "control" if arm_name == found.control else "",
                 f"{arm.requests:,}",

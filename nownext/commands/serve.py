@@ -7,7 +7,8 @@ import typer
 
 from nownext.commands.options import StoreUrl
 from nownext_core.errors import NownextError
-from nownext_service.limits import ARMS, NAME_PATTERN
+from nownext_core.recommend.fields import NAME_PATTERN
+from nownext_service.limits import ARMS
 from nownext_service.store import DEFAULT_STORE
 
 

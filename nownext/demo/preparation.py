@@ -5,16 +5,18 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from nownext.demo.shop import write_shop
+from nownext.demo.shop import SCENARIO, SCENARIO_FIELDS, write_shop
 from nownext.workflows import open_items, open_log
 from nownext_core.bundle.manifest import MANIFEST, read_manifest
-from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.catalogue import Catalogue, attribute_types
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY, now
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import LogOptions
+from nownext_core.recommend.scenarios import Scenario
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import say
+from nownext_service.deployment.scenarios import change_scenarios
 from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import open_store
 
@@ -29,6 +31,7 @@ class Prepared:
     catalogue: Catalogue
     bundles: dict[str, Path]
     store: str
+    scenario: str | None
 
 
 def prepare(
@@ -53,8 +56,12 @@ def prepare(
             _train_and_export(log, options, catalogue, preset, ARMS[name], own / name, bundle, device)
     own.mkdir(exist_ok=True)
     store = store or f"sqlite:///{own / 'store.db'}"
-    asyncio.run(_load(store, log, catalogue))
-    return Prepared(log, catalogue, bundles, store)
+    is_shop = data == folder / "shop" / "events.csv" and {"price", "brand", "vegetarian"} <= {
+        *attribute_types(catalogue)
+    }
+    prepared = Prepared(log, catalogue, bundles, store, SCENARIO if is_shop else None)
+    asyncio.run(_load(prepared))
+    return prepared
 
 
 def _train_and_export(
@@ -84,7 +91,9 @@ def _train_and_export(
     export(Run(run), bundle)
 
 
-async def _load(url: str, log: Log, catalogue: Catalogue) -> None:
-    async with open_store(url) as store:
-        await load_events(store, log)
-        await load_items(store, catalogue)
+async def _load(prepared: Prepared) -> None:
+    async with open_store(prepared.store) as store:
+        await load_events(store, prepared.log)
+        await load_items(store, prepared.catalogue)
+        if name := prepared.scenario:
+            await change_scenarios(store, lambda stored: {name: Scenario.model_validate(SCENARIO_FIELDS), **stored})

@@ -17,16 +17,34 @@ SHELVES = {
 }
 TITLES = {shelf: titles.split(", ") for shelf, titles in SHELVES.items()}
 ITEM_IDS = {title: str(101 + number) for number, title in enumerate(t for ts in TITLES.values() for t in ts)}
+SCENARIO = "veggie-deals"
+SCENARIO_FIELDS = {"filter": "vegetarian and price < 6", "max_per": {"brand": 2}, "fields": ["price", "brand"], "k": 5}
 
+_BRANDS = ("House", "Harbour", "Meadow", "Orchard")
+_MEAT_AND_FISH = [
+    "Club sandwich",
+    "Sushi box",
+    "Burrito",
+    "Lasagne",
+    "Ramen",
+    "Eggs Benedict",
+    "Smoked salmon",
+    "Sausages",
+]
 _WEEKDAY_VISITS = (("breakfast", 8), ("lunch", 12.5), ("evening", 19.5))  # A shelf, and its hour in UTC.
 _WEEKEND_VISITS = (("brunch", 9.5), ("barbecue", 14), ("evening", 19.5))
+
+
+def _attributes(title: str) -> tuple[float, str, bool]:
+    chance = random.Random(title)
+    return chance.randrange(15, 90, 5) / 10, chance.choice(_BRANDS), title not in _MEAT_AND_FISH
 
 
 def write_shop(log: Path, items: Path, last_day: int) -> None:
     """The log ends before `last_day`, in days since 1970."""
     with items.open("w", newline="", encoding="utf-8") as file:
-        rows = [(ITEM_IDS[title], title, shelf) for shelf, titles in TITLES.items() for title in titles]
-        csv.writer(file).writerows([("item_id", "title", "categories"), *rows])
+        rows = [(ITEM_IDS[title], title, shelf, *_attributes(title)) for shelf in TITLES for title in TITLES[shelf]]
+        csv.writer(file).writerows([("item_id", "title", "categories", "price", "brand", "vegetarian"), *rows])
     chance = random.Random(7)
     with log.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)

@@ -40,11 +40,11 @@ def show_lists(prepared: Prepared) -> None:
     table, columns, remarks = Table(), [], []
     for name, folder in reversed(prepared.bundles.items()):
         recommender = Recommender(Bundle(folder))
-        recommender.update_items(prepared.catalogue)
+        recommender.catalogue.update(prepared.catalogue)
         for label, hour in (("morning", _MORNING), ("evening", _EVENING)):
             table.add_column(f"{name}: {label}\n{hour // HOUR:02}:00 UTC")
             (result,) = recommender.recommend([Request(RecommendOptions(k=5), history, day + hour)])
-            columns.append([item.get("title", item["item_id"])[:60] for item in result.items])
+            columns.append([item.get("title", item["item_id"])[:60] for item in result["items"]])
         remarks.append(f"{name} is {ARMS[name]}, with test NDCG@10 {recommender.card.metrics['ndcg@10']:.3f}")
     for row in zip_longest(*columns):
         table.add_row(*row)
@@ -60,7 +60,7 @@ def show_next_steps(prepared: Prepared, url: str, visitors: bool) -> None:
     log = prepared.log
     at = format_time(_next_weekday(log) + _MORNING)
     user_id = log.user_ids[_typical_user(log)]
-    body = json.dumps({"user_id": user_id, "k": 5, "at": at, "model": "time"})
+    body = {"user_id": user_id, "k": 5, "at": at, "model": "time"}
     print(f"\nServing on {url}. Ctrl-C stops it.")
     print(f"Drag the request time in the console: {url}/#playground?{urlencode({'user': user_id})}")
     if visitors:
@@ -68,4 +68,11 @@ def show_next_steps(prepared: Prepared, url: str, visitors: bool) -> None:
     else:
         print("With --visitors, simulated visitors fill its experiment page.")
     print("Or try:\n")
-    print(f"curl {url}/recommend -H 'Content-Type: application/json' -d {shlex.quote(body)}\n", flush=True)
+    print(_curl(url, body), flush=True)
+    if prepared.scenario:
+        print(f"The same under a shop's rules, which are at {url}/scenarios/{prepared.scenario}:\n")
+        print(_curl(url, {**body, "scenario": prepared.scenario}), flush=True)
+
+
+def _curl(url: str, body: object) -> str:
+    return f"curl {url}/recommend -H 'Content-Type: application/json' -d {shlex.quote(json.dumps(body))}\n"

@@ -4,7 +4,6 @@ from nownext_core.data.times import DAY, MINUTE
 
 BODY_BYTES = 4 * 2**20
 CLOCK_LEAD = 5 * MINUTE  # How far ahead of the server's clock an event may be.
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of models, arms and experiments.
 ARMS = 16
 MODELS = 32
 PHASES = 100  # Of one experiment.

@@ -69,6 +69,11 @@ FILTERS = {
     "many excluded": lambda scores: Constraints(excluded=[*range(0, ITEMS, 3), *HISTORIES[:, 0].tolist()]),
     "candidates": lambda scores: Constraints(NUMBERS == 3, [5], [9, 5, 9, 3, ITEMS - 1, *HISTORIES[:, 1].tolist()]),
     "no candidates": lambda scores: Constraints(candidates=[]),
+    "a few boosted": lambda scores: Constraints(bonus=np.float32(NUMBERS % 97 == 0) * 4096),
+    "many boosted": lambda scores: Constraints(NUMBERS % 3 == 0, [4], bonus=np.float32(NUMBERS % 2 == 0) * 64),
+    "the best buried": lambda scores: Constraints(bonus=np.float32(scores > np.quantile(scores, 0.95)) * -4096),
+    "boosted among few": lambda scores: Constraints(NUMBERS % 50 != 0, bonus=np.float32(NUMBERS % 4 == 0) * 64),
+    "boosted candidates": lambda scores: Constraints(candidates=[*range(40)], bonus=np.float32(NUMBERS == 9) * 4096),
 }
 
 
@@ -79,7 +84,7 @@ def ranker(request):
 
 
 def by_sorting(scores, constraints, n):
-    blocked, excluded, candidates = constraints
+    blocked, excluded, candidates, _ = constraints
     eligible = set(range(ITEMS) if candidates is None else candidates) - set(excluded)
     eligible -= set() if blocked is None else set(np.flatnonzero(blocked).tolist())
     return [number for number in np.argsort(-scores, kind="stable").tolist() if number in eligible][:n]
@@ -89,6 +94,7 @@ def by_sorting(scores, constraints, n):
 def test_a_list_is_the_best_eligible_items_whatever_else_is_in_the_batch(ranker, name):
     scores, counts = ranker.scores(WINDOWS), [10, 1, 10, 100, 1000, 10]
     constraints = [*map(FILTERS[name], scores[:-1]), Constraints()]
+    scores = scores + [np.zeros(ITEMS, np.float32) if own.bonus is None else own.bonus for own in constraints]
     expected = list(map(by_sorting, scores, constraints, counts))
     unchanged = pickle.dumps(constraints)
     for rows in ([0], [1], [4], [3, 2], list(range(USERS))):

@@ -1,7 +1,11 @@
+from contextlib import nullcontext
+
 import pytest
 
+from nownext_service.store import open_store
 from support.cli import nownext
 from support.processes import Redis, Server
+from support.stores import redis_cluster, redis_sentinel, tls_redis
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +21,36 @@ def server(tmp_path_factory, loaded_redis, shop):
     folder = tmp_path_factory.mktemp("server")
     with Server(folder, "--model", f"shop={shop.bundle}", "--store", loaded_redis.url) as running:
         yield running
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        "sqlite",
+        "redis",
+        *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("rediss", "cluster", "sentinel")),
+    ],
+)
+def backend(request, tmp_path_factory):
+    if request.param == "redis":
+        server = request.getfixturevalue("shared_redis")
+        yield server.url, [server]
+        return
+    start = {"rediss": tls_redis, "cluster": redis_cluster, "sentinel": redis_sentinel}.get(request.param)
+    with start(tmp_path_factory.mktemp(request.param)) if start else nullcontext((None, [])) as started:
+        yield started
+
+
+@pytest.fixture
+def url(backend, tmp_path):
+    url, nodes = backend
+    for node in nodes:
+        if node.call("INFO")["role"] == "master":
+            node.call("FLUSHALL")
+    return url or f"sqlite:///{tmp_path}/store.db"
+
+
+@pytest.fixture
+async def store(url):
+    async with open_store(url) as opened:
+        yield opened

@@ -15,7 +15,7 @@ async def test_an_unloaded_model_is_freed_even_if_a_request_held_it_at_the_first
     collections = asyncio.Queue()
     monkeypatch.setattr(registry_module, "_FIRST_COLLECTION_SECONDS", 0)
     monkeypatch.setattr(registry_module, "release_freed_memory", lambda: collections.put_nowait(old() is None))
-    registry = ModelRegistry(ServeSettings(models={"a": shop.bundle}), Metrics(None))
+    registry = ModelRegistry(ServeSettings(models={"a": shop.bundle}), None, Metrics(None))
     held = registry.runners["a"]
     old = weakref.ref(held)
     try:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import sqlite3
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 import pytest
 
@@ -14,48 +14,14 @@ from nownext_core.data.recent import pack_recent, user_mark
 from nownext_core.data.times import DAY, now
 from nownext_core.errors import NownextError
 from nownext_service.store import open_store
-from nownext_service.store.base import ITEMS_A_PAGE
 from nownext_service.store.following import Follower, read_recent
+from nownext_service.store.items import ITEMS_A_PAGE
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure
 from nownext_service.store.redis import keys as redis_keys
 from support.logs import ODD_IDS
 from support.processes import Redis
-from support.stores import redis_cluster, redis_sentinel, tls_redis
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(
-    scope="module",
-    params=[
-        "sqlite",
-        "redis",
-        *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("rediss", "cluster", "sentinel")),
-    ],
-)
-def backend(request, tmp_path_factory):
-    if request.param == "redis":
-        server = request.getfixturevalue("shared_redis")
-        yield server.url, [server]
-        return
-    start = {"rediss": tls_redis, "cluster": redis_cluster, "sentinel": redis_sentinel}.get(request.param)
-    with start(tmp_path_factory.mktemp(request.param)) if start else nullcontext((None, [])) as started:
-        yield started
-
-
-@pytest.fixture
-def url(backend, tmp_path):
-    url, nodes = backend
-    for node in nodes:
-        if node.call("INFO")["role"] == "master":
-            node.call("FLUSHALL")
-    return url or f"sqlite:///{tmp_path}/store.db"
-
-
-@pytest.fixture
-async def store(url):
-    async with open_store(url) as opened:
-        yield opened
 
 
 async def add(store, *events, user="u"):
@@ -175,19 +141,19 @@ async def test_scan_gives_every_user_once(store):
 
 
 async def test_an_item_field_left_out_keeps_its_value(store):
-    assert await store.changed_items(0) == (0, {})
-    await store.put_items({"a": Item(title="Tea", categories=["x"]), "b": Item(available=False)})
-    first, _ = await store.changed_items(0)
-    await store.put_items({"a": Item(categories=[], available=False)})
-    second, changed = await store.changed_items(first)
+    assert await store.items.changed(0) == (0, {})
+    await store.items.put({"a": Item(title="Tea", categories=["x"]), "b": Item(available=False)})
+    first, _ = await store.items.changed(0)
+    await store.items.put({"a": Item(categories=[], available=False)})
+    second, changed = await store.items.changed(first)
     assert changed == {"a": Item(title="Tea", categories=[], available=False)}
-    assert await store.changed_items(second) == await store.changed_items(second + 99) == (second, {})
+    assert await store.items.changed(second) == await store.items.changed(second + 99) == (second, {})
 
 
 async def test_changed_items_come_in_pages(store):
-    await store.put_items({str(number): Item(title="x") for number in range(ITEMS_A_PAGE + 5)})
-    revision, first = await store.changed_items(0)
-    _, second = await store.changed_items(revision)
+    await store.items.put({str(number): Item(title="x") for number in range(ITEMS_A_PAGE + 5)})
+    revision, first = await store.items.changed(0)
+    _, second = await store.items.changed(revision)
     assert (len(first), len(second), len(first | second)) == (ITEMS_A_PAGE, 5, ITEMS_A_PAGE + 5)
 
 

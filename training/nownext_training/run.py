@@ -1,5 +1,6 @@
 """A run: the folder that `train` writes, and the model in it."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +16,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from nownext_core.bundle.manifest import CodeFiles
+from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
-from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.ranker import Encoded
 from nownext_core.rerank.reranker import ATTRIBUTES, Arrays, Reranker
@@ -123,6 +125,14 @@ class Run:
             return Vocabulary.model_validate_json((self.folder / VOCABULARY).read_bytes())
         except (FileNotFoundError, ValidationError):
             raise self._broken(VOCABULARY) from None
+
+    def catalogue(self) -> Catalogue:
+        if not (file := self.folder / CATALOGUE).exists():
+            return self.vocabulary().catalogue
+        try:
+            return read_catalogue(file.read_bytes())
+        except (OSError, EOFError, ValidationError, zlib.error):
+            raise self._broken(CATALOGUE) from None
 
     def semantic_ids(self) -> SemanticIds | None:
         if not self.record().settings.codebooks:

@@ -1,5 +1,6 @@
 """A model ready to run: the one implementation behind serving, evaluation and the parity check."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import numpy as np
 from nownext_core.bundle.encoder import ItemColumns, open_encoder
 from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest, reranker_file
 from nownext_core.bundle.runtime import Device, open_graph
+from nownext_core.data.catalogue import Catalogue
+from nownext_core.model.complements import Complements
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
-from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.model.vocabulary import CATALOGUE, KnownIds, Vocabulary, catalogue_pages, pack_catalogue
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Ranker
@@ -22,15 +25,26 @@ class Bundle:
 
     def __init__(self, folder: Path, device: Device = "cpu", threads: int = 1, cache_bytes: int = 2**26) -> None:
         self.card = card = read_manifest(folder)
-        vocabulary = Vocabulary.model_validate_json(read_checked(folder, card, card.items))
+        vocabulary: KnownIds
+        if CATALOGUE in card.checksums:
+            vocabulary = KnownIds.model_validate_json(read_checked(folder, card, card.items))
+            self._catalogue = read_checked(folder, card, CATALOGUE)
+        else:
+            vocabulary = Vocabulary.model_validate_json(read_checked(folder, card, card.items))
+            self._catalogue = pack_catalogue(vocabulary.catalogue)
         self.item_ids = vocabulary.ids
         self.popularity: Floats = np.array(vocabulary.popularity, dtype=np.float32)
-        self.catalogue = vocabulary.catalogue
         item_columns = {name: read_array(folder, card, item_column_file(name)) for name in card.inputs.items}
         graph = open_graph(read_checked(folder, card, card.graphs.encoder), device, threads)
         self.encoder = open_encoder(graph, item_columns, cache_bytes)
         self.ranker = _open_ranker(folder, card, self.encoder.encode, item_columns, threads)
         self.reranker = _open_reranker(folder, card)
+        self.complements: Complements | None = None
+        if Complements.files()[0] in card.checksums:
+            self.complements = Complements.read(partial(read_array, folder, card), len(self.item_ids))
+
+    def catalogue_pages(self) -> Iterator[Catalogue]:
+        return catalogue_pages(self._catalogue)
 
     def scores(self, windows: Windows) -> Floats:
         """The network's, [batch, items]. They are exact even where there is an index."""

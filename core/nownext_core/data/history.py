@@ -1,5 +1,6 @@
 """One user's events in their stored form: records end to end, oldest first. `codec` describes a record."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -102,6 +103,9 @@ class History:
             return History()
         records = self._records()
         return self._joined(records[bisect_left(records, time, key=time_of) :])
+
+    def without(self, item_id: str) -> "History":
+        return History(re.sub(re.escape(RECORD + item_id.encode() + FIELD) + b"[^%b]*" % RECORD, b"", self.packed))
 
     def merged(self, new: "History", cap: int | None = None, erased_at: int = -1) -> tuple["History", str]:
         """This history with the new events in place, and the WriteStatus of each. add_events.lua does the same."""

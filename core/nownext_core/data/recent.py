@@ -1,7 +1,8 @@
 """Everyone's newest events, which live counts and the popular list are made from.
 
 A store keeps them as records: sixteen hex digits of a hash of the user's id, and then the event as `codec` writes
-it, without an extension. The sixteen digits alone say that the user was erased.
+it, without an extension. The sixteen digits alone say that the user was erased. Two users' digits with
+`<` between them say that the second was merged into the first, so that erasing the first finds the second's events.
 """
 
 import hashlib
@@ -31,6 +32,10 @@ def user_mark(user_id: str) -> bytes:
 
 def pack_recent(mark: bytes, event: Event) -> bytes:
     return mark + pack_record(event.item_id.encode(), pack_type(event.type), event.time)
+
+
+def pack_merge(into: bytes, visitor: bytes) -> bytes:
+    return into + b"<" + visitor
 
 
 def within_daily_limit(log: Log) -> Bools:
@@ -67,7 +72,7 @@ class RecentLog:
 
     def add(self, records: Sequence[bytes], sequence: Sequence[int], oldest: int) -> None:
         """`sequence` numbers the records in their order of arrival. Those before `oldest` are dropped."""
-        events = [place for place, record in enumerate(records) if len(record) > MARK_BYTES]
+        events = [place for place, record in enumerate(records) if RECORD in record]
         parts = FIELD.join([records[place] for place in events]).replace(RECORD, FIELD).split(FIELD) if events else []
         labels = [[names.setdefault(n, len(names)) for n in parts[at::4]] for at, names in enumerate(self._names)]
         times = StoredColumns(Fields([], [], parts[3::4])).times

@@ -7,7 +7,7 @@ from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 
 SPACES = literal(" \t\u00a0")
-_NULL_MARKS = "('\\N', 'NULL')"  # The only ones that no one uses as an id.
+NULL_MARKS = "('\\N', 'NULL')"  # The only ones that no one uses as an id.
 MISSING_MARKS = "('\\N', 'NULL', 'NA', 'N/A', '#N/A', 'NaN', 'nan', '<NA>', 'null', 'None')"
 
 
@@ -37,7 +37,7 @@ def number_ids(table: Table, role: str, default: str | None = None) -> list[str]
 
     if role in table.untyped:
         change(f"nullif(trim(name, {SPACES}), '')", f"name <> trim(name, {SPACES})", "spaces around ids are dropped.")
-        change("NULL", f"name IN {_NULL_MARKS}", "NULL and \\N are read as missing.")
+        change("NULL", f"name IN {NULL_MARKS}", "NULL and \\N are read as missing.")
         is_mark = f"name IN {MISSING_MARKS}"
         if all_match(r"-?\d+(\.0+)?", is_mark):
             change("NULL", is_mark, "NA, NaN and the like are read as missing.")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import duckdb
 
+from nownext_core.data.catalogue import AttributeType
+
 MAX_LINE_BYTES = 2_000_000
 
 
@@ -20,6 +22,7 @@ class Source:
     rows_above: int = 0  # Rows of the relation that come before the data.
     untyped: set[int] = field(default_factory=set)  # Columns of delimited text or floats, whose ids get cleaned.
     nested: set[int] = field(default_factory=set)  # Columns of lists or objects. Lists are joined with `|`.
+    types: dict[int, AttributeType | None] = field(default_factory=dict)  # Where the file states one. None is objects.
     malformed: str = "NULL"  # An expression that says what is wrong with a row, if anything.
     positions: dict[str, int] = field(default_factory=dict)  # By role, where a known layout has no header.
 

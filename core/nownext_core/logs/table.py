@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 
 import duckdb
 
-from nownext_core.errors import NownextError
+from nownext_core.data.catalogue import AttributeType
+from nownext_core.errors import NownextError, quoted
 from nownext_core.logs.columns import Role
 from nownext_core.logs.delimited import delimited_source
 from nownext_core.logs.frames import Data, frame_source, name_of
@@ -31,6 +32,8 @@ class Table:
     labels: dict[str, str] = field(default_factory=dict)  # By role, the file's own name for the column.
     untyped: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)  # What was assumed or cleaned.
+    not_others: Sequence[Role] | None = None  # If given, every column without one of these roles is read too.
+    others: dict[str, tuple[str, AttributeType | None]] = field(default_factory=dict)  # By name: in `raw`, and type.
     _files: list[tuple[int, Path | str, int]] = field(default_factory=list)  # (first rowid, file, that row's number)
 
     def one(self, query: str) -> tuple[Any, ...]:
@@ -71,16 +74,18 @@ class Table:
                     f"{file}: column {source.header[at]!r} holds lists or objects. Give each its own row."
                 )
         first = self.one("SELECT count(*) FROM raw")[0]
+        others = self._add_others(source, positions)
+        positions |= others
         try:
             self._insert(source, positions)
         except _FILE_ERRORS:
-            if not (guessed and isinstance(file, Path)):  # A table's stream may not be readable twice.
+            if not ((guessed or others) and isinstance(file, Path)):  # A table's stream may not be readable twice.
                 raise
-            positions |= dict.fromkeys(role.name for role in guessed)
+            positions |= dict.fromkeys([*(role.name for role in guessed), *others])
             self._insert(source, positions)
-            self.note(
-                f"No column is used as the {' or the '.join(role.name for role in guessed)}: it is not valid text."
-            )
+            self.others = {name: other for name, other in self.others.items() if other[0] not in others}
+            unused = " or the ".join([*(role.name for role in guessed), *(["attributes"] if others else [])])
+            self.note(f"No column is used as the {unused}: it is not valid text. Check --charset.")
         self._files.append((first, file, source.first_row))
         # Rows above the data are blanked, not deleted, so that rowid goes on counting rows.
         blanks = ", ".join(f'"{name}" = NULL' for name in (*positions, "malformed"))
@@ -94,9 +99,32 @@ class Table:
         if source.rows_above > 1:
             self.note(f"The header is row {source.first_row + source.rows_above - 1}; what is above it is left out.")
 
+    def _add_others(self, source: Source, positions: dict[str, int | None]) -> dict[str, int]:
+        """By the name of its column in `raw`, the position of each."""
+        if self.not_others is None:
+            return {}
+        taken = {positions.get(role.name, next(iter(role.matches(source.header)), None)) for role in self.not_others}
+        found = {}
+        for at, name in enumerate(source.header):
+            if at in taken or not name or source.positions:
+                continue
+            if source.header.count(name) > 1 or source.types.get(at, "text") is None:
+                cause = "another has its name" if source.header.count(name) > 1 else "it holds objects or bytes"
+                self.note(f"Column {quoted(name)} is not an attribute: {cause}.")
+                continue
+            if name not in self.others:
+                column = f"other_{len(self._files)}_{at}"
+                self.db.execute(f"ALTER TABLE raw ADD COLUMN {column} VARCHAR")
+                self.others[name] = column, source.types.get(at)
+            found[self.others[name][0]] = at
+        return found
+
     def _insert(self, source: Source, positions: dict[str, int | None]) -> None:
         picked = ", ".join("NULL" if at is None else source.columns[at] for at in positions.values())
-        self.db.execute(f"INSERT INTO raw SELECT {picked}, {source.malformed} FROM {source.relation}")
+        names = ", ".join(f'"{name}"' for name in positions)
+        self.db.execute(
+            f"INSERT INTO raw ({names}, malformed) SELECT {picked}, {source.malformed} FROM {source.relation}"
+        )
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -104,7 +132,9 @@ class Table:
 
 
 @contextmanager
-def open_table(data: Data, roles: Sequence[Role], options: LogOptions) -> Iterator[Table]:
+def open_table(
+    data: Data, roles: Sequence[Role], options: LogOptions, not_others: Sequence[Role] | None = None
+) -> Iterator[Table]:
     files = _files_of(data) if isinstance(data, Path) else []
     with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}) as db:
         db.execute("SET enable_progress_bar = false")
@@ -114,10 +144,10 @@ def open_table(data: Data, roles: Sequence[Role], options: LogOptions) -> Iterat
             raise NownextError(f"--timezone {options.timezone} is unknown. Use a name like Europe/Berlin.") from None
         columns = ", ".join(f'"{role.name}" VARCHAR' for role in roles)
         db.execute(f"CREATE TABLE raw ({columns}, malformed VARCHAR)")
-        table = Table(db, name_of(data))
+        table = Table(db, name_of(data), not_others=not_others)
         if not isinstance(data, Path):
             try:
-                table.append(table.name, frame_source(db, data, roles), roles)
+                table.append(table.name, frame_source(db, data, roles, not_others is not None), roles)
             except duckdb.Error as error:
                 raise NownextError(f"The table cannot be read ({str(error).splitlines()[0]}).") from None
         for file in files:

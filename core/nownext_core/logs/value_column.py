@@ -14,26 +14,26 @@ _WITH_POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 _WITH_COMMA = r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"
 
 
-def read_values(table: Table, rows: str) -> None:
+def read_values(table: Table, rows: str, column: str = "value") -> None:
     """Make the table `amounts` (written, amount) from the rows that meet a condition. A missing value has no row."""
-    bare = "value"
+    bare = column
     for pattern, replacement in _CLEANING:
         bare = f"regexp_replace({bare}, '{pattern}', '{replacement}', 'g')"
     table.db.execute(
-        rf"""CREATE TABLE amounts AS
+        rf"""CREATE OR REPLACE TABLE amounts AS
              SELECT written, contains(bare, ',') AS has_comma, regexp_extract(written, '\p{{Sc}}') AS currency,
                     if(regexp_full_match(bare, '{_WITH_POINT}'), replace(bare, ',', ''), NULL)::DOUBLE AS amount,
                     if(regexp_full_match(bare, '{_WITH_COMMA}'),
                        replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma
-             FROM (SELECT value AS written, {bare} AS bare FROM (SELECT DISTINCT value FROM raw WHERE {rows}))
+             FROM (SELECT {column} AS written, {bare} AS bare FROM (SELECT DISTINCT {column} FROM raw WHERE {rows}))
              WHERE bare NOT IN {MISSING_MARKS} AND bare NOT IN ('', 'n/a', '-nan')"""
     )
 
     def refuse(condition: str, problem: str) -> None:
-        table.refuse_first("value", f"{rows} AND value IN (SELECT written FROM amounts WHERE {condition})", problem)
+        table.refuse_first(column, f"{rows} AND {column} IN (SELECT written FROM amounts WHERE {condition})", problem)
 
     def note(text: str) -> None:
-        table.note(f"Column {table.labels['value']!r}: {text}")
+        table.note(f"Column {table.labels[column]!r}: {text}")
 
     refuse("NOT coalesce(isfinite(coalesce(amount, by_comma)), false)", "is not a finite number.")
     usual_currency = "(SELECT mode(currency) FROM amounts WHERE currency <> '')"

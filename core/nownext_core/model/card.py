@@ -56,5 +56,10 @@ class ModelCard(BaseModel):
         known = set(self.event_types.numbers) or None
         return known if self.types is None else set(self.types) & (known or set(self.types))
 
+    def usual_type(self) -> str:
+        """A type of event that the model reads, and its first target if it has one."""
+        served, read = self.event_types.to_predict(None), self.types_read()
+        return served if read is None or served in read else min(read)
+
     def split_log(self, log: Log) -> Split:
         return split_log(log, self.split, self.ties, self.event_types.is_target(log.type_labels))

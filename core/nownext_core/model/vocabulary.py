@@ -1,13 +1,53 @@
-"""items.json: the items that a model knows, in the order of their numbers."""
+"""The items that a model knows, in the order of their numbers, and the catalogue that travels with it."""
 
-from pydantic import BaseModel
+import gzip
+import io
+from collections.abc import Iterator
+from pathlib import Path
 
-from nownext_core.data.catalogue import Catalogue
+from pydantic import BaseModel, TypeAdapter
+
+from nownext_core.data.catalogue import Catalogue, Item, in_pages
+
+CATALOGUE = "catalogue.jsonl.gz"  # In pages, so that a worker never holds every record as an object.
+_RECORDS_A_LINE = 2000
+_PAGE = TypeAdapter(Catalogue)
 
 
-class Vocabulary(BaseModel):
-    """A model's item ids, with their popularity in its log and their catalogue records."""
+class KnownIds(BaseModel):
+    """A model's item ids, with their popularity in its log."""
 
     ids: list[str]
     popularity: list[float]  # Recent events for each item, which ranks them for users with no history.
+
+
+class Vocabulary(KnownIds):
+    """With the catalogue's records. items.json holds the titles and categories of the model's own items."""
+
     catalogue: Catalogue = {}
+
+    def write(self, file: Path) -> None:
+        """And the whole catalogue beside it."""
+        own = ((item_id, self.catalogue[item_id]) for item_id in self.ids if item_id in self.catalogue)
+        brief = {item_id: Item(title=item.title, categories=item.categories) for item_id, item in own}
+        text = self.model_copy(update={"catalogue": brief}).model_dump_json(exclude_none=True)
+        file.write_text(text, encoding="utf-8")
+        if self.catalogue:
+            file.with_name(CATALOGUE).write_bytes(pack_catalogue(self.catalogue))
+
+
+def pack_catalogue(catalogue: Catalogue) -> bytes:
+    """A bundle's records come first, so an attribute that is removed need not be named."""
+    lines = (
+        _PAGE.dump_json({item_id: item.without_nulls() for item_id, item in page.items()}, exclude_none=True) + b"\n"
+        for page in in_pages(catalogue, _RECORDS_A_LINE)
+    )
+    return b"".join(gzip.compress(line, compresslevel=3, mtime=0) for line in lines)
+
+
+def catalogue_pages(packed: bytes) -> Iterator[Catalogue]:
+    return map(_PAGE.validate_json, gzip.GzipFile(fileobj=io.BytesIO(packed)))
+
+
+def read_catalogue(packed: bytes) -> Catalogue:
+    return {item_id: item for page in catalogue_pages(packed) for item_id, item in page.items()}

@@ -11,11 +11,12 @@ _MOST_PAIRS_TO_COMPARE = 4096  # Up to here, comparing every pair is quicker tha
 
 
 class Constraints(NamedTuple):
-    """One request's filters, in item numbers. They are plain data, so a ranker can apply them on any device."""
+    """One request's filters and boosts, in item numbers. They are plain data, so that any device can apply them."""
 
     blocked: Bools | None = None  # One for each item.
     excluded: Sequence[int] = ()
     candidates: Sequence[int] | None = None  # If given, no other item is eligible.
+    bonus: Floats | None = None  # For each item, what its boosts add to its score.
 
     def among(self, numbers: Ints) -> Ints:
         """The eligible ones of these items, in the same order."""
@@ -37,7 +38,9 @@ class Constraints(NamedTuple):
             scores[:] = -np.inf
             scores[self.candidates] = kept
         if self.blocked is not None:
-            scores[self.blocked] = -np.inf
+            ceilings = np.subtract(0.5, self.blocked, dtype=np.float32)  # Far quicker than scores[blocked] = -inf.
+            ceilings *= np.inf
+            np.minimum(scores, ceilings, out=scores)
         if self.excluded:
             scores[self.excluded] = -np.inf
 

@@ -20,7 +20,8 @@ class Ranker(ABC):
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
         """For each window, its n best eligible items, or all of them if fewer are eligible.
 
-        Of equal scores, the lower item number comes first. A list does not depend on the rest of the batch.
+        Scores include the bonus. Of equal ones, the lower item number comes first. A list does not depend on the
+        rest of the batch.
         """
 
     @abstractmethod

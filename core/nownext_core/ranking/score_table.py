@@ -17,31 +17,36 @@ class ScoreTable(ABC):
     """Has a row for each request, under that request's constraints."""
 
     highest: Floats  # Each row's best score, whatever its constraints.
+    constraints: Sequence[Constraints]
 
     @abstractmethod
     def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
-        """At least each row's n best eligible items, or all of them, without the skipped ones."""
+        """At least each row's n best eligible items, by score and bonus, or all of them, without the skipped ones."""
 
     @abstractmethod
     def of(self, rows: Ints, items: Ints) -> Floats:
-        """The scores of these cells, which are sorted and distinct. An item that is not eligible has minus infinity."""
+        """Their scores without the bonus, or minus infinity if not eligible. The cells are sorted and distinct."""
 
 
 class DenseScores(ScoreTable):
     """A ScoreTable over every item's score. It overwrites the array that it is given."""
 
     def __init__(self, scores: Floats, constraints: Sequence[Constraints]) -> None:
-        self._scores, self.highest = scores, scores.max(axis=1)
+        self._scores, self.highest, self.constraints = scores, scores.max(axis=1), constraints
         for row, own in zip(scores, constraints, strict=True):
             own.mask(row)
+        boosted = [(row, own.bonus) for row, own in enumerate(constraints) if own.bonus is not None]
+        self._with_bonus = scores.copy() if boosted else scores
+        for number, bonus in boosted:
+            self._with_bonus[number] += bonus
 
     def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
         if skipped is None:
             return self._best(n)
-        kept = self._scores[skipped]
-        self._scores[skipped] = -np.inf
+        kept = self._with_bonus[skipped]
+        self._with_bonus[skipped] = -np.inf
         found = self._best(n)
-        self._scores[skipped] = kept
+        self._with_bonus[skipped] = kept
         return found
 
     def of(self, rows: Ints, items: Ints) -> Floats:
@@ -49,7 +54,7 @@ class DenseScores(ScoreTable):
         return scores
 
     def _best(self, n: Sequence[int]) -> Cells:
-        scores, (batch, size) = self._scores, self._scores.shape
+        scores, (batch, size) = self._with_bonus, self._scores.shape
         floors = np.full(batch, np.finfo(np.float32).min)
         by_groups = size >= 4 * _GROUPS
         if by_groups:

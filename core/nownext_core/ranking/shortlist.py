@@ -17,7 +17,9 @@ from nownext_core.util.arrays import Bytes, Floats, Ints
 
 _BITS = 4
 _LONGEST = 2**15  # Beyond this, a shortlist saves little.
-_SHARE_LEFT = 0.75  # Of a shortlist, after filters. With less, every item is scored.
+_SHARE_LEFT = 0.75  # Of a shortlist, after filters. With less, every eligible item is scored.
+_SHARE_TO_GATHER = 0.125  # Up to this share of the items, scoring only those is quicker than scoring all.
+_GATHERS_A_FETCH = 8  # Scoring so many items costs as much as one more item in a search.
 
 
 class Codes(NamedTuple):
@@ -43,7 +45,7 @@ def with_more(codes: Codes, vectors: Floats) -> Codes:
 
 
 class ShortlistRanker(ExactRanker):
-    """Scores only the items that an index finds. Where filters leave too few of those, it scores every item."""
+    """Scores only the items that an index finds. Where filters leave too few, it scores all eligible ones."""
 
     def __init__(self, encode: Encode, vectors: Floats, codes: Codes, shortlist: int, threads: int) -> None:
         """`shortlist` is how many eligible items hold the best ten nearly always."""
@@ -87,13 +89,17 @@ class _Row:
         constraints, numbers = self.constraints, self._shortlist(sure)
         if skipped is not None:
             constraints = constraints._replace(excluded=[*constraints.excluded, *skipped.tolist()])
-        ranking = []
-        if numbers is not None:
-            numbers = constraints.among(self._with_own(numbers))
-            ranking = [(int(numbers[place]), score) for place, score in top_k(self.scores(numbers), n, Constraints())]
-        if len(ranking) < n and constraints.candidates is None:
-            return top_k(self._ranker.every_score(self._window, self._encoded)[0], n, constraints)
-        return ranking
+        ranking = [] if numbers is None else self._best_of(constraints.among(self._with_own(numbers)), n)
+        if len(ranking) >= n or constraints.candidates is not None:
+            return ranking
+        if constraints.blocked is not None and constraints.open_share() <= _SHARE_TO_GATHER:
+            return self._best_of(constraints.among(np.flatnonzero(~constraints.blocked)), n)
+        return top_k(self._ranker.every_score(self._window, self._encoded)[0], n, constraints)
+
+    def _best_of(self, numbers: Ints, n: int) -> Ranking:
+        bonus = None if self.constraints.bonus is None else self.constraints.bonus[numbers]
+        ranking = top_k(self.scores(numbers), n, Constraints(bonus=bonus))
+        return [(int(numbers[place]), score) for place, score in ranking]
 
     def highest(self) -> float:
         count = min(self._ranker.shortlist + len(self.constraints.excluded), len(self._ranker.vectors))
@@ -102,7 +108,7 @@ class _Row:
     def scores(self, numbers: Ints) -> Floats:
         """`numbers` rise."""
         own, repeat_scores = self._window.items[0], self._encoded.repeat_scores
-        scores: Floats = self._ranker.vectors[numbers] @ self._encoded.user_vectors[0]
+        scores: Floats = self._ranker.vectors.take(numbers, axis=0) @ self._encoded.user_vectors[0]
         if repeat_scores is not None:
             listed = np.flatnonzero(np.isin(own, numbers))
             scores[np.searchsorted(numbers, own[listed])] += repeat_scores[0, listed]
@@ -113,9 +119,24 @@ class _Row:
         constraints = self.constraints
         if constraints.candidates is not None:
             return np.array(constraints.candidates, dtype=np.int64)
+        if constraints.bonus is None:
+            return self._found_by_the_index(n, constraints)
+        # The index knows nothing of boosts, so it searches among the other items, and all boosted ones are added.
+        changed = constraints.bonus != 0
+        boosted = np.flatnonzero(changed)
+        if len(boosted) > _SHARE_TO_GATHER * len(changed):
+            return None
+        blocked = changed if constraints.blocked is None else changed | constraints.blocked
+        numbers = self._found_by_the_index(n, constraints._replace(blocked=blocked))
+        return None if numbers is None else np.concatenate([numbers, boosted])
+
+    def _found_by_the_index(self, n: int, constraints: Constraints) -> Ints | None:
         count, wanted = len(self._ranker.vectors), self._ranker.shortlist * max(n, 10) // 10
-        fetched = wanted * count // max(round(count * constraints.open_share()), 1) + len(constraints.excluded)
-        if fetched > min(_LONGEST, count):
+        allowed = max(round(count * constraints.open_share()), 1)
+        fetched = wanted * count // allowed + len(constraints.excluded)
+        if fetched > min(_LONGEST, count) or (
+            allowed <= _SHARE_TO_GATHER * count and allowed < _GATHERS_A_FETCH * fetched
+        ):
             return None
         numbers = constraints.among(self._search(fetched))
         return numbers if len(numbers) >= _SHARE_LEFT * wanted else None
@@ -130,6 +151,7 @@ class _Row:
 class _ShortlistScores(ScoreTable):
     def __init__(self, rows: list[_Row]) -> None:
         self._rows, self.highest = rows, np.array([row.highest() for row in rows], dtype=np.float32)
+        self.constraints = [row.constraints for row in rows]
 
     def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
         # A second stage asks for about five times as many as it lists.

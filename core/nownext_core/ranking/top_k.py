@@ -11,6 +11,8 @@ Ranking = list[tuple[int, float]]  # (item number, score), best first
 def top_k(scores: Floats, k: int, constraints: Constraints) -> Ranking:
     """Overwrites the scores. Of equal scores, the lower item number comes first."""
     constraints.mask(scores)
+    if constraints.bonus is not None:
+        scores += constraints.bonus
     best = best_numbers(scores, k)
     return list(zip(best.tolist(), scores[best].tolist(), strict=True))
 

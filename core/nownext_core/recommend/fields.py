@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
+from nownext_core.data.catalogue import parse_attribute_name
 from nownext_core.data.events import MAX_ID_BYTES, parse_id
 from nownext_core.data.times import parse_time
 from nownext_core.data.timezones import parse_timezone
@@ -12,6 +13,7 @@ MAX_K = 1000
 MAX_LIST_LENGTH = 10_000  # Events, items, history, exclude and candidates.
 MAX_CATEGORIES = 1000
 MAX_TITLE_CHARACTERS = 2000
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of scenarios, models, arms and experiments.
 
 _ID_SCHEMA = {"anyOf": [{"type": "string", "minLength": 1, "maxLength": MAX_ID_BYTES}, {"type": "integer"}]}
 _TIME_SCHEMA = {
@@ -26,6 +28,7 @@ _TIMEZONE_SCHEMA = {
 
 LIST_LIMIT = Field(max_length=MAX_LIST_LENGTH, fail_fast=True)
 Id = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_SCHEMA)]
+Name = Annotated[str, PlainValidator(parse_attribute_name), WithJsonSchema({"type": "string"})]
 Time = Annotated[int, PlainValidator(parse_time), WithJsonSchema(_TIME_SCHEMA)]
 Timezone = Annotated[str, PlainValidator(parse_timezone), WithJsonSchema(_TIMEZONE_SCHEMA)]
 Ids = Annotated[list[Id], LIST_LIMIT]

@@ -81,7 +81,7 @@ class HistoryReader:
     def for_second_stage(self, queries: Sequence[Query]) -> tuple[Fields, list[int]]:
         """Each query's interests end to end, and their counts."""
         habits, parts = self._card.reranker and self._card.reranker.habits, []
-        for request, events, *_ in queries:
+        for request, _, events, *_ in queries:
             if (
                 events.unknown
                 or self._negative

@@ -1,66 +1,59 @@
-"""Numbering items, and turning a request's filters into constraints. No other code decides what is eligible."""
+"""Numbering items, and turning a request's rules into constraints on them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nownext_core.data.catalogue import Catalogue
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.recommend.request import RecommendOptions
-from nownext_core.util.arrays import Bools
+from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.rules.selection import Effect, Selection
+from nownext_core.util.arrays import Ints
+
+_NO_EFFECT = Effect(None, None)
 
 
 class ItemTable:
-    """A fixed list of items, with what the filters need to know of each."""
+    """A fixed list of items."""
 
-    def __init__(self, ids: Sequence[str], catalogue: Catalogue) -> None:
+    def __init__(self, ids: Sequence[str]) -> None:
         self.ids = ids
         self.numbers = {item_id.encode(): number for number, item_id in enumerate(ids)}  # Histories hold bytes.
-        self.reset(catalogue)
-
-    def reset(self, catalogue: Catalogue) -> None:
-        self._unavailable: set[int] = set()
-        self._categories: dict[int, list[str]] = {}
-        self._members: dict[str, set[int]] = defaultdict(set)
-        self.update({item_id: catalogue[item_id] for item_id in self.ids if item_id in catalogue})
-
-    def update(self, records: Catalogue) -> None:
-        """Each record is whole, and replaces the item's earlier one."""
-        for item_id, item in records.items():
-            if (number := self.numbers.get(item_id.encode())) is None:
-                continue
-            (self._unavailable.add if item.available is False else self._unavailable.discard)(number)
-            for category in self._categories.pop(number, ()):
-                self._members[category].discard(number)
-            if item.categories:
-                self._categories[number] = item.categories
-                for category in item.categories:
-                    self._members[category].add(number)
-        # A new cache, not a cleared one, in which another thread could still leave a mask from before the change.
-        self._blocked = lru_cache(maxsize=32)(partial(_find_blocked, len(self.ids), self._unavailable, self._members))
+        self._effects: WeakKeyDictionary[Selection, Effect] = WeakKeyDictionary()
+        self._rows: tuple[ColumnCatalogue, int, Ints] | None = None
 
     def find(self, item_ids: Iterable[bytes]) -> list[int]:
         """The numbers of those that are in this table."""
         return [number for number in map(self.numbers.get, item_ids) if number is not None]
 
-    def constraints(self, options: RecommendOptions, seen: list[int]) -> Constraints:
+    def constraints(self, selection: Selection, options: RecommendOptions, seen: list[int]) -> Constraints:
         """`seen` are the user's own items that are to be left out."""
+        blocked, bonus = self._effect(selection)
         return Constraints(
-            self._blocked(None if options.categories is None else frozenset(options.categories)),
+            blocked,
             seen + self.find(map(str.encode, options.exclude)) if options.exclude else seen,
             None if options.candidates is None else self.find(map(str.encode, options.candidates)),
+            bonus,
         )
 
+    def _effect(self, selection: Selection) -> Effect:
+        if not (selection.has_effect and self.ids):
+            return _NO_EFFECT
+        if (effect := self._effects.get(selection)) is None:
+            effect = self._effects[selection] = selection.of_items(self.ids, self._rows_in(selection))
+        return effect
 
-def _find_blocked(
-    size: int, unavailable: set[int], members: dict[str, set[int]], categories: frozenset[str] | None
-) -> Bools | None:
-    if categories is None and not unavailable:
-        return None
-    blocked = np.full(size, categories is not None)
-    for category in categories or ():
-        blocked[list(members.get(category, ()))] = False
-    blocked[list(unavailable)] = True
-    return blocked
+    def _rows_in(self, selection: Selection) -> Ints:
+        catalogue, found = selection.catalogue, self._rows
+        if found is None or found[0] is not catalogue or found[1] < selection.size:
+            rows = np.array([-1 if row is None else row for row in map(catalogue.row, map(str.encode, self.ids))])
+            found = self._rows = catalogue, selection.size, rows
+        return found[2]
+
+
+class KnownItems(ItemTable):
+    """A model's own items, which are the first rows of its catalogue."""
+
+    def _effect(self, selection: Selection) -> Effect:
+        return selection.of_known

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nownext_core.data.catalogue import Catalogue
 from nownext_core.recommend.item_table import ItemTable
 from nownext_core.util.arrays import Floats
 
@@ -14,7 +13,7 @@ _WEIGHT_OF_TRAINING = 100  # The training log's popularity counts as much as thi
 class Popularity:
     """Recent event counts, added to the training log's. They can bring in cold items, which the model does not know."""
 
-    def __init__(self, known: ItemTable, trained: Floats, recent: Mapping[str, float], catalogue: Catalogue) -> None:
+    def __init__(self, known: ItemTable, trained: Floats, recent: Mapping[str, float]) -> None:
         self.known_scores: Floats = trained * (_WEIGHT_OF_TRAINING / trained.sum())
         cold_ids = []
         for item_id, count in recent.items():
@@ -22,5 +21,5 @@ class Popularity:
                 cold_ids.append(item_id)
             else:
                 self.known_scores[number] += count
-        self.cold = ItemTable(sorted(cold_ids), catalogue)
+        self.cold = ItemTable(sorted(cold_ids))
         self.cold_scores: Floats = np.array([recent[item_id] for item_id in self.cold.ids])

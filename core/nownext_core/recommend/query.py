@@ -7,6 +7,7 @@ from nownext_core.data.history import Fields
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.recommend.live import Live
 from nownext_core.recommend.request import Request
+from nownext_core.rules.selection import Selection
 
 Scored = list[tuple[str, float]]  # (item id, score), best first
 
@@ -24,6 +25,7 @@ class Query(NamedTuple):
     """A request in one model's item numbers."""
 
     request: Request
+    selection: Selection
     events: RecentEvents
     constraints: Constraints
     check_seen: bool  # Whether older events of a long history are still to be left out.

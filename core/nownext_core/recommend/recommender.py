@@ -1,29 +1,25 @@
-"""The one way from a request to a list: prepare, rank or fall back, then turn numbers into ids."""
+"""The one way from a request to a list: apply the rules, score or fall back, then put the page together."""
 
-import threading
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
-from typing import Literal, NamedTuple, NotRequired, TypedDict
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.events import Event
 from nownext_core.data.history import History
-from nownext_core.data.log import Log
-from nownext_core.data.recent import popular_lately
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import top_k
-from nownext_core.recommend.history_reader import HistoryReader
-from nownext_core.recommend.item_table import ItemTable
-from nownext_core.recommend.live import Live
-from nownext_core.recommend.popularity import Popularity
+from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, write_cursor
+from nownext_core.recommend.explanations import explain
+from nownext_core.recommend.page import Entry, Page
 from nownext_core.recommend.query import Query, Scored
-from nownext_core.recommend.request import ListOptions, RecommendOptions, Request, SimilarOptions
-from nownext_core.recommend.reranking import Reranking
+from nownext_core.recommend.request import Request
+from nownext_core.recommend.rules import RULE_FIELDS, Layout, apply_rules
+from nownext_core.recommend.scorer import Scorer
+from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.rules.selection import Selector
 
-_SCORES_IN_A_BATCH = 2**24
-_LONG_HISTORY_BYTES = 4096  # From here on, checking the best items against it is quicker than numbering all of it.
+Source = Callable[[Query], Scored | None]
+_MOST_AT_ONCE = 20_000
+_NO_BASKETS = "This bundle has learned from no baskets, so these are the likeliest next items. See docs/rules.md."
 
 
 class ListedItem(TypedDict):
@@ -32,13 +28,33 @@ class ListedItem(TypedDict):
     item_id: str
     score: float | None
     title: NotRequired[str]
+    attributes: NotRequired[dict[str, Any]]
+    because: NotRequired[list[str]]
+    pinned: NotRequired[bool]
 
 
-class Result(NamedTuple):
+class Result(TypedDict):
     """A list, and what put it in order."""
 
     source: Literal["model", "popular"]
     items: list[ListedItem]
+    next_cursor: NotRequired[str | None]
+    warnings: NotRequired[list[str]]
+
+
+class Prepared(NamedTuple):
+    """A request whose rules are checked."""
+
+    query: Query
+    layout: Layout | None  # None if it has no rules.
+
+    @property
+    def explains(self) -> bool:
+        return bool(self.layout and self.layout.asked.options.explain)
+
+
+def with_no_baskets_warning(result: Result) -> Result:
+    return {**result, "warnings": [*result.get("warnings", ()), _NO_BASKETS]}
 
 
 class Recommender:
@@ -48,158 +64,120 @@ class Recommender:
     """
 
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.card = bundle, bundle.card
-        self.batch_size = min(max(_SCORES_IN_A_BATCH // len(bundle.item_ids), 1), 64)
-        self._catalogue = dict(bundle.catalogue)
-        self._known = ItemTable(bundle.item_ids, self._catalogue)
-        self._reader = HistoryReader(self.card, self._known)
-        self._live: Live | None = None
-        self._items_lock = threading.Lock()
-        self.set_popularity({})
+        self.bundle, self.card, self.scorer = bundle, bundle.card, Scorer(bundle)
+        self.selector = Selector(self.bundle_catalogue())
 
-    def update_items(self, changes: Catalogue) -> None:
-        old = self._catalogue
-        records = {item_id: old[item_id].changed_by(new) if item_id in old else new for item_id, new in changes.items()}
-        with self._items_lock:
-            self._catalogue |= records
-            for table in self._tables():
-                table.update(records)
+    @property
+    def catalogue(self) -> ColumnCatalogue:
+        return self.selector.catalogue
 
-    def reset_items(self) -> None:
-        """Go back to the bundle's own catalogue."""
-        with self._items_lock:
-            self._catalogue = dict(self.bundle.catalogue)
-            for table in self._tables():
-                table.reset(self._catalogue)
-
-    def set_popularity(self, recent_events: Mapping[str, float]) -> None:
-        with self._items_lock:  # Or it could miss a change of the catalogue that comes meanwhile.
-            self._popularity = Popularity(self._known, self.bundle.popularity, recent_events, self._catalogue)
-
-    def set_recent(self, log: Log, other_counts: Mapping[str, float]) -> None:
-        """Take everyone's recent events. It may run in a thread, while requests are answered.
-
-        `other_counts` are for the popular list, where they are higher than the log's.
-        """
-        card, read = self.card, self.card.types_read()
-        readable = np.array([read is None or name in read for name in log.type_names], dtype=bool)[log.types]
-        counts = popular_lately(log, readable & ~card.event_types.is_negative(log.type_labels))
-        self.set_popularity(counts | {i: n for i, n in other_counts.items() if n > counts.get(i, 0)})
-        if card.reranker and card.reranker.trends:
-            live = Live(card, self._known, log if readable.all() else log.where(readable))
-            with self._items_lock:
-                live.new.reset(self._catalogue)
-                self._live = live if len(live.trends) else None
+    def bundle_catalogue(self) -> ColumnCatalogue:
+        """A new one, with only the bundle's own records."""
+        catalogue = ColumnCatalogue(self.bundle.item_ids, self.scorer.known.numbers)
+        for page in self.bundle.catalogue_pages():
+            catalogue.update(page)
+        return catalogue
 
     def recommend(self, requests: Iterable[Request]) -> list[Result]:
         return self.answer([self.prepare(request) for request in requests])
 
-    def prepare(self, request: Request) -> Query:
-        history, options, uses = request.history, request.options, self.card.reranker
-        events, seen, check_seen = self._reader.recent(history), [], False
-        if self._reader.excludes_seen(request):
-            check_seen = not events.complete and len(history.packed) > _LONG_HISTORY_BYTES
-            seen = events.items if events.complete or check_seen else self._known.find(self._reader.left_out(request))
-        rejected = self._reader.rejected(history)
-        constraints = self._known.constraints(options, seen + self._known.find(rejected) if rejected else seen)
-        query, live = Query(request, events, constraints, check_seen, bool(events.items)), self._live
-        live = live if request.live else None
-        if not (uses and (live or uses.habits or uses.attributes)):
-            return query
-        if rejected or not events.items:
-            interests = self._reader.interests(history).item_ids
-            if not (interests if events.items else live and live.listed(interests, request.at)):
-                return query
-        new_items = live.listed(map(str.encode, options.candidates), request.at) if live and options.candidates else ()
-        return Query(request, events, constraints, check_seen, True, True, live, new_items)
+    def prepare(self, request: Request) -> Prepared:
+        """A mistake in a rule raises FieldError."""
+        if RULE_FIELDS.isdisjoint(request.options.model_fields_set):
+            return Prepared(self.scorer.prepare(request, self.selector.available()), None)
+        request, selection, layout = apply_rules(request, self.selector, self.scorer)
+        return Prepared(self.scorer.prepare(request, selection), layout)
 
-    def answer(self, queries: Sequence[Query]) -> list[Result]:
-        alike: dict[object, list[int]] = {}
-        for place, query in enumerate(queries):
-            if query.needs_model:
-                alike.setdefault((query.reranked, query.live, not query.events.items), []).append(place)
-        lists: dict[int, Scored] = {}
-        for places in alike.values():
-            for start in range(0, len(places), self.batch_size):
-                batch = places[start : start + self.batch_size]
-                lists.update(zip(batch, self._rank([queries[place] for place in batch]), strict=True))
-        return [self._result(query, lists.get(place)) for place, query in enumerate(queries)]
+    def answer(self, requests: Sequence[Prepared]) -> list[Result]:
+        lists = self.scorer.by_model([prepared.query for prepared in requests])
+        return [
+            self._result(prepared, self._by_model, scored) for prepared, scored in zip(requests, lists, strict=True)
+        ]
 
-    def similar(self, options: SimilarOptions) -> Result:
+    def similar(self, item_id: str, request: Request) -> Result:
         """The items nearest to one item, or popular items if the model does not know it."""
-        filters = {name: getattr(options, name) for name in ListOptions.model_fields}
-        filters["exclude"] = [options.item_id, *(options.exclude or ())]
-        query = self.prepare(Request(RecommendOptions.model_construct(**filters), History(), 0))
-        if (number := self._known.numbers.get(options.item_id.encode())) is None:
-            return self._result(query, None)
-        ranking = top_k(self.bundle.ranker.similarities(number), options.k, query.constraints)
-        return self._result(query, [(self._known.ids[number], score) for number, score in ranking])
+        prepared = self.prepare(request.for_items([item_id]))
+        if (number := self.scorer.known.numbers.get(item_id.encode())) is None:
+            return self._result(prepared, self._by_model, None)
+        source = partial(self.scorer.by_scores, self.bundle.ranker.similarities(number))
+        return self._result(prepared, source, source(prepared.query))
 
-    def _rank(self, queries: Sequence[Query]) -> list[Scored]:
-        """One model run for all of the queries."""
-        counts = [max(3 * q.request.options.k, 20) if q.check_seen else q.request.options.k for q in queries]
-        if self.bundle.reranker and queries[0].reranked:
-            lists = Reranking(self.bundle, self._known, self._reader, queries, self._catalogue).top(
-                self.bundle.reranker, counts
-            )
-        else:
-            rankings = self.bundle.ranker.top(self._reader.windows(queries), [q.constraints for q in queries], counts)
-            lists = [[(self._known.ids[number], score) for number, score in ranking] for ranking in rankings]
-        return list(map(self._completed, queries, lists, counts))
+    def complements(self, item_ids: Sequence[str], request: Request) -> Result:
+        """What goes with a basket, or popular items if the model knows none of it."""
+        if (baskets := self.bundle.complements) is None:
+            return with_no_baskets_warning(*self.recommend([self.after_basket(item_ids, request)]))
+        prepared = self.prepare(request.for_items(item_ids))
+        if not (numbers := self.scorer.known.find(map(str.encode, dict.fromkeys(item_ids)))):
+            return self._result(prepared, self._by_model, None)
+        source = partial(self.scorer.by_scores, baskets.scores(numbers))
+        return self._result(prepared, source, source(prepared.query))
 
-    def _completed(self, query: Query, scored: Scored, asked: int) -> Scored:
-        """Without the seen items that are still in it. If that or a filter leaves too few, the model runs again."""
-        request, k = query.request, query.request.options.k
-        if query.check_seen:
-            seen, found = self._reader.seen(request.history), len(scored)
-            scored = list(islice((pair for pair in scored if pair[0] not in seen), k))
-            if len(scored) < k and found >= asked:
-                excluded = [*query.constraints.excluded, *self._known.find(self._reader.left_out(request))]
-                constraints = query.constraints._replace(excluded=excluded)
-                return self._rank([query._replace(constraints=constraints, check_seen=False)])[0]
-        if len(scored) < k and query.live and not query.new_items and request.options.candidates is None:
-            new_items = query.live.listed(map(str.encode, self._eligible(query.live.new.ids, request)), request.at)
-            return self._rank([query._replace(new_items=new_items)])[0] if new_items else scored
-        return scored
+    def after_basket(self, item_ids: Sequence[str], request: Request) -> Request:
+        """What stands in for complements, where a bundle has none."""
+        history = History.of(Event(item_id, request.at, self.card.usual_type()) for item_id in item_ids)
+        return request.for_items(item_ids)._replace(history=history)
 
-    def _result(self, query: Query, ranking: Scored | None) -> Result:
-        """Without a ranking, it falls back to popular items."""
-        options = query.request.options
-        scored: list[tuple[str, float | None]] = [*(self._popular(query) if ranking is None else ranking)]
-        if options.candidates and len(scored) < options.k:
-            listed = {item_id for item_id, _ in scored}
-            unknown = [i for i in dict.fromkeys(options.candidates) if i.encode() not in self._known.numbers]
-            scored += [(i, None) for i in self._eligible(unknown, query.request) if i not in listed]
-        catalogue = self._catalogue
-        items: list[ListedItem] = [
-            {"item_id": item_id, "score": score, "title": item.title}
-            if (item := catalogue.get(item_id)) and item.title
+    def _by_model(self, query: Query) -> Scored | None:
+        return self.scorer.by_model([query])[0]
+
+    def _result(self, prepared: Prepared, source: Source, scored: Scored | None) -> Result:
+        """`scored` is what the source gave for the query. Without it, popular items are listed."""
+        query, layout = prepared
+        result: Result = {"source": "popular" if scored is None else "model", "items": []}
+        if scored is None:
+            source, scored = self.scorer.popular, self.scorer.popular(query)
+        if layout is None:
+            result["items"] = self._items(self._with_unscored(query, scored), query)
+            return result
+        options, catalogue, pinned = layout.asked.options, query.selection.catalogue, {i for _, i in layout.pins}
+        page = self._page(query, layout, source, scored)
+        items = result["items"] = self._items(page.close(), query)
+        for item in items if pinned or options.fields is not None else ():
+            if item["item_id"] in pinned:
+                item["pinned"] = True
+            if options.fields is not None:
+                item["attributes"] = catalogue.values(item["item_id"], options.fields)
+        if options.explain:
+            chosen = [item["item_id"] for item in items if item["score"] is not None and result["source"] == "model"]
+            causes = explain(self.scorer, layout.asked, chosen, self.selector.available()) if chosen else {}
+            for item in items:
+                item["because"] = causes.get(item["item_id"], [])
+        warnings = query.selection.warnings
+        if layout.shown is not None:
+            shown = layout.shown + [item["item_id"] for item in items]
+            result["next_cursor"] = write_cursor(shown) if page.passed_over and len(shown) < MAX_PAGED_ITEMS else None
+            if page.passed_over and len(shown) >= MAX_PAGED_ITEMS:
+                warnings = [*warnings, f"Paging ends after {MAX_PAGED_ITEMS:,} items."]
+        if warnings:
+            result["warnings"] = warnings
+        return result
+
+    def _page(self, query: Query, layout: Layout, source: Source, scored: Scored) -> Page:
+        """If `max_per` leaves the page short, the source is asked again, without the values that are used up."""
+        page = Page(layout.k, layout.pins, layout.asked.options.max_per or {}, query.selection.catalogue)
+        selection = query.selection
+        while True:
+            options, entries = query.request.options, self._with_unscored(query, scored)
+            page.offer(entries)
+            if page.is_full or len(entries) < options.k:
+                return page
+            offered = [*(options.exclude or ()), *(item_id for item_id, _ in entries)]
+            request = query.request.changed(k=min(2 * options.k, _MOST_AT_ONCE), exclude=offered)
+            query = self.scorer.prepare(request, selection.without(page.used_up()))
+            scored = source(query) or []
+
+    def _with_unscored(self, query: Query, scored: Scored) -> Sequence[Entry]:
+        if (missing := query.request.options.k - len(scored)) <= 0:
+            return scored
+        unscored = self.scorer.unscored(query, {item_id for item_id, _ in scored})
+        return [*scored, *((item_id, None) for item_id in unscored[:missing])]
+
+    @staticmethod
+    def _items(entries: Sequence[Entry], query: Query) -> list[ListedItem]:
+        title_of = query.selection.catalogue.title
+        return [
+            {"item_id": item_id, "score": score, "title": title}
+            if (title := title_of(item_id))
             else {"item_id": item_id, "score": score}
-            for item_id, score in scored[: options.k]
+            for item_id, score in entries
         ]
-        return Result("popular" if ranking is None else "model", items)
-
-    def _popular(self, query: Query) -> Scored:
-        request, popularity = query.request, self._popularity
-        sources = [(self._known, popularity.known_scores, query.constraints)]
-        if popularity.cold.ids and request.options.candidates is None:
-            sources.append((popularity.cold, popularity.cold_scores, self._constraints(popularity.cold, request)))
-        scored = [
-            (table.ids[number], score)
-            for table, scores, constraints in sources
-            for number, score in top_k(scores.copy(), request.options.k, constraints)
-        ]
-        return sorted(scored, key=lambda pair: -pair[1])
-
-    def _eligible(self, item_ids: Sequence[str], request: Request) -> list[str]:
-        """Those of some items that the request's list may hold, in the same order."""
-        if not item_ids:
-            return []
-        constraints = self._constraints(ItemTable(item_ids, self._catalogue), request)
-        return [item_ids[number] for number in constraints.among(np.arange(len(item_ids))).tolist()]
-
-    def _constraints(self, table: ItemTable, request: Request) -> Constraints:
-        return table.constraints(request.options, table.find(self._reader.left_out(request)))
-
-    def _tables(self) -> list[ItemTable]:
-        return [self._known, self._popularity.cold, *([self._live.new] if self._live else [])]

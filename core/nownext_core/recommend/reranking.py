@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.columns import StoredColumns
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.recommend.history_reader import HistoryReader
@@ -15,17 +14,15 @@ from nownext_core.rerank.candidates import Question
 from nownext_core.rerank.histories import Histories
 from nownext_core.rerank.reranker import Reranker
 
-_NO_ITEMS = ItemTable([], {})
+_NO_ITEMS = ItemTable([])
 
 
 class Reranking:
     """One batch through the second stage. Its queries share their live counts, and all or none have known items."""
 
-    def __init__(
-        self, bundle: Bundle, known: ItemTable, reader: HistoryReader, queries: Sequence[Query], catalogue: Catalogue
-    ) -> None:
+    def __init__(self, bundle: Bundle, known: ItemTable, reader: HistoryReader, queries: Sequence[Query]) -> None:
         self._bundle, self._known, self._reader, self._queries = bundle, known, reader, queries
-        self._catalogue, self._live = catalogue, queries[0].live
+        self._live = queries[0].live
         self._new = self._live.new if self._live else _NO_ITEMS
         self._strangers: dict[bytes, int] = {}  # Items that only these histories have.
 
@@ -42,11 +39,7 @@ class Reranking:
         if any(query.new_items for query in queries):
             rows = np.repeat(np.arange(len(queries)), [len(query.new_items) for query in queries])
             also = rows, np.array([number for query in queries for number in query.new_items])
-        strangers = (
-            ItemTable([item_id.decode() for item_id in self._strangers], self._catalogue)
-            if self._strangers
-            else _NO_ITEMS
-        )
+        strangers = ItemTable([item_id.decode() for item_id in self._strangers]) if self._strangers else _NO_ITEMS
         unknown = [self._for_unknown(query, strangers) for query in queries]
         rankings = reranker.top(Question(histories, scores, unknown, counts, by_network, trends or None, moments, also))
         known, new = self._known.ids, self._new.ids
@@ -63,11 +56,14 @@ class Reranking:
         request, events = query.request, query.events
         has_some = events.unknown or not events.complete
         left_out = self._reader.left_out(request, seen=not query.check_seen) if has_some else []
-        constraints = self._new.constraints(request.options, self._new.find(left_out))
+        of_new = self._new.constraints(query.selection, request.options, self._new.find(left_out))
         if not strangers.ids:
-            return constraints
-        allowed = strangers.constraints(request.options, strangers.find(left_out)).allows(np.arange(len(strangers.ids)))
-        return Constraints(~np.concatenate([constraints.allows(np.arange(len(self._new.ids))), allowed]))
+            return of_new
+        of_strangers = strangers.constraints(query.selection, request.options, strangers.find(left_out))
+        parts = [(of_new, len(self._new.ids)), (of_strangers, len(strangers.ids))]
+        allowed = np.concatenate([own.allows(np.arange(size)) for own, size in parts])
+        bonuses = (np.zeros(size, np.float32) if own.bonus is None else own.bonus for own, size in parts)
+        return Constraints(~allowed, bonus=np.concatenate([*bonuses]) if query.selection.boosts else None)
 
     def _histories(self) -> Histories:
         fields, lengths = self._reader.for_second_stage(self._queries)

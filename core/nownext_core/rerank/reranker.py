@@ -54,6 +54,11 @@ class Reranker:
         for start, end in pairwise(edges) if self._added else ():
             self._place_added(found.items[start:end], found.start[start:end], corrections[start:end])
         scores, rankings = found.start + corrections, []
+        for known, unknown, start, end in zip(
+            question.scores.constraints, question.for_unknown, edges, edges[1:], strict=False
+        ):
+            if known.bonus is not None or unknown.bonus is not None:
+                self._boost(scores[start:end], found.items[start:end], known.bonus, unknown.bonus)
         falling = -scores
         counts = np.minimum(question.n, np.bincount(found.rows[np.isfinite(scores)], minlength=len(question.n)))
         for n, start, end in zip(counts.tolist(), edges, edges[1:], strict=False):
@@ -72,6 +77,13 @@ class Reranker:
     @cached_property
     def _layers(self) -> list[Layers]:
         return [Layers(*(self.arrays[prefix + name] for name in Layers._fields)) for prefix in _KINDS]
+
+    def _boost(self, scores: Floats, items: Ints, of_known: Floats | None, of_unknown: Floats | None) -> None:
+        first_unknown = items.searchsorted(self.finder.known)
+        if of_known is not None:
+            scores[:first_unknown] += of_known[items[:first_unknown]]
+        if of_unknown is not None:
+            scores[first_unknown:] += of_unknown[items[first_unknown:] - self.finder.known]
 
     def _place_added(self, items: Ints, start: Floats, corrections: Floats) -> None:
         """An added item has had no chance to collect events, so it gets no less than the network's best items do."""

@@ -50,7 +50,8 @@ function armsTable(report) {
   return table(
     ["Arm", "Weight", "Lift", "Model", "Users", "Closed", "Converted", "Requests", "Popular", "Degraded"],
     Object.entries(report.arms).map(([name, arm]) => [
-      name, weight(name), name === report.control ? "control" : liftText(arm.lift), arm.model ?? "external", count(arm.users), count(arm.closed),
+      name, weight(name), name === report.control ? "control" : liftText(arm.lift),
+      [arm.model ?? "external", arm.scenario].filter(Boolean).join(" + "), count(arm.users), count(arm.closed),
       share(arm.rate), count(arm.requests), share(arm.popular_share), share(arm.degraded_share),
     ]),
   );

@@ -1,13 +1,14 @@
 """What all replicas agree to serve: the wanted models and the experiments. It is one document in the store.
 
-The first release drops fields that it does not know when it rewrites this document. So add none: put new things in
-documents of their own.
+The first release drops fields that it does not know when it rewrites this document. So put new things in documents of
+their own. Arms' scenarios are the exception: they are refused while workers of that release run.
 """
 
 import secrets
 from collections.abc import Callable
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from nownext_core.data.times import now
 from nownext_service import limits
@@ -28,11 +29,29 @@ class Wanted(BaseModel):
     listed: bool = False  # Among the experiment's swaps.
 
 
-class Phase(BaseModel):
-    """A period of an experiment with fixed weights and models."""
+class _WithArms(BaseModel):
+    """The first release refuses an arm with a field that it does not know, so scenarios are stored beside them."""
+
+    arms: dict[str, Arm]
+
+    @model_serializer(mode="wrap")
+    def _scenarios_apart(self, dump: SerializerFunctionWrapHandler) -> Any:
+        fields = dump(self)
+        scenarios = {name: arm.pop("scenario") for name, arm in fields["arms"].items() if "scenario" in arm}
+        return {**fields, "scenarios": scenarios} if scenarios else fields
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scenarios_in_place(cls, fields: Any) -> Any:
+        for name, scenario in fields.get("scenarios", {}).items():
+            fields["arms"][name]["scenario"] = scenario
+        return fields
+
+
+class Phase(_WithArms):
+    """A period of an experiment with fixed weights, models and scenarios."""
 
     started: int
-    arms: dict[str, Arm]
 
 
 class Swap(BaseModel):
@@ -44,7 +63,7 @@ class Swap(BaseModel):
     version: str
 
 
-class Experiment(BaseModel):
+class Experiment(_WithArms):
     """An experiment as it is stored, with its phases and swaps."""
 
     id: str  # Of its data in the store. A name can be used again after its data has gone.
@@ -52,7 +71,6 @@ class Experiment(BaseModel):
     control: str
     goal: Goal
     shadow: list[str] = []
-    arms: dict[str, Arm]
     phases: list[Phase]
     swaps: list[Swap] = []
     versions: dict[str, str] = {}  # The last that was seen of each model.

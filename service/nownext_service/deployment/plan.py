@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, WithJsonSchema, model_validator
 
 from nownext_core.data.times import DAY, HOUR, SECOND, format_duration, parse_duration
-from nownext_core.recommend.fields import Body, Id, example
+from nownext_core.recommend.fields import NAME_PATTERN, Body, Id, example
 from nownext_service import limits
 
 
@@ -20,7 +20,7 @@ def _parse_horizon(value: object) -> int:
     return horizon
 
 
-Name = Annotated[str, StringConstraints(pattern=limits.NAME_PATTERN)]
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Horizon = Annotated[
     int,
     BeforeValidator(_parse_horizon),
@@ -47,6 +47,13 @@ class Arm(Body):
 
     weight: float = Field(ge=0, le=1e9)
     model: Name | None = Field(description="null is an external arm: the caller's own recommender")
+    scenario: Name | None = Field(default=None, exclude_if=lambda name: name is None, description="The arm's rules")
+
+    @model_validator(mode="after")
+    def _can_follow_rules(self) -> Self:
+        if self.scenario and self.model is None:
+            raise ValueError("is external, and so cannot have a scenario")
+        return self
 
 
 class Plan(Body):
@@ -79,4 +86,4 @@ class Plan(Body):
 def shares(arms: dict[str, Arm]) -> dict[str, Any]:
     """What a phase holds fixed. Weights of 1 and 1 are the same as 50 and 50."""
     total = sum(arm.weight for arm in arms.values())
-    return {name: (round(arm.weight / total, 12), arm.model) for name, arm in arms.items() if arm.weight}
+    return {name: (round(arm.weight / total, 12), arm.model, arm.scenario) for name, arm in arms.items() if arm.weight}

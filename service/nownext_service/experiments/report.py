@@ -28,6 +28,7 @@ class ArmCounts(BaseModel):
     """What an arm has counted."""
 
     model: str | None
+    scenario: str | None = Field(default=None, exclude_if=lambda name: name is None)
     weight: float
     users: int = Field(description="Exposed")
     closed: int = Field(description="Of those, the users whose horizon has closed. Only they are in the statistics")
@@ -104,9 +105,13 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
         return Sample(totals[f"{number}:{arm}:closed"], totals[f"{number}:{arm}:conversions"])
 
     def ran(number: int, name: str) -> bool:
-        """With its present model, as another's outcomes say nothing of this one."""
+        """With its present model and scenario, as another's outcomes say nothing of this one."""
         arm = experiment.phases[number].arms.get(name)
-        return arm is not None and arm.weight > 0 and arm.model == latest[name].model
+        return (
+            arm is not None
+            and arm.weight > 0
+            and (arm.model, arm.scenario) == (latest[name].model, latest[name].scenario)
+        )
 
     compared = {name: [n for n in numbers if ran(n, name) and ran(n, control)] for name in latest if name != control}
     strata = {name: [(sample(n, name), sample(n, control)) for n in both] for name, both in compared.items() if both}
@@ -115,6 +120,7 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
     arms = {
         name: ArmReport(
             model=arm.model,
+            scenario=arm.scenario,
             weight=arm.weight if name in experiment.arms else 0,
             **{what: total(name, what) for what in counted},
             rate=total(name, "conversions") / total(name, "closed") if total(name, "closed") else None,

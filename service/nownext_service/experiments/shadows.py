@@ -27,7 +27,7 @@ class Shadows:
 
     async def _score(self, runner: Runner, request: Request, served: list[ListedItem]) -> None:
         try:
-            _, items = await runner.recommend(request)
+            items = (await runner.recommend(request))["items"]
         except Exception:
             self._metrics.shadow_runs.labels(runner.name, "failed").inc()
             return

@@ -10,7 +10,7 @@ from nownext_service.http.errors import add_error_handlers
 from nownext_service.http.fast_path import FastPath
 from nownext_service.http.keys import RouteKeys
 from nownext_service.http.middleware import Middleware
-from nownext_service.http.routes import console, events, experiment, health, items, models, recommend
+from nownext_service.http.routes import console, events, experiment, health, items, models, recommend, scenarios
 from nownext_service.metrics import Metrics
 from nownext_service.settings import ServeSettings
 from nownext_service.worker.worker import Worker
@@ -31,7 +31,7 @@ def create_app(settings: ServeSettings) -> Middleware:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.worker = worker
-    routers = [subject.router for subject in (recommend, events, items, experiment, models, health, console)]
+    routers = [subject.router for subject in (recommend, events, items, scenarios, experiment, models, health, console)]
     for router in routers:
         api.include_router(router)
     keys = RouteKeys((route for router in routers for route in router.routes), open_paths=("/docs", "/openapi.json"))

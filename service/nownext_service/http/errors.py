@@ -1,4 +1,4 @@
-"""Every refusal in one shape, {"detail", "code", "field"?}, which never echoes the input."""
+"""Every refusal in one shape, {"detail", "code", "field"?}. Of the input, it quotes only rules and names."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from nownext_core.errors import FieldError
 from nownext_service.errors import ApiError
 from nownext_service.http.schemas import ErrorReply
 from nownext_service.store.base import StoreError
@@ -16,7 +17,7 @@ from nownext_service.store.base import StoreError
 _MEANINGS = {
     401: "The key is missing or wrong",
     403: "The route needs the admin key, or the request came from a foreign web page",
-    404: "There is no such model or experiment",
+    404: "There is no such model, experiment, scenario or item set",
     409: "The change conflicts with the present state",
     413: "The body is over the limit",
     422: "The request is malformed",
@@ -53,13 +54,20 @@ def add_error_handlers(app: FastAPI) -> None:
         # A misspelt field is the likelier cause of whatever else is wrong.
         return error_response(_invalid(min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")))
 
+    @app.exception_handler(FieldError)
     @app.exception_handler(StoreError)
-    async def store_failed(_: Request, error: StoreError) -> JSONResponse:
-        return error_response(ApiError(503, error.code, str(error)))
+    async def cannot_be_done(_: Request, error: FieldError | StoreError) -> JSONResponse:
+        return error_response(as_refusal(error))
 
     @app.exception_handler(Exception)
     async def failed(_: Request, __: Exception) -> JSONResponse:
         return error_response(internal_error())
+
+
+def as_refusal(error: FieldError | StoreError) -> ApiError:
+    if isinstance(error, FieldError):
+        return ApiError(422, error.code, str(error), error.field)
+    return ApiError(503, error.code, str(error))
 
 
 def internal_error() -> ApiError:

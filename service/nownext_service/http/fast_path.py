@@ -9,8 +9,11 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nownext_core.errors import FieldError
+from nownext_service.http.errors import as_refusal
 from nownext_service.http.routes import recommend
 from nownext_service.http.schemas import RecommendRequest
+from nownext_service.store.base import StoreError
 from nownext_service.worker.worker import Worker
 
 _ROUTE = SimpleNamespace(path="/recommend")  # As much of a route as the metrics read.
@@ -36,7 +39,10 @@ class FastPath:
             await self._app(scope, _replaying(messages, receive), send)
             return
         scope["route"] = _ROUTE
-        reply = to_json(await recommend.answer(self._worker, body, scope["request_id"]), inf_nan_mode="null")
+        try:
+            reply = to_json(await recommend.answer(self._worker, body, scope["request_id"]), inf_nan_mode="null")
+        except (FieldError, StoreError) as error:
+            raise as_refusal(error) from None
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})

@@ -1,12 +1,14 @@
 """The bodies of requests and replies."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from nownext_core.data.catalogue import AttributeType
 from nownext_core.data.events import DEFAULT_TYPE
 from nownext_core.recommend.fields import LIST_LIMIT, Body, Id, example
-from nownext_core.recommend.request import NewEvent, RecommendOptions, SimilarOptions
+from nownext_core.recommend.request import ComplementsOptions, NewEvent, RecommendOptions, SimilarOptions
+from nownext_core.recommend.scenarios import Scenario
 
 Source = Literal["model", "popular", "degraded", "external"]
 ForcedModel = Annotated[Id | None, Field(description="Force a model; such a request is never counted")]
@@ -36,6 +38,23 @@ class SimilarRequest(SimilarOptions):
     model: ForcedModel = None
 
 
+class ComplementsRequest(ComplementsOptions):
+    """A request for the items that go with a basket."""
+
+    model_config = example(item_ids=["1001", "1002"], k=5)
+
+    model: ForcedModel = None
+
+
+class MergeRequest(Body):
+    """A visitor, and the user that they logged in as."""
+
+    model_config = example(from_user_id="visitor-7f3a", into_user_id="42")
+
+    from_user_id: Id
+    into_user_id: Id
+
+
 class EventsRequest(Body):
     """Events to store."""
 
@@ -50,6 +69,9 @@ class ScoredItem(BaseModel):
     item_id: str
     score: float | None = Field(description="Compares only within one reply")
     title: str | None = None
+    attributes: dict[str, Any] | None = Field(default=None, description="Those that `fields` named")
+    because: list[str] | None = Field(default=None, description="With `explain`: ids from the history")
+    pinned: bool = False
 
 
 class SimilarReply(BaseModel):
@@ -60,6 +82,8 @@ class SimilarReply(BaseModel):
     model_version: str | None
     source: Source
     items: list[ScoredItem]
+    next_cursor: str | None = Field(default=None, description="If `cursor` was sent. null after the last page")
+    warnings: list[str] = []
 
 
 class RecommendReply(SimilarReply):
@@ -118,6 +142,56 @@ class ItemsReply(BaseModel):
     """How many items were changed."""
 
     updated: int
+
+
+class MergeReply(BaseModel):
+    """How many of the visitor's events were new to the user."""
+
+    moved: int
+
+
+class Attribute(BaseModel):
+    """An attribute, and how many items have it."""
+
+    name: str
+    type: AttributeType
+    items: int
+
+
+class AttributesReply(BaseModel):
+    """The attributes, by name."""
+
+    attributes: list[Attribute]
+
+
+class SetName(BaseModel):
+    """An item set."""
+
+    name: str
+
+
+class ItemSetReply(SetName):
+    """An item set, with its members."""
+
+    items: list[str]
+
+
+class ItemSetsReply(BaseModel):
+    """Every item set."""
+
+    item_sets: list[SetName]
+
+
+class ScenariosReply(BaseModel):
+    """Every scenario, by name."""
+
+    scenarios: dict[str, Scenario]
+
+
+class DeletedReply(BaseModel):
+    """Whether it was there. It is gone either way."""
+
+    deleted: bool
 
 
 class HealthReply(BaseModel):

@@ -9,7 +9,6 @@ from pathlib import Path
 from time import monotonic, thread_time
 
 from nownext_core.bundle.manifest import read_manifest
-from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
 from nownext_core.data.recent import RecentLog
 from nownext_core.errors import NownextError
@@ -19,6 +18,7 @@ from nownext_service.logs import log
 from nownext_service.metrics import Metrics
 from nownext_service.models.runner import Runner
 from nownext_service.settings import ServeSettings
+from nownext_service.store.link import StoreLink
 
 _RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
 _FIRST_COLLECTION_SECONDS = 1.0
@@ -36,31 +36,20 @@ def bundle_folder(settings: ServeSettings, name: str) -> Path:
 class ModelRegistry:
     """Loads, swaps and unloads a worker's models, and gives each the present catalogue and recent events."""
 
-    def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+    def __init__(self, settings: ServeSettings, link: StoreLink, metrics: Metrics) -> None:
+        self._settings, self._link, self._metrics = settings, link, metrics
         self.runners = {name: Runner(name, folder, settings, metrics) for name, folder in settings.models.items()}
         self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}
-        self._items: Catalogue = {}  # The store's, for models that come later.
         self._recent: tuple[Log, dict[str, float]] | None = None
-
-    def update_items(self, changes: Catalogue) -> None:
-        self._items |= changes
-        for runner in self.runners.values():
-            runner.recommender.update_items(changes)
-
-    def reset_items(self) -> None:
-        self._items = {}
-        for runner in self.runners.values():
-            runner.recommender.reset_items()
 
     def set_recent(self, events: RecentLog, old_counts: dict[str, float]) -> float:
         """It is slow, so call it in a thread. Returns the processor's seconds that it took."""
         started = thread_time()
         self._recent = recent = events.log(), old_counts
         for runner in list(self.runners.values()):
-            runner.recommender.set_recent(*recent)
+            runner.recommender.scorer.set_recent(*recent)
         return thread_time() - started
 
     async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
@@ -98,12 +87,13 @@ class ModelRegistry:
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
         runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
+        await runner.follower.catch_up(self._link.store, self._link.call)
         given = None
         for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.
             if (recent := self._recent) and recent is not given:
-                await asyncio.to_thread(runner.recommender.set_recent, *recent)
+                await asyncio.to_thread(runner.recommender.scorer.set_recent, *recent)
                 given = recent
-        runner.recommender.update_items(self._items)
+        await runner.follower.catch_up(self._link.store, self._link.call)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.
         if name in self.runners:
             _release_memory_of(name, weakref.ref(self.runners[name]), _FIRST_COLLECTION_SECONDS)

@@ -8,15 +8,15 @@ from time import perf_counter, thread_time
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.encoder import CachingEncoder
-from nownext_core.data.events import DEFAULT_TYPE, Event
+from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import now
-from nownext_core.recommend.query import Query
-from nownext_core.recommend.recommender import Recommender, Result
+from nownext_core.recommend.recommender import Prepared, Recommender, Result, with_no_baskets_warning
 from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_service.batching import Batcher
 from nownext_service.metrics import Metrics, labelled
 from nownext_service.settings import ServeSettings
+from nownext_service.store.catalogue_follower import CatalogueFollower
 
 _LONGEST_RUN_ON_THE_LOOP = 0.025  # Seconds. For a shorter run, the switch to a thread costs more than it saves.
 
@@ -28,7 +28,8 @@ class Runner:
         self.name, self._metrics = name, metrics
         bundle = Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6)
         self.card, self.recommender = bundle.card, Recommender(bundle)
-        self._batcher: Batcher[tuple[Query, float], Result] = Batcher(self._run, self.recommender.batch_size)
+        self.follower = CatalogueFollower(self.recommender)
+        self._batcher: Batcher[tuple[Prepared, float], Result] = Batcher(self._run, self.recommender.scorer.batch_size)
         self._on_one_cpu = settings.device == "cpu" and settings.threads == 1
         # With a cache or an index, one run's time says little of the next.
         self._predictable = not isinstance(bundle.encoder, CachingEncoder) and self.card.scorer.kind != "index"
@@ -38,26 +39,33 @@ class Runner:
         self._unknown_items = metrics.unknown_items.labels(name)
 
     async def recommend(self, request: Request) -> Result:
-        query = self.recommender.prepare(request)
+        prepared = self.recommender.prepare(request)
+        query = prepared.query
         self._history_items.inc(len(query.events.items) + query.events.unknown)
         if query.events.unknown:
             self._unknown_items.inc(query.events.unknown)
         if not query.needs_model:  # A popular list need not wait for the model's queue.
-            return self.recommender.answer([query])[0]
-        return await self._batcher.submit((query, perf_counter()))
+            return self.recommender.answer([prepared])[0]
+        return await self._batcher.submit((prepared, perf_counter()))
+
+    async def complements(self, item_ids: Sequence[str], request: Request) -> Result:
+        if self.recommender.bundle.complements is None:  # The model has to run, and it runs one batch at a time.
+            return with_no_baskets_warning(await self.recommend(self.recommender.after_basket(item_ids, request)))
+        return await asyncio.to_thread(self.recommender.complements, item_ids, request)
 
     def _warm_up(self) -> float:
         """The seconds that a full window takes, once the slow first run is over."""
-        event = Event(self.recommender.bundle.item_ids[0], now(), min(self.card.types_read() or [DEFAULT_TYPE]))
+        event = Event(self.recommender.bundle.item_ids[0], now(), self.card.usual_type())
         query = self.recommender.prepare(Request(RecommendOptions(k=1), History.of([event] * self.card.window), now()))
         self.recommender.answer([query])
         started = perf_counter()
         self.recommender.answer([query])
         return perf_counter() - started
 
-    async def _run(self, jobs: list[tuple[Query, float]]) -> Sequence[Result | Exception]:
+    async def _run(self, jobs: list[tuple[Prepared, float]]) -> Sequence[Result | Exception]:
         started, queries = perf_counter(), [query for query, _ in jobs]
-        if self._predictable and self._seconds_a_query * len(queries) <= _LONGEST_RUN_ON_THE_LOOP:
+        is_short = self._predictable and self._seconds_a_query * len(queries) <= _LONGEST_RUN_ON_THE_LOOP
+        if is_short and not any(query.explains for query in queries):
             results = self._answer_apart_on_failure(queries)
         else:
             results = await asyncio.to_thread(self._answer_apart_on_failure, queries)
@@ -67,7 +75,7 @@ class Runner:
         labelled(self._metrics.batch_size, self.name).observe(len(queries))
         return results
 
-    def _answer_apart_on_failure(self, queries: list[Query]) -> Sequence[Result | Exception]:
+    def _answer_apart_on_failure(self, queries: list[Prepared]) -> Sequence[Result | Exception]:
         started, cpu_started = perf_counter(), thread_time()
         try:
             results = self.recommender.answer(queries)

@@ -3,21 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, repeat
+from itertools import repeat
 
 import numpy as np
 
-from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.catalogue import Catalogue, in_pages
 from nownext_core.data.codec import pack_extension, pack_record, pack_type
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
 from nownext_core.data.recent import newest_records
 from nownext_core.util.progress import progress_bar
-from nownext_service.store.base import ITEMS_A_PAGE, Store
+from nownext_service.store.base import Store
 from nownext_service.store.following import read_recent
 from nownext_service.store.recent import RECORDS_A_PAGE
 
-_EVENTS_A_CALL = 50_000
+_EVENTS_A_CALL, _ITEMS_A_CALL = 50_000, 2000
 
 
 async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
@@ -63,6 +63,6 @@ def _extensions(log: Log, events: slice) -> Iterator[bytes]:
 
 
 async def load_items(store: Store, catalogue: Catalogue) -> None:
-    remaining = iter(catalogue.items())
-    while page := dict(islice(remaining, ITEMS_A_PAGE)):
-        await store.put_items(page)
+    with progress_bar() as bar:
+        for page in bar.track(list(in_pages(catalogue, _ITEMS_A_CALL)), description="Items") if catalogue else ():
+            await store.items.put(page)

@@ -10,9 +10,13 @@ from nownext_core.errors import NownextError
 from nownext_core.logs.records import record_file
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
-from nownext_core.util.progress import progress_bar
+from nownext_core.recommend.scenarios import with_scenarios
+from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.util.progress import console, progress_bar, warn
 from nownext_service.deployment.document import Experiment
+from nownext_service.deployment.scenarios import read_scenarios
 from nownext_service.store.base import Store
+from nownext_service.store.catalogue_follower import CatalogueFollower
 from nownext_service.store.following import read_first_release_counts, read_recent
 
 _EVENT_COLUMNS = {
@@ -23,10 +27,8 @@ _OUTCOME_COLUMNS = {
     **{"experiment": "VARCHAR", "user_id": "VARCHAR", "arm": "VARCHAR", "phase": "INTEGER"},
     **{"first_exposure": "TIMESTAMPTZ", "converted": "BOOLEAN"},
 }
-_LIST_COLUMNS = {
-    **{"user_id": "VARCHAR", "at": "TIMESTAMPTZ", "model_version": "VARCHAR", "source": "VARCHAR"},
-    "items": "STRUCT(item_id VARCHAR, score DOUBLE, title VARCHAR)[]",
-}
+_LIST_COLUMNS = {"user_id": "VARCHAR", "at": "TIMESTAMPTZ", "model_version": "VARCHAR", "source": "VARCHAR"}
+_SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "boolean": "BOOLEAN", "list": "VARCHAR[]"}
 
 
 async def dump_events(store: Store, out: Path) -> Counter[str]:
@@ -44,23 +46,36 @@ async def dump_events(store: Store, out: Path) -> Counter[str]:
 
 async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Path) -> Counter[str]:
     """What POST /recommend would give each user with these options. Counts the users by source."""
+    with console.status("Reading the catalogue"):
+        await CatalogueFollower(recommender).catch_up(store)
+        recommender.scorer.set_recent((await read_recent(store)).log(), await read_first_release_counts(store))
+    _, scenarios = await read_scenarios(store)
+    asked = with_scenarios(Request.of(options, History()), scenarios, [options.scenario])
+    for warning in recommender.prepare(asked).query.selection.warnings:
+        warn(warning)
     tally: Counter[str] = Counter()
-    version = recommender.card.version
-    with record_file(out, _LIST_COLUMNS) as write:
-        revision, changes = await store.changed_items(0)
-        while changes:
-            recommender.update_items(changes)
-            revision, changes = await store.changed_items(revision)
-        recommender.set_recent((await read_recent(store)).log(), await read_first_release_counts(store))
+    about = {"at": format_time(asked.at), "model_version": recommender.card.version}
+    with record_file(out, _list_columns(asked.options, recommender.catalogue)) as write:
         async for page in _pages(store):
-            requests = [Request.of(options, history) for history in page.values()]
-            results = recommender.recommend(requests)
-            write(
-                {"user_id": user_id, "at": format_time(request.at), "model_version": version, **result._asdict()}
-                for user_id, request, result in zip(page, requests, results, strict=True)
+            results = recommender.recommend(
+                asked._replace(history=history.until(asked.at)) for history in page.values()
             )
-            tally.update(result.source for result in results)
+            write(
+                {"user_id": user_id, **about, "source": result["source"], "items": result["items"]}
+                for user_id, result in zip(page, results, strict=True)
+            )
+            tally.update(result["source"] for result in results)
     return tally
+
+
+def _list_columns(options: RecommendOptions, catalogue: ColumnCatalogue) -> dict[str, str]:
+    item = ["item_id VARCHAR", "score DOUBLE", "title VARCHAR"]
+    if options.fields:
+        names = {name: name.replace('"', '""') for name in options.fields}
+        fields = (f'"{escaped}" {_SQL_TYPES[catalogue.columns[name].type]}' for name, escaped in names.items())
+        item.append(f"attributes STRUCT({', '.join(fields)})")
+    item += ["because VARCHAR[]"] * bool(options.explain) + ["pinned BOOLEAN"] * bool(options.pin)
+    return {**_LIST_COLUMNS, "items": f"STRUCT({', '.join(item)})[]"}
 
 
 async def write_outcomes(store: Store, experiment: Experiment, out: Path) -> int:

@@ -7,18 +7,18 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self
 
-from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.history import History
 from nownext_core.data.recent import user_mark
 from nownext_core.errors import NownextError
 from nownext_service.store.documents import Documents
+from nownext_service.store.item_sets import ItemSets
+from nownext_service.store.items import Items
 from nownext_service.store.outcomes import Outcomes
 from nownext_service.store.recent import Recent
 
 # A store is marked with the oldest format that can read it. Format 2 adds the extensions of records.
 FIRST_FORMAT, FORMAT_VERSION = 1, 2
 DEFAULT_CAP = 5000
-ITEMS_A_PAGE = 2000
 _SECONDS_TO_NOTICE = 1.0  # Workers of every release read the format version twice a second.
 
 DailyCounts = Mapping[int, Mapping[str, int]]  # Days since 1970, then item ids.
@@ -41,10 +41,17 @@ def erasure_mark(user_id: str) -> str:
     return hashlib.sha256(user_id.encode()).hexdigest()[:32]
 
 
+def merged_mark(user_id: str) -> str:
+    """Kept among the erasures, for a visitor who was merged into another user."""
+    return erasure_mark(user_id) + ":merged"
+
+
 class Store(ABC):
     """Keeps all durable state: histories, the catalogue, recent events, shared documents and outcomes."""
 
     documents: Documents
+    items: Items
+    item_sets: ItemSets
     outcomes: Outcomes
     recent: Recent
     cap: int | None = None  # Events kept for each user. Known after `check`.
@@ -111,18 +118,19 @@ class Store(ABC):
     async def _erase_history(self, user_id: str, time: int) -> None: ...
 
     @abstractmethod
+    async def clear(self, user_id: str, history: History) -> bool:
+        """Remove the user's events if they are just these, and from now on refuse any up to their newest."""
+
+    @abstractmethod
+    async def mark_merged(self, user_id: str) -> None:
+        """From now on, no experiment counts this id."""
+
+    @abstractmethod
+    async def is_merged(self, user_id: str) -> bool: ...
+
+    @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:
         """Every user once, a page at a time."""
-
-    @abstractmethod
-    async def put_items(self, items: Catalogue) -> None: ...
-
-    @abstractmethod
-    async def changed_items(self, after: int) -> tuple[int, Catalogue]:
-        """A page of the items that changed after a revision, and the revision to ask from next.
-
-        A revision lower than `after` means that the store was emptied or restored.
-        """
 
     @abstractmethod
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:

@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 READ_SECONDS = 0.15
 CALL_SECONDS = 2.0
+BULK_SECONDS = 20.0  # For work of many exchanges. Each of those still has CALL_SECONDS.
 _LOOKS = 5
 
 

@@ -61,4 +61,8 @@ class Outcomes(ABC):
         """Remove the user's record, and take them out of the totals."""
 
     @abstractmethod
+    async def move(self, experiment: str, visitor: str, user_id: str) -> None:
+        """Of the two users' records, the one with the earlier first exposure is kept, as the second user's."""
+
+    @abstractmethod
     async def drop(self, experiment: str) -> None: ...

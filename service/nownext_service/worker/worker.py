@@ -24,7 +24,7 @@ class Worker:
     def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
         self.settings, self.metrics = settings, metrics
         self.link = link = StoreLink(open_store(settings.store, CALL_SECONDS), metrics)
-        self.registry = registry = ModelRegistry(settings, metrics)
+        self.registry = registry = ModelRegistry(settings, link, metrics)
         self.catalogue = CatalogueSync(link, registry)
         self.recent = RecentSync(link, registry)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
@@ -36,6 +36,7 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         background = [
             Periodic(self._follow_store, 0.5),
+            Periodic(self.catalogue.refresh, 0.5),
             Periodic(self.deployment.load_wanted_models, 0.25),
             Periodic(self.recent.send, 0.25, at_stop=True),
             Periodic(self.recent.refresh, 0.5),
@@ -51,7 +52,6 @@ class Worker:
 
     async def _follow_store(self) -> None:
         if await self.link.probe():
-            await self.catalogue.refresh()
             await self.deployment.refresh()
             await self.link.log_warnings_once()
 

@@ -8,8 +8,11 @@ from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
 from nownext_core.data.splits import split_log
 from nownext_core.errors import NownextError
+from nownext_core.model.complements import Complements
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.util.arrays import Bools
+from nownext_training.data.baskets import basket_events, fit_complements
 from nownext_training.data.sequences import Sequences
 from nownext_training.settings import Settings
 
@@ -43,13 +46,18 @@ class Dataset:
         return Sequences(self.log, numbers, np.ones(len(self.log), dtype=bool), self._settings)
 
     def vocabulary(self, catalogue: Catalogue) -> Vocabulary:
-        counted = ~self._settings.event_types.is_negative(self.log.type_labels)
-        counted &= self.split.training | self._settings.late_items
+        counted = self._counted & ~self._settings.event_types.is_negative(self.log.type_labels)
         popularity = dict(zip(self.log.item_ids, self.log.recent_popularity(counted).tolist(), strict=True))
-        return Vocabulary(
-            ids=self.item_ids,
-            popularity=[float(f"{popularity.get(item_id, 0):.5g}") for item_id in self.item_ids],
-            catalogue={
-                item_id: catalogue[item_id] for item_id in (*self.item_ids, *self.log.item_ids) if item_id in catalogue
-            },
-        )
+        rounded = [float(f"{popularity.get(item_id, 0):.5g}") for item_id in self.item_ids]
+        return Vocabulary(ids=self.item_ids, popularity=rounded, catalogue=catalogue)
+
+    def complements(self) -> Complements | None:
+        log, numbers = self.log, {item_id: number for number, item_id in enumerate(self.item_ids)}
+        items = np.array([numbers.get(item_id, -1) for item_id in log.item_ids])[log.items]
+        chosen = self._counted & basket_events(log, self._settings.event_types) & (items >= 0)
+        return fit_complements(log.users[chosen], items[chosen], log.times[chosen], len(numbers))
+
+    @property
+    def _counted(self) -> Bools:
+        """The events that a bundle's popular items and complements come from."""
+        return self.split.training | self._settings.late_items

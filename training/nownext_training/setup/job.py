@@ -46,8 +46,8 @@ def plan_job(spec: JobSpec) -> Job:
     choices, catalogue, earlier_ids = spec.choices, spec.items.catalogue, []
     earlier = Run(spec.earlier_run).record() if spec.earlier_run else None
     if spec.earlier_run and earlier:
-        choices, vocabulary = continuing(earlier.settings, choices), Run(spec.earlier_run).vocabulary()
-        catalogue, earlier_ids = merged(vocabulary.catalogue, catalogue), vocabulary.ids
+        choices, run = continuing(earlier.settings, choices), Run(spec.earlier_run)
+        catalogue, earlier_ids = merged(run.catalogue(), catalogue), run.vocabulary().ids
     log = spec.log.of_types(make_settings(choices).types)
     if choices.get("attributes") and not earlier and not has_attributes(log.item_ids, spec.items):
         raise NownextError(

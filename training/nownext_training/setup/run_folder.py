@@ -20,7 +20,9 @@ def create_run(job: Job, content: Content, folder: Path) -> None:
         run = Run(draft)
         run.write_record(RunRecord(card=job.card, settings=job.settings))
         run.write_tensors(SAMPLE, as_tensors(job.data.events.windows(cases, job.settings.window)))
-        (draft / VOCABULARY).write_text(vocabulary.model_dump_json(exclude_none=True), encoding="utf-8")
+        vocabulary.write(draft / VOCABULARY)
+        if complements := job.data.complements():
+            complements.write(draft)
         run.write_content(content)
 
 

@@ -129,7 +129,7 @@ class SemanticRanker(Ranker):
 def _scan_length(constraints: Constraints, n: int) -> int:
     """How many of the best items are likely to hold n eligible ones, or 0 if too many."""
     open_share = constraints.open_share()
-    if constraints.candidates is not None or open_share < 0.75:
+    if constraints.candidates is not None or constraints.bonus is not None or open_share < 0.75:
         return 0  # A category's items score alike, so the best may hold none of them.
     count = n + 4 + len(constraints.excluded) + int(4 * n * (1 / open_share - 1))
     return count if count <= _LONGEST_SCAN else 0

@@ -22,6 +22,11 @@ def runner_named(worker: Worker, name: str) -> Runner:
     return worker.registry.runners[name]
 
 
+def default_runner(worker: Worker) -> Runner:
+    """The control arm's, for requests that have no user."""
+    return runner_named(worker, next(iter(worker.deployment.routing.plan.models() or worker.registry.runners), ""))
+
+
 def json_reply(content: object) -> Response:
     """For replies that we build ourselves, which need no second validation."""
     return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")

@@ -1,4 +1,4 @@
-"""Writing, reading and erasing histories."""
+"""Writing, reading, merging and erasing histories."""
 
 from collections import defaultdict
 from functools import partial
@@ -20,11 +20,15 @@ from nownext_service.http.schemas import (
     EventsReply,
     EventsRequest,
     HistoryReply,
+    MergeReply,
+    MergeRequest,
     Rejection,
     StoredEvent,
 )
+from nownext_service.merging import merge_users
+from nownext_service.store.link import BULK_SECONDS
 
-router = APIRouter(responses=documented(401, 403, 413, 422, 429, 503))
+router = APIRouter(responses=documented(401, 403, 409, 413, 422, 429, 503))
 
 _REJECTIONS: dict[str, Literal["too_old", "erased"]] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
 
@@ -80,11 +84,20 @@ async def read_history(user: Annotated[OneUser, Query()], request: Request) -> H
     return HistoryReply(user_id=user.user_id, events=events)
 
 
+@router.post("/users/merge", openapi_extra=needs(Key.API))
+async def merge(body: MergeRequest, request: Request) -> MergeReply:
+    """Move a visitor's events and experiment outcomes to the user that they logged in as. Repeating it is harmless."""
+    worker = worker_of(request)
+    await worker.recorder.try_flush()
+    work = partial(merge_users, worker.link.store, body.from_user_id, body.into_user_id)
+    return MergeReply(moved=await worker.link.call(work, BULK_SECONDS))
+
+
 @router.delete("/history", openapi_extra=needs(Key.ADMIN))
 async def erase_history(user: Annotated[OneUser, Query()], request: Request) -> ErasedReply:
     """Erase the user's events, counts, exposures and outcomes. A later load or retry does not bring the events back."""
     link = worker_of(request).link
-    await link.call(lambda: link.store.erase(user.user_id, now()))
+    await link.call(lambda: link.store.erase(user.user_id, now()), BULK_SECONDS)
     _, deployment = await link.call(lambda: read_deployment(link.store))
     for experiment_id in (*(experiment.id for experiment in deployment.experiments), *deployment.dropped):
         await link.call(partial(link.store.outcomes.forget, experiment_id, user.user_id))

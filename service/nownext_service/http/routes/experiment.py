@@ -10,6 +10,7 @@ from nownext_service.experiments.report import Report
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
+from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 
@@ -27,6 +28,7 @@ async def get_experiment(request: Request) -> Plan:
 async def put_experiment(plan: Plan, request: Request) -> Plan:
     """A new name starts a new experiment. New weights under the same name start a new phase."""
     worker = worker_of(request)
+    await _require_scenarios(worker, plan)
 
     def change(deployment: Deployment) -> None:
         if plan.revision not in (None, deployment.plan_revision):
@@ -41,6 +43,18 @@ async def put_experiment(plan: Plan, request: Request) -> Plan:
 
     changed = await worker.deployment.change(change)
     return changed.experiments[-1].plan(changed.plan_revision)
+
+
+async def _require_scenarios(worker: Worker, plan: Plan) -> None:
+    if not (named := {name: arm.scenario for name, arm in plan.arms.items() if arm.scenario}):
+        return
+    await worker.catalogue.refresh()
+    for name, scenario in named.items():
+        if scenario not in worker.catalogue.scenarios:
+            detail = f"There is no scenario {scenario!r}. Use PUT /scenarios/NAME."
+            raise ApiError(422, "unknown_scenario", detail, f"arms.{name}.scenario")
+    if await worker.link.call(worker.link.store.has_older_workers):
+        raise ApiError(409, "older_workers", "Workers of nownext 0.1 use this store, and know no scenarios.", "arms")
 
 
 @router.get("/experiments/{name}/report", openapi_extra=needs(Key.ADMIN))

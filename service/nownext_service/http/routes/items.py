@@ -1,20 +1,99 @@
-"""Changing the catalogue."""
+"""Changing the catalogue and the item sets."""
 
-from fastapi import APIRouter, Request
+from contextlib import suppress
+from typing import Annotated
 
-from nownext_core.recommend.request import ItemsRequest
+from fastapi import APIRouter, Query, Request
+
+from nownext_core.data.catalogue import attribute_types
+from nownext_core.errors import FieldError, quoted
+from nownext_core.recommend.changes import ItemsRequest, SetChange
+from nownext_core.recommend.fields import Body, Id
+from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
-from nownext_service.http.routes.common import worker_of
-from nownext_service.http.schemas import ItemsReply
+from nownext_service.http.routes.common import default_runner, worker_of
+from nownext_service.http.schemas import (
+    Attribute,
+    AttributesReply,
+    DeletedReply,
+    ItemSetReply,
+    ItemSetsReply,
+    ItemsReply,
+    SetName,
+)
+from nownext_service.store.link import BULK_SECONDS
 
-router = APIRouter(responses=documented(401, 403, 413, 422, 429, 503))
+router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
+
+
+class OneSet(Body):
+    """The item set that a request is about."""
+
+    name: Id
+
+
+class AnySet(Body):
+    """An item set, or all of them."""
+
+    name: Id | None = None
 
 
 @router.put("/items", openapi_extra=needs(Key.ADMIN))
 async def put_items(body: ItemsRequest, request: Request) -> ItemsReply:
-    """Set titles, categories or availability. A field left out keeps its value."""
+    """Set titles, categories, availability or attributes. A field left out keeps its value."""
     worker, changes = worker_of(request), body.by_id()
-    await worker.link.call(lambda: worker.link.store.put_items(changes))
+    types = attribute_types(changes)
+
+    async def require_fitting() -> None:  # The store checks this too, but does not know the bundles' attributes.
+        for runner in worker.registry.runners.values():
+            runner.recommender.catalogue.require_fitting(types)
+
+    await worker.catalogue.with_newest_names(require_fitting)
+    await worker.link.call(lambda: worker.link.store.items.put(changes), BULK_SECONDS)
     await worker.catalogue.refresh()
     return ItemsReply(updated=len(changes))
+
+
+@router.get("/attributes", openapi_extra=needs(Key.API))
+async def list_attributes(request: Request) -> AttributesReply:
+    """The attributes that rules can name."""
+    worker = worker_of(request)
+    await worker.catalogue.try_refresh()
+    found = default_runner(worker).recommender.catalogue.attributes()
+    return AttributesReply(attributes=[Attribute(name=name, type=kind, items=n) for name, (kind, n) in found.items()])
+
+
+@router.put("/item-sets", openapi_extra=needs(Key.ADMIN))
+async def put_item_set(change: SetChange, request: Request) -> SetName:
+    """Replace a set's members, or add and remove some."""
+    worker = worker_of(request)
+    await worker.link.call(lambda: worker.link.store.item_sets.change(change), BULK_SECONDS)
+    await worker.catalogue.refresh()
+    return SetName(name=change.name)
+
+
+@router.get("/item-sets", openapi_extra=needs(Key.API))
+async def get_item_sets(asked: Annotated[AnySet, Query()], request: Request) -> ItemSetReply | ItemSetsReply:
+    """One set's members or, without a name, the names of all sets."""
+    link, name = worker_of(request).link, asked.name
+    if name is None:
+        _, versions = await link.call(link.store.item_sets.versions)
+        return ItemSetsReply(item_sets=[SetName(name=own) for own in sorted(versions or ())])
+    if (members := await link.call(lambda: link.store.item_sets.members(name), BULK_SECONDS)) is None:
+        raise ApiError(404, "unknown_set", "There is no such item set.", "name")
+    return ItemSetReply(name=name, items=members)
+
+
+@router.delete("/item-sets", openapi_extra=needs(Key.ADMIN))
+async def delete_item_set(asked: Annotated[OneSet, Query()], request: Request) -> DeletedReply:
+    """Delete a set, unless a scenario names it."""
+    worker = worker_of(request)
+    await worker.catalogue.refresh()
+    for name, scenario in worker.catalogue.scenarios.items():
+        with suppress(FieldError):
+            if asked.name in scenario.selection(default_runner(worker).recommender.selector).set_names():
+                raise ApiError(409, "set_in_use", f"The scenario {quoted(name)} names this set. Change it first.")
+    deleted = await worker.link.call(lambda: worker.link.store.item_sets.delete(asked.name))
+    await worker.catalogue.refresh()
+    return DeletedReply(deleted=deleted)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
-from nownext_core.recommend.fields import Body, example
+from nownext_core.recommend.fields import NAME_PATTERN, Body, example
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment, Wanted
 from nownext_service.errors import ApiError
@@ -21,7 +21,7 @@ from nownext_service.models.status import ModelsReply, WantedBundle, WorkerStatu
 from nownext_service.store.base import StoreError
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
-ModelName = Annotated[str, Path(pattern=limits.NAME_PATTERN)]
+ModelName = Annotated[str, Path(pattern=NAME_PATTERN)]
 
 
 class SwapRequest(Body):

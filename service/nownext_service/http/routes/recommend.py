@@ -1,20 +1,32 @@
 """The request path: pick the arm, read the history, run the model, reply."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time
+from nownext_core.errors import FieldError
+from nownext_core.recommend.recommender import Result
 from nownext_core.recommend.request import Request as ListRequest
+from nownext_core.recommend.scenarios import with_scenarios
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
-from nownext_service.http.routes.common import json_reply, runner_named, worker_of
-from nownext_service.http.schemas import RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
+from nownext_service.http.routes.common import default_runner, json_reply, runner_named, worker_of
+from nownext_service.http.schemas import (
+    ComplementsRequest,
+    RecommendReply,
+    RecommendRequest,
+    SimilarReply,
+    SimilarRequest,
+)
 from nownext_service.metrics import labelled
+from nownext_service.models.runner import Runner
 from nownext_service.worker.worker import Worker
 
-router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429))
+router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429, 503))
 
 
 @router.post("/recommend", response_model=RecommendReply, openapi_extra=needs(Key.API))
@@ -31,8 +43,15 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
 
     stored = History() if body.user_id is None else await worker.link.history(body.user_id)
     request = ListRequest.of(body, None if worker.link.failure and body.user_id is None else stored)
-    ordered_by, items = await runner.recommend(request) if runner else ("external", [])
-    source = "degraded" if runner and stored is None else ordered_by
+    result: Result = {"source": "popular", "items": []}
+    if runner:
+        scenarios = body.scenario, arm and routing.plan.arms[arm].scenario
+        try:
+            request, result = await _recommend(worker, runner, request, scenarios)
+        except FieldError as error:
+            again = partial(_recommend, worker, runner, request, scenarios)
+            request, result = await worker.catalogue.again_if_new(error, again)
+    items, source = result["items"], "external" if not runner else "degraded" if stored is None else result["source"]
 
     labelled(worker.metrics.replies, name or "", source).inc()
     if arm is not None:
@@ -46,18 +65,43 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
         "arm": arm,
         "model": name,
         "model_version": runner and runner.card.version,
-        "source": source,
         "at": format_time(request.at),
-        "items": items,
+        **result,
+        "source": source,
     }
+
+
+async def _recommend(
+    worker: Worker, runner: Runner, request: ListRequest, scenarios: Sequence[str | None]
+) -> tuple[ListRequest, Result]:
+    request = with_scenarios(request, worker.catalogue.scenarios, scenarios)
+    return request, await runner.recommend(request)
 
 
 @router.post("/similar", response_model=SimilarReply, openapi_extra=needs(Key.API))
 async def similar(body: SimilarRequest, request: Request) -> Response:
     """The items nearest to one item, or popular items if the model does not know it."""
-    worker = worker_of(request)
-    names = worker.deployment.routing.plan.models() or worker.registry.runners
-    runner = runner_named(worker, body.model or next(iter(names), ""))
-    result = await asyncio.to_thread(runner.recommender.similar, body)
+
+    def ask(runner: Runner, asked: ListRequest) -> Awaitable[Result]:
+        return asyncio.to_thread(runner.recommender.similar, body.item_id, asked)
+
+    return await _answer_without_user(request, body, ask)
+
+
+@router.post("/complements", response_model=SimilarReply, openapi_extra=needs(Key.API))
+async def complements(body: ComplementsRequest, request: Request) -> Response:
+    """What goes with a basket, or popular items if the model knows none of it."""
+    return await _answer_without_user(request, body, lambda runner, asked: runner.complements(body.item_ids, asked))
+
+
+async def _answer_without_user(
+    request: Request, body: SimilarRequest | ComplementsRequest, ask: Callable[[Runner, ListRequest], Awaitable[Result]]
+) -> Response:
+    worker, asked = worker_of(request), ListRequest.without_user(body)
+    runner = runner_named(worker, body.model) if body.model else default_runner(worker)
+    catalogue = worker.catalogue
+    result = await catalogue.with_newest_names(
+        lambda: ask(runner, with_scenarios(asked, catalogue.scenarios, [body.scenario]))
+    )
     about = {"request_id": request.scope["request_id"], "model": runner.name, "model_version": runner.card.version}
-    return json_reply(about | result._asdict())
+    return json_reply({**about, **result})

@@ -8,12 +8,12 @@ import zlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from nownext_core.data.catalogue import Item
-
 BUCKETS = 1024
 META = "nownext:meta"
 ITEM_REVISIONS = "nownext:{items}:revisions"
-ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in Item.model_fields}
+ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in ("title", "categories", "available", "attributes")}
+ATTRIBUTE_TYPES, ATTRIBUTE_COUNTS = "nownext:{items}:attribute-types", "nownext:{items}:attribute-counts"
+SETS, SETS_REVISION = "nownext:{sets}:index", "nownext:{sets}:revision"
 RECENT = "nownext:recent"
 WORKERS = "nownext:workers"
 EVERY_HISTORY = "nownext:{*}:h:*"
@@ -41,6 +41,10 @@ def erasures(bucket: int) -> str:
 def for_writing(bucket: int) -> tuple[str, str, str]:
     """What a write to a history also uses: erasures, the sizes of long histories, and a scratch key."""
     return erasures(bucket), f"nownext:{{{bucket}}}:sizes", f"nownext:{{{bucket}}}:scratch"
+
+
+def item_set(name: str) -> str:
+    return f"nownext:{{sets}}:set:{name}"
 
 
 def popular(day: int) -> str:

@@ -68,6 +68,16 @@ class RedisOutcomes(Outcomes):
     async def forget(self, experiment: str, user_id: str) -> None:
         await self._connection.for_each("forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
 
+    async def move(self, experiment: str, visitor: str, user_id: str) -> None:
+        (found,) = await self._connection.for_each("read_outcome", [_job(experiment, keys.bucket_of(visitor), visitor)])
+        if found:
+            bucket = keys.bucket_of(user_id)
+            touched = keys.erasures(bucket), *keys.outcomes(experiment, bucket)
+            await self._connection.for_each(
+                "forget adopt", [Job(bucket, touched, (user_id, erasure_mark(user_id), *found))]
+            )
+            await self.forget(experiment, visitor)
+
     async def drop(self, experiment: str) -> None:
         await self._connection.send(
             *(("UNLINK", key) for bucket in _EVERY_BUCKET for key in keys.outcomes(experiment, bucket))

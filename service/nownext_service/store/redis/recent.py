@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nownext_core.data.recent import RECENT_EVENTS
+from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS, pack_merge
 from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import RedisConnection, plain_errors, script
@@ -17,12 +17,17 @@ class RedisRecent(Recent):
     async def add(self, records: Sequence[bytes]) -> None:
         await self._send(script("add_recent", [keys.RECENT], [RECENT_EVENTS, first_sequence(), *records]))
 
-    async def erase(self, mark: bytes) -> None:
+    async def _merged_into(self, mark: bytes) -> list[bytes]:
+        return [record[-MARK_BYTES:] for record in await self._starting_with(pack_merge(mark, b""))]
+
+    async def _erase(self, mark: bytes) -> None:
         await self.add([mark])
-        with plain_errors():
-            own = [record async for record, _ in self._client.zscan_iter(keys.RECENT, mark + b"?*", count=5000)]
-        if own:
+        if own := await self._starting_with(mark):
             await self._send(("ZREM", keys.RECENT, *own))
+
+    async def _starting_with(self, start: bytes) -> list[bytes]:
+        with plain_errors():
+            return [record async for record, _ in self._client.zscan_iter(keys.RECENT, start + b"?*", count=5000)]
 
     async def read(self, after: int) -> Page:
         found, oldest, newest = await self._send(

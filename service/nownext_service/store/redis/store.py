@@ -1,10 +1,8 @@
 """The store on Redis: one server, a cluster, or a master behind sentinels."""
 
-import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
-from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.codec import RECORD
 from nownext_core.data.history import History
 from nownext_core.util.formats import require_known_format
@@ -12,14 +10,16 @@ from nownext_service.store.base import (
     DEFAULT_CAP,
     FIRST_FORMAT,
     FORMAT_VERSION,
-    ITEMS_A_PAGE,
     DailyCounts,
     Store,
     erasure_mark,
+    merged_mark,
 )
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import Job, RedisConnection, plain_errors, script
 from nownext_service.store.redis.documents import RedisDocuments
+from nownext_service.store.redis.item_sets import RedisItemSets
+from nownext_service.store.redis.items import RedisItems
 from nownext_service.store.redis.outcomes import RedisOutcomes
 from nownext_service.store.redis.recent import RedisRecent
 
@@ -31,6 +31,7 @@ class RedisStore(Store):
         self._client, self._connection = client, RedisConnection(client)
         self.send = self._connection.send
         self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
+        self.items, self.item_sets = RedisItems(self._connection), RedisItemSets(self._connection)
         self.recent = RedisRecent(self._connection)
 
     async def check(self) -> None:
@@ -77,6 +78,17 @@ class RedisStore(Store):
         erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
         await self.send(script("erase", [erasures, sizes, keys.history(user_id)], [erasure_mark(user_id), time]))
 
+    async def clear(self, user_id: str, history: History) -> bool:
+        erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
+        arguments = erasure_mark(user_id), history.packed, history.newest_time
+        return bool((await self.send(script("clear", [erasures, sizes, keys.history(user_id)], arguments)))[0])
+
+    async def mark_merged(self, user_id: str) -> None:
+        await self.send(("HSET", keys.erasures(keys.bucket_of(user_id)), merged_mark(user_id), 0))
+
+    async def is_merged(self, user_id: str) -> bool:
+        return bool((await self.send(("HEXISTS", keys.erasures(keys.bucket_of(user_id)), merged_mark(user_id))))[0])
+
     async def scan(self) -> AsyncIterator[dict[str, History]]:
         returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.
         page: list[str] = []
@@ -94,36 +106,6 @@ class RedisStore(Store):
     async def _page(self, user_ids: list[str]) -> dict[str, History]:
         found = zip(user_ids, await self.histories(user_ids), strict=True)
         return {user_id: history for user_id, history in found if history.packed}
-
-    async def put_items(self, items: Catalogue) -> None:
-        arguments = []
-        for item_id, item in items.items():
-            values = (getattr(item, field) for field in keys.ITEM_FIELDS)
-            arguments += [item_id, *("" if value is None else json.dumps(value) for value in values)]
-        await self.send(script("put_items", [keys.ITEM_REVISIONS, *keys.ITEM_FIELDS.values()], arguments))
-
-    async def changed_items(self, after: int) -> tuple[int, Catalogue]:
-        newest, changed = await self.send(
-            ("ZRANGE", keys.ITEM_REVISIONS, -1, -1, "WITHSCORES"),
-            (
-                "ZRANGEBYSCORE",
-                keys.ITEM_REVISIONS,
-                f"({after}",
-                "+inf",
-                "WITHSCORES",
-                "LIMIT",
-                0,
-                ITEMS_A_PAGE,
-            ),
-        )
-        if not changed:
-            return int(newest[1]) if newest else 0, {}
-        item_ids = changed[::2]
-        columns = await self.send(*(("HMGET", key, *item_ids) for key in keys.ITEM_FIELDS.values()))
-        return int(changed[-1]), {
-            item_id.decode(): Item(**{f: json.loads(v) for f, v in zip(keys.ITEM_FIELDS, values, strict=True) if v})
-            for item_id, *values in zip(item_ids, *columns, strict=True)
-        }
 
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
         found = await self.send(*(("ZREVRANGE", keys.popular(day), 0, limit - 1, "WITHSCORES") for day in days))

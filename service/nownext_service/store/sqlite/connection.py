@@ -12,6 +12,10 @@ from nownext_service.store.base import StoreError, StoreFullError
 Result = TypeVar("Result")
 
 
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", [name]).fetchone() is not None
+
+
 class SqliteConnection:
     """Runs transactions on one connection, in a thread of its own."""
 

@@ -13,6 +13,7 @@ from sqlite3 import Connection
 
 from nownext_core.data.codec import RECORD
 from nownext_core.data.history import History, WriteStatus
+from nownext_service.store.sqlite.connection import has_table
 
 SCHEMA = "CREATE TABLE histories (user_id TEXT PRIMARY KEY, packed BLOB NOT NULL);"
 _SPLIT = (
@@ -37,7 +38,7 @@ _EVENTS_LEFT_IN_A_TAIL = 8  # So that an event that comes a little late still be
 
 
 def prepare_for_writing(db: Connection) -> None:
-    if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'tails'").fetchone():
+    if not has_table(db, "tails"):
         for statement in _SPLIT:
             db.execute(statement)
 

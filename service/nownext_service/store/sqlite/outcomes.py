@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from nownext_core.data.codec import FIELD, RECORD, pack_record
 from nownext_core.data.history import History
 from nownext_core.data.times import DAY, now
-from nownext_service.store.base import erasure_mark
+from nownext_service.store.base import erasure_mark, merged_mark
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Outcomes, Totals, UserOutcome
 from nownext_service.store.sqlite.connection import SqliteConnection
 
@@ -31,9 +31,21 @@ def _add(db: Connection, experiment: str, counts: Mapping[str, int]) -> None:
     )
 
 
+def _is_erased(db: Connection, user_id: str, time: int) -> bool:
+    query = "SELECT 1 FROM erasures WHERE mark = ? AND time >= ?"
+    return db.execute(query, [erasure_mark(user_id), time - 1]).fetchone() is not None
+
+
+def _forget(db: Connection, experiment: str, user_id: str) -> None:
+    remove = f"DELETE FROM outcomes WHERE {_USER} RETURNING cell, converted NOTNULL, coalesce(converted, 0)"
+    for cell, closed, converted in db.execute(remove, [experiment, user_id]).fetchall():
+        _add(db, experiment, {f"{cell}:users": -1, f"{cell}:closed": -closed, f"{cell}:conversions": -converted})
+
+
 def _expose(db: Connection, experiment: str, exposure: Exposure) -> None:
     user_id, cell, time, due, items = exposure
-    if db.execute("SELECT 1 FROM erasures WHERE mark = ? AND time >= ?", [erasure_mark(user_id), time - 1]).fetchone():
+    is_merged = db.execute("SELECT 1 FROM erasures WHERE mark = ?", [merged_mark(user_id)]).fetchone()
+    if is_merged or _is_erased(db, user_id, time):
         return
     new = "INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?, ?, ?, x'', NULL)"
     if db.execute(new, [experiment, user_id, cell, time, due]).rowcount:
@@ -106,12 +118,20 @@ class SqliteOutcomes(Outcomes):
             yield page
 
     async def forget(self, experiment: str, user_id: str) -> None:
+        await self._writer.run(lambda db: _forget(db, experiment, user_id))
+
+    async def move(self, experiment: str, visitor: str, user_id: str) -> None:
         def work(db: Connection) -> None:
-            remove = f"DELETE FROM outcomes WHERE {_USER} RETURNING cell, converted NOTNULL, coalesce(converted, 0)"
-            for cell, closed, converted in db.execute(remove, [experiment, user_id]).fetchall():
-                _add(
-                    db, experiment, {f"{cell}:users": -1, f"{cell}:closed": -closed, f"{cell}:conversions": -converted}
-                )
+            query = f"SELECT time, shown FROM outcomes WHERE {_USER}"
+            moving, own = (db.execute(query, [experiment, user]).fetchone() for user in (visitor, user_id))
+            if not moving or (own and own[0] <= moving[0]) or _is_erased(db, user_id, moving[0]):
+                _forget(db, experiment, visitor)
+                return
+            shown = None if moving[1] is None else ((own and own[1]) or b"") + moving[1]
+            _forget(db, experiment, user_id)
+            db.execute(
+                f"UPDATE outcomes SET user_id = ?, shown = ? WHERE {_USER}", [user_id, shown, experiment, visitor]
+            )
 
         await self._writer.run(work)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS
+from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS, pack_merge
 from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
-from nownext_service.store.sqlite.connection import SqliteConnection
+from nownext_service.store.sqlite.connection import SqliteConnection, has_table
 
 
 class SqliteRecent(Recent):
@@ -26,7 +26,15 @@ class SqliteRecent(Recent):
 
         await self._writer.run(work)
 
-    async def erase(self, mark: bytes) -> None:
+    async def _merged_into(self, mark: bytes) -> list[bytes]:
+        def work(db: Connection) -> list[bytes]:
+            query, start = "SELECT record FROM recent WHERE record > ? AND record < ?", pack_merge(mark, b"")
+            rows = db.execute(query, [start, start + b"\xff"]) if has_table(db, "recent") else ()
+            return [record[-MARK_BYTES:] for (record,) in rows]
+
+        return await self._reader.run(work)
+
+    async def _erase(self, mark: bytes) -> None:
         def work(db: Connection) -> None:
             query = "REPLACE INTO recent SELECT coalesce(max(sequence), ?) + 1, ? FROM recent"
             db.execute(query, [_prepare(db), mark])
@@ -37,7 +45,7 @@ class SqliteRecent(Recent):
 
     async def read(self, after: int) -> Page:
         def work(db: Connection) -> Page:
-            if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'recent'").fetchone():
+            if not has_table(db, "recent"):
                 return Page([], [], 0, 0)
             query = "SELECT record, sequence FROM recent WHERE sequence > ? ORDER BY sequence LIMIT ?"
             rows = db.execute(query, [after, RECORDS_A_PAGE]).fetchall()

@@ -1,12 +1,10 @@
 """The store in a SQLite file."""
 
-import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
-from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.history import History
 from nownext_core.errors import NownextError
 from nownext_core.util.formats import require_known_format
@@ -14,12 +12,12 @@ from nownext_service.store.base import (
     DEFAULT_CAP,
     FIRST_FORMAT,
     FORMAT_VERSION,
-    ITEMS_A_PAGE,
     DailyCounts,
     Store,
     erasure_mark,
+    merged_mark,
 )
-from nownext_service.store.sqlite import documents, histories, outcomes, recent
+from nownext_service.store.sqlite import documents, histories, item_sets, items, outcomes, recent
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 _APPLICATION_ID = int.from_bytes(b"nnxt")
@@ -27,7 +25,7 @@ _SCHEMA = f"""
     CREATE TABLE meta (name TEXT PRIMARY KEY, value);
     {histories.SCHEMA}
     CREATE TABLE erasures (mark TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE TABLE items (revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, fields TEXT NOT NULL);
+    {items.SCHEMA}
     CREATE TABLE popular (day INTEGER, item_id TEXT, count INTEGER, PRIMARY KEY (day, item_id)) WITHOUT ROWID;
     {documents.SCHEMA}
     {outcomes.SCHEMA}
@@ -45,6 +43,8 @@ class SqliteStore(Store):
         self.reader = SqliteConnection(path, timeout, writes=False)
         self.writer = SqliteConnection(path, timeout, writes=True)
         self.documents = documents.SqliteDocuments(self.reader, self.writer)
+        self.items = items.SqliteItems(self.reader, self.writer)
+        self.item_sets = item_sets.SqliteItemSets(self.reader, self.writer)
         self.outcomes = outcomes.SqliteOutcomes(self.reader, self.writer)
         self.recent = recent.SqliteRecent(self.reader, self.writer)
 
@@ -79,12 +79,24 @@ class SqliteStore(Store):
         return await self.writer.run(work)
 
     async def _erase_history(self, user_id: str, time: int) -> None:
-        def work(db: Connection) -> None:
-            until = max(time, histories.read(db, user_id).newest_time, _erased_at(db, user_id))
-            db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
-            db.execute("REPLACE INTO erasures VALUES (?, ?)", [erasure_mark(user_id), until])
+        await self.writer.run(lambda db: _erase(db, user_id, time))
 
-        await self.writer.run(work)
+    async def clear(self, user_id: str, history: History) -> bool:
+        def work(db: Connection) -> bool:
+            if (unchanged := histories.read(db, user_id) == history) and history.packed:
+                _erase(db, user_id, 0)
+            return unchanged
+
+        return await self.writer.run(work)
+
+    async def mark_merged(self, user_id: str) -> None:
+        await self.writer.run(
+            lambda db: db.execute("REPLACE INTO erasures VALUES (?, 0)", [merged_mark(user_id)]).rowcount
+        )
+
+    async def is_merged(self, user_id: str) -> bool:
+        query = "SELECT 1 FROM erasures WHERE mark = ?"
+        return await self.reader.run(lambda db: db.execute(query, [merged_mark(user_id)]).fetchone() is not None)
 
     async def scan(self) -> AsyncIterator[dict[str, History]]:
         def page_after(user_id: str, db: Connection) -> dict[str, History]:
@@ -95,24 +107,6 @@ class SqliteStore(Store):
         while page := await self.reader.run(partial(page_after, last)):
             last = next(reversed(page))
             yield page
-
-    async def put_items(self, items: Catalogue) -> None:
-        def work(db: Connection) -> None:
-            for item_id, item in items.items():
-                (old,) = db.execute("SELECT fields FROM items WHERE item_id = ?", [item_id]).fetchone() or ("{}",)
-                fields = json.loads(old) | item.model_dump(exclude_none=True)
-                db.execute("REPLACE INTO items (item_id, fields) VALUES (?, ?)", [item_id, json.dumps(fields)])
-
-        await self.writer.run(work)
-
-    async def changed_items(self, after: int) -> tuple[int, Catalogue]:
-        def work(db: Connection) -> tuple[int, Catalogue]:
-            query = "SELECT revision, item_id, fields FROM items WHERE revision > ? ORDER BY revision LIMIT ?"
-            rows = db.execute(query, [after, ITEMS_A_PAGE]).fetchall()
-            revision = rows[-1][0] if rows else db.execute("SELECT max(revision) FROM items").fetchone()[0]
-            return revision or 0, {item_id: Item.model_validate_json(fields) for _, item_id, fields in rows}
-
-        return await self.reader.run(work)
 
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
         query = "SELECT item_id, count FROM popular WHERE day = ? ORDER BY count DESC LIMIT ?"
@@ -131,6 +125,12 @@ def _create(db: Connection) -> None:
     if _is_empty(db):  # Another process may have been quicker.
         for statement in _SCHEMA.split(";"):
             db.execute(statement)
+
+
+def _erase(db: Connection, user_id: str, time: int) -> None:
+    until = max(time, histories.read(db, user_id).newest_time, _erased_at(db, user_id))
+    db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
+    db.execute("REPLACE INTO erasures VALUES (?, ?)", [erasure_mark(user_id), until])
 
 
 def _erased_at(db: Connection, user_id: str) -> int:

@@ -3,6 +3,7 @@
 local function each(erasures, users, open, shown, totals, user, mark, cell, time, due, items, limit)
   -- The time can be one past the newest event that the user had, and so one past their erasure.
   if time - 1 <= tonumber(redis.call("HGET", erasures, mark) or -1) then return end
+  if redis.call("HEXISTS", erasures, mark .. ":merged") == 1 then return end
   local record = redis.call("HGET", users, user)
   if not record then
     redis.call("HSET", users, user, "- " .. time .. " " .. cell)

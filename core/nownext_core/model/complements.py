@@ -1,0 +1,42 @@
+"""What is bought together, as `train` counted it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.util.arrays import Floats, Ints
+
+
+class Complements(NamedTuple):
+    """For each item, the items that most often share a basket with it."""
+
+    offsets: Ints  # Item i has the entries from offsets[i] up to offsets[i + 1].
+    others: NDArray[np.int32]
+    weights: Floats
+    priors: Floats  # What each item scores with any basket.
+
+    @classmethod
+    def files(cls) -> list[str]:
+        return [f"complements_{name}.npy" for name in cls._fields]
+
+    @classmethod
+    def read(cls, array: Callable[[str], NDArray[Any]], item_count: int) -> Self:
+        """Items that were added after the training have been in no basket."""
+        offsets, others, weights, priors = map(array, cls.files())
+        added = (0, item_count - len(priors))
+        return cls(np.pad(offsets, added, "edge"), others, weights, np.pad(priors, added, "minimum"))
+
+    def write(self, folder: Path) -> None:
+        for name, array in zip(self.files(), self, strict=True):
+            np.save(folder / name, np.asarray(array))
+
+    def scores(self, basket: Sequence[int]) -> Floats:
+        """Of every item, as logarithms."""
+        total = self.priors.copy()
+        for item in basket:
+            own = slice(self.offsets[item], self.offsets[item + 1])
+            total[self.others[own]] += self.weights[own]
+        return np.log(total, out=total)

@@ -1,0 +1,189 @@
+"""One model's view of the catalogue: records and item sets, in the form that filters read."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, in_pages, require_fitting
+from nownext_core.rules.columns import CodedColumn, Column, ListColumn, TextColumn, grown, new_column, next_revision
+from nownext_core.util.arrays import Bools, Bytes, Ints
+
+_RECORDS_AT_ONCE = 2000
+
+
+class _ItemSet(NamedTuple):
+    bits: Bytes  # One for each row that there was at its last change.
+    revision: int
+
+
+class ColumnCatalogue:
+    """Has a row for each item. The model's items come first, so a mask for them is the start of a mask for all.
+
+    Hold `lock` to read columns and sets, because another thread may be changing them.
+    """
+
+    def __init__(self, ids: Sequence[str], numbers: Mapping[bytes, int]) -> None:
+        """`ids` are the model's items, and `numbers` their positions."""
+        self.lock, self.revision = threading.RLock(), 0
+        self.ids, self.known = list(ids), len(ids)
+        self._known, self._others = numbers, dict[bytes, int]()
+        self._recorded = np.zeros(0, dtype=bool)
+        self._sets: dict[str, _ItemSet] = {}
+        self._titles, self.categories = TextColumn(), ListColumn()
+        self.columns: dict[str, Column] = {
+            "item_id": _IdColumn(self),
+            "title": self._titles,
+            "categories": self.categories,
+            "available": CodedColumn("boolean", default=True),
+        }
+        self._grow()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def row(self, item_id: bytes) -> int | None:
+        row = self._known.get(item_id)
+        return self._others.get(item_id) if row is None else row
+
+    def title(self, item_id: str) -> str | None:
+        """It needs no lock."""
+        row, titles = self.row(item_id.encode()), self._titles.texts
+        return None if row is None or row >= len(titles) else titles.item(row)
+
+    def values(self, item_id: str, names: Iterable[str]) -> dict[str, Any]:
+        row, columns = self.row(item_id.encode()), self.columns
+        with self.lock:
+            if row is None:
+                return {name: {"item_id": item_id, "available": True}.get(name) for name in names}
+            return {name: columns[name].value(row) for name in names}
+
+    def recorded(self) -> Bools:
+        """Which items have a record."""
+        return self._recorded[: len(self)]
+
+    def attributes(self) -> dict[str, tuple[AttributeType, int]]:
+        """Each one's type, and how many items have it."""
+        with self.lock:
+            columns = {name: column for name, column in self.columns.items() if name not in OWN_FIELDS}
+            return {n: (c.type, int(np.count_nonzero(c.present(len(self))))) for n, c in sorted(columns.items())}
+
+    def require_fitting(self, types: Mapping[str, AttributeType]) -> None:
+        with self.lock:
+            if any(name not in self.columns or self.columns[name].type != kind for name, kind in types.items()):
+                require_fitting(types, self.attributes())
+
+    def declare(self, name: str, kind: AttributeType) -> None:
+        """So that filters can name an attribute that no item has at the moment."""
+        with self.lock:
+            if name not in self.columns:
+                self._put_column(name, new_column(kind))
+
+    def update(self, changes: Catalogue) -> None:
+        """Values of another type replace the whole attribute. That happens where a store and a bundle disagree."""
+        for page in in_pages(changes, _RECORDS_AT_ONCE):
+            fields: dict[str, dict[int, Any]] = defaultdict(dict)
+            for place, item in enumerate(page.values()):
+                for name in ("title", "categories", "available"):
+                    if (value := getattr(item, name)) is not None:
+                        fields[name][place] = value
+                for name, value in (item.attributes or {}).items():
+                    fields[name][place] = value
+            with self.lock:
+                rows = self._rows([item_id.encode() for item_id in page])
+                self._recorded[rows] = True
+                for name, values in fields.items():
+                    self._write(name, rows if len(values) == len(rows) else rows[list(values)], list(values.values()))
+                self.revision = next_revision()
+
+    def set_names(self) -> list[str]:
+        with self.lock:
+            return sorted(self._sets)
+
+    def set_revision(self, name: str) -> int | None:
+        """None if there is no such set."""
+        return self._sets[name].revision if name in self._sets else None
+
+    def members(self, name: str) -> Bools:
+        if name not in self._sets:
+            return np.zeros(len(self), dtype=bool)
+        return np.unpackbits(self._sets[name].bits, count=len(self), bitorder="little").view(bool)
+
+    def change_set(self, name: str, changes: Iterable[tuple[bool, Sequence[bytes]]], replace: bool = False) -> None:
+        """Each change says whether its items are members from now on."""
+        located = []
+        for is_member, item_ids in changes:
+            for start in range(0, len(item_ids), _RECORDS_AT_ONCE):  # So that requests get their turns.
+                with self.lock:
+                    located.append((self._rows(item_ids[start : start + _RECORDS_AT_ONCE]), is_member))
+        with self.lock:
+            members = np.zeros(len(self), dtype=bool) if replace else self.members(name)
+            for rows, is_member in located:
+                members[rows] = is_member
+            self.revision = next_revision()
+            self._sets[name] = _ItemSet(np.packbits(members, bitorder="little"), self.revision)
+
+    def delete_set(self, name: str) -> None:
+        with self.lock:
+            self._sets.pop(name, None)
+            self.revision = next_revision()
+
+    def _write(self, name: str, rows: Ints, values: list[Any]) -> None:
+        kind = next((TYPE_OF[type(value)] for value in values if value is not None), None)
+        if kind and (name not in self.columns or self.columns[name].type != kind):
+            self._put_column(name, new_column(kind))
+        if column := self.columns.get(name):
+            if (roomy := column.with_room_for(len(values))) is not column:
+                self._put_column(name, roomy)
+            if roomy.write(rows, values):
+                roomy.revision = next_revision()
+
+    def _put_column(self, name: str, column: Column) -> None:
+        column.grow(len(self))
+        column.revision = self.revision = next_revision()
+        self.columns[name] = column
+
+    def _rows(self, item_ids: Sequence[bytes]) -> Ints:
+        """Items that have no row get one."""
+        rows = list(map(self._known.get, item_ids))
+        if None in rows:
+            others = self._others
+            rows = [others.get(i) if row is None else row for i, row in zip(item_ids, rows, strict=True)]
+            if None in rows:
+                for item_id in dict.fromkeys(i for i, row in zip(item_ids, rows, strict=True) if row is None):
+                    others[item_id] = len(self.ids)
+                    self.ids.append(item_id.decode())
+                self._grow()
+                rows = [others[i] if row is None else row for i, row in zip(item_ids, rows, strict=True)]
+        return np.array(rows, dtype=np.int64)
+
+    def _grow(self) -> None:
+        self._recorded = grown(self._recorded, len(self), False)
+        for column in self.columns.values():
+            column.grow(len(self))
+
+
+class _IdColumn(Column):
+    """Lets a filter read the ids. It stores nothing."""
+
+    def __init__(self, catalogue: ColumnCatalogue) -> None:
+        self.type, self._catalogue = "text", catalogue
+
+    def grow(self, size: int) -> None:
+        pass
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        return False
+
+    def value(self, row: int) -> str:
+        return self._catalogue.ids[row]
+
+    def present(self, size: int) -> Bools:
+        return np.ones(size, dtype=bool)
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        mask = np.zeros(size, dtype=bool)
+        mask[[row for item_id in values if (row := self._catalogue.row(item_id.encode())) is not None]] = True
+        return mask

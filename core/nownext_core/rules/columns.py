@@ -1,0 +1,256 @@
+"""One attribute of all items, in arrays. A mask has one entry for each of the first `size` rows."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import chain, count
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.data.catalogue import MAX_EXACT_INTEGER, AttributeType
+from nownext_core.util.arrays import Bools, Ints, expand_ranges
+
+Array = TypeVar("Array", bound=NDArray[Any])
+ORDERS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+next_revision = count(1).__next__
+_FEW_VALUES = 12  # Up to here, comparing with each value is quicker than a look-up.
+
+
+def grown(array: Array, size: int, fill: object) -> Array:
+    """The same array if it is long enough, or else a copy with room to spare."""
+    if len(array) >= size:
+        return array
+    longer: Any = np.full(size + size // 4, fill, dtype=array.dtype)
+    longer[: len(array)] = array
+    return longer  # type: ignore[no-any-return]
+
+
+class Column(ABC):
+    """The values of one attribute, by row. None is a missing value."""
+
+    type: AttributeType
+    revision = 0  # It changes with the values, and no other column ever has the same one.
+
+    @abstractmethod
+    def grow(self, size: int) -> None: ...
+
+    @abstractmethod
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        """Whether anything changed. The rows are distinct."""
+
+    @abstractmethod
+    def value(self, row: int) -> Any: ...
+
+    @abstractmethod
+    def present(self, size: int) -> Bools: ...
+
+    @abstractmethod
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        """Which rows have one of these values."""
+
+    def ordered(self, order: str, value: Any, size: int) -> Bools:
+        """Which rows have a value that is before or after this one."""
+        found = (self.value(row) for row in range(size))
+        return np.fromiter((own is not None and ORDERS[order](own, value) for own in found), bool, size)
+
+    def with_room_for(self, new_values: int) -> "Column":
+        """This column, or a copy of another kind."""
+        return self
+
+
+class NumberColumn(Column):
+    """Numbers, where NaN is missing."""
+
+    def __init__(self) -> None:
+        self.type, self.numbers = "number", np.empty(0)
+
+    def grow(self, size: int) -> None:
+        self.numbers = grown(self.numbers, size, np.nan)
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        return _assign(self.numbers, rows, np.array(values, dtype=np.float64))
+
+    def value(self, row: int) -> float | None:
+        number = self.numbers.item(row)
+        if number.is_integer() and abs(number) <= MAX_EXACT_INTEGER:
+            return int(number)
+        return number if number == number else None
+
+    def present(self, size: int) -> Bools:
+        return ~np.isnan(self.numbers[:size])
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        return _among(self.numbers[:size], [float(value) for value in values])
+
+    def ordered(self, order: str, value: Any, size: int) -> Bools:
+        mask: Bools = ORDERS[order](self.numbers[:size], float(value))
+        return mask
+
+
+class _Dictionary:
+    """Gives each value a code. None has 0."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = [None]
+        self.codes: dict[Any, int] = {None: 0}
+
+    def encode(self, values: Sequence[Any]) -> list[int]:
+        for value in dict.fromkeys(values):
+            if value not in self.codes:
+                self.codes[value] = len(self.values)
+                self.values.append(value)
+        return list(map(self.codes.__getitem__, values))
+
+    def among(self, codes: NDArray[Any], values: Sequence[Any]) -> Bools:
+        wanted = [self.codes[value] for value in values if value in self.codes]
+        if len(wanted) <= _FEW_VALUES:
+            return _among(codes, wanted)
+        table = np.zeros(len(self.values), dtype=bool)
+        table[wanted] = True
+        return table.take(codes)
+
+
+class CodedColumn(Column):
+    """Booleans, or texts of which many items have the same one."""
+
+    def __init__(self, kind: AttributeType, default: object = None) -> None:
+        self.type, self._dictionary, self._codes = kind, _Dictionary(), np.empty(0, dtype=np.uint16)
+        (self._default,) = self._dictionary.encode([default])
+
+    def grow(self, size: int) -> None:
+        self._codes = grown(self._codes, size, self._default)
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        return _assign(self._codes, rows, np.array(self._dictionary.encode(values), dtype=np.uint16))
+
+    def value(self, row: int) -> Any:
+        return self._dictionary.values[self._codes.item(row)]
+
+    def present(self, size: int) -> Bools:
+        return self._codes[:size] > 0
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        return self._dictionary.among(self._codes[:size], values)
+
+    def ordered(self, order: str, value: Any, size: int) -> Bools:
+        table = np.array([False, *(ORDERS[order](own, value) for own in self._dictionary.values[1:])])
+        return table.take(self._codes[:size])
+
+    def with_room_for(self, new_values: int) -> Column:
+        values = self._dictionary.values
+        if len(values) + new_values <= 2**16:
+            return self
+        column = TextColumn()
+        column.texts = np.array(values, dtype=object)[self._codes]
+        column.hashes = np.array(_hashes(values))[self._codes]
+        return column
+
+
+class TextColumn(Column):
+    """Texts of which most differ, such as titles. They are compared by their hashes."""
+
+    def __init__(self) -> None:
+        self.type, self.texts, self.hashes = "text", np.empty(0, dtype=object), np.empty(0, dtype=np.int64)
+
+    def grow(self, size: int) -> None:
+        self.texts, self.hashes = grown(self.texts, size, None), grown(self.hashes, size, 0)
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        self.texts[rows] = np.array(values, dtype=object)
+        return _assign(self.hashes, rows, np.array(_hashes(values)))
+
+    def value(self, row: int) -> Any:
+        return self.texts.item(row)
+
+    def present(self, size: int) -> Bools:
+        mask: Bools = self.hashes[:size] != 0
+        return mask
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        return _among(self.hashes[:size], _hashes(values))
+
+
+class ListColumn(Column):
+    """Lists of texts, end to end. A changed list moves to the end, and its old place is cleared."""
+
+    def __init__(self) -> None:
+        self.type, self._dictionary, self._used = "list", _Dictionary(), 0
+        self._codes, self._owners = np.empty(0, dtype=np.int32), np.empty(0, dtype=np.int32)
+        self._starts, self._lengths = np.empty(0, dtype=np.int32), np.empty(0, dtype=np.int32)  # -1 is missing.
+        self._counts = np.zeros(1, dtype=np.int64)  # By code. That of 0 counts the cleared places.
+
+    def grow(self, size: int) -> None:
+        self._starts, self._lengths = grown(self._starts, size, 0), grown(self._lengths, size, -1)
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        codes = np.array(self._dictionary.encode([*chain.from_iterable(filter(None, values))]), dtype=np.int32)
+        lengths = np.array([-1 if value is None else len(value) for value in values])
+        _, places = expand_ranges(self._starts[rows].astype(np.int64), self._lengths[rows].clip(min=0).astype(np.int64))
+        if np.array_equal(lengths, self._lengths[rows]) and np.array_equal(codes, self._codes[places]):
+            return False
+        self._counts = grown(self._counts, len(self._dictionary.values), 0)
+        np.subtract.at(self._counts, self._codes[places], 1)
+        np.add.at(self._counts, codes, 1)
+        self._codes[places], self._counts[0] = 0, self._counts[0] + len(places)
+        start, end, sizes = self._used, self._used + len(codes), lengths.clip(min=0)
+        self._codes, self._owners, self._used = grown(self._codes, end, 0), grown(self._owners, end, 0), end
+        self._codes[start:end], self._owners[start:end] = codes, np.repeat(rows, sizes)
+        self._starts[rows], self._lengths[rows] = start + sizes.cumsum() - sizes, lengths
+        if 2 * self._counts[0] > end:
+            self._close_gaps()
+        return True
+
+    def _close_gaps(self) -> None:
+        kept = self._codes[: self._used] > 0
+        self._starts = np.append(0, kept.cumsum()).astype(np.int32)[self._starts]
+        self._codes, self._owners = self._codes[: self._used][kept], self._owners[: self._used][kept]
+        self._used, self._counts[0] = len(self._codes), 0
+
+    def value(self, row: int) -> list[str] | None:
+        start, length, values = self._starts.item(row), self._lengths.item(row), self._dictionary.values
+        return None if length < 0 else [values[code] for code in self._codes[start : start + length].tolist()]
+
+    def present(self, size: int) -> Bools:
+        return self._lengths[:size] >= 0
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        mask = np.zeros(size, dtype=bool)
+        mask[self._owners.take(np.flatnonzero(self._dictionary.among(self._codes[: self._used], values)))] = True
+        return mask
+
+    def has(self, text: str) -> bool:
+        """Whether any row's list has it."""
+        return text in self._dictionary.codes and bool(self._counts[self._dictionary.codes[text]])
+
+    def texts(self) -> list[str]:
+        return [self._dictionary.values[code + 1] for code in np.flatnonzero(self._counts[1:]).tolist()]
+
+
+def new_column(kind: AttributeType) -> Column:
+    return NumberColumn() if kind == "number" else ListColumn() if kind == "list" else CodedColumn(kind)
+
+
+def _assign(array: NDArray[Any], rows: Ints, values: NDArray[Any]) -> bool:
+    changed = array[rows].tobytes() != values.tobytes()
+    array[rows] = values
+    return changed
+
+
+def _hashes(texts: Sequence[str | None]) -> list[int]:
+    return [0 if text is None else hash(text) | 1 for text in texts]
+
+
+def _among(array: NDArray[Any], values: Sequence[Any]) -> Bools:
+    if len(values) > _FEW_VALUES:
+        return np.isin(array, values)
+    mask = np.zeros(len(array), dtype=bool)
+    for value in values:
+        mask |= array == value
+    return mask

@@ -1,0 +1,159 @@
+"""What a request's filters and boosts make of the catalogue. No other code decides which items they allow."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from pydantic_core import from_json
+
+from nownext_core.errors import quoted, suggestion
+from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.rules.conditions import Condition, Junction, Leaf, bind, leaves
+from nownext_core.rules.matching import Matcher
+from nownext_core.util.arrays import Bools, Floats, Ints
+
+Boosts = Sequence[tuple[Condition, float]]
+_AVAILABLE = Leaf("among", "available", (True,))
+_CACHE_BYTES, _BYTES_OF_A_KEY = 2**26, 2**15
+_MOST_WARNINGS = 3
+
+
+class Criteria(NamedTuple):
+    """A request's filters and boosts, in a form that can be a key."""
+
+    filters: tuple[tuple[str, str], ...] = ()  # Each is the name of its field, and its text.
+    boosts: tuple[tuple[str, float], ...] = ()
+    params: bytes = b"{}"  # As JSON.
+    categories: tuple[str, ...] | None = None
+
+
+class Effect(NamedTuple):
+    """For each of some items: whether it is left out, and what is added to its score. None is no effect."""
+
+    blocked: Bools | None
+    bonus: Floats | None
+
+
+class Selection:
+    """The effect of a condition and some boosts on the catalogue as it was at one moment."""
+
+    def __init__(self, catalogue: ColumnCatalogue, matcher: Matcher, condition: Condition, boosts: Boosts) -> None:
+        """Hold the catalogue's lock."""
+        self.catalogue, self._matcher, self._condition, self.boosts = catalogue, matcher, condition, boosts
+        self.revision, self.size, known = catalogue.revision, len(catalogue), catalogue.known
+        self.warnings: list[str] = []
+        self._effect = blocked, bonus = _effect(matcher, condition, boosts)
+        self.of_known = Effect(
+            blocked[:known] if blocked is not None and blocked[:known].any() else None,
+            bonus[:known] if bonus is not None and bonus[:known].any() else None,
+        )
+        self.has_effect = condition != _AVAILABLE or blocked is not None or bool(boosts)
+
+    def of_items(self, item_ids: Sequence[str], rows: Ints) -> Effect:
+        """`rows` are the items' rows in the catalogue, or -1."""
+        blocked, bonus = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=np.float32)
+        has_row = (rows >= 0) & (rows < self.size)
+        parts: list[tuple[Bools, Effect, Ints | slice]] = [(has_row, self._effect, rows[has_row])]
+        if not has_row.all() and (self._condition != _AVAILABLE or self.boosts):
+            ids = [item_ids[place] for place in np.flatnonzero(~has_row).tolist()]
+            bare = ColumnCatalogue(ids, {item_id.encode(): row for row, item_id in enumerate(ids)})
+            parts.append((~has_row, _effect(Matcher(bare), self._condition, self.boosts), slice(None)))
+        for places, effect, chosen in parts:
+            if effect.blocked is not None:
+                blocked[places] = effect.blocked[chosen]
+            if effect.bonus is not None:
+                bonus[places] = effect.bonus[chosen]
+        return Effect(blocked if blocked.any() else None, bonus if bonus.any() else None)
+
+    def unknown_rows(self) -> Ints:
+        """The allowed items that the model does not know, and that have a record or are in a set of the filter."""
+        catalogue, part = self.catalogue, slice(self.catalogue.known, self.size)
+        if part.start == part.stop:
+            return np.empty(0, dtype=np.int64)
+        with catalogue.lock:
+            exists = catalogue.recorded()[part]
+            for name in {leaf.name for leaf in leaves(self._condition) if leaf.kind == "set"}:
+                exists = exists | catalogue.members(name)[part]
+        blocked = self._effect.blocked
+        return part.start + np.flatnonzero(exists if blocked is None else exists & ~blocked[part])
+
+    def set_names(self) -> set[str]:
+        """Those that the condition or a boost names."""
+        conditions = Junction(True, (self._condition, *(boosted for boosted, _ in self.boosts)))
+        return {leaf.name for leaf in leaves(conditions) if leaf.kind == "set"}
+
+    def without(self, values: Mapping[str, Sequence[Any]]) -> "Selection":
+        """Also leaves out the items that have one of these values, by attribute."""
+        others = [
+            Junction(False, (Leaf("among", name, tuple(own), negated=True), Leaf("present", name, negated=True)))
+            for name, own in values.items()
+        ]
+        with self.catalogue.lock:
+            return Selection(self.catalogue, self._matcher, Junction(True, (self._condition, *others)), self.boosts)
+
+
+class Selector:
+    """Makes the Selections of one catalogue, and keeps them until it changes."""
+
+    def __init__(self, catalogue: ColumnCatalogue) -> None:
+        self.catalogue, self._matcher = catalogue, Matcher(catalogue)
+        self._kept: LRUCache[Criteria, tuple[Selection, int]] = LRUCache(_CACHE_BYTES, lambda entry: entry[1])
+        self._warnings: LRUCache[str, str] = LRUCache(256)
+        self._plain = Selection(catalogue, self._matcher, _AVAILABLE, ())
+
+    def available(self) -> Selection:
+        """For a request without filters and boosts."""
+        if self._plain.revision != self.catalogue.revision:
+            with self.catalogue.lock:
+                self._kept.clear()
+                self._plain = Selection(self.catalogue, self._matcher, _AVAILABLE, ())
+        return self._plain
+
+    def select(self, criteria: Criteria) -> Selection:
+        """A mistake in a filter raises FieldError."""
+        with self.catalogue.lock:
+            self.available()
+            if entry := self._kept.get(criteria):
+                return entry[0]
+            selection = self.make(criteria, from_json(criteria.params))
+            size = selection.size * (5 if criteria.boosts else 1) + 20 * len(criteria.params) + _BYTES_OF_A_KEY
+            with suppress(ValueError):  # It is larger than the cache.
+                self._kept[criteria] = selection, size + 300 * len(criteria.categories or ())
+            return selection
+
+    def make(self, criteria: Criteria, params: Mapping[str, Any]) -> Selection:
+        """With these parameters, and not those of the criteria."""
+        catalogue = self.catalogue
+        with catalogue.lock:
+            parts = [bind(field, text, params, catalogue) for field, text in criteria.filters]
+            if criteria.categories is not None:
+                parts.append(Leaf("among", "categories", criteria.categories))
+            boosts = [
+                (bind(f"boost.{number}.filter", text, params, catalogue), math.log(factor))
+                for number, (text, factor) in enumerate(criteria.boosts)
+            ]
+            condition = Junction(True, (_AVAILABLE, *parts))
+            selection = Selection(catalogue, self._matcher, condition, boosts)
+            named = [*leaves(Junction(True, (condition, *(boosted for boosted, _ in boosts))))]
+            asked = (text for leaf in named if leaf[:2] == ("among", "categories") for text in leaf.argument)
+            absent = [text for text in dict.fromkeys(asked) if not catalogue.categories.has(text)]
+            selection.warnings = list(map(self._warning, absent[:_MOST_WARNINGS]))
+            return selection
+
+    def _warning(self, category: str) -> str:
+        """It is kept, because finding the nearest name is slow."""
+        if category not in self._warnings:
+            hint = suggestion(category, self.catalogue.categories.texts())
+            self._warnings[category] = f"No item has the category {quoted(category)}.{hint}"
+        return self._warnings[category]
+
+
+def _effect(matcher: Matcher, condition: Condition, boosts: Boosts) -> Effect:
+    allowed, bonus = matcher.matches(condition), None
+    for boosted, amount in boosts:
+        part = np.multiply(matcher.matches(boosted) & allowed, amount, dtype=np.float32)
+        bonus = part if bonus is None else np.add(bonus, part, out=bonus)
+    return Effect(None if allowed.all() else ~allowed, bonus)

@@ -1,0 +1,92 @@
+"""Keeping one Recommender's catalogue equal to the store's."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import partial
+from typing import Protocol, TypeVar
+
+from nownext_core.recommend.recommender import Recommender
+from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.rules.selection import Selector
+from nownext_service.store.base import Store
+from nownext_service.store.item_sets import ABSENT, Version, unpack_steps
+from nownext_service.store.items import ITEMS_A_PAGE
+
+Result = TypeVar("Result")
+_BYTES_A_READ, _MOST_BYTES_ON_THE_LOOP = 2**20, 2**14
+
+
+class Call(Protocol):
+    """How the store is called: a worker adds a deadline."""
+
+    def __call__(self, work: Callable[[], Awaitable[Result]], /) -> Awaitable[Result]: ...
+
+
+class CatalogueFollower:
+    """Reads the records and item sets that have changed in the store."""
+
+    def __init__(self, recommender: Recommender) -> None:
+        self._recommender, self._lock = recommender, asyncio.Lock()
+        self._start(recommender.catalogue)
+
+    def _start(self, catalogue: ColumnCatalogue) -> None:
+        self._catalogue, self._revision = catalogue, 0
+        self._sets_revision: int | None = None
+        self._sets: dict[str, Version] = {}
+
+    async def catch_up(self, store: Store, call: Call = lambda work: work()) -> None:
+        async with self._lock:
+            await self._read_items(store, call)
+            await self._read_sets(store, call)
+            if self._recommender.catalogue is not self._catalogue:
+                self._recommender.selector = Selector(self._catalogue)
+
+    async def _read_items(self, store: Store, call: Call) -> None:
+        while True:
+            revision, changes = await call(partial(store.items.changed, self._revision))
+            if revision < self._revision:  # Requests keep the old catalogue until the new one is whole.
+                self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
+                continue
+            self._catalogue.update(changes)
+            names = {name for item in changes.values() for name in item.attributes or ()}
+            if names - self._catalogue.columns.keys():  # No item has these at the moment.
+                for name, (kind, _) in (await call(store.items.attributes)).items():
+                    self._catalogue.declare(name, kind)
+            self._revision = revision if changes else self._revision
+            if len(changes) < ITEMS_A_PAGE:
+                return
+
+    async def _read_sets(self, store: Store, call: Call) -> None:
+        revision, versions = await call(partial(store.item_sets.versions, self._sets_revision))
+        if versions is None:
+            return
+        for name in self._sets.keys() - versions.keys():
+            self._take(name, ABSENT, b"")
+        for known in self._outdated(versions):
+            for name, (version, packed) in zip(known, await call(partial(store.item_sets.read, known)), strict=True):
+                if len(packed) > _MOST_BYTES_ON_THE_LOOP:
+                    await asyncio.to_thread(self._take, name, version, packed)
+                else:
+                    self._take(name, version, packed)
+        self._sets_revision = revision
+
+    def _outdated(self, versions: Mapping[str, Version]) -> Iterator[dict[str, Version]]:
+        """Our versions of the sets that have changed, in groups that are quick to read."""
+        group, size = {}, 0
+        for name, version in versions.items():
+            if (known := self._sets.get(name, ABSENT)) != version:
+                group[name] = known
+                size += version.length - (known.length if version.continues(known) else 0)
+                if size >= _BYTES_A_READ:
+                    yield group
+                    group, size = {}, 0
+        if group:
+            yield group
+
+    def _take(self, name: str, version: Version, packed: bytes) -> None:
+        if version == ABSENT:
+            self._catalogue.delete_set(name)
+            self._sets.pop(name, None)
+        else:
+            self._catalogue.change_set(name, unpack_steps(packed), not version.continues(self._sets.get(name, ABSENT)))
+            self._sets[name] = version
