@@ -16,7 +16,7 @@ from support import grocery, groups
 from support.cli import NETWORK_ALONE, nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
-from support.shared import once
+from support.shared import THOROUGH, once
 
 gc.set_threshold(50_000)  # With PyTorch imported, a full collection takes a third of a second.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,9 +31,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "meals" in item.fixturenames:  # The fast tests train and export only `shop`, `groceries` and `semantic`.
             item.add_marker("slow")
-    if config.getoption("--fast"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    for marker in ["slow"] * config.getoption("--fast") + ["thorough"] * (not THOROUGH):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+        items[:] = [item for item in items if not item.get_closest_marker(marker)]
     # Long files start first, so that no process is left alone with one at the end.
     items.sort(key=lambda item: not item.parent.get_closest_marker("slow"))
 

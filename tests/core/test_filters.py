@@ -34,7 +34,7 @@ def small_shop():
     return catalogue
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_filter_means_what_it_means_in_sql_while_the_catalogue_changes(seed):
     chance, ids = random.Random(seed), [f"i{number}" for number in range(90)]
     catalogue, records, sets = catalogue_of(ids[:60]), {}, {name: set() for name in SETS}

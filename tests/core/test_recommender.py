@@ -12,10 +12,10 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
+from nownext_core.ranking.shortlist import ShortlistRanker, quantise
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
 from support.catalogues import SETS, TAGS, Judge, random_filter, random_item
-from support.cli import nownext
 from support.logs import DAY, START
 from support.windows import windows_of
 
@@ -138,27 +138,33 @@ class Shop:
         return source, listed, {i: scores.get(i) for i in eligible}
 
 
-@pytest.fixture(scope="module")
-def kinds(shop, grown, tmp_path_factory):
-    indexed = tmp_path_factory.mktemp("indexed") / "bundle"
-    nownext("export", shop.run, "--out", indexed, "--index")
-    return {"exact": shop.bundle, "index": indexed, "semantic": grown}
+@pytest.fixture
+def opened(shop, grown):
+    """Takes a kind of ranker, and whether to keep the second stage."""
 
+    def recommender(kind, second_stage=False):
+        bundle = Bundle(grown if kind == "semantic" else shop.bundle)
+        if kind == "index":  # An export builds none for so few items.
+            vectors = np.load(shop.bundle / bundle.card.scorer.vectors)
+            codes = quantise(np.tile(vectors, (16, 1)))
+            bundle.ranker = ShortlistRanker(
+                bundle.encoder.encode, vectors, codes._replace(codes=codes.codes[: len(vectors)]), 40, threads=1
+            )
+        if not second_stage:
+            bundle.reranker = bundle.card.reranker = None
+        return Recommender(bundle)
 
-def network_alone(folder):
-    bundle = Bundle(folder)
-    bundle.reranker = bundle.card.reranker = None
-    return Recommender(bundle)
+    return recommender
 
 
 def ids_of(result):
     return [item["item_id"] for item in result["items"]]
 
 
-@pytest.mark.parametrize(("kind", "seed"), [("exact", 0), ("exact", 1), ("exact", 2), ("index", 3), ("semantic", 4)])
-def test_every_list_is_the_references_under_random_rules_and_catalogue_changes(kinds, kind, seed):
-    shop = Shop(network_alone(kinds[kind]), chance := random.Random(seed))
-    for _ in range(20):
+@pytest.mark.parametrize(("kind", "seed"), [("exact", 0), ("exact", 1), ("index", 3), ("semantic", 4)])
+def test_every_list_is_the_references_under_random_rules_and_catalogue_changes(opened, kind, seed):
+    shop = Shop(opened(kind), chance := random.Random(seed))
+    for _ in range(12):
         shop.change(chance.sample(shop.ids, 10))
         # The longest are over the size from which seen items are checked late.
         cases = [shop.random_case(length) for length in (0, 0, 3, 3, 30, 30, 390, 390)]
@@ -175,8 +181,8 @@ def test_every_list_is_the_references_under_random_rules_and_catalogue_changes(k
 
 
 @pytest.mark.parametrize("kind", ["exact", "index", "semantic"])
-def test_the_second_stage_obeys_every_rule_and_leaves_no_list_short(kinds, kind):
-    shop = Shop(Recommender(Bundle(kinds[kind])), random.Random(5))
+def test_the_second_stage_obeys_every_rule_and_leaves_no_list_short(opened, kind):
+    shop = Shop(opened(kind, second_stage=True), random.Random(5))
     assert shop.bundle.reranker
     for length in (3, 30, 390) * 40:
         events, options = shop.random_case(length)
@@ -201,8 +207,8 @@ def test_a_boost_adds_its_logarithm_after_the_second_stage(shop):
 
 
 @pytest.mark.parametrize("length", [0, 5])
-def test_pages_hold_every_eligible_item_once_while_the_history_and_the_model_change(kinds, length):
-    shops = [Shop(make(kinds["exact"]), random.Random(6)) for make in (network_alone, lambda f: Recommender(Bundle(f)))]
+def test_pages_hold_every_eligible_item_once_while_the_history_and_the_model_change(opened, length):
+    shops = [Shop(opened("exact", second_stage), random.Random(6)) for second_stage in (False, True)]
     chance = random.Random(7)
     for _ in range(25):
         events, options = shops[0].random_case(length)

@@ -17,17 +17,19 @@ def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp
     shutil.copytree(folder, tmp_path / "nownext-demo")
     with Server(tmp_path, command=(*NOWNEXT, "demo")) as first:
         printed = first.log()
-        (curl,) = (shlex.split(line) for line in printed.splitlines() if line.startswith("curl "))
+        curl, with_rules = (shlex.split(line) for line in printed.splitlines() if line.startswith("curl "))
         assert curl[1] == f"{first.url}/recommend"
         request = json.loads(curl[-1])
         morning = first.recommend(**request)["items"]
         evening = first.recommend(**{**request, "at": request["at"].replace("T08", "T20")})["items"]
+        deals = first.recommend(**json.loads(with_rules[-1]))["items"]
         arms = {first.recommend(user_id=user)["arm"] for user in range(1, 30)}
     assert "made up" in printed
     assert morning[0]["title"] in TITLES["breakfast"]
     assert evening[0]["title"] in TITLES["evening"]
     assert morning[0]["title"].split()[0] in printed
     assert arms == {"order", "time"}
+    assert [item["attributes"]["price"] < 6 for item in deals] == [True] * 5
 
     with Server(tmp_path, command=(*NOWNEXT, "demo", "--visitors")) as second:
         eventually(lambda: second.ask("GET", "/experiment")["name"] == "simulated-visitors")
@@ -38,6 +40,7 @@ def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp
         assert second.recommend(**request)["items"] == morning
 
 
+@pytest.mark.thorough
 def test_the_demo_takes_the_users_own_log(tmp_path, shop_log):
     result = nownext("demo", "--data", shop_log, "--dir", tmp_path, "--no-serve")
     assert "made up" not in result.err

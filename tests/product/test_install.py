@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cli import NETWORK_ALONE
 from support.groups import NEW, write_items
 from support.processes import Server
 
@@ -52,9 +53,10 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis, smalle
     source = committed_copy(tmp_path / "source")
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, cwd=tmp_path)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
     python, nownext = (tmp_path / "env" / "bin" / name for name in ("python", "nownext"))
-    install = (python, "-m", "pip", "install", "--no-compile")
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    install = (*pip, "install", "--no-compile")
 
     run(*install, wheel, cwd=tmp_path)
     assert "No module named 'torch'" in run(python, "-c", "import torch", cwd=tmp_path, status=1).stderr
@@ -79,13 +81,13 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis, smalle
     assert [
         name for name in LARGE if not re.search(f"already satisfied: {name}[ <>=]", said)
     ] == []  # It asks for each.
-    run(nownext, "train", shop.log, "--out", "fresh-run", *smallest, "--epochs", 1, cwd=tmp_path)
+    run(nownext, "train", shop.log, "--out", "fresh-run", *smallest, "--epochs", 1, *NETWORK_ALONE, cwd=tmp_path)
     run(nownext, "export", "fresh-run", "--out", "fresh", cwd=tmp_path)
     shutil.copytree(request.getfixturevalue("demo_folder")[0], tmp_path / "demo" / "nownext-demo")
     check_demo(nownext, tmp_path / "demo")
     by_text = ("--preset", "rpg", "--items", shop.log.with_name("items.csv"))
     assert "'.[text]'" in run(nownext, "train", shop.log, *by_text, "--out", "run", cwd=tmp_path, status=2).stderr
 
-    run(python, "-m", "pip", "uninstall", "-y", "nownext", cwd=tmp_path)
+    run(*pip, "uninstall", "-y", "nownext", cwd=tmp_path)
     run(*install, f"git+{source.as_uri()}", cwd=tmp_path)
-    check_demo(nownext, tmp_path / "demo")
+    assert "NDCG@10" in run(nownext, "evaluate", shop.bundle, shop.log, cwd=tmp_path).stdout

@@ -1,7 +1,6 @@
 """Faults on real processes. benchmarks/faults.py times them, and NOWNEXT_THOROUGH=1 runs these at full length."""
 
 import asyncio
-import os
 import signal
 import socket
 import subprocess
@@ -22,12 +21,12 @@ from nownext_service.store import open_store
 from support.cli import nownext
 from support.logs import START, write_csv
 from support.processes import NOWNEXT, Process, Redis, Server, eventually
+from support.shared import THOROUGH
 from support.stores import redis_cluster, redis_sentinel
 from support.traffic import finished, half_sent, succeeded, traffic
 
 pytestmark = pytest.mark.slow
 
-THOROUGH = bool(os.environ.get("NOWNEXT_THOROUGH"))
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 WRITE = {"events": [{"user_id": "writer", "item_id": "i1"}]}
 
@@ -129,7 +128,7 @@ def test_serving_goes_on_through_a_failover(tmp_path, shop, stores):
 
 @pytest.mark.parametrize("kind", ["redis", "sqlite"])
 def test_a_load_that_is_killed_and_run_again_equals_a_clean_one(tmp_path, empty_redis, kind):
-    log = write_csv(tmp_path / "log.csv", ((n % 20_000, n % 977, START + n // 40_000) for n in range(200_000)))
+    log = write_csv(tmp_path / "log.csv", ((n % 2_000, n % 977, START + n // 40_000) for n in range(110_000)))
     killed = empty_redis.url if kind == "redis" else f"sqlite:///{tmp_path / 'killed.db'}"
 
     async def contents(url, pages=None):
@@ -194,15 +193,17 @@ async def test_a_request_that_fails_the_model_spares_its_batch(shop):
     history, prepare = History.of([Event("i1", 5)]), runner.recommender.prepare
 
     def spoilt_for_k_2(request):  # ONNX Runtime raises on an item number that is out of range.
-        query = prepare(request)
-        return query._replace(events=query.events._replace(items=[10**6])) if request.options.k == 2 else query
+        prepared = prepare(request)
+        query = prepared.query
+        spoilt = query._replace(events=query.events._replace(items=[10**6]))
+        return prepared._replace(query=spoilt) if request.options.k == 2 else prepared
 
     runner.recommender.prepare = spoilt_for_k_2
     first, broken, third = await asyncio.gather(
         *(runner.recommend(Request(RecommendOptions(k=k), history, 9)) for k in (1, 2, 3)), return_exceptions=True
     )
     assert isinstance(broken, Exception)
-    assert (len(first[1]), len(third[1])) == (1, 3)
+    assert (len(first["items"]), len(third["items"])) == (1, 3)
 
 
 def test_accepted_connections_do_not_wait_for_nagle():

@@ -7,7 +7,20 @@ from nownext_service.http.keys import Key, RouteKeys, needs
 from support.processes import Server
 
 OPEN = {"GET /healthz", "GET /readyz", "GET /metrics"}
-API = {"POST /recommend", "POST /similar", "POST /events", "GET /history", "GET /models", "GET /experiment"}
+API = {
+    "POST /complements",
+    "POST /users/merge",
+    "GET /attributes",
+    "GET /item-sets",
+    "GET /scenarios",
+    "GET /scenarios/{name}",
+    "POST /recommend",
+    "POST /similar",
+    "POST /events",
+    "GET /history",
+    "GET /models",
+    "GET /experiment",
+}
 
 
 def test_every_route_asks_for_the_key_that_it_declares(tmp_path, shop):
@@ -21,7 +34,7 @@ def test_every_route_asks_for_the_key_that_it_declares(tmp_path, shop):
 
         routes = server.ask("GET", "/openapi.json")["paths"]
         declared = {f"{verb.upper()} {path}": one["x-key"] for path in routes for verb, one in routes[path].items()}
-        assert len(declared) == 15
+        assert len(declared) == 25
         for route, key in declared.items():
             assert key == ("none" if route in OPEN else "api" if route in API else "admin")
             assert (

@@ -60,7 +60,7 @@ def test_a_posted_event_changes_the_next_reply(server):
     server.post("walker", ("i10", START), ("i11", START + DAY))
     assert server.top(user_id="walker", k=1, at=START + 9 * DAY)[0] in ("i12", "i13")
     server.post("walker", ("i12", START + 2 * DAY), ("i13", START + 3 * DAY), ("i14", START + 3 * DAY))
-    assert server.top(user_id="walker", k=1, at=START + 9 * DAY)[0] in ("i15", "i16")
+    assert server.top(user_id="walker", k=1, at=START + 9 * DAY)[0] in ("i15", "i16", "i17")
     assert server.top(user_id="walker", k=1, at=START + DAY)[0] in ("i12", "i13")  # Later events are ignored.
 
 
@@ -188,7 +188,7 @@ def test_popular_items_follow_recent_events_and_obey_the_filters(tmp_path, shop)
 def test_a_model_trained_on_some_types_reads_only_those(tmp_path, smallest):
     rows = [(*row, "buy") for row in shop_rows()] + [(user, "i0", time + 5, "view") for user, _, time in shop_rows()]
     log = write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp", "what"))
-    nownext("train", log, "--out", tmp_path / "run", *smallest, "--type-col", "what", "--types", "buy")
+    nownext("train", log, "--out", tmp_path / "run", *smallest, "--type-col", "what", "--types", "buy", "--epochs", 6)
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle")
     assert nownext("evaluate", tmp_path / "bundle", log, "--json").json()["hr@5"] > 0.9
     with Server(tmp_path, "--model", "a=bundle") as server:

@@ -1,6 +1,10 @@
 """Making something slow once for a whole test session, whichever process needs it first."""
 
+import os
+
 from filelock import FileLock
+
+THOROUGH = bool(os.environ.get("NOWNEXT_THOROUGH"))
 
 
 def once(folder, name, make):

@@ -21,7 +21,17 @@ from support.windows import windows_of
 @pytest.mark.slow
 def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(tmp_path, meal_log, smallest):
     out = tmp_path / "<b> & out"
-    command = ("compare", meal_log, "--encodings", "torope-split-dim,index-rope", *smallest, "--out", out)
+    command = (
+        "compare",
+        meal_log,
+        "--encodings",
+        "torope-split-dim,index-rope",
+        *smallest,
+        "--epochs",
+        8,
+        "--out",
+        out,
+    )
     first = nownext(*command, "--seeds", 3)
     summary = json.loads((out / "comparison.json").read_text())
     assert "torope-split-dim is better than index-rope" in summary["verdict"]
@@ -46,7 +56,7 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(t
         assert set(server.ask("GET", "/readyz")["models"]) == {"torope-split-dim", "index-rope"}
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log, smallest):
     flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, *smallest, "--epochs", 2, "--split", "time")
     assert "no measurable difference" in nownext("compare", meal_log, *flags, "--out", tmp_path).out

@@ -8,11 +8,12 @@ import pytest
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import DAY
 from nownext_core.model.windows import cut_windows
-from nownext_training.model.encodings import ENCODINGS
+from nownext_training.model.encodings import ENCODINGS as EVERY_ENCODING
 from nownext_training.run import Run
 from support.cli import NETWORK_ALONE, nownext
 from support.logs import MEALS, START
 from support.processes import Server
+from support.shared import THOROUGH
 from support.windows import windows_of
 
 pytestmark = pytest.mark.slow
@@ -27,9 +28,12 @@ EXTRAS = {
     "index-time-ape": "cache = true\nrepeats = false",
     "torope-split-kv": "cache = true",
 }
-# A second layer doubles an export's time. One encoding of each kind has it: an embedding, a bias, and each rotation.
-TWO_LAYERS = ("index-time-ape", "relative-bias", "rote-ym", *(f"torope-split-{by}" for by in ("layer", "head", "kv")))
-CACHING = [encoding for encoding, extra in EXTRAS.items() if "cache" in extra]
+# A second layer doubles an export's time. Each kind of rotation has it.
+TWO_LAYERS = ("rote-ym", *(f"torope-split-{by}" for by in ("layer", "head", "kv")))
+# An export takes seconds. The others are made of the same parts as these.
+ONE_OF_EACH_KIND = ("torope-split-dim", "index-rope", "index-time-ape", "relative-bias", "rote-ym", "torope-split-kv")
+ENCODINGS = list(EVERY_ENCODING) if THOROUGH else ONE_OF_EACH_KIND
+CACHING = [encoding for encoding in ENCODINGS if "cache" in EXTRAS.get(encoding, "")]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +70,7 @@ def test_the_graph_equals_pytorch_at_any_length_whatever_else_is_in_the_batch(ev
 
 
 def test_a_batch_that_is_run_in_groups_of_like_length_scores_as_one(every_model):
-    bundle, model = Bundle(every_model / "rote"), Run(every_model / "rote-run").model()
+    bundle, model = Bundle(every_model / "index-rope"), Run(every_model / "index-rope-run").model()
     random = np.random.default_rng(1)
     lengths, items = random.choice([1, 2, 10], size=60), random.integers(4, size=600)
     times, ends = START * 1000 + random.integers(DAY, size=600).cumsum(), lengths.cumsum()

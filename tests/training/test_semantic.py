@@ -16,7 +16,7 @@ from nownext_training.model.network import Decoder
 from nownext_training.run import WEIGHTS, Run
 from nownext_training.semantic.ids import make_ids
 from nownext_training.setup.planning import gather_choices, make_settings
-from support.cli import nownext, refusal
+from support.cli import NETWORK_ALONE, nownext, refusal
 from support.groups import CONFIG, NEW, TRAINED, group_of, group_rows, pairs_of, vector_of, write_items
 from support.logs import START, write_csv
 from support.networks import settings_for
@@ -78,17 +78,22 @@ def test_the_papers_config_has_its_size():
     "config",
     [
         "",
-        *(
-            pytest.param(config, marks=pytest.mark.slow)
-            for config in ("code_heads = true", "repeats = true\ncache = true\nloss = 'full'")
-        ),
+        pytest.param("code_heads = true", marks=pytest.mark.slow),
+        pytest.param("repeats = true\ncache = true\nloss = 'full'", marks=pytest.mark.thorough),
     ],
 )
 def test_it_learns_the_pairs_and_the_bundle_gives_the_runs_figures(tmp_path, semantic, config):
     run, bundle = semantic.run, semantic.bundle
     if config:
         run, bundle = tmp_path / "run", tmp_path / "bundle"
-        nownext("train", semantic.log, *flags(tmp_path, config=f"layers = 1\n{config}"), "--encoding", "rote")
+        nownext(
+            "train",
+            semantic.log,
+            *flags(tmp_path, config=f"layers = 1\n{config}"),
+            "--encoding",
+            "rote",
+            *NETWORK_ALONE,
+        )
         nownext("export", run, "--out", bundle)
     of_run, of_bundle = (nownext("evaluate", model, semantic.log, "--json").json() for model in (run, bundle))
     assert of_run["hr@50"] > 0.9  # A pair has 50 of the 300 items.

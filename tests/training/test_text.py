@@ -15,7 +15,7 @@ from nownext_core.bundle.manifest import write_manifest
 from nownext_training.content.text import Embedder
 from nownext_training.run import Run
 from nownext_training.settings import Settings
-from support.cli import nownext, refusal
+from support.cli import NETWORK_ALONE, nownext, refusal
 from support.groups import CONFIG
 from support.logs import DAY, START, write_csv
 from support.processes import missing
@@ -63,8 +63,8 @@ def training(tmp_path):
 
 
 def test_from_titles_to_new_items(tmp_path, training):
-    assert "Embedding 48 texts" in nownext(*training, tmp_path / "run").err
-    assert "Embedding 0 texts" in nownext(*training, tmp_path / "again", "--epochs", 1).err
+    assert "Embedding 48 texts" in nownext(*training, tmp_path / "run", *NETWORK_ALONE).err
+    assert "Embedding 0 texts" in nownext(*training, tmp_path / "again", "--epochs", 1, *NETWORK_ALONE).err
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle")
     new = {"tea-new": "Jasmine tea leaves", "shoe-new": "Sneakers for jogging", "pet-new": "Kibble for old dogs"}
     items = write_csv(tmp_path / "new.csv", [*new.items(), ("bare", "")], HEADER)

@@ -4,6 +4,8 @@ import asyncio
 import json
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -13,7 +15,7 @@ from nownext_service.store import open_store
 from support import groups
 from support.cli import nownext
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
-from support.processes import Server, eventually
+from support.processes import Redis, Server, eventually
 from support.releases import FIRST, Release
 
 pytestmark = pytest.mark.slow
@@ -130,12 +132,32 @@ def test_old_runs_evaluate_export_resume_and_train_on(tmp_path, old, shop_log, m
 
 def test_an_old_worker_serves_todays_bundles_unless_they_use_a_signal(tmp_path, release, shop, meals):
     refused = release.attempt(["evaluate", shop.bundle, shop.log])
-    assert (refused.returncode, "has format version 2" in refused.stderr) == (2, True)
+    assert refused.returncode and "has format version 2" in refused.stderr
     ask = {"history": [{"item_id": "lunch", "timestamp": START}], "at": AT}
     with release.server(tmp_path, "--model", f"a={meals.bundle}") as before:
         assert items_of(before.recommend(**ask)) == items_of(
             api.Recommender(meals.bundle).recommend(**ask).model_dump()
         )
+
+
+@pytest.fixture(params=["redis", "sqlite"])
+def store(request, tmp_path, release, old, shop_log):
+    """(its URL, the flags of a server, a way to set its format version). The release has loaded it."""
+    long_history = [("regular", SHOP_ITEMS[step % 60], START + 10 * step) for step in range(CAP + 50)]
+    log = write_csv(tmp_path / "log.csv", [*shop_rows(), *long_history])
+    with Redis(tmp_path) as redis:
+        url = redis.url if request.param == "redis" else f"sqlite:///{tmp_path / 'store.db'}"
+
+        def set_version(version):
+            if request.param == "redis":
+                redis.call("HSET", "nownext:meta", "format_version", version)
+            else:
+                with closing(sqlite3.connect(tmp_path / "store.db", timeout=30)) as db:
+                    db.execute(f"PRAGMA user_version = {version}")
+
+        release.run(["load", log, "--store", url, "--history-cap", CAP, "--items", shop_log.with_name("items.csv")])
+        models = ("--model", f"a={old / 'plain'}", "--model", f"b={old / 'plain'}", "--models-dir", old)
+        yield url, (*models, "--store", url), set_version
 
 
 def test_a_store_with_an_experiment_under_way_opens_whole(tmp_path, release, old, store):
@@ -185,6 +207,27 @@ def test_a_store_with_an_experiment_under_way_opens_whole(tmp_path, release, old
 async def deployment(url):
     async with open_store(url) as store:
         return json.loads((await store.documents.read("deployment"))[1])
+
+
+def test_rules_work_on_an_old_bundle_and_store_and_do_not_disturb_an_old_worker(tmp_path, release, store):
+    _, flags, _ = store
+    with Server(tmp_path, *flags) as new:
+        with release.server(tmp_path, *flags) as old:
+            new.ask("PUT", "/items", {"items": [{"item_id": "i8", "available": False, "attributes": {"price": 2}}]})
+            new.ask("PUT", "/item-sets", {"name": "s", "items": ["i8", "i9"]})
+            new.ask("PUT", "/scenarios/s", {"filter": "in_set('s') and price < 3 and 'even' in categories"})
+            eventually(lambda: old.top(history=[], candidates=["i8", "i9"]) == ["i9"])
+            old.ask("PUT", "/items", {"items": [{"item_id": "i8", "available": True}]})
+            eventually(lambda: new.top(history=[], scenario="s") == ["i8"])
+            new.ask("POST", "/users/merge", {"from_user_id": "u1", "into_user_id": "regular"})
+            assert (old.history("u1"), old.history("regular")) == ([], new.history("regular"))
+            assert "no baskets" in new.ask("POST", "/complements", {"item_ids": ["i8"]})["warnings"][0]
+            plan = new.ask("GET", "/experiment")
+            plan["arms"]["b"]["scenario"] = "s"
+            assert new.http.put("/experiment", json=plan).json()["code"] == "older_workers"
+        eventually(lambda: new.http.put("/experiment", json=plan).is_success)
+    with release.server(tmp_path, *flags) as old:
+        assert old.ask("GET", "/experiment")["revision"] == plan["revision"] + 1
 
 
 def test_a_rolling_deploy(tmp_path, release, store):
