@@ -1,5 +1,6 @@
 """The `nownext` command. Each subcommand imports what it needs late, so that `serve` never loads PyTorch."""
 
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -21,6 +22,7 @@ from nownext.commands import (
     train,
 )
 from nownext.mistakes import plain_errors
+from nownext.signals import cleaning_up_on_signals
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import say
 
@@ -60,12 +62,14 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    # Kubernetes sets this in every pod of a namespace that has a Service named nownext.
+    if "://" in os.environ.get("NOWNEXT_PORT", ""):
+        del os.environ["NOWNEXT_PORT"]
 
 
 def main() -> None:
     try:
-        with plain_errors():
+        with cleaning_up_on_signals(), plain_errors():
             app(prog_name="nownext")
     except NownextError as error:
         say(f"Error: {error}")

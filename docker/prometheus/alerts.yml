@@ -11,7 +11,11 @@ groups:
         expr: nownext_store_up == 0
         for: 1m
         labels: {severity: page}
-        annotations: {summary: "The store does not answer: replies are degraded, and writes fail"}
+        annotations: {summary: "The store or one of its shards does not answer, or takes no writes"}
+      - alert: NownextStoreLostWrites
+        expr: sum(increase(nownext_store_losses_total[15m])) > 0
+        labels: {severity: page}
+        annotations: {summary: "The store has lost writes: it was emptied, restored, or failed over"}
       - alert: NownextStoreFull
         expr: sum(rate(nownext_store_errors_total{code="store_full"}[5m])) > 0
         labels: {severity: page}

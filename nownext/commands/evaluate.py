@@ -11,6 +11,7 @@ from rich.table import Table
 from nownext.commands.options import AsJson, LogPath, reads_log
 from nownext.workflows import evaluate_model
 from nownext_core.logs.options import LogOptions
+from nownext_core.util.progress import printable_line
 
 _PARTS = {"repeat": "repeats", "new": "new to the user", "born_after_training": "items born after training"}
 
@@ -55,5 +56,5 @@ def print_figures(figures: dict[str, Any]) -> None:
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
-    Console(width=200, markup=False, highlight=False).print(table)
+        table.add_row(*map(printable_line, row))
+    Console(width=200, markup=False, highlight=False, emoji=False).print(table)

@@ -11,6 +11,7 @@ from nownext_core.data.times import DAY, HOUR, format_duration, format_time
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.defaults import find_event_types, uses_local_time
 from nownext_core.model.event_types import EventTypes
+from nownext_core.util.progress import printable_line
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -90,7 +91,7 @@ def _as_text(facts: dict[str, Any]) -> str:
         ("Defaults", ", ".join(f"{name} = {json.dumps(value)}" for name, value in facts["defaults"].items())),
         *(("Warning", warning) for warning in facts["warnings"]),
     ]
-    return "\n".join(f"{label:<12}{text}".rstrip() for label, text in rows)
+    return "\n".join(f"{label:<12}{printable_line(text)}".rstrip() for label, text in rows)
 
 
 def _chart(counts: list[int], width: int, gap: str) -> str:

@@ -9,10 +9,10 @@ from nownext.workflows import open_items, open_log
 from nownext_core.data.catalogue import attribute_types, require_fitting
 from nownext_core.data.history import WriteStatus
 from nownext_core.data.log import Log
-from nownext_core.data.times import format_time, now
+from nownext_core.data.times import CLOCK_LEAD, format_time, now
+from nownext_core.errors import NownextError
 from nownext_core.logs.options import LogOptions
-from nownext_core.util.progress import say, warn
-from nownext_service import limits
+from nownext_core.util.progress import counted, say, warn
 from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import DEFAULT_STORE, open_store
 from nownext_service.store.base import FORMAT_VERSION, Store
@@ -35,6 +35,7 @@ def load(
     async def work() -> None:
         unopened = open_store(store)
         events, catalogue = open_log(log, log_options), open_items(items, log_options).catalogue
+        events, in_future = _without_future(events)
         async with unopened as opened:
             present = await opened.items.attributes()
             types = {name: kind for name, (kind, count) in present.items() if count}
@@ -61,10 +62,22 @@ def load(
             )
         if tally[WriteStatus.ERASED]:
             print(f"Left out {tally[WriteStatus.ERASED]:,} events from before their user's erasure.")
-        if (newest := int(events.times.max())) > now() + limits.CLOCK_LEAD:
-            warn(f"the log runs into the future, to {format_time(newest)}. Check --timezone and --time-format.")
+        if in_future:
+            print(f"Skipped {counted(in_future, 'event')} dated in the future.")
 
     asyncio.run(work())
+
+
+def _without_future(log: Log) -> tuple[Log, int]:
+    """As POST /events does. Also returns how many events that leaves out."""
+    real = log.times <= now() + CLOCK_LEAD
+    if real.all():
+        return log, 0
+    problem = f"runs into the future, to {format_time(int(log.times.max()))}. Check --timezone and --time-format."
+    if not real.any():
+        raise NownextError(f"No event has happened yet: the log {problem}")
+    warn(f"the log {problem}")
+    return log.where(real), int((~real).sum())
 
 
 async def _safe_for_workers(store: Store, log: Log, options: LogOptions) -> Log:

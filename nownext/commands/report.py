@@ -7,7 +7,7 @@ import typer
 from nownext.commands.evaluate import print_table
 from nownext.commands.options import AsJson, StoreUrl
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import console, say
+from nownext_core.util.progress import console, printable_line, say
 from nownext_service.store import DEFAULT_STORE, open_store
 
 
@@ -42,7 +42,7 @@ def report(
     if as_json:
         print(found.model_dump_json(indent=2))
         return
-    print(f"{found.name}. {found.measures}\n")
+    print(f"{found.name}. {printable_line(found.measures)}\n")
     print_table(
         ("arm", "model", "users", "closed", "conversions", "lift", "requests", "popular", "degraded"),
         (

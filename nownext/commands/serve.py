@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from nownext.commands.options import StoreUrl
+from nownext_core.data.times import DAY, parse_duration
 from nownext_core.errors import NownextError
 from nownext_core.recommend.fields import NAME_PATTERN
 from nownext_service.limits import ARMS
@@ -34,6 +35,15 @@ def serve(
     max_queue: Annotated[int, _option("max-queue", "Requests in flight in a worker before 429.", min=1)] = 512,
     cache_mb: Annotated[int, _option("cache-mb", "For each model that was trained with a cache.", min=0)] = 1024,
     access_log: Annotated[bool, _option("access-log", "Log every request, not only failures.")] = False,
+    root_path: Annotated[
+        str | None, _option("root-path", "A proxy's prefix, such as /recs, or / for none.", metavar="PATH")
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, _option("allow-origin", "A site whose pages may call the API.", metavar="https://HOST")
+    ] = None,
+    expire_idle: Annotated[
+        str | None, _option("expire-idle", "Remove users with no event for this long, such as 90d.", metavar="DURATION")
+    ] = None,
 ) -> None:
     """Serve recommendations over HTTP. Keys come from NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY."""
     from nownext_service import server
@@ -58,8 +68,35 @@ def serve(
         max_queue=max_queue,
         cache_mb=cache_mb,
         access_log=access_log,
+        root_path=None if root_path is None else _root_path(root_path),
+        origins=[_origin(text) for text in allow_origin or ()],
+        expire_idle=None if expire_idle is None else _idle_time(expire_idle),
     )
     server.serve(settings)
+
+
+def _root_path(text: str) -> str:
+    if not re.fullmatch(r"(/?[\w.~-]+(/[\w.~-]+)*)?/?", text, re.ASCII):
+        raise NownextError(f"--root-path {text} must be a path such as /recs.")
+    return f"/{text.strip('/')}".rstrip("/")
+
+
+def _origin(text: str) -> str:
+    """As a browser writes it."""
+    origin = text.lower().removesuffix("/")
+    if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]+)?", origin):
+        raise NownextError(f"--allow-origin {text} must name one site, such as https://shop.example, with no path.")
+    return origin.removesuffix(":443" if origin.startswith("https") else ":80")
+
+
+def _idle_time(text: str) -> int:
+    try:
+        milliseconds = parse_duration(text)
+    except ValueError as error:
+        raise NownextError(f"--expire-idle: {error}.") from None
+    if milliseconds < DAY:
+        raise NownextError(f"--expire-idle {text} would remove nearly every history. Give 1d or more; m is minutes.")
+    return milliseconds
 
 
 def _pairs(flag: str, form: str, given: list[str]) -> dict[str, str]:

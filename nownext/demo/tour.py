@@ -17,6 +17,7 @@ from nownext_core.data.log import Log
 from nownext_core.data.times import DAY, HOUR, format_time
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.util.progress import printable_line
 
 _MORNING, _EVENING = 8 * HOUR, 20 * HOUR
 
@@ -44,12 +45,12 @@ def show_lists(prepared: Prepared) -> None:
         for label, hour in (("morning", _MORNING), ("evening", _EVENING)):
             table.add_column(f"{name}: {label}\n{hour // HOUR:02}:00 UTC")
             (result,) = recommender.recommend([Request(RecommendOptions(k=5), history, day + hour)])
-            columns.append([item.get("title", item["item_id"])[:60] for item in result["items"]])
+            columns.append([printable_line(item.get("title", item["item_id"])[:60]) for item in result["items"]])
         remarks.append(f"{name} is {ARMS[name]}, with test NDCG@10 {recommender.card.metrics['ndcg@10']:.3f}")
     for row in zip_longest(*columns):
         table.add_row(*row)
     output = Console(markup=False, highlight=False, emoji=False)
-    print(f"\nThe next items for user {log.user_ids[user]} on {format_time(day)[:10]}:", flush=True)
+    print(f"\nThe next items for user {printable_line(log.user_ids[user])} on {format_time(day)[:10]}:", flush=True)
     output.print(table)
     print("; ".join(remarks) + ".")
     if recommender.card.resolution.step >= DAY:

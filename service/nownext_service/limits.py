@@ -1,9 +1,11 @@
 """The service's own limits. Those of a request's fields are in core, with the fields."""
 
-from nownext_core.data.times import DAY, MINUTE
+from nownext_core.data.times import DAY
 
 BODY_BYTES = 4 * 2**20
-CLOCK_LEAD = 5 * MINUTE  # How far ahead of the server's clock an event may be.
+BODY_STALL_SECONDS, BODY_SECONDS = 10, 60  # For the next part of a body, and for all of it.
+UNFINISHED_BODY_BYTES = 256 * 2**20  # Of all the bodies that a worker is waiting for.
+OBJECT_FIELDS = 1000  # Of any one JSON object in a body.
 ARMS = 16
 MODELS = 32
 PHASES = 100  # Of one experiment.

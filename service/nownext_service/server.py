@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
 from nownext_service.http.app import create_app
 from nownext_service.http.auth import Auth
-from nownext_service.http.middleware import Middleware
 from nownext_service.logs import LOGGING, log
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
-from nownext_service.store.base import StoreError
+from nownext_service.store.base import StoreError, WrongStoreError
 
 _WORKER_SETTINGS = "_NOWNEXT_WORKER_SETTINGS"
 _UVICORN: dict[str, Any] = {
@@ -46,7 +46,7 @@ class _Supervisor(Multiprocess):
 
 
 def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
-    Auth(settings.host, settings.no_auth)
+    Auth(settings)
     asyncio.run(_check_store(settings.store))
     with (
         listen(settings.host, settings.port) as listener,
@@ -70,7 +70,7 @@ def serve(settings: ServeSettings, listening: Callable[[str], None] | None = Non
                 _Supervisor(config, sockets=[listener]).run()
 
 
-def worker_app() -> Middleware:
+def worker_app() -> ASGIApp:
     return create_app(ServeSettings.model_validate_json(os.environ[_WORKER_SETTINGS]))
 
 
@@ -89,6 +89,6 @@ async def _check_store(url: str) -> None:
     try:
         async with open_store(url, timeout=0.5):
             pass
-    except StoreError:
-        if url.startswith("sqlite:"):
+    except StoreError as error:
+        if url.startswith("sqlite:") or isinstance(error, WrongStoreError):
             raise

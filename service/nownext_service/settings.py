@@ -24,4 +24,7 @@ class ServeSettings(BaseModel):
     max_queue: int = 512
     cache_mb: int = 1024
     access_log: bool = False
+    expire_idle: int | None = None
+    root_path: str | None = None  # Without a slash at its end. None if there is no proxy.
+    origins: list[str] = []
     metrics_folder: Path | None = None  # Set when several workers have to add up their metrics.

@@ -1,14 +1,16 @@
+import re
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from nownext_core.data.events import parse_id
 from nownext_core.data.resolution import Resolution, find_resolution
 from nownext_core.data.times import (
+    COMPACT_DATE,
     DAY,
     END_OF_TIME,
     HOUR,
@@ -24,6 +26,7 @@ from nownext_core.data.times import (
 
 @given(st.integers(10**11, 4 * 10**12))
 def test_every_unit_names_the_same_instant(ms):
+    assume(not any(re.fullmatch(COMPACT_DATE, str(number)) for number in (ms, ms / 1000, ms // 1000)))
     decimal = f"{ms // 1000}.{ms % 1000:03}"
     assert {parse_time(form) for form in (ms, ms * 1000 + 999, ms * 10**6, decimal, float(decimal))} == {ms}
 
@@ -33,6 +36,12 @@ def test_iso_times_come_back_whatever_their_offset(ms, offset_minutes):
     moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=ms)
     assert parse_time(moment.astimezone(timezone(timedelta(minutes=offset_minutes))).isoformat()) == ms
     assert parse_time(format_time(ms)) == ms
+
+
+@pytest.mark.parametrize("value", [20260302, "20260302", 20260302.0, 202603020830, "20260302083000"])
+def test_what_a_log_would_read_as_a_date_is_not_taken_for_a_unix_number(value):
+    with pytest.raises(ValueError, match="could be a date or a Unix number"):
+        parse_time(value)
 
 
 def test_times_go_out_as_utc():

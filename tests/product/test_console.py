@@ -6,6 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.cli import nownext
 from support.logs import MEALS, START
 from support.processes import Server, eventually, program
+from support.proxy import prefix_proxy
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +37,7 @@ def diner(tmp_path_factory, bundles, meal_log):
     store = f"sqlite:///{folder / 'store.db'}"
     nownext("load", meal_log, "--store", store)
     models = ("--model", f"order={bundles / 'meals-by-order'}", "--model", f"time={bundles / 'meals'}")
-    with Server(folder, *models, "--models-dir", bundles, "--store", store) as server:
+    with Server(folder, *models, "--models-dir", bundles, "--store", store, "--root-path", "/recs/") as server:
         yield server
 
 
@@ -96,6 +97,21 @@ def test_weights_can_be_edited_and_load_errors_show(page, diner):
     diner.ask("PUT", "/models/next", {"bundle": "cut"})
     page.get_by_role("link", name="Models").click()
     expect(page.locator("#models-page .bad")).to_contain_text("does not match its checksum")
+
+
+@pytest.mark.parametrize("keeps_prefix", [False, True])
+def test_the_console_and_the_docs_work_under_a_proxys_prefix(page, diner, keeps_prefix):
+    with prefix_proxy("/recs", diner.url, keeps_prefix) as url:
+        page.goto(f"{url}/")
+        page.get_by_label("User", exact=True).fill("u1")
+        page.get_by_role("button", name="Show").click()
+        expect(list_of(page, "time").first).to_be_visible()
+        page.goto(f"{url}/docs")
+        page.get_by_text("/healthz").click()
+        page.get_by_role("button", name="Try it out").click()
+        with page.expect_response(f"{url}/healthz") as asked:
+            page.get_by_role("button", name="Execute").click()
+        assert asked.value.ok
 
 
 def test_it_asks_for_the_key_and_says_when_the_service_is_gone(page, tmp_path, meals):

@@ -4,7 +4,7 @@ from nownext_core.data.times import now, parse_time
 from nownext_core.recommend.fields import MAX_LIST_LENGTH
 from nownext_service import limits
 from support.cli import nownext, refusal
-from support.logs import START, write_csv
+from support.logs import DAY, START, write_csv
 from support.processes import Server, free_port
 
 
@@ -12,6 +12,13 @@ def test_one_instant_in_any_form_is_one_event(server):
     forms = [1700000000, 1700000000000, "2023-11-14T23:13:20+01:00", "1700000000", 1700000000.0]
     assert server.post("forms", *(("a", form) for form in forms)) == {"accepted": 1, "duplicates": 4, "rejected": []}
     assert server.history("forms") == [{"item_id": "a", "timestamp": "2023-11-14T22:13:20Z", "type": "interaction"}]
+
+
+def test_a_number_that_reads_as_a_date_is_refused(server):
+    event = {"user_id": "compact", "item_id": "a", "timestamp": 20260302}
+    for path, body in (("/events", {"events": [event]}), ("/recommend", {"user_id": "u1", "at": "20260302"})):
+        refused = server.http.post(path, json=body)
+        assert (refused.status_code, "could be a date" in refused.json()["detail"]) == (422, True)
 
 
 def test_events_order_by_time_then_arrival_and_default_to_now(server):
@@ -23,9 +30,12 @@ def test_events_order_by_time_then_arrival_and_default_to_now(server):
 
 
 def test_single_events_are_rejected_alone_and_erasure_outlasts_a_load(tmp_path, shop):
-    log = write_csv(tmp_path / "log.csv", [("u", item, START + n) for n, item in enumerate("abcd")])
+    next_year = ("u", "e", now() // 1000 + 365 * DAY)
+    log = write_csv(tmp_path / "log.csv", [*(("u", item, START + n) for n, item in enumerate("abcd")), next_year])
     store = ("--store", f"sqlite:///{tmp_path}/store.db")
-    assert "Cut 1 events" in nownext("load", log, *store, "--history-cap", 3).out
+    loaded = nownext("load", log, *store, "--history-cap", 3).out
+    assert "Cut 1 events" in loaded
+    assert "Skipped 1 event dated in the future" in loaded
     with Server(tmp_path, "--model", f"a={shop.bundle}", *store) as server:
         reply = server.post("u", ("late", now() + 400_000), ("fine", START + 9), ("old", START - 9), ("d", START + 3))
         rejected = [{"index": 0, "code": "in_future"}, {"index": 2, "code": "too_old"}]

@@ -2,7 +2,7 @@ import asyncio
 import json
 import random
 from collections import Counter
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 import pytest
 
@@ -16,7 +16,7 @@ from nownext_service.store.outcomes import Exposure
 from support.cli import nownext, refusal
 from support.logs import START
 from support.processes import Redis, Server, eventually
-from support.traffic import finished, half_sent
+from support.traffic import reply_on, together
 
 
 def plan(name, a=1, b=1, **more):
@@ -50,8 +50,8 @@ def counts(report, what):
 
 
 def close_horizons(store):
-    """`report` closes the horizons that are due. Here it runs with its clock a day ahead."""
-    with patch.object(attribution, "now", lambda: now() + DAY):
+    """`report` closes the horizons that are due. Here it runs with every clock a day ahead."""
+    with patch.object(attribution, "cautious_now", AsyncMock(return_value=now() + DAY)):
         nownext("report", "--store", store)
 
 
@@ -160,11 +160,9 @@ def test_a_shadow_is_scored_and_is_dropped_under_load(replicas):
     eventually(
         lambda: server.metric("shadow_overlap_total") == server.metric("shadow_runs_total", outcome="scored") == 1
     )
-    in_flight = [half_sent(server, user_id="u1") for _ in range(4)]
-    eventually(lambda: server.metric("queue_depth") >= 4)
-    assert server.recommend(user_id="u1")["source"] == "model"
-    assert [server.metric("shadow_runs_total", outcome=outcome) for outcome in ("scored", "dropped")] == [1, 1]
-    assert [finished(connection)["source"] for connection in in_flight] == ["model"] * 4
+    assert [reply_on(connection)["source"] for connection in together(server, [{"user_id": "u1"}] * 9)] == ["model"] * 9
+    eventually(lambda: server.metric("shadow_runs_total") == 10)
+    assert server.metric("shadow_runs_total", outcome="dropped") >= 5
 
 
 @pytest.mark.parametrize(

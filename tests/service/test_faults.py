@@ -18,12 +18,13 @@ from nownext_service.models.runner import Runner
 from nownext_service.server import listen
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
+from support.chaos import FAULTS, run_chaos
 from support.cli import nownext
 from support.logs import START, write_csv
 from support.processes import NOWNEXT, Process, Redis, Server, eventually
 from support.shared import THOROUGH
-from support.stores import redis_cluster, redis_sentinel
-from support.traffic import finished, half_sent, succeeded, traffic
+from support.stores import redis_sentinel
+from support.traffic import finished, half_sent, reply_on, succeeded, together, traffic
 
 pytestmark = pytest.mark.slow
 
@@ -94,13 +95,16 @@ def test_every_acknowledged_event_survives_kill_9_once(tmp_path, shop, victim):
     assert len(succeeded(results)) < len(results)
 
 
-@pytest.mark.parametrize(
-    "stores", [lambda folder: redis_cluster(folder, replicas=1), redis_sentinel], ids=["cluster", "sentinel"]
-)
-def test_serving_goes_on_through_a_failover(tmp_path, shop, stores):
-    with stores(tmp_path) as (url, nodes):
+def test_one_fault_of_each_kind_on_two_replicas_and_a_cluster(tmp_path, bundles):
+    findings = run_chaos(tmp_path, bundles, ("shop", "meals"), len(FAULTS), seed=0)
+    assert findings.problems == []
+    assert findings.recoveries.keys() == set(FAULTS)
+    assert findings.acknowledged > 100
+
+
+def test_serving_goes_on_through_a_sentinel_failover(tmp_path, shop):
+    with redis_sentinel(tmp_path) as (url, (master, _)):
         nownext("load", shop.log, "--store", url)
-        master = nodes[0]  # In the cluster, it is also the one node that the URL names.
         with serving(tmp_path, shop, url) as server:
             users = [f"u{number}" for number in range(30)]
             before = [server.history(user) for user in users]
@@ -152,11 +156,17 @@ def test_a_load_that_is_killed_and_run_again_equals_a_clean_one(tmp_path, empty_
 def test_overload_gets_429_while_health_answers_and_sigterm_lets_the_queue_finish(tmp_path, shop, empty_redis):
     nownext("load", shop.log, "--store", empty_redis.url)
     with serving(tmp_path, shop, empty_redis.url, "--max-queue", 5) as server:
-        waiting = [half_sent(server, user_id=f"u{number}") for number in range(5)]
-        eventually(lambda: server.metric("queue_depth") >= 5)
-        refused = server.http.post("/recommend", json={"user_id": "u1"})
-        assert (refused.status_code, refused.json()["code"], refused.headers["retry-after"]) == (429, "overloaded", "1")
-        assert server.ask("GET", "/healthz") == {"status": "ok"}
+        waiting = [half_sent(server, user_id=f"u{number}") for number in range(5)]  # These take no place.
+        crowd = together(server, [{"user_id": "u1"}] * 8 + [{"user_id": "u2"}] * 4)
+        outcomes = Counter(reply.get("code", "served") for reply in map(reply_on, crowd))
+        assert outcomes == {"served": 5, "overloaded": 7}
+
+        empty_redis.call("CLIENT PAUSE", 30_000, "WRITE")
+        with traffic(server.url, lambda _: ("/events", WRITE), 8) as results:
+            refused = eventually(lambda: [reply for _, reply in list(results) if reply.status_code == 429])[0]
+            assert (refused.headers["retry-after"], server.ask("GET", "/healthz")) == ("1", {"status": "ok"})
+            empty_redis.call("CLIENT UNPAUSE")
+        eventually(lambda: server.recommend(user_id="u1")["source"] == "model")
 
         server.signal(signal.SIGTERM)
 

@@ -65,4 +65,5 @@ def test_mistakes_leave_an_earlier_file_alone(tmp_path, shop, store, empty_redis
     assert "There is no store" in refusal("dump", "--store", f"sqlite:///{out.parent / 'typo.db'}", "--out", out)
     assert ".parquet" in refusal("dump", "--store", store, "--out", out.with_suffix(".csv"))
     assert "offset" in refusal("batch", shop.bundle, "--store", store, "--out", out, "--at", "2026-03-01 08:00")
+    assert "could be a date" in refusal("batch", shop.bundle, "--store", store, "--out", out, "--at", "20260302")
     assert [file.read_text() for file in out.parent.iterdir()] == ["earlier"]

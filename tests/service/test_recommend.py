@@ -1,5 +1,3 @@
-import signal
-
 import pytest
 
 from nownext_core.bundle.bundle import Bundle
@@ -13,7 +11,7 @@ from nownext_training.run import Run
 from support.cli import nownext
 from support.logs import DAY, HOUR, ODD_IDS, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import Server, eventually
-from support.traffic import half_sent, reply_on
+from support.traffic import reply_on, together
 
 
 def inline(*item_ids):
@@ -130,12 +128,7 @@ def test_concurrent_requests_share_model_runs_and_get_their_own_answers(server):
     server.post("very last", ("marker", START + 800 * DAY))
     eventually(lambda: server.recommend(**bodies[0], candidates=["marker"])["items"][0]["score"] is not None)
     alone, runs = [server.top(**body) for body in bodies], server.metric("batch_size_count")
-    connections = [half_sent(server, **body) for body in bodies]
-    eventually(lambda: server.metric("queue_depth") >= len(bodies))
-    server.signal(signal.SIGSTOP)  # So that all are complete when it next looks.
-    for connection in connections:
-        connection.sendall(b"}")
-    server.signal(signal.SIGCONT)
+    connections = together(server, bodies)
     assert [[item["item_id"] for item in reply_on(connection)["items"]] for connection in connections] == alone
     assert server.metric("batch_size_count") - runs < len(bodies) / 4
 

@@ -3,12 +3,13 @@
 import os
 import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
 
 from nownext_core.bundle.runtime import onnxruntime
-from support.cli import refusal
+from support.cli import nownext, refusal
 from support.processes import Redis, Server, eventually
 
 KEYS = {"NOWNEXT_API_KEY": "caller-secret", "NOWNEXT_ADMIN_KEY": "admin-secret"}
@@ -42,6 +43,9 @@ def test_the_server_process_holds_neither_pytorch_nor_duckdb(server):
         (("--weight", "a=lots"), "must be a number"),
         (("--weight", "a=0"), "above 0"),
         (("--host", "0.0.0.0"), "Set both NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY"),
+        (("--allow-origin", "*"), "must name one site"),
+        (("--root-path", "https://shop.example/recs"), "must be a path"),
+        (("--expire-idle", "6m"), "m is minutes"),
         (("--store", "mysql://db"), "--store must be"),
         pytest.param(
             ("--device", "cuda"),
@@ -66,6 +70,13 @@ def test_a_cuda_provider_that_does_not_load_stops_the_start(shop, tmp_path, monk
         assert "could not start CUDA" in refusal(
             "serve", "--model", f"a={shop.bundle}", "--port", 0, "--device", "cuda"
         )
+
+
+def test_the_port_variable_of_a_kubernetes_service_is_not_ours(shop, monkeypatch):
+    monkeypatch.setenv("NOWNEXT_PORT", "tcp://10.0.0.1:8000")
+    with patch("nownext_service.server.serve") as serve:
+        nownext("serve", "--model", f"a={shop.bundle}")
+    assert serve.call_args.args[0].port == 8000
 
 
 def test_a_taken_port_is_explained(shop, server, loaded_redis):
@@ -100,6 +111,7 @@ def test_keys_and_settings_come_from_variables_and_stay_out_of_logs_and_metrics(
             "NOWNEXT_WEIGHT": "a=0",
             "NOWNEXT_STORE": f"redis://:store-secret@127.0.0.1:{redis.port}",
             "NOWNEXT_ACCESS_LOG": "true",
+            "NOWNEXT_ALLOW_ORIGIN": "https://Shop.example/",
         }
         with Server(tmp_path, env=variables) as server:
 
@@ -114,7 +126,13 @@ def test_keys_and_settings_come_from_variables_and_stay_out_of_logs_and_metrics(
             assert statuses("PUT", "/items", {"items": []}) == [401, 401, 401, 403, 200]
             assert statuses("GET", "/user-secret") == [401, 401, 401, 404, 404]
             for path in ("/healthz", "/readyz", "/metrics", "/docs", "/openapi.json"):
-                assert statuses("GET", path) == [200] * 5
+                assert statuses("GET", path) == statuses("HEAD", path) == [200] * 5
+            for origin, allowed in (("https://shop.example", "https://shop.example"), ("https://other.example", None)):
+                asking = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+                preflight = server.http.options("/recommend", headers={"origin": origin, **asking})
+                keyless = server.http.post("/recommend", json={}, headers={"origin": origin})
+                assert (preflight.is_success, keyless.status_code) == (bool(allowed), 401)
+                assert {reply.headers.get("access-control-allow-origin") for reply in (preflight, keyless)} == {allowed}
             assert server.metric("replies_total", model="b") == 2
             redis.kill()
             assert statuses("GET", "/history?user_id=user-secret")[-1] == 503

@@ -134,6 +134,27 @@ async def test_an_erased_history_does_not_come_back(store):
     assert await items(store) == "c"
 
 
+async def test_erasure_goes_by_the_clock_even_if_an_earlier_release_stored_a_future_event(store):
+    await add(store, ("a", now() + 365 * DAY))
+    await store.erase("u", now() - 5)
+    assert await add(store, ("b", now())) == "a"
+
+
+async def test_idle_users_expire_with_their_closed_outcomes_and_the_totals_stay(store):
+    users = {"idle": [5, 6], "open": [5], "back": [5, 50], **{f"once {number}": [9] for number in range(300)}}
+    await store.add({user: History.of(Event("a", time) for time in times) for user, times in users.items()})
+    await store.erase("erased", 8)
+    await store.outcomes.expose("e", [Exposure(user, "0:a", 5, 7, b"") for user in ("idle", "open", "back")])
+    await store.outcomes.settle("e", {"idle": True, "back": False})
+    totals = await store.outcomes.totals("e")
+    assert [await store.expire(10) for _ in range(2)] == [302, 0]
+    await store.outcomes.expire("e", 10)
+    assert [await items(store, user) for user in ("idle", "back", "once 7")] == ["", "aa", ""]
+    assert {user.user_id async for page in store.outcomes.scan("e") for user in page} == {"open", "back"}
+    assert await store.outcomes.totals("e") == totals
+    assert (await add(store, ("a", 6), user="idle"), await add(store, ("a", 6), user="erased")) == ("a", "e")
+
+
 async def test_scan_gives_every_user_once(store):
     users = [f"user{number}" for number in range(1200)]
     await store.add(dict.fromkeys(users, History.of([Event("a", 1)])))

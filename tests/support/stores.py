@@ -1,26 +1,42 @@
 """Each kind of store, on real processes."""
 
+import re
 import subprocess
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from support.processes import Process, Redis, eventually, free_port, program
+
+CLUSTER = ("--cluster-enabled", "yes", "--cluster-node-timeout", 1000, "--cluster-require-full-coverage", "no")
+
+
+def least_acl():
+    """The options of a Redis with the user shop:secret, who has the rights that the docs give and no more."""
+    docs = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    rights = re.search(r"ACL SETUSER nownext on '>PASSWORD' ([^`]+)", docs)[1].replace("'", "").replace("\\", "")
+    return "--user", "shop", "on", ">secret", *rights.split()
+
+
+def tls_options(folder):
+    """The path of a certificate for 127.0.0.1, and the options of a Redis that uses it."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=localhost"
+    files = "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate
+    subprocess.run([program("openssl"), *request.split(), *files], check=True, capture_output=True)
+    names = {"cert-file": certificate, "ca-cert-file": certificate, "key-file": key, "auth-clients": "no"}
+    return certificate, [part for name, value in names.items() for part in (f"--tls-{name}", value)]
 
 
 @contextmanager
 def tls_redis(folder):
-    key, certificate, port = folder / "key.pem", folder / "certificate.pem", free_port()
-    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
-    )
-    tls = ("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no")
-    with Redis(folder, *tls) as server:
-        yield f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}", [server]
+    (certificate, tls), port = tls_options(folder), free_port()
+    with Redis(folder, "--tls-port", port, *tls, *least_acl()) as server:
+        yield f"rediss://shop:secret@127.0.0.1:{port}?ssl_ca_certs={certificate}", [server]
 
 
 @contextmanager
-def redis_cluster(folder, replicas=0):
-    options = ("--cluster-enabled", "yes", "--cluster-node-timeout", 1000, "--repl-diskless-sync-delay", 0)
+def redis_cluster(folder, *options, replicas=0):
+    options = (*CLUSTER, *options, "--repl-diskless-sync-delay", 0, *least_acl())
     with ExitStack() as stack:
         nodes = [
             stack.enter_context(Redis(folder, *options, "--cluster-port", free_port())) for _ in range(3 + 3 * replicas)
@@ -30,7 +46,16 @@ def redis_cluster(folder, replicas=0):
         subprocess.run([*create, "--cluster-yes"], check=True, capture_output=True, timeout=120)
         eventually(lambda: all(node.call("CLUSTER INFO")["cluster_state"] == "ok" for node in nodes))
         eventually(lambda: all(node.call("INFO").get("master_link_status", "up") == "up" for node in nodes))
-        yield f"redis+cluster://{addresses[0]}", nodes
+        yield f"redis+cluster://shop:secret@{addresses[0]}", nodes
+
+
+@contextmanager
+def one_node_cluster(folder, *options):
+    with Redis(folder, *CLUSTER, "--cluster-port", free_port(), "--cluster-announce-ip", "127.0.0.1", *options) as node:
+        if not int(node.call("CLUSTER INFO")["cluster_slots_assigned"]):
+            node.call("CLUSTER ADDSLOTS", *range(16384))
+        eventually(lambda: node.call("CLUSTER INFO")["cluster_state"] == "ok")
+        yield node
 
 
 @contextmanager

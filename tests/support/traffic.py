@@ -2,11 +2,15 @@
 
 import itertools
 import json
+import signal
 import socket
 import threading
 from contextlib import contextmanager
 
 import httpx
+import psutil
+
+from support.processes import eventually
 
 
 @contextmanager
@@ -41,7 +45,7 @@ def succeeded(results):
 
 
 def half_sent(server, **fields):
-    """A connection whose request is in flight until the last byte, }, is sent."""
+    """A connection whose request lacks its last byte, }."""
     body = json.dumps(fields).encode()
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
     head = (
@@ -49,6 +53,19 @@ def half_sent(server, **fields):
     )
     connection.sendall(head.encode() + b"\r\nConnection: close\r\n\r\n" + body[:-1])
     return connection
+
+
+def together(server, bodies):
+    """Connections whose requests are all complete when the server next looks."""
+    connections = [half_sent(server, **body) for body in bodies]
+    for _ in connections:  # Its event loop may accept only one connection in each turn.
+        server.ask("GET", "/healthz")
+    server.signal(signal.SIGSTOP)
+    eventually(lambda: psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED)
+    for connection in connections:
+        connection.sendall(b"}")
+    server.signal(signal.SIGCONT)
+    return connections
 
 
 def finished(connection):

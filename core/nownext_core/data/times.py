@@ -11,6 +11,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+CLOCK_LEAD = 5 * MINUTE  # How far ahead of our clock an event may be.
 END_OF_TIME = 10**14  # The year 5138, where Unix seconds would be read as milliseconds.
 
 # A Unix number under the limit is in the unit that has this many nanoseconds.
@@ -19,6 +20,8 @@ UNIX_UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3), (10**20, 1))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
+COMPACT_DATE = r"(19[7-9]\d|20\d\d)(0[1-9]|1[0-2])[0-3]\d(\d{4}|T?\d{6})?"  # In a log, 20260302 is a date.
+_COMPACT_NUMBER = re.compile(rf"{COMPACT_DATE}(\.0+)?")
 _DURATION_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _OUT_OF_RANGE = "must be between the years 1970 and 5138"
 
@@ -30,7 +33,9 @@ def now() -> int:
 def parse_time(value: object) -> int:
     """Read a Unix number in any unit, or ISO 8601 with an offset."""
     if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
-        return _from_unix(Decimal(str(value)))
+        if _COMPACT_NUMBER.fullmatch(text := str(value)):
+            raise ValueError("could be a date or a Unix number. Write ISO 8601, such as 2026-03-02T08:00:00Z")
+        return _from_unix(Decimal(text))
     try:
         moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
     except (TypeError, ValueError):

@@ -2,7 +2,7 @@
 
 import duckdb
 
-from nownext_core.data.times import END_OF_TIME, UNIX_UNITS
+from nownext_core.data.times import COMPACT_DATE, END_OF_TIME, UNIX_UNITS
 from nownext_core.errors import NownextError
 from nownext_core.logs.id_column import SPACES
 from nownext_core.logs.source import literal
@@ -18,7 +18,6 @@ _UNAMBIGUOUS = [
     for date in ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
     for clock in _CLOCKS
 ]
-_COMPACT = r"(19[7-9]\d|20\d\d)(0[1-9]|1[0-2])[0-3]\d(\d{4}|T?\d{6})?"
 # Zone names other than UTC are left out: BST, CST and IST each mean several things.
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d?:\d\d(:\d\d([.,]\d+)?)?)?"
 _OFFSET = r" ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)"
@@ -48,7 +47,7 @@ def milliseconds(table: Table, time_format: str | None, rows: str) -> str:
                 f"--time-format is not usable. {str(error).splitlines()[0].partition(': ')[2]}"
             ) from None
         return _formatted([str(time_format)])
-    if time_format is None and all_match(_COMPACT):
+    if time_format is None and all_match(COMPACT_DATE):
         return _formatted(["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S"])
     if time_format is None and all_match(_SPREADSHEET_DAYS):
         table.refuse_first("time", rows, "may be a spreadsheet's day number. Pass --time-format spreadsheet or unix.")
@@ -60,7 +59,7 @@ def milliseconds(table: Table, time_format: str | None, rows: str) -> str:
         WHEN regexp_full_match({_TEXT}, '{_ISO}') THEN {_epoch(f"TRY_CAST({_DOTTED} AS TIMESTAMP)")}
         WHEN regexp_full_match({_TEXT}, '{_ISO}{_OFFSET}') THEN {_epoch(f"TRY_CAST({offset_as_number} AS TIMESTAMPTZ)")}
         WHEN regexp_full_match({_TEXT}, '-\d+(\.\d*)?') THEN -1
-        WHEN {"false" if time_format else f"regexp_full_match({_TEXT}, '{_COMPACT}') AND strlen({_TEXT}) = 8"}
+        WHEN {"false" if time_format else f"regexp_full_match({_TEXT}, '{COMPACT_DATE}') AND strlen({_TEXT}) = 8"}
             THEN {_formatted(["%Y%m%d"])}
         WHEN regexp_full_match({_TEXT}, '\d{{1,20}}(\.\d*)?|\d{{9,13}},\d+') THEN {_decimal(_DOTTED)}
         WHEN regexp_full_match(time, '\d(\.\d+)?e\+?\d\d?|\d\.\d{{8,}}E\+?\d\d?') THEN {_decimal(scientific)}

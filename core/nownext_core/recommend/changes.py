@@ -30,7 +30,7 @@ class ItemChange(Body):
     categories: Categories | None = None
     available: bool | None = None
     attributes: dict[Name, _Value] | None = Field(
-        default=None, max_length=MAX_ATTRIBUTES, description="Those that are named change, and null removes one"
+        default=None, max_length=MAX_ATTRIBUTES, fail_fast=True, description="The named ones change; null removes one"
     )
 
     @field_validator("attributes")

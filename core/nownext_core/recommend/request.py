@@ -8,7 +8,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, Wit
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, parse_scalar
 from nownext_core.data.events import DEFAULT_TYPE, Event
 from nownext_core.data.history import History
-from nownext_core.data.times import format_duration, now, parse_duration
+from nownext_core.data.times import CLOCK_LEAD, format_duration, now, parse_duration
 from nownext_core.recommend.fields import (
     LIST_LIMIT,
     MAX_K,
@@ -98,13 +98,17 @@ class RuleOptions(Body):
     exclude: Ids | None = Field(default=None, description="Item ids to leave out")
     categories: Categories | None = Field(default=None, description="Keep items that have any of these")
     filter: _Filter | None = Field(default=None, examples=["price < 3 and 'Yogurt' in categories and in_set(:shop)"])
-    params: dict[Name, _Parameter] | None = Field(default=None, max_length=100, description="Values for :name")
-    boost: list[Boost] | None = Field(default=None, max_length=20)
-    pin: list[Pin] | None = Field(default=None, max_length=100)
-    max_per: dict[Name, Annotated[int, Field(ge=1)]] | None = Field(
-        default=None, max_length=10, description="At most so many items of a list share a value of the attribute"
+    params: dict[Name, _Parameter] | None = Field(
+        default=None, max_length=100, fail_fast=True, description="Values for :name"
     )
-    fields: list[Name] | None = Field(default=None, max_length=MAX_ATTRIBUTES, description="Attributes to return")
+    boost: list[Boost] | None = Field(default=None, max_length=20, fail_fast=True)
+    pin: list[Pin] | None = Field(default=None, max_length=100, fail_fast=True)
+    max_per: dict[Name, Annotated[int, Field(ge=1)]] | None = Field(
+        default=None, max_length=10, fail_fast=True, description="At most so many items share a value of the attribute"
+    )
+    fields: list[Name] | None = Field(
+        default=None, max_length=MAX_ATTRIBUTES, fail_fast=True, description="Attributes to return"
+    )
 
     @field_validator("pin")
     @classmethod
@@ -174,12 +178,14 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, options: RecommendOptions, stored: History | None) -> "Request":
         """`stored` is None if the store did not answer."""
-        history = stored or History()
+        history, time = stored or History(), now()
+        if options.at is None:  # An event from next year must not hold the user's clock there.
+            history = history.until(time + CLOCK_LEAD)
         if options.history:
             history, _ = history.merged(History.of(event.event_at(event.timestamp) for event in options.history))
         if options.at is not None:
             return cls(options, history.until(options.at), options.at, stored is not None)
-        at = max(now(), history.newest_time)  # So a client's fast clock hides nothing.
+        at = max(time, history.newest_time)  # So a client's fast clock hides nothing.
         return cls(options, history, at, stored is not None)
 
     @classmethod

@@ -1,5 +1,6 @@
 """Writing files and folders so that they are either whole or absent."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -21,11 +22,13 @@ def new_folder(target: Path) -> Iterator[Path]:
     require_unused(target)
     target = target.resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
-    draft.mkdir(parents=True)
     try:
-        yield draft
-        for file in draft.iterdir():
-            _flush(file)
+        draft.mkdir(parents=True)
+        with _naming(target):
+            yield draft
+            for file in draft.iterdir():
+                _flush(file)
+        require_unused(target)  # Another process may have been quicker.
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -34,13 +37,34 @@ def new_folder(target: Path) -> Iterator[Path]:
 @contextmanager
 def replaced_file(target: Path) -> Iterator[Path]:
     """Yield a draft path that replaces the target only if the block succeeds."""
-    draft = target.with_name(f".draft.{target.name}")
+    draft = target.with_name(f".draft.{secrets.token_hex(4)}{target.suffix}")  # Two processes may write one target.
     try:
-        yield draft
-        _flush(draft)
+        with _naming(target):
+            yield draft
+            _flush(draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed process left. The folder must have no other writer."""
+    for draft in filter(Path.is_file, folder.glob(".draft.*")):
+        draft.unlink()
+
+
+@contextmanager
+def _naming(target: Path) -> Iterator[None]:
+    """Each library has its own error for a full disk, but all of them quote the system's words."""
+    try:
+        yield
+    except NownextError:
+        raise
+    except Exception as error:
+        for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+            if cause in str(error):
+                raise NownextError(f"Cannot write {target}: {cause}. Make room, and run the command again.") from None
+        raise
 
 
 def _flush(file: Path) -> None:

@@ -1,5 +1,6 @@
 """Progress and remarks. Both go to standard error, which leaves standard output to results."""
 
+import re
 from typing import Any
 
 from rich.console import Console
@@ -7,16 +8,28 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 _FIRST_LINE_SECONDS, _SECONDS_BETWEEN_LINES = 5, 30
 
+# Control characters, and those that change the direction of text.
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 # Markup is off because messages quote file names and ids.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """For a terminal, which would obey the control characters in an id or a title. Line ends stay."""
+    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def printable_line(text: str) -> str:
+    return printable(text).replace("\n", r"\n")
+
+
 def say(message: str) -> None:
-    console.print(message)
+    console.print(printable(message))
 
 
 def warn(message: str) -> None:
-    console.print(f"Warning: {message}", style="yellow")
+    console.print(f"Warning: {printable(message)}", style="yellow")
 
 
 class _Lines(Progress):

@@ -33,7 +33,9 @@ class Goal(Body):
     """What counts as a conversion."""
 
     metric: Literal["hit", "event"] = Field(default="hit", description="An event on a shown item, or any event")
-    types: list[Id] | None = Field(default=None, min_length=1, max_length=100, description="By default, all")
+    types: list[Id] | None = Field(
+        default=None, min_length=1, max_length=100, fail_fast=True, description="By default, all"
+    )
     horizon: Horizon = DAY
 
     @property
@@ -64,10 +66,10 @@ class Plan(Body):
     )
 
     name: Name
-    arms: dict[Name, Arm] = Field(min_length=1, max_length=limits.ARMS)
+    arms: dict[Name, Arm] = Field(min_length=1, max_length=limits.ARMS, fail_fast=True)
     control: Name
     goal: Goal | None = Field(default=None, description="Fixed once the experiment has begun")
-    shadow: list[Name] = Field(default=[], max_length=limits.ARMS)
+    shadow: list[Name] = Field(default=[], max_length=limits.ARMS, fail_fast=True)
     revision: int | None = Field(default=None, description="From GET; if it is stale, the change is refused")
 
     @model_validator(mode="after")

@@ -14,6 +14,7 @@ from nownext_core.data.history import History
 from nownext_core.data.times import HOUR, MINUTE, SECOND, format_time, now
 from nownext_service.deployment.document import Deployment, Experiment, change_deployment
 from nownext_service.deployment.plan import Goal
+from nownext_service.experiments.clock import cautious_now, steady_now
 from nownext_service.experiments.report import Look, Report, make_report
 from nownext_service.store.base import Store, StoreFullError
 
@@ -39,7 +40,7 @@ def has_converted(goal: Goal, first_exposure: int, history: History, shown: Hist
 
 async def settle(store: Store, experiment: Experiment, seconds: float = math.inf) -> int:
     """Close the horizons that are due, for about that long at most. Returns how many."""
-    deadline, due_by, count = time.monotonic() + seconds, now(), 0
+    deadline, due_by, count = time.monotonic() + seconds, await cautious_now(store), 0
     while time.monotonic() < deadline and (due := await store.outcomes.due(experiment.id, due_by)):
         for start in range(0, len(due), _HISTORIES_A_READ):
             page = due[start : start + _HISTORIES_A_READ]
@@ -72,14 +73,14 @@ async def advance_experiments(store: Store, deployment: Deployment) -> None:
         with suppress(StoreFullError):
             await change_deployment(store, done)
     for experiment in deployment.experiments:
-        if experiment.ended is None or now() < experiment.ended + experiment.goal.wait + HOUR:
+        if experiment.ended is None or steady_now() < experiment.ended + experiment.goal.wait + HOUR:
             await _advance(store, experiment)
 
 
 async def _advance(store: Store, experiment: Experiment) -> None:
     name, interval = _document(experiment.id), min(max(experiment.goal.horizon // 20, SECOND), MINUTE)
     revision, progress = await _progress(store, experiment)
-    if now() < progress.settled_at + interval:
+    if abs(now() - progress.settled_at) < interval:  # The clock may have gone back.
         return
     progress.settled_at = now()
     with suppress(StoreFullError):  # Settling frees room, so a full store must not hold it up.
@@ -87,7 +88,7 @@ async def _advance(store: Store, experiment: Experiment) -> None:
             return
     await settle(store, experiment, interval / SECOND)
     revision, progress = await _progress(store, experiment)
-    if now() >= progress.looked_at + progress.spacing:
+    if abs(now() - progress.looked_at) >= progress.spacing:
         look = _look(make_report(experiment, await store.outcomes.totals(experiment.id)))
         known = any(lift.estimate is not None for lift in look.lifts.values())
         if known and not (progress.looks and progress.looks[-1].lifts == look.lifts):

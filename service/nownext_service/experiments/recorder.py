@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from nownext_core.data.codec import RECORD
-from nownext_core.data.times import SECOND, now
+from nownext_core.data.times import CLOCK_LEAD, SECOND, now
 from nownext_core.recommend.recommender import ListedItem
 from nownext_service import limits
 from nownext_service.experiments.routing import Routing
@@ -55,7 +55,7 @@ class Recorder:
             batch = self._filling = _Batch(routing.id, self._sequence)
             self._batches.append(batch)
         time, cell = now() // SECOND * SECOND, routing.cells[arm]  # Many callers stamp events in whole seconds.
-        if time <= newest <= time + limits.CLOCK_LEAD:
+        if time <= newest <= time + CLOCK_LEAD:
             time = newest + 1
         listed = items[:_ITEMS_OF_A_LIST] if routing.keeps_shown else ()
         shown = RECORD.join([b"", *[item["item_id"].encode() for item in listed]])

@@ -4,19 +4,21 @@ import gc
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from nownext_service.http.errors import add_error_handlers
 from nownext_service.http.fast_path import FastPath
 from nownext_service.http.keys import RouteKeys
 from nownext_service.http.middleware import Middleware
-from nownext_service.http.routes import console, events, experiment, health, items, models, recommend, scenarios
+from nownext_service.http.routes import console, docs, events, experiment, health, items, models, recommend, scenarios
 from nownext_service.metrics import Metrics
 from nownext_service.settings import ServeSettings
 from nownext_service.worker.worker import Worker
 
 
-def create_app(settings: ServeSettings) -> Middleware:
+def create_app(settings: ServeSettings) -> ASGIApp:
     """The models are loaded and warm when this returns."""
     threadpool_limits(settings.threads)  # NumPy's BLAS would take every core of the host.
     metrics = Metrics(settings.metrics_folder)
@@ -26,19 +28,28 @@ def create_app(settings: ServeSettings) -> Middleware:
         summary="Next-item recommendations that know what time it is",
         version=version("nownext"),
         lifespan=lambda _: worker.running(),
+        docs_url=None,
         redoc_url=None,
+        servers=[{"url": settings.root_path}] if settings.root_path else None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.worker = worker
-    routers = [subject.router for subject in (recommend, events, items, scenarios, experiment, models, health, console)]
+    subjects = recommend, events, items, scenarios, experiment, models, health, console, docs
+    routers = [subject.router for subject in subjects]
     for router in routers:
         api.include_router(router)
-    keys = RouteKeys((route for router in routers for route in router.routes), open_paths=("/docs", "/openapi.json"))
+    keys = RouteKeys((route for router in routers for route in router.routes), open_paths=["/openapi.json"])
     add_error_handlers(api)
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}, {}]
     gc.freeze()  # A full collection over all that was imported would stall requests for tens of milliseconds.
     gc.set_threshold(20_000)  # Requests in flight hold thousands of objects, and next to no cycles.
-    return Middleware(FastPath(api, worker), worker, keys)
+    app = Middleware(FastPath(api, worker), worker, keys)
+    if not settings.origins:
+        return app
+    headers = ["Authorization", "Content-Type"]
+    return CORSMiddleware(
+        app, settings.origins, ["GET", "POST"], headers, expose_headers=["X-Request-Id", "Retry-After"]
+    )

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from nownext_core.errors import NownextError
 from nownext_service.errors import ApiError
 from nownext_service.http.keys import Key
+from nownext_service.settings import ServeSettings
 
 API_KEY, ADMIN_KEY = "NOWNEXT_API_KEY", "NOWNEXT_ADMIN_KEY"
 
@@ -24,7 +25,8 @@ def is_loopback(host: str) -> bool:
 class Auth:
     """Checks a request's key. Where no key is set, it refuses requests from other sites' pages."""
 
-    def __init__(self, host: str, no_auth: bool) -> None:
+    def __init__(self, settings: ServeSettings) -> None:
+        host, no_auth = settings.host, settings.no_auth
         self._api_key, self._admin_key = (os.environ.get(name, "").strip().encode() for name in (API_KEY, ADMIN_KEY))
         if not (is_loopback(host) or no_auth or (self._api_key and self._admin_key)):
             raise NownextError(
@@ -33,14 +35,15 @@ class Auth:
             )
         if self._api_key and self._api_key == self._admin_key:
             raise NownextError(f"{API_KEY} and {ADMIN_KEY} must differ, or every caller is an admin.")
-        self._any_host = no_auth
+        self._any_host, self._has_proxy = no_auth, settings.root_path is not None
+        self._origins = {origin.encode() for origin in settings.origins}
 
     def check(self, needed: Key, headers: Mapping[bytes, bytes]) -> None:
         if needed is Key.NONE:
             return
         needs_admin = needed is Key.ADMIN
         if not (self._api_key or (needs_admin and self._admin_key)):
-            self._refuse_foreign_pages(headers)
+            self._refuse_foreign_pages(headers, needs_admin)
             return
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         key = key.strip() if scheme.lower() == b"bearer" else b""
@@ -50,20 +53,27 @@ class Auth:
         if needs_admin and not is_admin:
             raise ApiError(403, "forbidden", f"This route needs the key in {ADMIN_KEY}.")
 
-    def _refuse_foreign_pages(self, headers: Mapping[bytes, bytes]) -> None:
+    def _refuse_foreign_pages(self, headers: Mapping[bytes, bytes], needs_admin: bool) -> None:
         """Without a key, any page open in a browser on this machine could otherwise call us."""
-        host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
-        if (
-            (origin is not None and origin.partition(b"://")[2] != host)
-            or headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin")
-            # A page can point its own name at 127.0.0.1, and then counts as the same origin.
-            or not (self._any_host or _names_loopback(host))
-        ):
+        is_allowed = self._is_from_our_page(headers) or (not needs_admin and headers.get(b"origin") in self._origins)
+        # A page can point its own name at 127.0.0.1, and then counts as the same origin.
+        if not (is_allowed and (self._any_host or _names_loopback(headers.get(b"host", b"localhost")))):
             raise ApiError(
                 403,
                 "foreign_request",
-                f"With no key set, other sites and host names are refused. Use localhost, or set {API_KEY}.",
+                f"With no key set, other sites and host names are refused. Use localhost, or set {API_KEY}. "
+                "Behind a proxy, pass --root-path, and let the proxy send X-Forwarded-Host.",
             )
+
+    def _is_from_our_page(self, headers: Mapping[bytes, bytes]) -> bool:
+        """True for a program too, which sends neither of these headers."""
+        origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site", b"none")
+        if site not in (b"none", b"same-origin"):
+            return False
+        if origin is None or (page := origin.partition(b"://")[2]) == headers.get(b"host", b"localhost"):
+            return True
+        forwarded = headers.get(b"x-forwarded-host")
+        return self._has_proxy and (site == b"same-origin" or (bool(page) and page == forwarded))
 
 
 @lru_cache(maxsize=16)

@@ -30,6 +30,8 @@ def error_response(error: ApiError, headers: Mapping[str, str] | None = None) ->
     body = ErrorReply(detail=error.detail, code=error.code, field=error.field).model_dump(exclude_none=True)
     if error.status_code == 401:
         headers = {"WWW-Authenticate": "Bearer"}
+    if error.status_code == 408:
+        headers = {"Connection": "close"}
     if error.status_code in (429, 503):
         headers = {"Retry-After": "1"}
     return JSONResponse(body, error.status_code, headers)

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 from pydantic import ValidationError
 from pydantic_core import to_json
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nownext_core.errors import FieldError
+from nownext_service.http.bodies import replaying
 from nownext_service.http.errors import as_refusal
 from nownext_service.http.routes import recommend
 from nownext_service.http.schemas import RecommendRequest
@@ -30,13 +31,11 @@ class FastPath:
         if not (scope.get("path") == _ROUTE.path and scope["method"] == "POST" and _JSON in scope["headers"]):
             await self._app(scope, receive, send)
             return
-        messages = [await receive()]
-        while messages[-1].get("more_body"):
-            messages.append(await receive())
+        sent = (await receive()).get("body", b"")  # The middleware has put it together.
         try:
-            body = RecommendRequest.model_validate_json(b"".join([message.get("body", b"") for message in messages]))
+            body = RecommendRequest.model_validate_json(sent)
         except ValidationError:
-            await self._app(scope, _replaying(messages, receive), send)
+            await self._app(scope, replaying(sent, receive), send)
             return
         scope["route"] = _ROUTE
         try:
@@ -46,10 +45,3 @@ class FastPath:
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
-
-
-def _replaying(messages: list[Message], receive: Receive) -> Receive:
-    async def replay() -> Message:
-        return messages.pop(0) if messages else await receive()
-
-    return replay

@@ -39,8 +39,11 @@ class RouteKeys:
 
     def needed_for(self, scope: Scope) -> Key:
         """A request that fits no route needs the API key, so that a stranger learns nothing from it."""
+        return self.declared_for(scope) or Key.API
+
+    def declared_for(self, scope: Scope) -> Key | None:
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         if key := self._by_path.get((method, scope["path"])):
             return key
         asked = {**scope, "method": method}
-        return next((key for route, key in self._declared if route.matches(asked)[0] is Match.FULL), Key.API)
+        return next((key for route, key in self._declared if route.matches(asked)[0] is Match.FULL), None)

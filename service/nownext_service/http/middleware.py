@@ -5,9 +5,9 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nownext_service import limits
 from nownext_service.errors import ApiError
 from nownext_service.http.auth import Auth
+from nownext_service.http.bodies import Bodies
 from nownext_service.http.errors import error_response, internal_error
 from nownext_service.http.keys import RouteKeys
 from nownext_service.logs import log
@@ -21,7 +21,7 @@ class Middleware:
     """Wraps the whole application. It refuses what must not reach a route, and records every reply."""
 
     def __init__(self, app: ASGIApp, worker: Worker, keys: RouteKeys) -> None:
-        self._app, self._keys, self._auth = app, keys, Auth(worker.settings.host, worker.settings.no_auth)
+        self._app, self._keys, self._auth, self._bodies = app, keys, Auth(worker.settings), Bodies()
         self._in_flight, self._settings, self._metrics = worker.in_flight, worker.settings, worker.metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -38,9 +38,11 @@ class Middleware:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
             await send(message)
 
-        self._in_flight.enter()
         try:
-            await self._app(scope, self._admit(scope, receive), send_with_id)
+            scope = self._as_routed(scope)
+            headers = dict(scope["headers"])
+            self._auth.check(self._keys.needed_for(scope), headers)
+            await self._handle(scope, await self._bodies.read(headers, receive), send_with_id)
         except ApiError as refusal:
             await error_response(refusal)(scope, receive, send_with_id)
         except Exception:
@@ -48,18 +50,25 @@ class Middleware:
             if not status:
                 await error_response(internal_error())(scope, receive, send_with_id)
         finally:
-            self._in_flight.leave()
             self._record(scope, status, perf_counter() - started)
 
-    def _admit(self, scope: Scope, receive: Receive) -> Receive:
-        headers = dict(scope["headers"])
-        self._auth.check(self._keys.needed_for(scope), headers)
-        if self._in_flight.now > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
-            raise ApiError(429, "overloaded", "The queue is full. Retry shortly.")
-        if b"content-length" not in headers:
-            return _counting(receive)
-        _check_size(int(headers[b"content-length"]))
-        return receive
+    def _as_routed(self, scope: Scope) -> Scope:
+        if scope["method"] == "HEAD":  # uvicorn keeps its own scope, and so leaves the reply's body out.
+            scope = {**scope, "method": "GET"}
+        root = self._settings.root_path
+        # Some proxies take the prefix off, and others do not.
+        if root and scope["path"].startswith(f"{root}/") and not self._keys.declared_for(scope):
+            scope = {**scope, "path": scope["path"].removeprefix(root)}
+        return scope
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._in_flight.enter()
+        try:
+            if self._in_flight.now > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
+                raise ApiError(429, "overloaded", "The queue is full. Retry shortly.")
+            await self._app(scope, receive, send)
+        finally:
+            self._in_flight.leave()
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
@@ -69,21 +78,3 @@ class Middleware:
         if self._settings.access_log or (status >= 400 and status != 429):
             fields = {"request_id": scope["request_id"], "route": route, "status": status}
             log.info("Request", extra={"fields": {**fields, "milliseconds": round(seconds * 1000, 1)}})
-
-
-def _check_size(size: int) -> None:
-    if size > limits.BODY_BYTES:
-        raise ApiError(413, "body_too_large", f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in parts.")
-
-
-def _counting(receive: Receive) -> Receive:
-    size = 0
-
-    async def counted() -> Message:
-        nonlocal size
-        message = await receive()
-        size += len(message.get("body", b""))
-        _check_size(size)
-        return message
-
-    return counted

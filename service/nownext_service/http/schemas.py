@@ -205,6 +205,7 @@ class ReadyReply(HealthReply):
 
     models: dict[str, str] = Field(description="The loaded version of each model")
     store: Literal["ok", "unavailable"]
+    store_problem: str | None = Field(default=None, description="unreachable, shard_down or read_only")
 
 
 class ErrorReply(BaseModel):

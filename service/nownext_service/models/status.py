@@ -30,6 +30,7 @@ class WorkerStatus(BaseModel):
     loaded: dict[str, Loaded]
     errors: dict[str, str]
     store_format: int = FIRST_FORMAT  # The newest that it can read.
+    clock: int | None = None
 
 
 class WantedBundle(BaseModel):
@@ -54,7 +55,7 @@ class ModelsReply(BaseModel):
     models: dict[str, ModelStatus]
 
 
-def worker_status(worker: str, registry: ModelRegistry) -> WorkerStatus:
+def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerStatus:
     loaded = {}
     for name, runner in registry.runners.items():
         card, seconds = runner.card, sorted(runner.recent_seconds)
@@ -67,7 +68,7 @@ def worker_status(worker: str, registry: ModelRegistry) -> WorkerStatus:
             offline={key: card.metrics[key] for key in ("hr@10", "ndcg@10") if key in card.metrics},
             latency_ms={f"p{p}": round(1000 * seconds[len(seconds) * p // 100], 3) for p in (50, 99) if seconds},
         )
-    return WorkerStatus(worker=worker, loaded=loaded, errors=registry.errors, store_format=FORMAT_VERSION)
+    return WorkerStatus(worker=worker, loaded=loaded, errors=registry.errors, store_format=FORMAT_VERSION, clock=clock)
 
 
 def models_reply(wanted: Mapping[str, Wanted | None], own: WorkerStatus, posted: Sequence[WorkerStatus]) -> ModelsReply:

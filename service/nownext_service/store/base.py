@@ -15,10 +15,12 @@ from nownext_service.store.item_sets import ItemSets
 from nownext_service.store.items import Items
 from nownext_service.store.outcomes import Outcomes
 from nownext_service.store.recent import Recent
+from nownext_service.store.shards import Shards
 
 # A store is marked with the oldest format that can read it. Format 2 adds the extensions of records.
 FIRST_FORMAT, FORMAT_VERSION = 1, 2
 DEFAULT_CAP = 5000
+EXPIRY_PAUSE_SECONDS = 0.02  # After each page of a sweep, so that requests come first.
 _SECONDS_TO_NOTICE = 1.0  # Workers of every release read the format version twice a second.
 
 DailyCounts = Mapping[int, Mapping[str, int]]  # Days since 1970, then item ids.
@@ -34,6 +36,14 @@ class StoreFullError(StoreError):
     """The store has no room for a write. Reads still work."""
 
     code = "store_full"
+
+
+class StoreReadOnlyError(StoreError):
+    """The store is a replica. Reads still work."""
+
+
+class WrongStoreError(StoreError):
+    """The URL's scheme does not fit the server, so waiting does not help."""
 
 
 def erasure_mark(user_id: str) -> str:
@@ -54,6 +64,7 @@ class Store(ABC):
     item_sets: ItemSets
     outcomes: Outcomes
     recent: Recent
+    shards: Shards
     cap: int | None = None  # Events kept for each user. Known after `check`.
     format_version = FIRST_FORMAT
 
@@ -110,7 +121,7 @@ class Store(ABC):
     async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]: ...
 
     async def erase(self, user_id: str, time: int) -> None:
-        """Forget the user, and from now on refuse their events up to this time or their newest."""
+        """Forget the user, and from now on refuse their events up to this time, or their newest that can be real."""
         await self._erase_history(user_id, time)
         await self.recent.erase(user_mark(user_id))
 
@@ -131,6 +142,10 @@ class Store(ABC):
     @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:
         """Every user once, a page at a time."""
+
+    @abstractmethod
+    async def expire(self, before: int) -> int:
+        """Remove the histories whose newest event is before that time, and count them. Their users can come back."""
 
     @abstractmethod
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:

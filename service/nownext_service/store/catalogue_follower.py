@@ -28,18 +28,25 @@ class CatalogueFollower:
     def __init__(self, recommender: Recommender) -> None:
         self._recommender, self._lock = recommender, asyncio.Lock()
         self._start(recommender.catalogue)
+        self._losses: int | None = None
 
     def _start(self, catalogue: ColumnCatalogue) -> None:
         self._catalogue, self._revision = catalogue, 0
         self._sets_revision: int | None = None
         self._sets: dict[str, Version] = {}
 
-    async def catch_up(self, store: Store, call: Call = lambda work: work()) -> None:
+    async def catch_up(self, store: Store, call: Call = lambda work: work()) -> bool:
+        """Whether anything had changed."""
         async with self._lock:
+            before, losses = (self._revision, self._sets_revision), store.shards.losses
+            if self._losses not in (None, losses):  # The store may use the revisions that we have read a second time.
+                self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
+            self._losses = losses
             await self._read_items(store, call)
             await self._read_sets(store, call)
             if self._recommender.catalogue is not self._catalogue:
                 self._recommender.selector = Selector(self._catalogue)
+            return (self._revision, self._sets_revision) != before
 
     async def _read_items(self, store: Store, call: Call) -> None:
         while True:

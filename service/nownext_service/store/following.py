@@ -20,6 +20,9 @@ class Follower:
         self._read, self._after = read, 0
         self.events, self.changed = RecentLog(), False
 
+    def restart(self) -> None:
+        self.events, self._after, self.changed = RecentLog(), 0, True
+
     async def catch_up(self) -> None:
         """It sets `changed` if there was anything."""
         more = True
@@ -29,7 +32,7 @@ class Follower:
             while more and len(records) < _RECORDS_AT_ONCE:
                 page = await self._read(sequence[-1])
                 if page.newest < sequence[-1]:  # The store was emptied or restored.
-                    self.events, self._after, self.changed = RecentLog(), 0, True
+                    self.restart()
                     records, sequence = [], [0]
                     continue
                 records += page.records

@@ -1,7 +1,10 @@
-"""Calling the store from a worker: batched reads, deadlines, and no waiting while it is down."""
+"""Calling the store from a worker: batched reads, deadlines, and no waiting for a shard that is down."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import TypeVar
 
@@ -10,91 +13,191 @@ from nownext_core.errors import NownextError
 from nownext_service.batching import Batcher
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics, labelled
-from nownext_service.store.base import Store, StoreError, StoreFullError
+from nownext_service.store.base import Store, StoreError, StoreReadOnlyError
+from nownext_service.store.shards import WHOLE
 
 Result = TypeVar("Result")
 
 READ_SECONDS = 0.15
 CALL_SECONDS = 2.0
 BULK_SECONDS = 20.0  # For work of many exchanges. Each of those still has CALL_SECONDS.
+_PROBE_SECONDS = 1.0
 _LOOKS = 5
+_LATE_READS_TO_FAIL = 2
+
+
+class _LateError(StoreError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"The store did not answer within {seconds:g} s.")
 
 
 class StoreLink:
-    """A worker's access to the store. After a failure, calls fail at once until a probe succeeds."""
+    """A worker's access to the store. After a shard has failed, calls to it fail at once until it answers again."""
 
     def __init__(self, store: Store, metrics: Metrics) -> None:
         self.store, self._metrics = store, metrics
-        self.failure: StoreError | None = None
-        self._reads: Batcher[str, History | None] = Batcher(self._read, 256)
-        self._unread: list[str] = []
-        self._warned = False
+        self._failures: dict[str, StoreError] = {}
+        self._read_only = False
+        self._reads: dict[str, Batcher[str, History | None]] = {}
+        self._late_in_a_row: Counter[str] = Counter()
+        self._late_reads: set[asyncio.Future[list[History]]] = set()
+        self._losses, self._warned = 0, False
+
+    @property
+    def failure(self) -> StoreError | None:
+        """Why no part of the store can be used."""
+        return self._failures.get(WHOLE)
+
+    @property
+    def problem(self) -> str | None:
+        if self._failures:
+            return "unreachable" if self.failure else "shard_down"
+        return "read_only" if self._read_only else None
 
     async def history(self, user_id: str) -> History | None:
-        """None if the store does not answer in time."""
-        return None if self.failure else await self._reads.submit(user_id)
+        """None if the user's shard does not answer in time."""
+        shard = self.store.shards.of(user_id)
+        if self._failure_of(shard):
+            return None
+        if shard not in self._reads:
+            self._reads[shard] = Batcher(partial(self._read, shard), 256)
+        return await self._reads[shard].submit(user_id)
 
-    async def call(self, work: Callable[[], Awaitable[Result]], seconds: float = CALL_SECONDS) -> Result:
-        if self.failure:
-            raise StoreError(str(self.failure))
+    async def call(
+        self, work: Callable[[], Awaitable[Result]], seconds: float = CALL_SECONDS, users: Iterable[str] = ()
+    ) -> Result:
+        """It fails at once if the store is known to be down, or the shard of one of these users."""
+        for shard in (WHOLE, *map(self.store.shards.of, users)) if self._failures else ():
+            if failure := self._failure_of(shard):
+                raise StoreError(str(failure))
         return await self._attempt(work, seconds)
 
-    async def probe(self) -> bool:
-        """Whether the store can be used. It is called regularly, and is the only way back from a failure."""
-        try:
-            await self._attempt(self._check, CALL_SECONDS)
-        except NownextError as error:
-            self._fail(error)
-            return False
-        if self.failure:
-            log.info("The store answers again")
-        self.failure, self._unread = None, []
-        self._metrics.store_up.set(1)
-        return True
+    async def probe(self) -> None:
+        """Find out which shards answer. It is called regularly."""
+        shards = self.store.shards
+        failures = await self._failing_shards()
+        self._set_failures(failures)
+        if failures and not isinstance(self.failure, _RefusedError):
+            before = shards.places()
+            await shards.search(failures.keys() - {WHOLE} or before)
+            if shards.places() != before:
+                self._set_failures(await self._failing_shards())
+
+    async def beat(self) -> None:
+        """Write to each shard that answers. That shows whether it takes writes, and whether it has lost any."""
+        shards = self.store.shards
+        places = [place for shard, own in shards.places().items() if not self._failure_of(shard) for place in own]
+        errors = await asyncio.gather(*(self._error_of(partial(shards.beat, place)) for place in places))
+        refusal = next((error for error in errors if isinstance(error, StoreReadOnlyError)), None)
+        if refusal and not self._read_only:
+            log.warning("Writes fail. %s", refusal)
+        elif self._read_only and not any(errors):
+            log.info("The store takes writes again")
+        self._read_only = bool(refusal or (self._read_only and any(errors)))
+        self._metrics.store_up.set(self.problem is None)
+        if shards.losses > self._losses:
+            self._losses = shards.losses
+            self._metrics.store_losses.inc()
+            log.warning("The store has lost writes: it was emptied or restored, or a replica that was behind took over")
 
     async def log_warnings_once(self) -> None:
         if not self._warned:
-            self._warned = True
             for warning in await self.call(self.store.warnings):
                 log.warning(warning)
+            self._warned = True
 
-    async def _check(self) -> None:
-        await self.store.check()
-        if self._unread:  # In a cluster, the node that failed need not be the one just reached.
-            await self.store.histories(self._unread)
+    async def close(self) -> None:
+        with suppress(StoreError):
+            await self.call(self.store.shards.stop_beating, _PROBE_SECONDS)
+        for read in list(self._late_reads):
+            read.cancel()
+        await self.store.close()
 
-    async def _read(self, user_ids: list[str]) -> list[History] | list[None]:
-        started = perf_counter()
+    def _failure_of(self, shard: str) -> StoreError | None:
+        return self._failures.get(WHOLE) or self._failures.get(shard)
+
+    async def _failing_shards(self) -> dict[str, StoreError]:
+        shards, is_known = self.store.shards, self.store.cap is not None
+        checking = asyncio.ensure_future(self._error_of(self.store.check, _PROBE_SECONDS if is_known else CALL_SECONDS))
+        places = shards.places() if is_known else {}
+        places.pop(WHOLE, None)
+        error, *errors = await asyncio.gather(
+            checking, *(self._error_of(partial(shards.reach, own[0])) for own in places.values())
+        )
+        if error and not isinstance(error, StoreError):
+            return {WHOLE: _RefusedError(str(error))}
+        failures = {shard: own for shard, own in zip(places, errors, strict=True) if isinstance(own, StoreError)}
+        return {WHOLE: error} if isinstance(error, StoreError) and len(failures) == len(places) else failures
+
+    async def _error_of(
+        self, work: Callable[[], Awaitable[None]], seconds: float = _PROBE_SECONDS
+    ) -> NownextError | None:
         try:
-            found = await self.call(lambda: self.store.histories(user_ids), READ_SECONDS)
-        except StoreError as error:
-            self._unread = self._unread or user_ids
-            self._fail(error)
+            await self._attempt(work, seconds)
+        except NownextError as error:
+            return error
+        return None
+
+    async def _read(self, shard: str, user_ids: list[str]) -> list[History] | list[None]:
+        if self._failure_of(shard):
             return [None] * len(user_ids)
+        started, read = perf_counter(), asyncio.ensure_future(self.store.histories(user_ids))
+        try:
+            if not await _ends_within(READ_SECONDS, read):
+                self._late_in_a_row[shard] += 1
+                self._late_reads.add(read)
+                read.add_done_callback(partial(self._late_read_ended, shard))
+                raise _LateError(READ_SECONDS)
+            found = read.result()
+        except StoreError as error:
+            self._metrics.store_errors.labels(error.code).inc()
+            if not isinstance(error, _LateError) or self._late_in_a_row[shard] >= _LATE_READS_TO_FAIL:
+                self._set_failures({shard: error} | self._failures)
+            return [None] * len(user_ids)
+        self._late_in_a_row[shard] = 0
         labelled(self._metrics.stage_seconds, "store").observe(perf_counter() - started)
         return found
 
+    def _late_read_ended(self, shard: str, read: asyncio.Future[list[History]]) -> None:
+        """A shard that only paused is used again as soon as it answers."""
+        self._late_reads.discard(read)
+        if not (read.cancelled() or read.exception()):
+            self._late_in_a_row[shard] = 0
+            if isinstance(self._failures.get(shard), _LateError):
+                self._set_failures({other: error for other, error in self._failures.items() if other != shard})
+
     async def _attempt(self, work: Callable[[], Awaitable[Result]], seconds: float) -> Result:
+        task = asyncio.ensure_future(work())
         try:
-            return await _within(seconds, work())
+            waited = seconds
+            while not await _ends_within(seconds, task):
+                if not (self.store.shards.keys_are_moving and waited < BULK_SECONDS):
+                    raise _LateError(seconds)
+                waited += seconds
+            return task.result()
         except StoreError as error:
             self._metrics.store_errors.labels(error.code).inc()
             raise
+        finally:
+            task.cancel()
 
-    def _fail(self, error: NownextError) -> None:
-        if self.failure is None and not isinstance(error, StoreFullError):
-            log.warning("Serving degraded. %s", error)
-        self.failure = StoreError(str(error))
-        self._metrics.store_up.set(0)
+    def _set_failures(self, failures: dict[str, StoreError]) -> None:
+        for shard in failures.keys() - self._failures.keys():
+            whom = "" if shard == WHOLE else f" for the users of the shard {shard}"
+            log.warning("Serving degraded%s. %s", whom, failures[shard])
+        if self._failures and not failures:
+            log.info("The store answers again")
+        self._failures = failures
+        self._metrics.store_up.set(self.problem is None)
 
 
-async def _within(seconds: float, work: Awaitable[Result]) -> Result:
+class _RefusedError(StoreError):
+    """The store answers, but this release must not use it."""
+
+
+async def _ends_within(seconds: float, task: asyncio.Future[Result]) -> bool:
     """The deadline is spent in parts, so that one long pause of our own is not taken for the store's."""
-    task = asyncio.ensure_future(work)
-    try:
-        for _ in range(_LOOKS):
-            if (await asyncio.wait([task], timeout=seconds / _LOOKS))[0]:
-                return task.result()
-    finally:
-        task.cancel()
-    raise StoreError(f"The store did not answer within {seconds:g} s.")
+    for _ in range(_LOOKS):
+        if (await asyncio.wait([task], timeout=seconds / _LOOKS))[0]:
+            return True
+    return False

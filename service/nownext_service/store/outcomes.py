@@ -61,6 +61,10 @@ class Outcomes(ABC):
         """Remove the user's record, and take them out of the totals."""
 
     @abstractmethod
+    async def expire(self, experiment: str, before: int) -> None:
+        """Remove the closed records from before that time whose users have no history. The totals stay."""
+
+    @abstractmethod
     async def move(self, experiment: str, visitor: str, user_id: str) -> None:
         """Of the two users' records, the one with the earlier first exposure is kept, as the second user's."""
 

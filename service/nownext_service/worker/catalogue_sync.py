@@ -25,11 +25,18 @@ class CatalogueSync:
         self.scenarios: Scenarios = {}
         self._revision: int | None = None
         self._refreshes: Batcher[None, None] = Batcher(self._refresh, 2**20)
-        self._has_read = False
+        self._has_read = self._is_ahead_of_heartbeat = False
 
     async def refresh(self) -> None:
         """Callers that wait together share one reading, which starts after they called."""
         await self._refreshes.submit(None)
+
+    async def follow(self) -> None:
+        """A heartbeat comes right after a change is read, so that the store cannot lose the change and keep that."""
+        await self.refresh()
+        if self._is_ahead_of_heartbeat:
+            self._is_ahead_of_heartbeat = False
+            await self._link.beat()
 
     async def try_refresh(self) -> None:
         """For a caller that should see the newest state, but can do without."""
@@ -55,9 +62,11 @@ class CatalogueSync:
         link = self._link
         # Scenarios are read first and used last, so that all that they name is known by then.
         revision, scenarios = await link.call(lambda: read_scenarios(link.store, self._revision))
-        for runner in list(self._registry.runners.values()):
-            await runner.follower.catch_up(link.store, link.call)
+        changed = [
+            await runner.follower.catch_up(link.store, link.call) for runner in [*self._registry.runners.values()]
+        ]
         if revision != self._revision:
             self._revision, self.scenarios = revision, scenarios
         self._has_read = True
+        self._is_ahead_of_heartbeat |= any(changed)
         return callers

@@ -11,7 +11,7 @@ from nownext_core.data.recent import EVENTS_A_DAY, RECENT_EVENTS, pack_recent, u
 from nownext_core.data.times import DAY, now
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.following import Follower, read_first_release_counts
-from nownext_service.store.link import StoreLink
+from nownext_service.store.link import BULK_SECONDS, StoreLink
 from nownext_service.store.recent import RECORDS_A_PAGE
 
 _SENT_A_DAY = 5 * EVENTS_A_DAY  # For one user, whatever times the events claim. So no user can push the others out.
@@ -29,6 +29,7 @@ class RecentSync:
         self._unsent: deque[bytes] = deque()
         self._sent: Counter[bytes] = Counter()
         self._old_counts: dict[str, float] = {}
+        self._losses = 0
         self._day, self._next_refresh, self._next_old_counts = now() // DAY, 0.0, 0.0
 
     def note(self, user_id: str, events: list[Event]) -> None:
@@ -51,12 +52,17 @@ class RecentSync:
         """The counts are made anew, so the pause grows with their cost. It keeps that to a twentieth of a core."""
         if monotonic() < self._next_refresh:
             return
-        follower = self._follower
+        follower, losses = self._follower, self._link.store.shards.losses
+        if self._losses != losses:
+            self._losses = losses
+            follower.restart()
         await follower.catch_up()
         if monotonic() >= self._next_old_counts:
-            counts = await self._link.call(lambda: read_first_release_counts(self._link.store))
+            started = monotonic()
+            counts = await self._link.call(lambda: read_first_release_counts(self._link.store), BULK_SECONDS)
+            pause = max(_SECONDS_BETWEEN_OLD_COUNTS, _PAUSE_FOR_A_SECOND_OF_WORK * (monotonic() - started))
             follower.changed |= counts != self._old_counts
-            self._old_counts, self._next_old_counts = counts, monotonic() + _SECONDS_BETWEEN_OLD_COUNTS
+            self._old_counts, self._next_old_counts = counts, monotonic() + min(pause, _LONGEST_PAUSE)
         if self._day != now() // DAY:
             self._day, self._sent, follower.changed = now() // DAY, Counter(), True
         if follower.changed:

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass
 
 from nownext_core.data.times import SECOND, now
+from nownext_service.experiments.clock import steady_now
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.models.status import WorkerStatus, worker_status
@@ -33,7 +34,7 @@ class StatusReporter:
         self._name = secrets.token_hex(6)
 
     def status(self) -> WorkerStatus:
-        return worker_status(self._name, self._registry)
+        return worker_status(self._name, self._registry, steady_now())
 
     async def report(self) -> None:
         self._metrics.queue_depth.set(self._in_flight.peak)

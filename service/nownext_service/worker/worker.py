@@ -13,6 +13,7 @@ from nownext_service.store import open_store
 from nownext_service.store.link import CALL_SECONDS, StoreLink
 from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
+from nownext_service.worker.expiry import Expiry
 from nownext_service.worker.recent_sync import RecentSync
 from nownext_service.worker.reporting import InFlight, StatusReporter
 from nownext_service.worker.scheduler import Periodic, scheduled
@@ -29,31 +30,34 @@ class Worker:
         self.recent = RecentSync(link, registry)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
+        self._expiry = Expiry(link, settings.expire_idle, metrics)
         self.in_flight = InFlight()
         self.reporter = StatusReporter(link, registry, self.in_flight, metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         background = [
+            Periodic(self.link.probe, 0.5),
+            Periodic(self.link.beat, 1.0),
             Periodic(self._follow_store, 0.5),
-            Periodic(self.catalogue.refresh, 0.5),
+            Periodic(self.catalogue.follow, 0.5),
             Periodic(self.deployment.load_wanted_models, 0.25),
             Periodic(self.recent.send, 0.25, at_stop=True),
             Periodic(self.recent.refresh, 0.5),
             Periodic(self.reporter.report, 1.0),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
             Periodic(self._advance_experiments, 1.0, at_start=False),
+            Periodic(self._expiry.sweep_if_due, 1.0, at_start=False),
         ]
         try:
             async with scheduled(background):
                 yield
         finally:
-            await self.link.store.close()
+            await self.link.close()
 
     async def _follow_store(self) -> None:
-        if await self.link.probe():
-            await self.deployment.refresh()
-            await self.link.log_warnings_once()
+        await self.deployment.refresh()
+        await self.link.log_warnings_once()
 
     async def _advance_experiments(self) -> None:
         await self.link.call(lambda: advance_experiments(self.link.store, self.deployment.current), seconds=120)

@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from nownext_core.util.folders import replaced_file
 from nownext_training.run import RunRecord
 
 
@@ -23,4 +24,5 @@ def plot_epochs(record: RunRecord, path: Path) -> None:
     quality.legend()
     for axes in (loss, quality):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.savefig(path, dpi=110)
+    with replaced_file(path) as draft:
+        figure.savefig(draft, dpi=110)

@@ -21,7 +21,7 @@ from nownext_training.semantic.ids import SemanticIds
 from nownext_training.setup.content import make_content
 from nownext_training.setup.job import Job
 from nownext_training.setup.planning import explain
-from nownext_training.setup.run_folder import create_run, require_same_job
+from nownext_training.setup.run_folder import create_run, reopen_run
 from nownext_training.setup.weights import initial_network
 
 
@@ -31,7 +31,7 @@ def train(
     """A resumed run keeps its own content. Any other makes it, unless it is given."""
     run, begun = Run(folder), resume and (folder / RECORD).exists()
     if begun:
-        require_same_job(job, run)
+        reopen_run(job, run)
         if run.record().finished:
             return run.record()
     content = run.content() if begun else content or make_content(job)

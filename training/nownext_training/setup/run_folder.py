@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nownext_core.errors import NownextError
-from nownext_core.util.folders import new_folder
+from nownext_core.util.folders import new_folder, remove_drafts
 from nownext_training.model.inputs import as_tensors
 from nownext_training.run import SAMPLE, VOCABULARY, Content, Run, RunRecord
 from nownext_training.setup.job import Job
@@ -26,7 +26,7 @@ def create_run(job: Job, content: Content, folder: Path) -> None:
         run.write_content(content)
 
 
-def require_same_job(job: Job, run: Run) -> None:
+def reopen_run(job: Job, run: Run) -> None:
     record = run.record()
     if record.card.log_fingerprint != job.card.log_fingerprint or run.vocabulary().ids != job.data.item_ids:
         raise NownextError(
@@ -35,3 +35,4 @@ def require_same_job(job: Job, run: Run) -> None:
     before, now = record.settings.model_dump(), job.settings.model_dump()
     if changed := [f"{name} was {before[name]}" for name in now if now[name] != before[name]]:
         raise NownextError(f"--resume needs the settings that {run.folder} began with: {', '.join(changed)}.")
+    remove_drafts(run.folder)

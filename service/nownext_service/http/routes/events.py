@@ -8,9 +8,8 @@ from fastapi import APIRouter, Query, Request
 
 from nownext_core.data.events import Event
 from nownext_core.data.history import History, WriteStatus
-from nownext_core.data.times import now
+from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.recommend.fields import Body, Id
-from nownext_service import limits
 from nownext_service.deployment.document import read_deployment
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
@@ -47,7 +46,7 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     by_user: dict[str, list[tuple[int, Event]]] = defaultdict(list)
     for index, new in enumerate(body.events):
         event = new.event_at(arrival if new.timestamp is None else new.timestamp)
-        if event.time > arrival + limits.CLOCK_LEAD:
+        if event.time > arrival + CLOCK_LEAD:
             reply.rejected.append(Rejection(index=index, code="in_future"))
         else:
             by_user[new.user_id].append((index, event))
@@ -55,19 +54,18 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
         numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
 
     histories = {user_id: History.of(event for _, event in numbered) for user_id, numbered in by_user.items()}
-    statuses = await worker.link.call(lambda: worker.link.store.add(histories))
+    statuses = await worker.link.call(lambda: worker.link.store.add(histories), users=histories)
 
     for user_id, numbered in by_user.items():
-        accepted = []
+        stored = []  # Duplicates too: the reply to their first write may have been lost. The counts take each once.
         for (index, event), status in zip(numbered, statuses[user_id], strict=True):
-            if status == WriteStatus.ACCEPTED:
-                accepted.append(event)
-            elif status == WriteStatus.DUPLICATE:
-                reply.duplicates += 1
-            else:
+            if status in _REJECTIONS:
                 reply.rejected.append(Rejection(index=index, code=_REJECTIONS[status]))
-        reply.accepted += len(accepted)
-        worker.recent.note(user_id, accepted)
+            else:
+                stored.append(event)
+        reply.accepted += statuses[user_id].count(WriteStatus.ACCEPTED)
+        reply.duplicates += statuses[user_id].count(WriteStatus.DUPLICATE)
+        worker.recent.note(user_id, stored)
     reply.rejected.sort(key=lambda rejection: rejection.index)
     worker.metrics.events.labels("accepted").inc(reply.accepted)
     worker.metrics.events.labels("duplicate").inc(reply.duplicates)
@@ -79,7 +77,7 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
 async def read_history(user: Annotated[OneUser, Query()], request: Request) -> HistoryReply:
     """The user's stored events, oldest first."""
     link = worker_of(request).link
-    (history,) = await link.call(lambda: link.store.histories([user.user_id]))
+    (history,) = await link.call(lambda: link.store.histories([user.user_id]), users=[user.user_id])
     events = [StoredEvent.model_validate(event.as_json()) for event in history.events()]
     return HistoryReply(user_id=user.user_id, events=events)
 

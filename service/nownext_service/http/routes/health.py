@@ -17,14 +17,15 @@ async def health() -> HealthReply:
     return HealthReply(status="ok")
 
 
-@router.get("/readyz", openapi_extra=needs(Key.NONE))
+@router.get("/readyz", response_model_exclude_none=True, openapi_extra=needs(Key.NONE))
 async def readiness(request: Request) -> ReadyReply:
     """The models are loaded and warm. It is 200 without the store too, as replies then degrade."""
     worker = worker_of(request)
     return ReadyReply(
         status="ready",
         models={name: runner.card.version for name, runner in worker.registry.runners.items()},
-        store="unavailable" if worker.link.failure else "ok",
+        store="unavailable" if worker.link.problem else "ok",
+        store_problem=worker.link.problem,
     )
 
 

@@ -1,20 +1,24 @@
 """Sending commands and scripts to Redis, whether or not it is a cluster."""
 
+import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from time import monotonic
 from typing import Any, NamedTuple
 
-from redis import exceptions
 from redis.asyncio import RedisCluster
+from redis.exceptions import ResponseError
 
-from nownext_service.store.base import StoreError, StoreFullError
+from nownext_service.store.redis.clients import disconnect
+from nownext_service.store.redis.errors import FAILURES, is_moving, is_read_only, plain_errors
 
 Command = Sequence[object]
 _JOBS_A_SCRIPT = 64  # Redis does nothing else while a script runs.
+_SECONDS_BETWEEN_CLIENTS = 0.5
+_LONGEST_MOVE_SECONDS = 20.0
 
 
 class Job(NamedTuple):
@@ -36,44 +40,80 @@ def _source(names: str) -> bytes:
     return re.sub(rb"(?m)^ *(--.*)?", b"", text)  # It is sent with every call, so comments and indents stay here.
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    # redis-py's messages can quote a command, and so a user id. Only the kind of failure is passed on.
-    try:
-        yield
-    except exceptions.OutOfMemoryError:
-        raise StoreFullError("Redis is full. Raise its maxmemory, or lower the history cap.") from None
-    except (exceptions.AuthenticationError, exceptions.NoPermissionError):
-        raise StoreError("Redis refused the user or the password. Check --store.") from None
-    except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
-        if isinstance(error, exceptions.MovedError):
-            raise StoreError("This Redis is a cluster. Start --store with redis+cluster://.") from None
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            raise StoreError("Redis's certificate is not trusted. Add ?ssl_ca_certs=FILE to --store.") from None
-        if "MISCONF" in str(error):
-            raise StoreFullError("Redis cannot write to its disk. See its log.") from None
-        raise StoreError(
-            f"Redis did not answer ({type(error).__name__}). Check that it is running, and check --store."
-        ) from None
-
-
 class RedisConnection:
-    """Sends commands and scripts in few round trips, and turns Redis's errors into ours."""
+    """Sends commands and scripts in few round trips, and follows failovers and moving keys."""
 
-    def __init__(self, client: Any) -> None:
-        self.client = client
-        self.clustered = isinstance(client, RedisCluster)
+    def __init__(self, connect: Callable[[], Any], timeout: float) -> None:
+        self._connect, self._timeout = connect, timeout
+        self.client = connect()
+        self.clustered = isinstance(self.client, RedisCluster)
+        self._renewed_at = self._moving_at = float("-inf")
+        self._retired: dict[Any, asyncio.Task[None]] = {}
+
+    @property
+    def keys_are_moving(self) -> bool:
+        return monotonic() < self._moving_at + self._timeout
 
     async def send(self, *commands: Command) -> list[Any]:
-        """One round trip to each node."""
+        """One round trip to each node. Every command must be harmless if it runs twice."""
         with plain_errors():
-            if len(commands) == 1:
-                return [await self.client.execute_command(*commands[0])]
-            pipeline = self.client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            replies: list[Any] = await pipeline.execute()
-            return replies
+            if self.clustered:
+                return await self._send_to_cluster(commands)
+            try:
+                return await self._exchange(commands)
+            except ResponseError as error:
+                if not is_read_only(error):
+                    raise
+            await self.renew()  # The address may lead to a new master, while our connections stay with the old one.
+            return await self._exchange(commands)
+
+    async def _send_to_cluster(self, commands: Sequence[Command]) -> list[Any]:
+        replies: list[Any] = [None] * len(commands)
+        waiting, deadline = list(range(len(commands))), monotonic() + _LONGEST_MOVE_SECONDS
+        while True:
+            try:
+                found = await self._exchange([commands[position] for position in waiting], raise_on_error=False)
+            except FAILURES as error:
+                found = [error] * len(waiting)
+            for position, reply in zip(waiting, found, strict=True):
+                replies[position] = reply
+            if not (waiting := [position for position in waiting if isinstance(replies[position], Exception)]):
+                return replies
+            for position in waiting:
+                if not is_moving(replies[position]) or monotonic() > deadline:
+                    raise replies[position]
+            self._moving_at = monotonic()
+            await asyncio.sleep(0.02)
+
+    async def _exchange(self, commands: Sequence[Command], raise_on_error: bool = True) -> list[Any]:
+        if len(commands) == 1:
+            return [await self.client.execute_command(*commands[0])]
+        pipeline = self.client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        replies: list[Any] = await pipeline.execute(raise_on_error)
+        return replies
+
+    async def renew(self) -> None:
+        """Start again from the URL, with new connections."""
+        if monotonic() < self._renewed_at + _SECONDS_BETWEEN_CLIENTS:
+            return
+        self._renewed_at, new = monotonic(), self._connect()
+        if self.clustered:
+            await new.initialize()  # If that fails, the addresses that we know are still the better guess.
+        old, self.client = self.client, new
+        self._retired[old] = asyncio.create_task(self._close_later(old))
+
+    async def _close_later(self, client: Any) -> None:
+        await asyncio.sleep(2 * self._timeout)  # Calls in flight finish first.
+        await disconnect(client)
+        del self._retired[client]
+
+    async def close(self) -> None:
+        for task in self._retired.values():
+            task.cancel()
+        for client in (self.client, *self._retired):
+            await disconnect(client)
 
     async def for_each(self, name: str, jobs: Sequence[Job]) -> list[Any]:
         """Each job's reply. Jobs share scripts: in a cluster, only those of one bucket can."""

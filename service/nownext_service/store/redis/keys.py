@@ -16,6 +16,7 @@ ATTRIBUTE_TYPES, ATTRIBUTE_COUNTS = "nownext:{items}:attribute-types", "nownext:
 SETS, SETS_REVISION = "nownext:{sets}:index", "nownext:{sets}:revision"
 RECENT = "nownext:recent"
 WORKERS = "nownext:workers"
+FOLLOWED_TAGS = ("items", "sets", RECENT)  # Of what workers copy. A key without a tag is its own.
 EVERY_HISTORY = "nownext:{*}:h:*"
 
 
@@ -57,6 +58,10 @@ def document(name: str) -> str:
 
 def status(worker: str) -> str:
     return f"nownext:worker:{worker}"
+
+
+def beat(tag: str, name: str) -> str:
+    return f"nownext:{{{tag}}}:beat:{name}"
 
 
 class OutcomeKeys(NamedTuple):

@@ -8,7 +8,8 @@ from nownext_core.data.history import History
 from nownext_service.store.base import erasure_mark
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Outcomes, Totals, UserOutcome
 from nownext_service.store.redis import keys
-from nownext_service.store.redis.connection import Job, RedisConnection, plain_errors, script
+from nownext_service.store.redis.connection import Job, RedisConnection, script
+from nownext_service.store.redis.errors import plain_errors
 
 _DUE_IN_A_BUCKET = 4
 _EVERY_BUCKET = range(keys.BUCKETS)
@@ -67,6 +68,17 @@ class RedisOutcomes(Outcomes):
 
     async def forget(self, experiment: str, user_id: str) -> None:
         await self._connection.for_each("forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
+
+    async def expire(self, experiment: str, before: int) -> None:
+        async for page in self.scan(experiment):
+            old = [user.user_id for user in page if user.converted is not None and user.time < before]
+            for start in range(0, len(old), 500):
+                jobs = [
+                    Job(bucket, (keys.outcomes(experiment, bucket).users, keys.history(user_id)), [user_id])
+                    for user_id in old[start : start + 500]
+                    for bucket in [keys.bucket_of(user_id)]
+                ]
+                await self._connection.for_each("expire_outcome", jobs)
 
     async def move(self, experiment: str, visitor: str, user_id: str) -> None:
         (found,) = await self._connection.for_each("read_outcome", [_job(experiment, keys.bucket_of(visitor), visitor)])

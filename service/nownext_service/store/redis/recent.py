@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS, pack_merge
 from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
 from nownext_service.store.redis import keys
-from nownext_service.store.redis.connection import RedisConnection, plain_errors, script
+from nownext_service.store.redis.connection import RedisConnection, script
+from nownext_service.store.redis.errors import plain_errors
 
 
 class RedisRecent(Recent):
     """Recent on Redis."""
 
     def __init__(self, connection: RedisConnection) -> None:
-        self._client, self._send = connection.client, connection.send
+        self._connection, self._send = connection, connection.send
 
     async def add(self, records: Sequence[bytes]) -> None:
         await self._send(script("add_recent", [keys.RECENT], [RECENT_EVENTS, first_sequence(), *records]))
@@ -27,7 +28,8 @@ class RedisRecent(Recent):
 
     async def _starting_with(self, start: bytes) -> list[bytes]:
         with plain_errors():
-            return [record async for record, _ in self._client.zscan_iter(keys.RECENT, start + b"?*", count=5000)]
+            pairs = self._connection.client.zscan_iter(keys.RECENT, start + b"?*", count=5000)
+            return [record async for record, _ in pairs]
 
     async def read(self, after: int) -> Page:
         found, oldest, newest = await self._send(

@@ -1,40 +1,52 @@
 """The store on Redis: one server, a cluster, or a master behind sentinels."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
+
+from redis.exceptions import ResponseError
 
 from nownext_core.data.codec import RECORD
 from nownext_core.data.history import History
+from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
     DEFAULT_CAP,
+    EXPIRY_PAUSE_SECONDS,
     FIRST_FORMAT,
     FORMAT_VERSION,
     DailyCounts,
     Store,
+    StoreError,
     erasure_mark,
     merged_mark,
 )
 from nownext_service.store.redis import keys
-from nownext_service.store.redis.connection import Job, RedisConnection, plain_errors, script
+from nownext_service.store.redis.connection import Job, RedisConnection, script
 from nownext_service.store.redis.documents import RedisDocuments
+from nownext_service.store.redis.errors import plain_errors
 from nownext_service.store.redis.item_sets import RedisItemSets
 from nownext_service.store.redis.items import RedisItems
 from nownext_service.store.redis.outcomes import RedisOutcomes
 from nownext_service.store.redis.recent import RedisRecent
+from nownext_service.store.redis.shards import RedisShards
 
 
 class RedisStore(Store):
     """The Store on Redis."""
 
-    def __init__(self, client: Any) -> None:
-        self._client, self._connection = client, RedisConnection(client)
+    shards: RedisShards
+
+    def __init__(self, connect: Callable[[], Any], timeout: float) -> None:
+        self._connection = RedisConnection(connect, timeout)
         self.send = self._connection.send
         self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
         self.items, self.item_sets = RedisItems(self._connection), RedisItemSets(self._connection)
-        self.recent = RedisRecent(self._connection)
+        self.recent, self.shards = RedisRecent(self._connection), RedisShards(self._connection)
 
     async def check(self) -> None:
+        if self.cap is None and not self._connection.clustered:
+            await self.send(("MGET", keys.SETS_REVISION, keys.META))  # A cluster refuses keys of two slots.
         ((version, cap),) = await self.send(("HMGET", keys.META, "format_version", "cap"))
         if version is None:
             await self.send(("HSETNX", keys.META, "format_version", FIRST_FORMAT))
@@ -50,7 +62,10 @@ class RedisStore(Store):
 
     async def warnings(self) -> list[str]:
         with plain_errors():
-            memory = await self._client.info("memory")
+            try:
+                memory = await self._connection.client.info("memory")
+            except ResponseError:  # Many ACLs, and some managed services, forbid INFO.
+                return []
         policy = memory.get("maxmemory_policy", "")
         if policy.startswith("allkeys") and memory.get("maxmemory"):
             return [f"Redis may evict histories: its maxmemory-policy is {policy}. Set it to noeviction."]
@@ -76,11 +91,12 @@ class RedisStore(Store):
 
     async def _erase_history(self, user_id: str, time: int) -> None:
         erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
-        await self.send(script("erase", [erasures, sizes, keys.history(user_id)], [erasure_mark(user_id), time]))
+        arguments = erasure_mark(user_id), time, time + CLOCK_LEAD
+        await self.send(script("erase", [erasures, sizes, keys.history(user_id)], arguments))
 
     async def clear(self, user_id: str, history: History) -> bool:
         erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
-        arguments = erasure_mark(user_id), history.packed, history.newest_time
+        arguments = erasure_mark(user_id), history.packed, history.until(now() + CLOCK_LEAD).newest_time
         return bool((await self.send(script("clear", [erasures, sizes, keys.history(user_id)], arguments)))[0])
 
     async def mark_merged(self, user_id: str) -> None:
@@ -90,22 +106,37 @@ class RedisStore(Store):
         return bool((await self.send(("HEXISTS", keys.erasures(keys.bucket_of(user_id)), merged_mark(user_id))))[0])
 
     async def scan(self) -> AsyncIterator[dict[str, History]]:
+        layout = await self.shards.layout()
+        async for user_ids in self._user_ids():
+            found = zip(user_ids, await self.histories(user_ids), strict=True)
+            yield {user_id: history for user_id, history in found if history.packed}
+        if await self.shards.layout() != layout:
+            raise StoreError("The cluster was resharded or failed over meanwhile, so users may be missing. Try again.")
+
+    async def expire(self, before: int) -> int:
+        count = 0
+        async for user_ids in self._user_ids():
+            jobs = [
+                Job(bucket, (keys.for_writing(bucket)[1], keys.history(user_id)), (erasure_mark(user_id), before))
+                for user_id, bucket in zip(user_ids, map(keys.bucket_of, user_ids), strict=True)
+            ]
+            count += sum(await self._connection.for_each("expire", jobs))
+            await asyncio.sleep(EXPIRY_PAUSE_SECONDS)
+        return count
+
+    async def _user_ids(self) -> AsyncIterator[list[str]]:
         returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.
         page: list[str] = []
         with plain_errors():
-            async for key in self._client.scan_iter(keys.EVERY_HISTORY, count=1000):
+            async for key in self._connection.client.scan_iter(keys.EVERY_HISTORY, count=1000):
                 if (user_id := keys.user_of_history(key)) is not None and hash(key) not in returned:
                     returned.add(hash(key))
                     page.append(user_id)
                 if len(page) == 500:
-                    yield await self._page(page)
+                    yield page
                     page = []
         if page:
-            yield await self._page(page)
-
-    async def _page(self, user_ids: list[str]) -> dict[str, History]:
-        found = zip(user_ids, await self.histories(user_ids), strict=True)
-        return {user_id: history for user_id, history in found if history.packed}
+            yield page
 
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
         found = await self.send(*(("ZREVRANGE", keys.popular(day), 0, limit - 1, "WITHSCORES") for day in days))
@@ -115,7 +146,4 @@ class RedisStore(Store):
         }
 
     async def close(self) -> None:
-        await self._client.aclose()
-        if manager := getattr(getattr(self._client, "connection_pool", None), "sentinel_manager", None):
-            for sentinel in manager.sentinels:
-                await sentinel.aclose()
+        await self._connection.close()

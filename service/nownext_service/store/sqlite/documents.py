@@ -42,5 +42,6 @@ class SqliteDocuments(Documents):
         await self._writer.run(work)
 
     async def statuses(self) -> list[str]:
-        query = "SELECT text FROM statuses WHERE expires >= ?"
-        return await self._reader.run(lambda db: [text for (text,) in db.execute(query, [now()])])
+        query = "SELECT text FROM statuses WHERE expires BETWEEN ?1 AND ?1 + ?2"  # The clock may have gone back.
+        longest = 2 * STATUS_SECONDS * SECOND
+        return await self._reader.run(lambda db: [text for (text,) in db.execute(query, [now(), longest])])

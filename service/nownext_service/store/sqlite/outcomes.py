@@ -120,6 +120,17 @@ class SqliteOutcomes(Outcomes):
     async def forget(self, experiment: str, user_id: str) -> None:
         await self._writer.run(lambda db: _forget(db, experiment, user_id))
 
+    async def expire(self, experiment: str, before: int) -> None:
+        def remove(rows: list[tuple[str, str]], db: Connection) -> None:
+            has_history = "EXISTS (SELECT 1 FROM histories WHERE user_id = outcomes.user_id)"
+            db.executemany(f"DELETE FROM outcomes WHERE {_USER} AND NOT {has_history}", rows)
+
+        async for page in self.scan(experiment):
+            if old := [
+                (experiment, user.user_id) for user in page if user.converted is not None and user.time < before
+            ]:
+                await self._writer.run(partial(remove, old))
+
     async def move(self, experiment: str, visitor: str, user_id: str) -> None:
         def work(db: Connection) -> None:
             query = f"SELECT time, shown FROM outcomes WHERE {_USER}"

@@ -1,15 +1,19 @@
 """The store in a SQLite file."""
 
+import asyncio
+import sqlite3
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
 from nownext_core.data.history import History
+from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.errors import NownextError
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
     DEFAULT_CAP,
+    EXPIRY_PAUSE_SECONDS,
     FIRST_FORMAT,
     FORMAT_VERSION,
     DailyCounts,
@@ -17,10 +21,11 @@ from nownext_service.store.base import (
     erasure_mark,
     merged_mark,
 )
-from nownext_service.store.sqlite import documents, histories, item_sets, items, outcomes, recent
+from nownext_service.store.sqlite import documents, histories, item_sets, items, outcomes, recent, shards
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 _APPLICATION_ID = int.from_bytes(b"nnxt")
+_OLDEST_SQLITE = (3, 35)  # For RETURNING.
 _SCHEMA = f"""
     CREATE TABLE meta (name TEXT PRIMARY KEY, value);
     {histories.SCHEMA}
@@ -39,7 +44,14 @@ class SqliteStore(Store):
     """The Store in a SQLite file, which several processes on one machine can share."""
 
     def __init__(self, path: Path, timeout: float) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise NownextError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and nownext needs 3.35 or newer. "
+                "Use a newer Python, or --store redis://HOST."
+            )
         self._path = path
+        # Requests have a connection of their own, so that no slow query is ahead of them.
+        self._history_reader = SqliteConnection(path, timeout, writes=False)
         self.reader = SqliteConnection(path, timeout, writes=False)
         self.writer = SqliteConnection(path, timeout, writes=True)
         self.documents = documents.SqliteDocuments(self.reader, self.writer)
@@ -47,12 +59,13 @@ class SqliteStore(Store):
         self.item_sets = item_sets.SqliteItemSets(self.reader, self.writer)
         self.outcomes = outcomes.SqliteOutcomes(self.reader, self.writer)
         self.recent = recent.SqliteRecent(self.reader, self.writer)
+        self.shards = shards.SqliteShards(self.writer)
 
     async def check(self) -> None:
-        if await self.reader.run(_is_empty):
+        if await self._history_reader.run(_is_empty):
             await self.writer.use_write_ahead_log()
             await self.writer.run(_create)
-        self.format_version, self.cap = await self.reader.run(self._read_version_and_cap)
+        self.format_version, self.cap = await self._history_reader.run(self._read_version_and_cap)
 
     def _read_version_and_cap(self, db: Connection) -> tuple[int, int]:
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
@@ -69,7 +82,7 @@ class SqliteStore(Store):
         self.cap = cap
 
     async def histories(self, user_ids: Sequence[str]) -> list[History]:
-        return await self.reader.run(lambda db: [histories.read(db, user_id) for user_id in user_ids])
+        return await self._history_reader.run(lambda db: [histories.read(db, user_id) for user_id in user_ids])
 
     async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]:
         def work(db: Connection) -> dict[str, str]:
@@ -79,12 +92,12 @@ class SqliteStore(Store):
         return await self.writer.run(work)
 
     async def _erase_history(self, user_id: str, time: int) -> None:
-        await self.writer.run(lambda db: _erase(db, user_id, time))
+        await self.writer.run(lambda db: _erase(db, user_id, time, time + CLOCK_LEAD))
 
     async def clear(self, user_id: str, history: History) -> bool:
         def work(db: Connection) -> bool:
             if (unchanged := histories.read(db, user_id) == history) and history.packed:
-                _erase(db, user_id, 0)
+                _erase(db, user_id, 0, now() + CLOCK_LEAD)
             return unchanged
 
         return await self.writer.run(work)
@@ -108,11 +121,25 @@ class SqliteStore(Store):
             last = next(reversed(page))
             yield page
 
+    async def expire(self, before: int) -> int:
+        def remove(user_ids: list[str], db: Connection) -> int:
+            idle = [[user_id] for user_id in user_ids if histories.read(db, user_id).newest_time < before]
+            db.executemany("DELETE FROM histories WHERE user_id = ?", idle)
+            return len(idle)
+
+        count = 0
+        async for page in self.scan():
+            if idle := [user_id for user_id, history in page.items() if history.newest_time < before]:
+                count += await self.writer.run(partial(remove, idle))
+            await asyncio.sleep(EXPIRY_PAUSE_SECONDS)
+        return count
+
     async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
         query = "SELECT item_id, count FROM popular WHERE day = ? ORDER BY count DESC LIMIT ?"
         return await self.reader.run(lambda db: {day: dict(db.execute(query, [day, limit])) for day in days})
 
     async def close(self) -> None:
+        await self._history_reader.close()
         await self.reader.close()
         await self.writer.close()
 
@@ -127,8 +154,10 @@ def _create(db: Connection) -> None:
             db.execute(statement)
 
 
-def _erase(db: Connection, user_id: str, time: int) -> None:
-    until = max(time, histories.read(db, user_id).newest_time, _erased_at(db, user_id))
+def _erase(db: Connection, user_id: str, time: int, latest: int) -> None:
+    """A time after `latest` is a mistake. It must not keep the user's real events out."""
+    earlier = _erased_at(db, user_id)
+    until = max(time, histories.read(db, user_id).until(latest).newest_time, earlier if earlier <= latest else 0)
     db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
     db.execute("REPLACE INTO erasures VALUES (?, ?)", [erasure_mark(user_id), until])
 

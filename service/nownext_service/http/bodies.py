@@ -1,0 +1,78 @@
+"""Reading a request's body before the request takes a place in the queue, within limits of size and time."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from time import monotonic
+
+from starlette.types import Message, Receive
+
+from nownext_service import limits
+from nownext_service.errors import ApiError
+
+
+class Bodies:
+    """Reads the bodies of one worker's requests. A stalled one holds only its own connection, and not for long."""
+
+    def __init__(self) -> None:
+        self._unfinished_bytes = 0
+
+    async def read(self, headers: Mapping[bytes, bytes], receive: Receive) -> Receive:
+        """Returns what gives the whole body at once."""
+        if b"content-length" not in headers and b"transfer-encoding" not in headers:
+            return receive
+        _check_size(int(headers.get(b"content-length", 0)))
+        first = await _next_part(receive, limits.BODY_STALL_SECONDS)
+        body = await self._with_the_rest(first["body"], receive) if first.get("more_body") else first["body"]
+        _check_size(len(body))
+        if len(body) > limits.OBJECT_FIELDS and body.count(b":") > limits.OBJECT_FIELDS:
+            with suppress(ValueError, RecursionError):  # The route says what is wrong with such JSON.
+                json.loads(body, object_pairs_hook=_check_fields)
+        return replaying(body, receive)
+
+    async def _with_the_rest(self, start: bytes, receive: Receive) -> bytes:
+        body, deadline = bytearray(start), monotonic() + limits.BODY_SECONDS
+        while True:
+            if self._unfinished_bytes + len(body) > limits.UNFINISHED_BODY_BYTES:
+                raise ApiError(429, "overloaded", "Too many large bodies are on their way. Retry shortly.")
+            self._unfinished_bytes += len(body)
+            try:
+                part = await _next_part(receive, min(limits.BODY_STALL_SECONDS, deadline - monotonic()))
+            finally:
+                self._unfinished_bytes -= len(body)
+            body += part["body"]
+            _check_size(len(body))
+            if not part.get("more_body"):
+                return bytes(body)
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+async def _next_part(receive: Receive, seconds: float) -> Message:
+    try:
+        async with asyncio.timeout(seconds):
+            message = await receive()
+    except TimeoutError:
+        raise ApiError(408, "body_timeout", "The body did not arrive in time. Send the request again.") from None
+    if message["type"] == "http.disconnect":
+        raise ApiError(400, "incomplete_body", "The connection closed before the body's end.")
+    return message
+
+
+def _check_size(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise ApiError(413, "body_too_large", f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in parts.")
+
+
+def _check_fields(pairs: list[tuple[str, object]]) -> None:
+    """No route takes such an object, and validation would make an error for each of its fields."""
+    if len(pairs) > limits.OBJECT_FIELDS:
+        raise ApiError(422, "unknown_field", f"An object of the request has over {limits.OBJECT_FIELDS:,} fields.")
