@@ -36,14 +36,15 @@ FILTERS = {
 }
 
 
-def large_bundle(folder: Path, count: int) -> list[str]:
+def large_bundle(folder: Path, count: int, titles: bool = False) -> list[str]:
     log, bundle = write_log(folder / "log.csv", 40_000, 2000), folder / "bundle"
     nownext("train", log, "--out", folder / "run", "--epochs", 1, *NETWORK_ALONE)
     nownext("export", folder / "run", "--out", bundle)
     manifest = read_manifest(bundle)
     ids = Vocabulary.model_validate_json((bundle / manifest.items).read_bytes()).ids
     ids += [f"{number:010}" for number in range(count - len(ids))]
-    Vocabulary(ids=ids, popularity=[1] * count).write(bundle / manifest.items)
+    catalogue = {item_id: Item(title=f"Product {item_id}", categories=[item_id[-2:]]) for item_id in ids if titles}
+    Vocabulary(ids=ids, popularity=[1] * count, catalogue=catalogue).write(bundle / manifest.items)
     trained = np.load(bundle / manifest.scorer.vectors)
     vectors = np.random.default_rng(0).standard_normal((count, trained.shape[1]), dtype=np.float32) * trained.std()
     vectors[: len(trained)], manifest.scorer = trained, IndexScorerFiles(shortlist=512)

@@ -1,6 +1,7 @@
 """Bounded load on loopback, from wrk."""
 
 import json
+import signal
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ function request() return requests[math.random(#requests)] end
 function done(summary, latency)
   local errors = summary.errors
   print(summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout,
-        summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3)
+        summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3, latency.max / 1e3)
 end
 """
 
@@ -29,6 +30,7 @@ class Figures(NamedTuple):
     seconds: float
     p50: float  # Milliseconds.
     p99: float
+    longest: float
 
     @property
     def rate(self) -> float:
@@ -49,3 +51,9 @@ def start(url: str, script: Path, connections: int, seconds: int, prefix: Sequen
 
 def finish(load: subprocess.Popen[str]) -> Figures:
     return Figures(*map(float, load.communicate()[0].splitlines()[-1].split()))
+
+
+def stop(load: subprocess.Popen[str]) -> Figures:
+    """End the load before its time."""
+    load.send_signal(signal.SIGINT)
+    return finish(load)

@@ -54,6 +54,7 @@ def test_redis_down_at_the_start_then_frozen_then_killed(tmp_path, shop):
                 mend()
                 eventually(lambda: server.recommend(user_id="u1")["source"] == "model")
                 assert server.ask("POST", "/events", WRITE)["accepted"] == 1
+                eventually(lambda: server.http.get("/experiments/default/report").is_success)
             # Exposures waited out the outages.
             assert server.report("default")["arms"]["a"]["degraded_share"] > 0
 

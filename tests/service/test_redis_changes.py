@@ -11,7 +11,7 @@ from redis.crc import key_slot
 from nownext_service.store.redis import keys
 from support.cli import nownext
 from support.logs import START
-from support.processes import Redis, Server, eventually, program
+from support.processes import Redis, Server, eventually, free_port, program
 from support.proxy import Proxy
 from support.stores import one_node_cluster, redis_cluster
 from support.traffic import succeeded, traffic
@@ -35,11 +35,13 @@ def source(server, user):
 
 def test_a_failover_behind_one_address_a_lost_reply_and_a_late_read(tmp_path, shop):
     with (
-        Redis(tmp_path) as old,
-        Redis(tmp_path, "--repl-diskless-sync-delay", 0) as new,
+        Redis(tmp_path, "--repl-diskless-sync-delay", 0) as old,
+        Redis(tmp_path, "--replicaof", "127.0.0.1", old.port) as new,
         Proxy(old.port) as proxy,
         serving(tmp_path, shop, f"redis://127.0.0.1:{proxy.port}") as server,
     ):
+        eventually(lambda: new.call("EXISTS", keys.META))
+        new.call("REPLICAOF", "NO", "ONE")
         old.call("REPLICAOF", "127.0.0.1", new.port)
         eventually(lambda: problem(server) == "read_only")
         refused = server.http.post("/events", json=WRITE)
@@ -61,6 +63,14 @@ def test_a_failover_behind_one_address_a_lost_reply_and_a_late_read(tmp_path, sh
         assert source(server, "late") == "degraded"
         assert (problem(server), source(server, "writer")) == (None, "model")
         go_on.set()
+
+
+def test_an_empty_replica_is_called_read_only(tmp_path, shop):
+    with (
+        Redis(tmp_path, "--replicaof", "127.0.0.1", free_port()) as replica,
+        serving(tmp_path, shop, replica.url) as server,
+    ):
+        assert (problem(server), source(server, "writer")) == ("read_only", "degraded")
 
 
 def test_a_cluster_whose_addresses_all_change_is_found_by_its_name(tmp_path, shop):

@@ -77,7 +77,7 @@ def test_load_needs_no_dangerous_command_and_names_the_acl_when_it_lacks_one(tmp
     users = "--user safe on >a ~* +@all -@dangerous --user weak on >b ~* +@all -setrange -set"
     with Redis(tmp_path, *users.split()) as redis:
         assert "ACL" in refusal("load", shop_log, "--store", f"redis://weak:b@127.0.0.1:{redis.port}")
-        assert "250 users" in nownext("load", shop_log, "--store", f"redis://safe:a@127.0.0.1:{redis.port}").out
+        assert "2,595 events" in nownext("load", shop_log, "--store", f"redis://safe:a@127.0.0.1:{redis.port}").out
 
 
 def test_an_old_sqlite_is_refused_by_name(tmp_path, shop_log, monkeypatch):

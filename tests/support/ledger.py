@@ -43,7 +43,7 @@ class Ledger:
     def __init__(self, replicas, seed):
         self._replicas, self._seed, self._stop = replicas, seed, threading.Event()
         self._times = itertools.count(now() - HOUR)  # Each event has a millisecond of its own.
-        self._events, self._titles, self._statuses = {}, {}, []
+        self._events, self._titles, self._statuses, self._unanswered = {}, {}, [], []
 
     @contextmanager
     def traffic(self):
@@ -66,6 +66,7 @@ class Ledger:
                     self._statuses.append((path, reply.status_code))
                     if reply.is_success:
                         return True
+                self._unanswered.append(body)  # It may still be written, and even after a later one.
             return False
 
         with httpx.Client(trust_env=False, timeout=1) as http:
@@ -84,7 +85,6 @@ class Ledger:
     def _item(self, send, chance):
         item, stamp = f"new {chance.randrange(_ITEMS)}", next(self._times)
         record = {"item_id": item, "title": str(stamp), "categories": ["new"]}
-        self._titles.pop(item, None)  # A write that gets no reply may have landed or not.
         if send("PUT", "/items", {"items": [record]}):
             self._titles[item] = str(stamp), time.monotonic()
 
@@ -97,6 +97,7 @@ class Ledger:
             return {item["item_id"]: item["title"] for item in items}
 
         stored, counted, titles = asyncio.run(_contents(url))
+        unanswered = [record["title"] for body in self._unanswered for record in body.get("items", ())]
         statuses = Counter(status for _, status in self._statuses)
         problems = [f"{path} gave {status}" for path, status in set(self._statuses) if status not in (200, 503)]
         problems += ["/recommend gave 503"] * (("/recommend", 503) in self._statuses)
@@ -109,7 +110,7 @@ class Ledger:
         problems += [
             f"{item} has lost its title"
             for item, (title, when) in self._titles.items()
-            if titles.get(item) != title and not may_be_lost(keys.ITEMS, when)
+            if titles.get(item) not in (title, *unanswered) and not may_be_lost(keys.ITEM_REVISIONS, when)
         ]
         eventually(lambda: all(listed_titles(replica) == titles for replica in self._replicas))
         problems += [line for replica in self._replicas for line in replica.log().splitlines() if '"error"' in line]

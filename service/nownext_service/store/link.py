@@ -50,6 +50,8 @@ class StoreLink:
 
     @property
     def problem(self) -> str | None:
+        if isinstance(self.failure, StoreReadOnlyError):  # An empty replica cannot even be set up.
+            return "read_only"
         if self._failures:
             return "unreachable" if self.failure else "shard_down"
         return "read_only" if self._read_only else None
