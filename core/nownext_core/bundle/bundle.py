@@ -12,7 +12,7 @@ from nownext_core.bundle.runtime import Device, open_graph
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.model.complements import Complements
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
-from nownext_core.model.vocabulary import CATALOGUE, KnownIds, Vocabulary, catalogue_pages, pack_catalogue
+from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items_file
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Ranker
@@ -25,13 +25,8 @@ class Bundle:
 
     def __init__(self, folder: Path, device: Device = "cpu", threads: int = 1, cache_bytes: int = 2**26) -> None:
         self.card = card = read_manifest(folder)
-        vocabulary: KnownIds
-        if CATALOGUE in card.checksums:
-            vocabulary = KnownIds.model_validate_json(read_checked(folder, card, card.items))
-            self._catalogue = read_checked(folder, card, CATALOGUE)
-        else:
-            vocabulary = Vocabulary.model_validate_json(read_checked(folder, card, card.items))
-            self._catalogue = pack_catalogue(vocabulary.catalogue)
+        packed = read_checked(folder, card, CATALOGUE) if CATALOGUE in card.checksums else None
+        vocabulary, self._catalogue = read_items_file(read_checked(folder, card, card.items), packed)
         self.item_ids = vocabulary.ids
         self.popularity: Floats = np.array(vocabulary.popularity, dtype=np.float32)
         item_columns = {name: read_array(folder, card, item_column_file(name)) for name in card.inputs.items}

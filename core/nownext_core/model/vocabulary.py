@@ -2,7 +2,8 @@
 
 import gzip
 import io
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
@@ -36,11 +37,30 @@ class Vocabulary(KnownIds):
             file.with_name(CATALOGUE).write_bytes(pack_catalogue(self.catalogue))
 
 
+def read_items_file(text: bytes, packed: bytes | None) -> tuple[KnownIds, bytes]:
+    """The ids of items.json, and its catalogue in pages, unless the bundle has that `packed` already.
+
+    Requests go on during a swap because json calls Python for each record and number. Pydantic would hold the GIL.
+    """
+    found = json.loads(
+        text,
+        object_hook=lambda entry: entry if packed is None or "ids" in entry else None,
+        parse_float=lambda digits: float(digits),
+    )
+    if packed is None:
+        packed = _pack(map(_PAGE.validate_python, in_pages(found.get("catalogue", {}), _RECORDS_A_LINE)))
+    return KnownIds.model_validate(found), packed
+
+
 def pack_catalogue(catalogue: Catalogue) -> bytes:
+    return _pack(in_pages(catalogue, _RECORDS_A_LINE))
+
+
+def _pack(pages: Iterable[Catalogue]) -> bytes:
     """A bundle's records come first, so an attribute that is removed need not be named."""
     lines = (
         _PAGE.dump_json({item_id: item.without_nulls() for item_id, item in page.items()}, exclude_none=True) + b"\n"
-        for page in in_pages(catalogue, _RECORDS_A_LINE)
+        for page in pages
     )
     return b"".join(gzip.compress(line, compresslevel=3, mtime=0) for line in lines)
 
