@@ -2,9 +2,10 @@
 
 import asyncio
 import gc
+import sys
 import weakref
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic, thread_time
 
@@ -70,7 +71,8 @@ class ModelRegistry:
 
     async def _swap(self, name: str, target: Wanted) -> None:
         try:
-            await self._load(name, target)
+            with _quick_turns():
+                await self._load(name, target)
             self.errors.pop(name, None)
             self._failures.pop(name, None)
         except Exception as error:
@@ -105,6 +107,17 @@ class ModelRegistry:
         self.bundles.pop(name, None)
         self._metrics.model_age.labels(name).set(0)  # Workers' shared files cannot forget a label.
         log.info("Model %s is unloaded", name)
+
+
+@contextmanager
+def _quick_turns() -> Iterator[None]:
+    """A request waits for the GIL dozens of times, and a loading thread would keep it for 5 ms each time."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _release_memory_of(name: str, old: weakref.ref[Runner], seconds: float) -> None:
