@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from nownext_core.errors import NownextError
 from nownext_core.evaluation import evaluator
 from nownext_core.evaluation.ranks import Model
 from nownext_core.evaluation.verdict import announce
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.folders import require_unused
 from nownext_core.util.progress import console, counted, say
 
@@ -24,19 +24,23 @@ if TYPE_CHECKING:  # These load DuckDB and PyTorch, which `serve` does not need.
     from nownext_training.run import RunRecord
 
 
-def open_log(data: Data, options: LogOptions, describe: bool = True) -> Log:
+def open_log(data: Data, options: LogOptions, describe: bool = True, recorded: LogOptions | None = None) -> Log:
     from nownext_core.logs.frames import name_of
     from nownext_core.logs.reader import read_log
 
     with console.status("Reading the log"):
-        log = read_log(data, options)
+        log = read_log(data, options, recorded)
     if describe:
         say(f"{name_of(data)}: {log.describe()}")
     return log
 
 
 def open_items(
-    data: Data | None, options: LogOptions, content: bool = False, types: Mapping[str, AttributeType] | None = None
+    data: Data | None,
+    options: ItemOptions,
+    known: Log | Collection[str],
+    content: bool = False,
+    types: Mapping[str, AttributeType] | None = None,
 ) -> ItemFile:
     """With `content`, also the texts or vectors that semantic ids are made from."""
     from nownext_core.logs.frames import name_of
@@ -47,7 +51,7 @@ def open_items(
             raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
         return ItemFile()
     with console.status("Reading the items"):
-        file, reading = read_items(data, options.charset, content, types)
+        file, reading = read_items(data, options, content, types, known)
     say(reading.describe(f"{name_of(data)}: {counted(len(file.catalogue), 'item')}"))
     if found := attribute_types(file.catalogue):
         say("Attributes: " + ", ".join(f"{name} ({kind})" for name, kind in found.items()))
@@ -63,6 +67,7 @@ def train_model(
     preset: str | None,
     config: Path | Mapping[str, Any] | None,
     items: Data | None,
+    item_options: ItemOptions,
     earlier_run: Path | None,
     device: str,
     resume: bool,
@@ -82,8 +87,8 @@ def train_model(
     semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
     with claim_hardware(find_device(device)) as hardware:
         console.quiet = not hardware.leads
-        item_file = open_items(items, log_options, content=semantic)
         log = open_log(events, log_options)
+        item_file = open_items(items, item_options.or_charset(log_options.charset), log, content=semantic)
         spec = JobSpec(log, log_options, choices, item_file, earlier_run, str(hardware.device))
         record = train(plan_job(spec), out, hardware, resume)
     return record if hardware.leads else None
@@ -92,7 +97,7 @@ def train_model(
 def evaluate_model(folder: Path, events: Data, log_options: LogOptions) -> dict[str, Any]:
     """The test figures of a run or a bundle. The log is read as in training, but for the options given."""
     model = _open_model(folder)
-    figures = evaluator.reported_figures(model, open_log(events, model.card.log_options.overridden_by(log_options)))
+    figures = evaluator.reported_figures(model, open_log(events, log_options, recorded=model.card.log_options))
     announce(figures)
     return figures
 

@@ -11,7 +11,7 @@ from pydantic_core import PydanticSerializationError
 
 from nownext import calls, workflows
 from nownext.api.arguments import PathLike, as_path, python_errors, require_known
-from nownext.api.training import LogFlags, as_data, as_log_options
+from nownext.api.training import LogFlags, as_data, as_options
 from nownext.replies import Attribute, Recommendations, SimilarItems
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.runtime import Device
@@ -93,8 +93,8 @@ class Recommender:
         with python_errors(), self._lock:
             require_known(log_flags, LogOptions.model_fields)
             if isinstance(events, str | os.PathLike) or hasattr(events, "__arrow_c_stream__"):
-                options = self._core.card.log_options.overridden_by(as_log_options(log_flags))
-                self._recent.add_log(workflows.open_log(as_data("events", events), options))
+                options, recorded = as_options(LogOptions, log_flags), self._core.card.log_options
+                self._recent.add_log(workflows.open_log(as_data("events", events), options, recorded=recorded))
             else:
                 given = _parse(_Events, {"events": _dicts("events", events)}).events
                 self._recent.add(

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from pydantic import ValidationError
 
@@ -13,8 +13,10 @@ from nownext.api.arguments import PathLike, as_path, plain_values, python_errors
 from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Data, Frame
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.card import Stamp
+
+Options = TypeVar("Options", LogOptions, ItemOptions)
 
 
 class LogFlags(TypedDict, total=False):
@@ -26,11 +28,23 @@ class LogFlags(TypedDict, total=False):
     type_col: str
     value_col: str
     timezone_col: str
+    returns_col: str
     time_format: str
     timezone: str
     delimiter: str
     charset: str
     skip_rows: int
+
+
+class FileFlags(LogFlags, total=False):
+    """With the keywords for reading an item file."""
+
+    items_id_col: str
+    items_title_col: str
+    items_categories_col: str
+    items_available_col: str
+    items_delimiter: str
+    items_charset: str
 
 
 class Run:
@@ -57,7 +71,7 @@ class Run:
         """The model's figures on a log's test cases, beside simple rules: what `nownext evaluate --json` prints."""
         with python_errors():
             require_known(log_flags, LogOptions.model_fields)
-            return workflows.evaluate_model(self.folder, as_data("events", events), as_log_options(log_flags))
+            return workflows.evaluate_model(self.folder, as_data("events", events), as_options(LogOptions, log_flags))
 
     def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path:
         """Write a bundle, which serves without PyTorch, to a new folder. Returns that folder."""
@@ -98,7 +112,7 @@ def train(
     resume: bool = False,
     from_: PathLike | None = None,
     refit: bool = False,
-    **log_flags: Unpack[LogFlags],
+    **log_flags: Unpack[FileFlags],
 ) -> Run:
     """Train a model on a log, and write it to the new folder `out`.
 
@@ -107,7 +121,7 @@ def train(
     """
     with python_errors():
         own = [name for name in inspect.signature(train).parameters if name != "log_flags"]
-        require_known(log_flags, [*own, *LogOptions.model_fields], "Other settings go in config={...}.")
+        require_known(log_flags, [*own, *FileFlags.__annotations__], "Other settings go in config={...}.")
         flags = {
             "encoding": encoding,
             "text_model": os.fspath(text_model) if isinstance(text_model, os.PathLike) else text_model,
@@ -132,11 +146,12 @@ def train(
         workflows.train_model(
             as_data("events", events),
             folder,
-            as_log_options(log_flags),
+            as_options(LogOptions, log_flags),
             plain_values(flags),
             preset=preset,
             config=_config(config),
             items=None if items is None else as_data("items", items),
+            item_options=as_options(ItemOptions, log_flags),
             earlier_run=None if from_ is None else as_path("from_", from_),
             device=str(device),
             resume=resume,
@@ -179,8 +194,9 @@ def _names(names: Any) -> Any:
     return list(names) if isinstance(names, Sequence | set) else names
 
 
-def as_log_options(flags: Mapping[str, Any]) -> LogOptions:
+def as_options(model: type[Options], flags: Mapping[str, Any]) -> Options:
+    """From those of the keywords that are its own."""
     try:
-        return LogOptions(**plain_values(flags))
+        return model(**plain_values({name: value for name, value in flags.items() if name in model.model_fields}))
     except ValidationError as error:
         raise NownextError(f"{describe_invalid(error)}.") from None

@@ -5,12 +5,13 @@ import typer
 
 from nownext.commands import train
 from nownext.commands.evaluate import print_table
-from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_log
+from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_items, reads_log
 from nownext.workflows import listed, open_items, open_log
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.progress import say
 
 
+@reads_items
 @reads_log
 def compare(
     log: LogPath,
@@ -35,6 +36,7 @@ def compare(
     device: train.DeviceName = "cpu",
     *,
     log_options: LogOptions,
+    item_options: ItemOptions,
 ) -> None:
     """Train each encoding under each seed, and report which differences are real."""
     from nownext_training.comparison import comparison, report
@@ -47,8 +49,10 @@ def compare(
     protocol = {"split": split, "ties": ties, "types": listed(types), "exclude_seen": exclude_seen, "stamp": stamp}
     protocol |= {"target_types": listed(target_types), "negative_types": listed(negative_types)}
     choices = gather_choices(preset, config, {**protocol, "epochs": epochs, "text_model": text_model})
-    hardware, item_file = Hardware(find_device(device)), open_items(items, log_options, content=uses_codes(choices))
-    spec = JobSpec(open_log(log, log_options), log_options, choices, item_file, device=str(hardware.device))
+    hardware, item_options = Hardware(find_device(device)), item_options.or_charset(log_options.charset)
+    events = open_log(log, log_options)
+    item_file = open_items(items, item_options, events, content=uses_codes(choices))
+    spec = JobSpec(events, log_options, choices, item_file, device=str(hardware.device))
     summary = comparison.compare(spec, names, control, seeds, out, hardware)
     say(f"\nWrote {out / comparison.REPORT} and {out / comparison.FIGURES}\n")
     print_table(report.COLUMNS, report.table_rows(summary))

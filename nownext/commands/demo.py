@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import reads_log
+from nownext.commands.options import reads_items, reads_log
 from nownext_core.errors import NownextError
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_service.store import open_store
 
 
+@reads_items
 @reads_log
 def demo(
     data: Annotated[
@@ -32,6 +33,7 @@ def demo(
     device: Annotated[str, typer.Option(metavar="NAME", envvar="NOWNEXT_DEMO_DEVICE", help="Where to train.")] = "cpu",
     *,
     log_options: LogOptions,
+    item_options: ItemOptions,
 ) -> None:
     """Train two encodings on a made-up shop's log, and serve both."""
     from nownext.demo.preparation import prepare
@@ -50,7 +52,7 @@ def demo(
         )
     if store:
         open_store(store)
-    prepared = prepare(folder, data, items, log_options, store, device)
+    prepared = prepare(folder, data, items, log_options, item_options, store, device)
     show_lists(prepared)
 
     def listening(url: str) -> None:

@@ -1,14 +1,26 @@
 import json
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nownext.commands.options import AsJson, LogPath, NegativeTypes, TargetTypes, Types, reads_log
+from nownext.commands.options import (
+    AsJson,
+    ItemsPath,
+    LogPath,
+    NegativeTypes,
+    TargetTypes,
+    Types,
+    reads_items,
+    reads_log,
+)
 from nownext.workflows import listed, open_log
+from nownext_core.data.catalogue import attribute_types
 from nownext_core.data.log import Log
 from nownext_core.data.profile import profile_log
 from nownext_core.data.times import DAY, HOUR, format_duration, format_time
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.defaults import find_event_types, uses_local_time
 from nownext_core.model.event_types import EventTypes
 from nownext_core.util.progress import printable_line
@@ -17,20 +29,25 @@ _BARS = " ▁▂▃▄▅▆▇█"
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
+@reads_items
 @reads_log
 def inspect(
     log: LogPath,
     as_json: AsJson = False,
+    items: ItemsPath = None,
     types: Types = None,
     target_types: TargetTypes = None,
     negative_types: NegativeTypes = None,
     *,
     log_options: LogOptions,
+    item_options: ItemOptions,
 ) -> None:
-    """Show what was understood of a log, and the defaults that `train` would choose."""
+    """Show what was understood of a log and an item file, and the defaults that `train` would choose."""
     events = open_log(log, log_options, describe=False).of_types(listed(types))
     event_types = find_event_types(events, listed(target_types) or (), listed(negative_types) or ())
     facts = _facts(events, event_types, log_options.timezone)
+    if items:
+        facts["item_file"] = _item_facts(items, item_options.or_charset(log_options.charset), events)
     print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
 
 
@@ -71,10 +88,55 @@ def _facts(log: Log, types: EventTypes, timezone: str | None) -> dict[str, Any]:
     }
 
 
+def _item_facts(path: Path, options: ItemOptions, log: Log) -> dict[str, Any]:
+    from nownext_core.logs.items import read_items
+
+    file, reading = read_items(path, options, known=log)
+    records = file.catalogue
+    categories = Counter(name for item in records.values() for name in item.categories or ())
+    return {
+        "columns": {"price" if role == "value" else role: name for role, name in reading.columns.items()},
+        "records": len(records),
+        "log_items_with_a_record": sum(item_id in records for item_id in log.item_ids),
+        "titled": sum(item.title is not None for item in records.values()),
+        "unavailable": sum(item.available is False for item in records.values()),
+        "categories": len(categories),
+        "commonest_categories": dict(categories.most_common(8)),
+        "attributes": attribute_types(records),
+        "skipped": reading.skipped,
+        "notes": reading.notes,
+    }
+
+
+def _item_rows(file: dict[str, Any], log_items: int) -> list[tuple[str, str]]:
+    commonest = ", ".join(f"{name!r} {count:,}" for name, count in file["commonest_categories"].items())
+    return [
+        ("", ""),
+        ("Item file", _columns(file)),
+        (
+            "Records",
+            f"{file['records']:,}; {file['titled']:,} have a title, and {file['unavailable']:,} are unavailable",
+        ),
+        ("Matched", f"{file['log_items_with_a_record']:,} of the log's {log_items:,} items have a record"),
+        ("Categories", f"{file['categories']:,}; the commonest are {commonest}" if commonest else "none"),
+        ("Attributes", ", ".join(f"{name} ({kind})" for name, kind in file["attributes"].items()) or "none"),
+        *_skipped_and_notes(file),
+    ]
+
+
+def _columns(facts: dict[str, Any]) -> str:
+    return ", ".join(f"{role} = {name!r}" for role, name in facts["columns"].items())
+
+
+def _skipped_and_notes(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    skipped = ", ".join(f"{count:,} {reason}" for reason, count in facts["skipped"].items())
+    return [("Skipped", skipped or "nothing"), *(("Note", note) for note in facts["notes"])]
+
+
 def _as_text(facts: dict[str, Any]) -> str:
     commonest_types = sorted(facts["types"].items(), key=lambda pair: -pair[1])[:10]
     rows = [
-        ("Columns", ", ".join(f"{role} = {name!r}" for role, name in facts["columns"].items())),
+        ("Columns", _columns(facts)),
         ("Size", f"{facts['events']:,} events, {facts['users']:,} users, {facts['items']:,} items"),
         ("Types", ", ".join(f"{name!r} {count:,}" for name, count in commonest_types)),
         ("Span", f"{facts['first']} to {facts['last']}, {facts['span_days']:,} days"),
@@ -86,10 +148,10 @@ def _as_text(facts: dict[str, Any]) -> str:
         ("", "".join(f"{hour:<6}" for hour in range(0, 24, 3))),
         ("Weekday", _chart(facts["by_weekday"], 3, " ")),
         ("", " ".join(_WEEKDAYS)),
-        ("Skipped", ", ".join(f"{count:,} {reason}" for reason, count in facts["skipped"].items()) or "nothing"),
-        *(("Note", note) for note in facts["notes"]),
+        *_skipped_and_notes(facts),
         ("Defaults", ", ".join(f"{name} = {json.dumps(value)}" for name, value in facts["defaults"].items())),
         *(("Warning", warning) for warning in facts["warnings"]),
+        *(_item_rows(facts["item_file"], facts["items"]) if "item_file" in facts else ()),
     ]
     return "\n".join(f"{label:<12}{printable_line(text)}".rstrip() for label, text in rows)
 

@@ -4,20 +4,21 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import ItemsPath, LogPath, StoreUrl, reads_log
+from nownext.commands.options import ItemsPath, LogPath, StoreUrl, reads_items, reads_log
 from nownext.workflows import open_items, open_log
 from nownext_core.data.catalogue import attribute_types, require_fitting
 from nownext_core.data.history import WriteStatus
 from nownext_core.data.log import Log
 from nownext_core.data.times import CLOCK_LEAD, format_time, now
 from nownext_core.errors import NownextError
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.progress import counted, say, warn
 from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import DEFAULT_STORE, open_store
 from nownext_service.store.base import FORMAT_VERSION, Store
 
 
+@reads_items
 @reads_log
 def load(
     log: LogPath,
@@ -29,19 +30,21 @@ def load(
     ] = None,
     *,
     log_options: LogOptions,
+    item_options: ItemOptions,
 ) -> None:
     """Copy a log's events into a store. Loading the same events again changes nothing."""
 
     async def work() -> None:
         unopened = open_store(store)
-        events, catalogue = open_log(log, log_options), open_items(items, log_options).catalogue
+        events, of_items = open_log(log, log_options), item_options.or_charset(log_options.charset)
+        catalogue = open_items(items, of_items, events).catalogue
         events, in_future = _without_future(events)
         async with unopened as opened:
             present = await opened.items.attributes()
             types = {name: kind for name, (kind, count) in present.items() if count}
             if any(types.get(name, kind) != kind for name, kind in attribute_types(catalogue).items()):
                 say("Reading the items again, with the types that the store's attributes have.")
-                catalogue = open_items(items, log_options, types=types).catalogue
+                catalogue = open_items(items, of_items, events, types=types).catalogue
             require_fitting(attribute_types(catalogue), present)
             for warning in await opened.warnings():
                 warn(warning)

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel
 
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 
-LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events: user, item and time.")]
+LogPath = Annotated[
+    Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events, or - for standard input.")
+]
 ItemsPath = Annotated[
     Path | None,
     typer.Option(
@@ -30,41 +33,59 @@ RecordsOut = Annotated[Path, typer.Option(metavar="FILE", help="FILE.parquet or 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _LOG_FLAGS = {
-    "user_col": "The user column: a name, or a position from 1.",
+    "user_col": "The user column: a name, a dotted path, or a position from 1.",
     "item_col": "The item column.",
-    "time_col": "The time column.",
+    "time_col": "The time column, or two as date+time.",
     "type_col": "The event type column.",
     "value_col": "The column of money, or of any number.",
     "timezone_col": "The column of users' time zones: names, offsets, or minutes east of UTC.",
+    "returns_col": "A quantity or an amount. Where it is negative, the event's type is return.",
     "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'; or unix, or spreadsheet.",
     "timezone": "The zone of times that have no offset.  [default: UTC]",
     "delimiter": "What separates the fields.",
     "charset": "utf-8, utf-16 or latin-1.  [default: utf-8]",
     "skip_rows": "Lines to skip at the top.",
 }
+_ITEM_FLAGS = {
+    "items_id_col": "The item file's id column.  [default: the one that matches the log]",
+    "items_title_col": "Its title column.",
+    "items_categories_col": "Its categories column.",
+    "items_available_col": "Its column that says whether an item is available, or hidden.",
+    "items_delimiter": "What separates its fields.",
+    "items_charset": "Its charset.  [default: --charset]",
+}
+Command = Callable[..., None]
 
 
-def reads_log(command: Callable[..., None]) -> Callable[..., None]:
+def reads_log(command: Command) -> Command:
     """Give a command the flags for reading a log, which it receives together as `log_options`."""
+    return _with_flags(command, "log_options", LogOptions, _LOG_FLAGS)
+
+
+def reads_items(command: Command) -> Command:
+    """The same for an item file, as `item_options`."""
+    return _with_flags(command, "item_options", ItemOptions, _ITEM_FLAGS)
+
+
+def _with_flags(command: Command, argument: str, model: type[BaseModel], helps: dict[str, str]) -> Command:
     flags = [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
             annotation=Annotated[
-                LogOptions.model_fields[name].annotation,
-                typer.Option(help=text, min=0 if name == "skip_rows" else None),
+                model.model_fields[name].annotation, typer.Option(help=text, min=0 if name == "skip_rows" else None)
             ],
         )
-        for name, text in _LOG_FLAGS.items()
+        for name, text in helps.items()
     ]
 
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
-        options = LogOptions(**{name: arguments.pop(name) for name in _LOG_FLAGS})
-        command(**arguments, log_options=options)
+        options = model(**{name: arguments.pop(name) for name in helps})
+        command(**arguments, **{argument: options})
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "log_options"]
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != argument]
     with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
     return with_flags

@@ -4,10 +4,10 @@ from typing import Annotated
 import typer
 
 from nownext.commands.evaluate import print_figures
-from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_log
+from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_items, reads_log
 from nownext.workflows import listed, train_model
 from nownext_core.data.splits import SplitKind, Ties
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.card import Stamp
 from nownext_core.util.progress import say
 
@@ -32,6 +32,7 @@ TextModel = Annotated[
 DeviceName = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 
 
+@reads_items
 @reads_log
 def train(
     log: LogPath,
@@ -78,6 +79,7 @@ def train(
     refit: Annotated[bool, typer.Option("--refit", help="Then learn the held-out events too.")] = False,
     *,
     log_options: LogOptions,
+    item_options: ItemOptions,
 ) -> None:
     """Train a model on a log."""
     flags = {
@@ -108,6 +110,7 @@ def train(
         preset=preset,
         config=config,
         items=items,
+        item_options=item_options,
         earlier_run=earlier_run,
         device=device,
         resume=resume,

@@ -12,7 +12,7 @@ from nownext_core.data.catalogue import Catalogue, attribute_types
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY, now
 from nownext_core.logs.items import ItemFile
-from nownext_core.logs.options import LogOptions
+from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.recommend.scenarios import Scenario
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import say
@@ -35,7 +35,13 @@ class Prepared:
 
 
 def prepare(
-    folder: Path, data: Path | None, items: Path | None, options: LogOptions, store: str | None, device: str
+    folder: Path,
+    data: Path | None,
+    items: Path | None,
+    options: LogOptions,
+    item_options: ItemOptions,
+    store: str | None,
+    device: str,
 ) -> Prepared:
     preset = "small" if data else "tiny"
     if data is None:
@@ -44,7 +50,8 @@ def prepare(
             with new_folder(folder / "shop") as draft:
                 write_shop(draft / "events.csv", draft / "items.csv", now() // DAY)
         data, items = folder / "shop" / "events.csv", items or folder / "shop" / "items.csv"
-    log, catalogue = open_log(data, options), open_items(items, options).catalogue
+    log = open_log(data, options)
+    catalogue = open_items(items, item_options.or_charset(options.charset), log).catalogue
 
     # Each log has its own runs and store, so that trying another neither mixes with nor destroys them.
     own = folder / log.fingerprint()

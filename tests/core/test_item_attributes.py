@@ -69,7 +69,7 @@ def test_the_types_that_a_store_has_decide_where_a_column_could_be_either(tmp_pa
         ),
         (f"id,title,story,size\na,T,{'x' * 2001},1\n", ["size"], "'story' is not an attribute.*2,000"),
         ("id,title,size,size\na,T,1,2\n", [], "another has its name"),
-        ("id,title,available\na,T,17\n", [], "'17' is neither true nor false"),
+        ("id,title,available\na,T,soon\n", [], "'soon' does not say whether"),
         (b"id,title,colour\n" + b"a,T,red\n" * 30_000 + b"a,T,gr\xfcn\n", [], "not valid text"),
         (
             "id,title," + ",".join(f"c{n}" for n in range(230)) + "\na,T" + ",1" * 230,

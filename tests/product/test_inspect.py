@@ -1,3 +1,5 @@
+import io
+
 from support.cli import nownext, refusal
 from support.logs import DAY, HOUR, START, write_csv
 
@@ -49,3 +51,11 @@ def test_mistaken_flags_are_named(shop_log):
     assert "--timezone Mars/Base is unknown" in refusal("inspect", shop_log, "--timezone", "Mars/Base")
     assert "--time-format is not usable" in refusal("inspect", shop_log, "--time-format", "%Q")
     assert "--charset must be" in refusal("inspect", shop_log, "--charset", "klingon")
+
+
+def test_an_item_file_and_a_log_from_standard_input(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b'{"user": 1, "item": 5, "time": 9}\n')))
+    (tmp_path / "items.csv").write_text('ID,SKU,Name,Categories,gone\n5,x,Tea,"a, b",0\n6,y,Jam,a,1\n')
+    facts = nownext("inspect", "-", "--items", tmp_path / "items.csv", "--items-available-col", "gone", "--json").json()
+    expected = {"records": 2, "log_items_with_a_record": 1, "unavailable": 1, "commonest_categories": {"a": 2, "b": 1}}
+    assert facts["item_file"].items() >= expected.items()

@@ -25,6 +25,7 @@ def test_every_call(server):
         assert len(client.similar("i5", k=2).items) == 2
         client.put_items([{"item_id": "from the client", "title": "T"}])
         assert client.recommend(user, candidates=["from the client"]).items[0].title == "T"
+        client.put_items([{"item_id": "from the client", "available": False}])  # Other tests share this server.
         assert client.recommend(np.int64(3), candidates=np.array([7])).items[0].item_id == "7"
         client.erase(user)
         assert client.history(user).events == []

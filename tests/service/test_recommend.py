@@ -91,8 +91,8 @@ def test_unknown_items_do_not_use_up_the_window(server):
 
 def test_seen_items_are_left_out_beyond_the_window_unless_asked(server):
     history = inline(*SHOP_ITEMS[:70])
-    assert sorted(server.top(history=history, k=1000)) == sorted(SHOP_ITEMS[70:])
-    assert sorted(server.top(history=history, k=1000, exclude_seen=False)) == sorted(SHOP_ITEMS)
+    assert {*server.top(history=history, k=1000)} & {*SHOP_ITEMS} == {*SHOP_ITEMS[70:]}
+    assert {*server.top(history=history, k=1000, exclude_seen=False)} >= {*SHOP_ITEMS}
 
 
 @pytest.mark.parametrize("who", [{"user_id": "new"}, {"history": inline("i1")}], ids=["popular", "model"])

@@ -88,6 +88,11 @@ def test_a_cluster_whose_addresses_all_change_is_found_by_its_name(tmp_path, sho
             eventually(lambda: source(server, "writer") == "model")
 
 
+def sees_no_failure(node):
+    info = node.call("CLUSTER INFO")
+    return info["cluster_state"] == "ok" and int(info["cluster_slots_ok"]) == 16384
+
+
 def test_a_shard_that_fails_degrades_only_its_users_and_resharding_fails_no_request(tmp_path, shop):
     users = [f"u{number}" for number in range(40)]
     with redis_cluster(tmp_path) as (url, nodes), serving(tmp_path, shop, url) as server:
@@ -104,6 +109,9 @@ def test_a_shard_that_fails_degrades_only_its_users_and_resharding_fails_no_requ
             node.signal(signal.SIGCONT)
             eventually(lambda: not problem(server))
 
+        # redis-cli refuses to reshard while a node still takes another for failed.
+        eventually(lambda: all(map(sees_no_failure, nodes)))
+
         def request(number):
             event = {"user_id": users[number // 2 % 40], "item_id": f"n{number}", "timestamp": START}
             return ("/events", {"events": [event]}) if number % 2 else ("/recommend", {"user_id": event["user_id"]})
@@ -114,7 +122,8 @@ def test_a_shard_that_fails_degrades_only_its_users_and_resharding_fails_no_requ
         with traffic(server.url, request, 2) as results:
             eventually(lambda: len(results) > 10)
             command = [program("redis-cli"), *reshard.split(), "--cluster-slots", str(moved), "--cluster-yes"]
-            subprocess.run(command, check=True, capture_output=True, timeout=120)
+            done = subprocess.run(command, check=False, capture_output=True, text=True, timeout=120)
+            assert done.returncode == 0, done.stdout[-1000:] + done.stderr
         assert len(succeeded(results)) == len(results)
         stored = [event["item_id"] for user in users for event in server.history(user) if event["item_id"][0] == "n"]
         assert sorted(stored) == sorted(f"n{number}" for number, _ in results if number % 2)

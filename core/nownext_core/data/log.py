@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -23,6 +24,7 @@ class Reading:
     columns: dict[str, str]  # By role, the file's own name.
     skipped: dict[str, int]  # Rows that gave nothing, by reason.
     notes: list[str]
+    header: Sequence[str] = ()
 
     def describe(self, counts: str) -> str:
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())

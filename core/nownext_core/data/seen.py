@@ -1,6 +1,5 @@
 """Asking a long history about a few items, without parsing all of it."""
 
-from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +12,11 @@ _EFFORT_OF_A_SCAN, _EFFORT_OF_PARSING = 10, 300  # In lookups that the tails set
 
 
 class Seen:
-    """Tells whether a history has an event on an item, of one of the packed types or of any."""
+    """Tells whether a history has an event on an item."""
 
-    def __init__(self, history: History, types: Collection[bytes] | None) -> None:
-        self._history, self._types, self._effort = history, types, 0
+    def __init__(self, history: History) -> None:
+        self._history, self._effort = history, 0
         self._packed = packed = history.packed
-        self._endings = [FIELD] if types is None else [FIELD + kind + FIELD for kind in types]
         self._id_ends = np.flatnonzero(np.frombuffer(packed, np.uint8) == FIELD[0])[::2]
         at_every_byte = np.ndarray(max(len(packed) - _TAIL + 1, 0), "<u4", packed, strides=(1,))
         self._tails = at_every_byte[self._id_ends - _TAIL]
@@ -34,10 +32,8 @@ class Seen:
                 return False
             start = max(self._id_ends[first] - len(record), 0)
         self._effort += _EFFORT_OF_A_SCAN
-        return any(self._packed.find(record + ending, start) >= 0 for ending in self._endings)
+        return self._packed.find(record + FIELD, start) >= 0
 
     @cached_property
     def _parsed(self) -> set[bytes]:
-        item_ids, types, _ = self._history.fields()
-        pairs = zip(item_ids, types, strict=True)
-        return {item_id for item_id, kind in pairs if self._types is None or kind in self._types}
+        return set(self._history.fields().item_ids)

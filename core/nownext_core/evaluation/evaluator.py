@@ -11,6 +11,7 @@ from nownext_core.evaluation.baselines import Baselines
 from nownext_core.evaluation.metrics import Requests, summarise
 from nownext_core.evaluation.ranks import Model, coverage_of, rank_model
 from nownext_core.evaluation.verdict import judge
+from nownext_core.model.card import ModelCard
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.util.arrays import Bools, Ints
 from nownext_core.util.progress import console, say, warn
@@ -74,9 +75,21 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
     return found
 
 
+def warn_of_unread_types(card: ModelCard, log: Log) -> None:
+    """A server leaves out the items of every type of event, but the figures know only the model's types."""
+    if card.exclude_seen and (names := card.types_read()) is not None:
+        read = np.array([name in names for name in log.type_names])[log.types]
+        if read.any() and (share := float((~read[log.first_meetings[read]]).mean())) >= 0.01:
+            warn(
+                f"{share:.0%} of the events follow an event of another type on the same item. A server leaves those "
+                "items out as seen, and the figures do not. Use --keep-seen, or --target-types instead of --types."
+            )
+
+
 def reported_figures(model: Model, log: Log) -> dict[str, Any]:
     """As `evaluate`, unless the model has learned the answers."""
     card = model.card
+    warn_of_unread_types(card, log)
     own_log = log.of_types(card.types).fingerprint() == card.log_fingerprint
     if card.refit and card.metrics and own_log:
         say("This model was refitted on the held-out events. These are its figures from before the refit.")

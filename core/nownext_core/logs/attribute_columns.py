@@ -14,13 +14,14 @@ from nownext_core.data.catalogue import (
 )
 from nownext_core.errors import NownextError, quoted
 from nownext_core.logs.id_column import MISSING_MARKS, NULL_MARKS, SPACES
+from nownext_core.logs.names import CURRENCIES
 from nownext_core.logs.table import Table
 from nownext_core.logs.value_column import read_values
 
 Values = dict[str, Any]  # By how each is written. A missing one has no entry.
 
 _CODE = re.compile(r"0\d+|\+?\d{16,}(\.0)?")  # As a number, it would lose digits.
-_LIKE_A_NUMBER = re.compile(r"[^\w/]*\d[\d\W]*([eE][-+]?\d+)?")
+_LIKE_A_NUMBER = re.compile(rf"({CURRENCIES})?[^\w/]*\d[\d\W]*([eE][-+]?\d+|{CURRENCIES})?")
 _SHARE_OF_NUMBERS_TO_MENTION = 0.8
 
 
@@ -43,7 +44,7 @@ def read_attributes(table: Table, known: Mapping[str, AttributeType]) -> dict[st
     return attributes
 
 
-def split_list(text: str | None) -> list[str] | None:
+def _split_list(text: str | None) -> list[str] | None:
     return [part.strip() for part in (text or "").split("|") if part.strip()] or None
 
 
@@ -63,7 +64,7 @@ def _read(table: Table, column: str, stated: AttributeType | None, known: Attrib
         return numbers
     if kind == "list" or (kind is None and any("|" in text for text in texts.values())):
         with suppress(ValueError):
-            return {written: parse_attribute_value(split_list(text)) for written, text in texts.items()}
+            return {written: parse_attribute_value(_split_list(text)) for written, text in texts.items()}
     return {written: parse_attribute_value(text) for written, text in texts.items()}
 
 

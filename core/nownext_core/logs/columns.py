@@ -1,10 +1,9 @@
-"""Finding columns by the names that people give them."""
+"""The roles that columns have, and matching them with the names that people give."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
-
-from nownext_core.errors import NownextError
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -15,53 +14,39 @@ class Role:
     tiers: tuple[str, ...]
     required: bool = True
     flag: str | None = None
-    chosen: str | None = None  # The flag's value: a name, or a position from 1.
+    chosen: str | None = None  # The flag's value: a name, a dotted path, or a position from 1.
     extra: bool = False  # If such a column was only guessed from its name, a problem in it does not stop the reading.
+    aside: bool = False  # It is only looked at. It may have another role too, and it is not reported.
+    recorded: bool = False  # Whether `chosen` comes from a model's training, and not from the user.
+    lists: Literal["rows", "joined", "json"] = "rows"  # What a list in it becomes.
+    known: Set[str] = frozenset()  # Of several matching columns, the one with most of these values is taken.
 
     @property
     def is_guessed(self) -> bool:
         return self.extra and self.chosen is None
 
+    @property
+    def is_positional(self) -> bool:
+        return bool(re.fullmatch(r"\d+(\+\d+)?", self.chosen or ""))
+
     def matches(self, header: Sequence[str]) -> list[int]:
         if self.chosen is not None:
-            return self._chosen_in(self.chosen, header)
-        plain = [_plain(name) for name in header]
-        for tier in self.tiers:
-            if found := [position for position, name in enumerate(plain) if name in tier.split()]:
-                return found
-        return []
+            return named(self.chosen, header)
+        return next(filter(None, self.by_tier(header)), [])
 
-    def find(self, header: Sequence[str]) -> int | None:
-        found = self.matches(header)
-        fix = f"Name it with {self.flag}." if self.flag else f"Name it {self.name}."
-        if len(found) > 1 and not self.is_guessed:
-            names = " or ".join(repr(header[position]) for position in found)
-            raise NownextError(f"the {self.name} column could be {names}. {fix}")
-        if not found and (self.required or self.chosen is not None):
-            wanted = f"column {self.chosen!r}" if self.chosen is not None else f"{self.name} column"
-            names = ", ".join(repr(name[:40]) for name in header[:30])
-            raise NownextError(f"there is no {wanted} among {names}. {fix}")
-        return found[0] if len(found) == 1 else None
-
-    @staticmethod
-    def _chosen_in(chosen: str, header: Sequence[str]) -> list[int]:
-        if chosen.isdecimal():
-            return [int(chosen) - 1] if 1 <= int(chosen) <= len(header) else []
-        exact = [position for position, name in enumerate(header) if name == chosen]
-        return exact or [position for position, name in enumerate(header) if name.lower() == chosen.lower()]
+    def by_tier(self, header: Sequence[str]) -> list[list[int]]:
+        names = list(map(plain, header))
+        return [[at for at, name in enumerate(names) if name in tier.split()] for tier in self.tiers]
 
 
-def _plain(name: str) -> str:
+def named(text: str, header: Sequence[str]) -> list[int]:
+    """The positions that a flag's value stands for."""
+    if text.isdecimal():
+        return [int(text) - 1] if 1 <= int(text) <= len(header) else []
+    exact = [position for position, name in enumerate(header) if name == text]
+    return exact or [position for position, name in enumerate(header) if name.lower() == text.lower()]
+
+
+def plain(name: str) -> str:
     # RecBole writes a column's type after a colon.
     return re.sub(r":.*|[\W_]", "", name.lower())
-
-
-USER_NAMES = ("userid user", "customerid visitorid reviewerid clientid memberid uid customer", "sessionid")
-ITEM_NAMES = ("itemid item", "productid movieid articleid trackid asin stockcode sku iid", "product")
-TIME_NAMES = (
-    "timestamp datetime eventtime eventtimestamp unixreviewtime ts",
-    "createdat occurredat invoicedate orderdate time date",
-)
-TYPE_NAMES = ("eventtype event eventname", "type action")
-VALUE_NAMES = ("value", "eventvalue")
-TIMEZONE_NAMES = ("timezone", "utcoffsetminutes")

@@ -3,18 +3,24 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 
-class LogOptions(BaseModel):
-    """The flags for reading a log."""
-
+class _Flags(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def as_flags(self) -> dict[str, str]:
+        return {"--" + name.replace("_", "-"): str(value) for name, value in self if value is not None}
+
+
+class LogOptions(_Flags):
+    """The flags for reading a log."""
 
     user_col: str | None = None
     item_col: str | None = None
     time_col: str | None = None
     type_col: str | None = None
-    # No model reads these two, so runs and bundles do not record them, and the first release can still open those.
+    # Runs and bundles record as little as they can, so that the first release can still open them.
     value_col: str | None = Field(default=None, exclude=True)
     timezone_col: str | None = Field(default=None, exclude=True)
+    returns_col: str | None = Field(default=None, exclude_if=lambda name: name is None)
     time_format: str | None = None
     timezone: str | None = None
     delimiter: str | None = None
@@ -23,3 +29,17 @@ class LogOptions(BaseModel):
 
     def overridden_by(self, other: "LogOptions") -> "LogOptions":
         return self.model_copy(update={name: value for name, value in other if value is not None})
+
+
+class ItemOptions(_Flags):
+    """The flags for reading an item file."""
+
+    items_id_col: str | None = None
+    items_title_col: str | None = None
+    items_categories_col: str | None = None
+    items_available_col: str | None = None
+    items_delimiter: str | None = None
+    items_charset: str | None = None
+
+    def or_charset(self, charset: str | None) -> "ItemOptions":
+        return self.model_copy(update={"items_charset": self.items_charset or charset})

@@ -12,6 +12,10 @@ from nownext_core.errors import NownextError
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.folders import replaced_file
 
+EVENT_COLUMNS = {  # Of `dump`.
+    **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
+    **{"value": "DOUBLE", "timezone": "VARCHAR"},
+}
 Write = Callable[[Iterable[Mapping[str, object]]], None]
 
 

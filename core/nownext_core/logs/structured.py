@@ -1,57 +1,56 @@
 """JSON and Parquet, whose columns have names and types."""
 
 import re
-from pathlib import Path
+from typing import Literal
 
 import duckdb
 
 from nownext_core.data.catalogue import AttributeType
 from nownext_core.errors import NownextError
-from nownext_core.logs.source import MAX_LINE_BYTES, Source, literal, path_literal
+from nownext_core.logs.source import MAX_LINE_BYTES, Column, Source, pointer
 
 
-def parquet_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
-    return typed_source(db, f"read_parquet({path_literal(path)})")
+def parquet_source(db: duckdb.DuckDBPyConnection, file: str) -> Source:
+    """`file` is the first arguments of DuckDB's reader."""
+    return typed_source(db, f"read_parquet({file})")
 
 
 def typed_source(db: duckdb.DuckDBPyConnection, relation: str) -> Source:
     described = db.execute(f"SELECT column_name, column_type FROM (DESCRIBE FROM {relation})").fetchall()
-    source = Source(relation, [name for name, _ in described], [])
-    for position, (_, kind) in enumerate(described):
-        column = f"#{position + 1}"
-        if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
-            source.nested.add(position)
-        if kind.endswith("[]"):
-            column = _joined(column)
-        elif kind == '"NULL"':  # DuckDB cannot read Polars's form of a column with no type.
-            column = "NULL"
-        elif kind == "BLOB":
-            column = f"decode({column})"
-        elif kind == "FLOAT":
-            # Beyond 2 ** 24, float32 has already merged neighbouring ids and times.
-            column = (
-                f"if(abs({column}) > 16777216 AND NOT isnan({column}), printf('%.5E', {column}), {column}::VARCHAR)"
-            )
-        if kind.startswith(("FLOAT", "DOUBLE", "DECIMAL")):
-            source.untyped.add(position)
-        source.columns.append(f"{column}::VARCHAR")
-        if kind != '"NULL"':
-            source.types[position] = _type_of(kind)
-    return source
+    return Source(db, relation, [_typed(name, f"#{at + 1}", kind) for at, (name, kind) in enumerate(described)])
 
 
-def _type_of(kind: str) -> AttributeType | None:
+def _typed(name: str, column: str, kind: str) -> Column:
+    if kind == '"NULL"':  # DuckDB cannot read Polars's form of a column with no type.
+        return Column(name, "NULL::VARCHAR")
+    whole = f"to_json({column})::VARCHAR" if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")) else None
+    if kind.endswith("[]"):
+        column = _joined(column)
+    elif kind == "BLOB":
+        column = f"decode({column})"
+    elif kind == "FLOAT":
+        # Beyond 2 ** 24, float32 has already merged neighbouring ids and times.
+        column = f"if(abs({column}) > 16777216 AND NOT isnan({column}), printf('%.5E', {column}), {column}::VARCHAR)"
+    untyped = kind.startswith(("FLOAT", "DOUBLE", "DECIMAL"))
+    return Column(name, f"{column}::VARCHAR", whole, untyped=untyped, kind=_kind_of(kind))
+
+
+def _kind_of(kind: str) -> AttributeType | Literal["objects"]:
     if kind.startswith(("STRUCT", "MAP", "UNION", "BLOB")) or kind.removesuffix("[]").endswith("]"):
-        return None
+        return "objects"
     if kind.endswith("[]"):
         return "list"
     is_number = re.fullmatch(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", kind)
     return "number" if is_number else "boolean" if kind == "BOOLEAN" else "text"
 
 
-def json_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
+def json_objects(file: str) -> str:
     """One object a line, or one array of objects."""
-    relation = f"read_json_objects({path_literal(path)}, format='auto', maximum_object_size={MAX_LINE_BYTES})"
+    return f"read_json_objects({file}, format='auto', maximum_object_size={MAX_LINE_BYTES})"
+
+
+def json_source(db: duckdb.DuckDBPyConnection, file: str) -> Source:
+    relation = json_objects(file)
     kinds = db.execute(
         f"""SELECT key, bool_or(type = 'DOUBLE'), bool_or(type = 'VARCHAR'), bool_or(type = 'NESTED'),
                    bool_or(has_objects), bool_and(type IN ('VARCHAR', 'NULL'))
@@ -62,22 +61,17 @@ def json_source(db: duckdb.DuckDBPyConnection, path: Path) -> Source:
     ).fetchall()
     if not kinds:
         raise NownextError("there are no JSON objects. Write one on each line.")
-    source = Source(relation, [key for key, *_ in kinds], [])
-    source.malformed = "if(starts_with(json, '{'), NULL, 'is not a JSON object.')"
-    for position, (key, has_floats, has_text, is_nested, has_objects, only_text) in enumerate(kinds):
-        pointer = literal("/" + key.replace("~", "~0").replace("/", "~1"))
-        column = f"(json ->> {pointer})"
+    columns = []
+    for key, has_floats, has_text, is_nested, has_objects, only_text in kinds:
+        text, untyped = f"(json ->> {pointer(key)})", has_floats and not has_text
         if is_nested:
-            source.nested.add(position)
-            joined = _joined(f"(json -> {pointer}) ->> '$[*]'")
-            column = f"if(json_type(json, {pointer}) = 'ARRAY', {joined}, {column})"
-            source.types[position] = None if has_objects else "list"
-        elif has_text and only_text:
-            source.types[position] = "text"
-        if has_floats and not has_text:
-            source.untyped.add(position)
-        source.columns.append(column)
-    return source
+            joined = _joined(f"(json -> {pointer(key)}) ->> '$[*]'")
+            flat = f"if(json_type(json, {pointer(key)}) = 'ARRAY', {joined}, {text})"
+            columns.append(Column(key, flat, text, untyped=untyped, kind="objects" if has_objects else "list"))
+        else:
+            columns.append(Column(key, text, untyped=untyped, kind="text" if has_text and only_text else None))
+    malformed = "if(starts_with(json, '{'), NULL, 'is not a JSON object.')"
+    return Source(db, relation, columns, marks={"malformed": malformed})
 
 
 def _joined(parts: str) -> str:

@@ -1,11 +1,13 @@
 """Reading a column of amounts, as programs and spreadsheets write them."""
 
 from nownext_core.logs.id_column import MISSING_MARKS
+from nownext_core.logs.names import CURRENCIES
 from nownext_core.logs.table import Table
 
+_SPACE, _CURRENCY = r"[\s\p{Zs}]", rf"\p{{Sc}}|{CURRENCIES}"
 # Each is replaced in turn, which leaves digits, points, commas, and any minus in front.
 _CLEANING = (
-    (r"^[\s\p{Zs}]+|[\s\p{Zs}]*\p{Sc}[\s\p{Zs}]*|[\s\p{Zs}]+$", ""),  # Outer spaces, and a currency sign.
+    (rf"^{_SPACE}+|{_SPACE}*({_CURRENCY}){_SPACE}*|{_SPACE}+$", ""),  # Outer spaces, and a currency.
     (r"[\p{Zs}''\x{2019}](\d{3})\b", r"\1"),  # A space or an apostrophe between thousands.
     (r"\x{2212}", "-"),
     (r"^(?:\((.+)\)|(.+)-)$", r"-\1\2"),  # Brackets, or a minus at the end.
@@ -21,7 +23,7 @@ def read_values(table: Table, rows: str, column: str = "value") -> None:
         bare = f"regexp_replace({bare}, '{pattern}', '{replacement}', 'g')"
     table.db.execute(
         rf"""CREATE OR REPLACE TABLE amounts AS
-             SELECT written, contains(bare, ',') AS has_comma, regexp_extract(written, '\p{{Sc}}') AS currency,
+             SELECT written, contains(bare, ',') AS has_comma, regexp_extract(written, '{_CURRENCY}') AS currency,
                     if(regexp_full_match(bare, '{_WITH_POINT}'), replace(bare, ',', ''), NULL)::DOUBLE AS amount,
                     if(regexp_full_match(bare, '{_WITH_COMMA}'),
                        replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma

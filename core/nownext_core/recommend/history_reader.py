@@ -8,7 +8,6 @@ from nownext_core.data.codec import FIELD, pack_type
 from nownext_core.data.columns import ListedColumns, StoredColumns
 from nownext_core.data.events import Event
 from nownext_core.data.history import Fields, History
-from nownext_core.data.seen import Seen
 from nownext_core.model.card import ModelCard
 from nownext_core.model.schema import OFFSETS
 from nownext_core.model.windows import Windows, cut_windows
@@ -31,23 +30,21 @@ class HistoryReader:
         reach = self._card.window
         while True:
             newest = history.newest(reach)
-            fields, complete = self._of_types(newest), newest is history
+            every = newest.fields()
+            fields, complete = self._of_types(every), newest is history
             numbers = list(map(self._number, fields.item_ids))
             items = [number for number in numbers if number is not None]
             if len(items) >= self._card.window or complete:
                 break
             reach *= 4
+        has_unread = fields is not every
         if len(items) < len(numbers):
             fields = fields.where(position for position, number in enumerate(numbers) if number is not None)
-        return RecentEvents(items, fields, len(numbers) - len(items), complete)
+        return RecentEvents(items, fields, len(numbers) - len(items), complete, has_unread)
 
     def item_ids(self, history: History) -> list[bytes]:
         """Of every event of the model's types, whether or not it knows the item."""
-        return self._of_types(history).item_ids
-
-    def seen(self, history: History) -> Seen:
-        """The same items, for a few look-ups in a long history."""
-        return Seen(history, self._types)
+        return self._of_types(history.fields()).item_ids
 
     def rejected(self, history: History) -> list[bytes]:
         """The items of the events of a negative type."""
@@ -62,16 +59,15 @@ class HistoryReader:
 
     def left_out(self, request: Request, seen: bool = True) -> list[bytes]:
         """The user's own items that the list may not hold. Without `seen`, only the rejected ones."""
-        return (
-            self.item_ids(request.history) if seen and self.excludes_seen(request) else self.rejected(request.history)
-        )
+        history = request.history
+        return history.fields().item_ids if seen and self.excludes_seen(request) else self.rejected(history)
 
     def interests(self, history: History) -> Fields:
         """The events that the second stage reads: none that is negative, and without habits only the newest."""
         habits, reach = self._card.reranker and self._card.reranker.habits, NEWEST_EVENTS
         while True:
             newest = history if habits else history.newest(reach)
-            fields = self._of_types(newest)
+            fields = self._of_types(newest.fields())
             if not self._negative.isdisjoint(fields.types):
                 fields = fields.where(place for place, kind in enumerate(fields.types) if kind not in self._negative)
             if newest is history or sum(self._number(item) is not None for item in fields.item_ids) >= NEWEST_EVENTS:
@@ -110,8 +106,7 @@ class HistoryReader:
         timezone = (options.timezone or request.history.newest_timezone) if self._local_time else None
         return Event("", request.at, self._card.event_types.to_predict(options.target_type), timezone=timezone)
 
-    def _of_types(self, history: History) -> Fields:
-        fields = history.fields()
+    def _of_types(self, fields: Fields) -> Fields:
         if self._types is None or self._types.issuperset(fields.types):
             return fields
         return fields.where(position for position, kind in enumerate(fields.types) if kind in self._types)

@@ -19,6 +19,7 @@ class RecentEvents(NamedTuple):
     fields: Fields
     unknown: int  # Events between them that were skipped, because the model does not know their item.
     complete: bool  # Whether the history has no older events.
+    has_unread: bool  # Whether events were skipped because the model does not read their type.
 
 
 class Query(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.log import Log
 from nownext_core.data.recent import popular_lately
+from nownext_core.data.seen import Seen
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.top_k import top_k
 from nownext_core.recommend.history_reader import HistoryReader
@@ -57,8 +58,9 @@ class Scorer:
         history, options, uses, reader = request.history, request.options, self._card.reranker, self.reader
         events, seen, check_seen = reader.recent(history), [], False
         if reader.excludes_seen(request):
-            check_seen = not events.complete and len(history.packed) > _LONG_HISTORY_BYTES
-            seen = events.items if events.complete or check_seen else self.known.find(reader.left_out(request))
+            has_all = events.complete and not events.has_unread
+            check_seen = not has_all and len(history.packed) > _LONG_HISTORY_BYTES
+            seen = events.items if has_all or check_seen else self.known.find(reader.left_out(request))
         if rejected := reader.rejected(history):
             seen = seen + self.known.find(rejected)
         constraints, live = self.known.constraints(selection, options, seen), self._live if request.live else None
@@ -152,7 +154,7 @@ class Scorer:
         """Without the seen items that are still in it. If that or a filter leaves too few, the model runs again."""
         request, k = query.request, query.request.options.k
         if query.check_seen:
-            seen, found = self.reader.seen(request.history), len(scored)
+            seen, found = Seen(request.history), len(scored)
             scored = list(islice((pair for pair in scored if pair[0] not in seen), k))
             if len(scored) < k and found >= asked:
                 excluded = [*query.constraints.excluded, *self.known.find(self.reader.left_out(request))]

@@ -7,7 +7,7 @@ from pathlib import Path
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
-from nownext_core.logs.records import record_file
+from nownext_core.logs.records import EVENT_COLUMNS, record_file
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_core.recommend.scenarios import with_scenarios
@@ -19,10 +19,6 @@ from nownext_service.store.base import Store
 from nownext_service.store.catalogue_follower import CatalogueFollower
 from nownext_service.store.following import read_first_release_counts, read_recent
 
-_EVENT_COLUMNS = {
-    **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
-    **{"value": "DOUBLE", "timezone": "VARCHAR"},
-}
 _OUTCOME_COLUMNS = {
     **{"experiment": "VARCHAR", "user_id": "VARCHAR", "arm": "VARCHAR", "phase": "INTEGER"},
     **{"first_exposure": "TIMESTAMPTZ", "converted": "BOOLEAN"},
@@ -35,7 +31,7 @@ async def dump_events(store: Store, out: Path) -> Counter[str]:
     """Counts `users`, `events`, and the users who are `at_cap`."""
     tally: Counter[str] = Counter()
     cap = await store.current_cap()
-    with record_file(out, _EVENT_COLUMNS) as write:
+    with record_file(out, EVENT_COLUMNS) as write:
         async for page in _pages(store):
             for user_id, history in page.items():
                 events = history.events()

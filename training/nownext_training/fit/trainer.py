@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nownext_core.errors import NownextError
-from nownext_core.evaluation.evaluator import evaluate, figures
+from nownext_core.evaluation.evaluator import evaluate, figures, warn_of_unread_types
 from nownext_core.evaluation.ranks import rank_model
 from nownext_core.evaluation.verdict import announce
 from nownext_core.rerank.reranker import PRIORS
@@ -127,6 +127,7 @@ class _Trainer:
         self.record.card.reranker = model.card.reranker
         self.record.card.metrics = evaluate(model, job.data.log, job.data.late)
         announce(self.record.card.metrics)
+        warn_of_unread_types(job.card, job.spec.log)
 
     def _improving(self) -> bool:
         done, settings = len(self.record.epochs), self.job.settings

@@ -1,0 +1,75 @@
+"""Notes about columns that were left unused, though the result would probably be better with them."""
+
+import re
+import shlex
+from collections.abc import Collection
+
+import numpy as np
+
+from nownext_core.data.log import Log
+from nownext_core.data.times import DAY
+from nownext_core.errors import quoted
+from nownext_core.logs.columns import plain
+from nownext_core.logs.names import LIKELY
+from nownext_core.logs.source import CLOCK, DATE, Column, looks_like_a_time
+from nownext_core.logs.table import Table
+
+_SHARE_WITHOUT_USER, _SHARE_WITH_RECORD, _TIMES_TO_LOOK_AT = 0.25, 0.5, 10_000
+
+
+def likely(table: Table, role: str) -> list[Column]:
+    return [column for column in table.unused() if re.search(LIKELY[role], plain(column.name)) and not column.whole]
+
+
+def suggest(flag: str, columns: list[Column]) -> str:
+    return " or ".join(shlex.join([flag, column.name]) for column in columns[:3])
+
+
+def other_users(table: Table) -> str:
+    """A sentence with a space before it, or nothing."""
+    others = [column for column in likely(table, "user") if column.name in table.source.samples]
+    return f" Another column may fit better: try {suggest('--user-col', others)}." if others else ""
+
+
+def advise_on_log(table: Table, log: Log) -> None:
+    without = table.skipped.get("with no user", 0)
+    if (share := without / (without + len(log) + table.skipped["duplicate"])) >= _SHARE_WITHOUT_USER:
+        table.note(f"Column {quoted(table.labels['user'])} is empty in {share:.0%} of the rows.{other_users(table)}")
+    if len(log.type_names) == 1 and (types := likely(table, "type")):
+        table.note(f"All events have one type. If a column tells them apart, pass {suggest('--type-col', types)}.")
+    clocks = np.unique(log.times[:: len(log) // _TIMES_TO_LOOK_AT + 1] % DAY)
+    if len(clocks) <= 2 and (values := _finer_times(table)):  # Local midnight moves with daylight saving.
+        flags = " or ".join(shlex.join(["--time-col", value]) for value in values[:3])
+        table.note(f"The times are whole days, and a column that may be finer is not used. To use it, pass {flags}.")
+
+
+def _finer_times(table: Table) -> list[str]:
+    """Values for --time-col."""
+    source, date, found = table.source, table.labels["time"], []
+    if "clock" in table.labels or re.search(":(?!00)|[1-9]:", source.samples.get(date, "")):
+        return []
+    for column in table.unused():
+        sample, named_so = source.samples.get(column.name, ""), column in likely(table, "time")
+        if re.fullmatch(DATE, sample) or re.search("zone|utc|day$|week", plain(column.name)):
+            continue
+        if looks_like_a_time(sample) and (named_so or ":" in sample):
+            found.append(column.name)
+        elif re.fullmatch(CLOCK, sample) or (named_so and re.fullmatch(r"[\d.]+", sample)):
+            found.append(f"{date}+{column.name}")
+    return found
+
+
+def advise_on_records(table: Table, ids: Collection[str], log: Log) -> None:
+    """`ids` are those of an item file."""
+    missing = [item_id for item_id in log.item_ids if item_id not in ids]
+    if (have := len(log.item_ids) - len(missing)) >= _SHARE_WITH_RECORD * len(log.item_ids):
+        return
+    own, fix = table.labels["item_id"], "Check --items-id-col and --item-col."
+    if own in log.reading.header and own != log.reading.columns.get("item"):
+        fix = f"The log has that column too: try {shlex.join(['--item-col', own])}."
+    elif not {item_id.lstrip("0") for item_id in ids}.isdisjoint(item_id.lstrip("0") for item_id in missing):
+        fix = "One of the files has lost the zeros at the start of its ids, as happens in a spreadsheet."
+    table.note(
+        f"Only {have:,} of the log's {len(log.item_ids):,} items have a record. The log has ids such as "
+        f"{quoted(missing[0])}, and column {quoted(own)} has {quoted(next(iter(ids)))}. {fix}"
+    )
