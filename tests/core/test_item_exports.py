@@ -116,6 +116,7 @@ def test_a_list_of_variants_gives_an_item_for_each(tmp_path):
 def test_fences_footers_and_stray_quotes(tmp_path):
     catalogue, reading = read(tmp_path, "```csv\nid,title\n1,Tea\n,Jam\n,\n```\n")
     assert (list(catalogue), reading.skipped) == (["1"], {"with only one field": 1, "with no item": 1})
+    assert read(tmp_path, "id,title,price\n1,Tea,2\nTotal,,2\n")[1].skipped == {"with a total": 1}
     catalogue, _ = read(tmp_path, 'id\ttitle\tsize\n1\t"Sun" mug\ts\n2\tPan 10"\ts\n3\t"A ""B"""\ts\n', "items.tsv")
     assert [item.title for item in catalogue.values()] == ['"Sun" mug', 'Pan 10"', 'A "B"']
 

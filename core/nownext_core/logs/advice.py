@@ -10,7 +10,7 @@ from nownext_core.data.log import Log
 from nownext_core.data.times import DAY
 from nownext_core.errors import quoted
 from nownext_core.logs.columns import plain
-from nownext_core.logs.names import LIKELY
+from nownext_core.logs.names import LIKELY, TYPES_OF_RECORD
 from nownext_core.logs.source import CLOCK, DATE, Column, looks_like_a_time
 from nownext_core.logs.table import Table
 
@@ -35,7 +35,9 @@ def advise_on_log(table: Table, log: Log) -> None:
     without = table.skipped.get("with no user", 0)
     if (share := without / (without + len(log) + table.skipped["duplicate"])) >= _SHARE_WITHOUT_USER:
         table.note(f"Column {quoted(table.labels['user'])} is empty in {share:.0%} of the rows.{other_users(table)}")
-    if len(log.type_names) == 1 and (types := likely(table, "type")):
+    if len(log.type_names) == 1 and (
+        types := [c for c in likely(table, "type") if table.source.samples.get(c.name) not in TYPES_OF_RECORD]
+    ):
         table.note(f"All events have one type. If a column tells them apart, pass {suggest('--type-col', types)}.")
     clocks = np.unique(log.times[:: len(log) // _TIMES_TO_LOOK_AT + 1] % DAY)
     if len(clocks) <= 2 and (values := _finer_times(table)):  # Local midnight moves with daylight saving.

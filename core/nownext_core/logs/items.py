@@ -24,6 +24,7 @@ from nownext_core.logs.vector_column import read_vectors
 from nownext_core.util.arrays import Floats
 
 _UNTITLED = "(trim(coalesce(title, '')) = '')"
+_TOTAL = "rowid = (SELECT max(rowid) FROM raw WHERE item_id <> '') AND item_id SIMILAR TO '(?i)(grand )?total:?'"
 _BRAND = Role("brand", names.BRAND, required=False, extra=True)
 _PRICE = Role("value", names.PRICE, required=False, extra=True)
 _PRODUCT = Role("product", names.PRODUCT, required=False, aside=True)
@@ -67,6 +68,7 @@ def read_items(
         if len(set(table.labels.values())) == 1 and "title" not in table.labels:
             table.refuse("there is no title, categories or attribute column.")
         lone = table.one("UPDATE raw SET item_id = NULL WHERE lone NOTNULL")[0] if "lone" in table.columns else 0
+        totals = table.one(f"UPDATE raw SET item_id = NULL WHERE {_TOTAL} AND {_UNTITLED}")[0]
         number_ids(table, "item_id")
         _fill_variants(table)
         text = "coalesce(nullif(trim(text), ''), nullif(trim(title), ''))" if content else "NULL"
@@ -77,8 +79,8 @@ def read_items(
         if not rows:
             table.refuse("there are no items.")
         latest = {item_id: rest for item_id, *rest in rows}
-        without_id = table.one("SELECT count(*) FROM raw")[0] - table.empty_rows("item_id") - len(rows) - lone
-        table.skipped |= {"with only one field": lone, "with no item": without_id}
+        without_id = table.one("SELECT count(*) FROM raw")[0] - table.empty_rows("item_id") - len(rows) - lone - totals
+        table.skipped |= {"with only one field": lone, "with a total": totals, "with no item": without_id}
         table.skipped["replaced by a later row"] = len(rows) - len(latest)
         lists = read_categories(table) if "categories" in table.labels else {}
         amounts, vectors = _prices(table), None
