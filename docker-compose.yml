@@ -43,6 +43,17 @@ services:
       interval: 2s
       retries: 60
 
+  retrain:
+    build: {context: ., dockerfile: docker/Dockerfile, target: train}
+    command: [retrain, --model, order, --model, time, --models-dir, /models/bundles, --every, 24h]
+    environment:
+      NOWNEXT_STORE: redis://redis:6379
+      NOWNEXT_RETRAIN_ITEMS: ${ITEMS:-}
+    volumes: [models:/models, ./data:/data:ro]
+    restart: unless-stopped
+    depends_on:
+      nownext: {condition: service_healthy}
+
   prometheus:
     image: prom/prometheus:v2.53.0
     command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]

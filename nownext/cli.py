@@ -18,6 +18,7 @@ from nownext.commands import (
     inspect,
     load,
     report,
+    retrain,
     serve,
     train,
 )
@@ -43,6 +44,7 @@ for command in (
     add_items.add_items,
     load.load,
     serve.serve,
+    retrain.retrain,
     dump.dump,
     batch.batch,
     report.report,

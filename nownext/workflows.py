@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.data.catalogue import AttributeType, attribute_types
 from nownext_core.data.log import Log
+from nownext_core.data.times import parse_time
 from nownext_core.errors import NownextError
-from nownext_core.evaluation import evaluator
+from nownext_core.evaluation import against, evaluator
 from nownext_core.evaluation.ranks import Model
 from nownext_core.evaluation.verdict import announce
 from nownext_core.logs.options import ItemOptions, LogOptions
@@ -100,6 +102,21 @@ def evaluate_model(folder: Path, events: Data, log_options: LogOptions) -> dict[
     figures = evaluator.reported_figures(model, open_log(events, log_options, recorded=model.card.log_options))
     announce(figures)
     return figures
+
+
+def evaluate_against(
+    folder: Path, live_folder: Path, events: Data, log_options: LogOptions, since: object
+) -> dict[str, Any]:
+    """Two runs or bundles on the same cases. `since` is a time in any form that HTTP takes, or a date in UTC."""
+    try:
+        is_date = isinstance(since, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", since)
+        start = None if since is None else parse_time(f"{since}T00:00Z" if is_date else since)
+    except ValueError as error:
+        raise NownextError(f"--since {error}.") from None
+    new, live = _open_model(folder), _open_model(live_folder)
+    start = against.first_fair_time(new.card, live.card, start)
+    log = open_log(events, log_options, recorded=new.card.log_options)
+    return against.compare_models(new, live, log, start, str(live_folder))
 
 
 def _open_model(folder: Path) -> Model:

@@ -45,6 +45,19 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.model }} has seen no event of the last week"}
+      - alert: NownextModelKnowsFewItems
+        expr: min by (model) (nownext_known_items_share) < 0.5
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.model }} knows the items of under half of the newest events"}
+      - alert: NownextQualityFell
+        expr: min by (model, scenario) (nownext_quality_hit_change) < 0.5
+        for: 30m
+        labels: {severity: page}
+        annotations: {summary: "Under half as many users as last week take what {{ $labels.model }} shows them"}
+      - alert: NownextRetrainFailed
+        expr: max by (model) (nownext_retrain_failed) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "The last retraining of {{ $labels.model }} failed, or gave a worse model"}
       - alert: NownextModelNotLoaded
         expr: nownext_model_load_errors > 0
         for: 5m

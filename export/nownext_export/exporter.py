@@ -19,6 +19,7 @@ from nownext_export import quantization
 from nownext_export.attributes import write_attributes
 from nownext_export.graph import write_encoder
 from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, write_index
+from nownext_export.packed_run import pack_run
 from nownext_export.parity import TOLERANCE, check_parity
 from nownext_export.semantic import write_semantic_scorer
 from nownext_training.run import VOCABULARY, Run
@@ -54,6 +55,7 @@ def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = 
             np.save(draft / reranker_file(name), array)
         if attributes:
             write_attributes(attributes, model.network, draft)
+        pack_run(run, draft)
         difference = check_parity(model.network, _sealed(draft, manifest), sample)
         say(f"The graph and PyTorch differ by at most {difference:.1e} on real histories (the limit is {TOLERANCE:g}).")
         if quantize:

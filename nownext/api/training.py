@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -67,11 +68,24 @@ class Run:
 
             return RunFolder(self.folder).record().card.metrics
 
-    def evaluate(self, events: PathLike | Frame, **log_flags: Unpack[LogFlags]) -> dict[str, Any]:
-        """The model's figures on a log's test cases, beside simple rules: what `nownext evaluate --json` prints."""
+    def evaluate(
+        self,
+        events: PathLike | Frame,
+        *,
+        against: PathLike | None = None,
+        since: datetime | str | float | None = None,
+        **log_flags: Unpack[LogFlags],
+    ) -> dict[str, Any]:
+        """The figures beside simple rules, or `against` another model: what `nownext evaluate --json` prints."""
         with python_errors():
             require_known(log_flags, LogOptions.model_fields)
-            return workflows.evaluate_model(self.folder, as_data("events", events), as_options(LogOptions, log_flags))
+            data, options = as_data("events", events), as_options(LogOptions, log_flags)
+            if against is not None:
+                start = since.isoformat() if isinstance(since, datetime) else since
+                return workflows.evaluate_against(self.folder, as_path("against", against), data, options, start)
+            if since is not None:
+                raise NownextError("--since goes with --against.")
+            return workflows.evaluate_model(self.folder, data, options)
 
     def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path:
         """Write a bundle, which serves without PyTorch, to a new folder. Returns that folder."""

@@ -53,7 +53,9 @@ def compare(
     events = open_log(log, log_options)
     item_file = open_items(items, item_options, events, content=uses_codes(choices))
     spec = JobSpec(events, log_options, choices, item_file, device=str(hardware.device))
-    summary = comparison.compare(spec, names, control, seeds, out, hardware)
+    flags = log_options.as_flags() | ({"--items": str(items), **item_options.as_flags()} if items else {})
+    load = [str(log), *(word for pair in flags.items() for word in pair)]
+    summary = comparison.compare(spec, names, control, seeds, out, hardware, load)
     say(f"\nWrote {out / comparison.REPORT} and {out / comparison.FIGURES}\n")
     print_table(report.COLUMNS, report.table_rows(summary))
     print(f"\n{summary['verdict']}\n\nTo test the best two online:", *summary["commands"], sep="\n")

@@ -9,7 +9,9 @@ from rich.console import Console
 from rich.table import Table
 
 from nownext.commands.options import AsJson, LogPath, reads_log
-from nownext.workflows import evaluate_model
+from nownext.workflows import evaluate_against, evaluate_model
+from nownext_core.errors import NownextError
+from nownext_core.evaluation.against import WORSE_STATUS, describe
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.progress import printable_line
 
@@ -21,15 +23,41 @@ def evaluate(
     model: Annotated[Path, typer.Argument(metavar="RUN_OR_BUNDLE")],
     log: LogPath,
     as_json: AsJson = False,
+    against: Annotated[
+        Path | None, typer.Option(metavar="LIVE", help="Judge it against this model, on events that are new to both.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The first of those.  [default: after both models' logs]")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="Exit with 3 if the verdict is worse.")
+    ] = False,
     *,
     log_options: LogOptions,
 ) -> None:
     """Rank the whole catalogue for each test case of a log."""
-    figures = evaluate_model(model, log, log_options)
+    if since and not against:
+        raise NownextError("--since goes with --against.")
+    if against:
+        figures = evaluate_against(model, against, log, log_options, since)
+    else:
+        figures = evaluate_model(model, log, log_options)
     if as_json:
         print(json.dumps(figures, indent=2))
+    elif against:
+        _print_comparison(figures, str(model))
     else:
         print_figures(figures)
+    if fail_if_worse and figures.get("verdict", {}).get("result") == "worse":
+        raise typer.Exit(WORSE_STATUS)
+
+
+def _print_comparison(figures: dict[str, Any], name: str) -> None:
+    keys, verdict = [key for key in figures if "@" in key], figures["verdict"]
+    print(f"{figures['cases']:,} cases from {figures['since']} on")
+    rows = (name, figures), (verdict["against"], figures["against"])
+    print_table(("", *(key.upper() for key in keys)), ([n, *(f"{row[key]:.4f}" for key in keys)] for n, row in rows))
+    print(printable_line(describe(verdict)))
 
 
 def print_figures(figures: dict[str, Any]) -> None:

@@ -8,7 +8,10 @@ from nownext.commands.evaluate import print_table
 from nownext.commands.options import AsJson, StoreUrl
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import console, printable_line, say
+from nownext_service.experiments.replies import ArmCounts, Report
 from nownext_service.store import DEFAULT_STORE, open_store
+
+_COLUMNS = ("arm", "model", "users", "closed", "conversions", "requests", "rate", "value a user")
 
 
 def report(
@@ -22,7 +25,7 @@ def report(
     """Show an experiment's counts, lifts and verdict."""
     from nownext_service.deployment.document import read_deployment
     from nownext_service.experiments.attribution import current_report
-    from nownext_service.experiments.report import Report, in_words
+    from nownext_service.experiments.verdict import in_words
     from nownext_service.offline.writing import write_outcomes
 
     async def work() -> Report:
@@ -44,23 +47,32 @@ def report(
         return
     print(f"{found.name}. {printable_line(found.measures)}\n")
     print_table(
-        ("arm", "model", "users", "closed", "conversions", "lift", "requests", "popular", "degraded"),
+        (*_COLUMNS, "lift", "value lift", "popular", "degraded"),
         (
             [
-                arm_name,
-                " + ".join(filter(None, (arm.model, arm.scenario))) or "(external)",
-                *(f"{count:,}" for count in (arm.users, arm.closed, arm.conversions)),
+                *_cells(arm_name, arm),
                 in_words(arm.lift) if arm.lift else "control" if arm_name == found.control else "",
-                f"{arm.requests:,}",
+                in_words(arm.value_lift) if arm.value_lift else "",
                 *(f"{share:.1%}" for share in (arm.popular_share, arm.degraded_share)),
             ]
             for arm_name, arm in found.arms.items()
         ),
     )
-    print()
     for number, phase in enumerate(found.phases):
-        print(f"Phase {number}, from {phase.started}:", ", ".join(f"{n} {a.weight:g}" for n, a in phase.arms.items()))
+        print(f"\nPhase {number}, from {phase.started}:", ", ".join(f"{n} {a.weight:g}" for n, a in phase.arms.items()))
+        if len(found.phases) > 1:
+            print_table(_COLUMNS, (_cells(*pair) for pair in phase.arms.items()))
     for swap in found.swaps:
         print(f"Swap at {swap.time}: {swap.model} to {swap.bundle}, version {swap.version}")
     print(f"Sample ratio: {'as weighted' if found.sample_ratio.ok else 'BROKEN'}, p = {found.sample_ratio.p_value:.2g}")
     print(f"\n{found.verdict}")
+
+
+def _cells(name: str, arm: ArmCounts) -> list[str]:
+    return [
+        name,
+        " + ".join(filter(None, (arm.model, arm.scenario))) or "(external)",
+        *(f"{count:,}" for count in (arm.users, arm.closed, arm.conversions, arm.requests)),
+        "" if arm.rate is None else f"{arm.rate:.2%}",
+        "" if arm.mean_value is None else f"{arm.mean_value:,.2f}",
+    ]

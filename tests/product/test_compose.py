@@ -132,7 +132,7 @@ def test_every_panel_and_alert_has_data_and_an_outage_raises_its_alert(stack):
     server, prometheus, redis = stack
     panels = json.loads((ROOT / "docker" / "grafana" / "dashboards" / "nownext.json").read_text())["panels"]
     expressions = [target["expr"] for panel in panels for target in panel["targets"]]
-    expressions += [re.sub(r" (>|==) [0-9.]+$", "", rule["expr"]) for rule in alert_rules()]
+    expressions += [re.sub(r" (>|<|==) [0-9.]+$", "", rule["expr"]) for rule in alert_rules()]
 
     def traffic_shows(expression):
         server.recommend(user_id=1)

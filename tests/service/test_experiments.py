@@ -208,3 +208,26 @@ async def test_horizons_close_in_a_full_redis(tmp_path):
             redis.call("CONFIG SET", "maxmemory", 1)
             await advance_experiments(store, deployment)
             assert (await store.outcomes.totals(deployment.running.id))["0:a:closed"] == 1
+
+
+def test_the_goal_value_goes_by_money_less_refunds(replicas, tmp_path):
+    server, _, store = replicas
+    begin(replicas, plan("money", goal={"metric": "value", "horizon": "1h"}))
+    earned = {"a": [], "b": []}
+    for number in range(160):
+        arm = server.recommend(user_id=f"m{number}")["arm"]
+        refund = number % 3 + (0 if arm == "a" else 12)
+        server.post(f"m{number}", ("i1", None, "buy", 20), ("i1", None, "refund", -refund))
+        earned[arm].append(20 - refund)
+    eventually(lambda: sum(counts(server.report("money"), "users").values()) == 160)
+    close_horizons(store)
+    report = server.report("money")
+    assert counts(report, "mean_value") == pytest.approx({arm: sum(v) / len(v) for arm, v in earned.items()})
+    assert (report["winner"], "There is no cap." in report["measures"]) == ("a", True)
+    printed = nownext("report", "--store", store, "--outcomes", tmp_path / "o.jsonl").out
+    assert f"{report['arms']['b']['mean_value']:.2f}" in printed
+    exported = [json.loads(line)["value"] for line in (tmp_path / "o.jsonl").read_text().splitlines()]
+    assert sorted(exported) == sorted(earned["a"] + earned["b"])
+    begin(replicas, plan("after-money"))
+    listed = server.ask("GET", "/experiments")["experiments"]
+    assert [(one["name"], one["running"]) for one in listed[:2]] == [("after-money", True), ("money", False)]

@@ -1,6 +1,7 @@
 """Merging a visitor into a user, in every kind of store."""
 
 import itertools
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -14,7 +15,7 @@ from nownext_service.errors import ApiError
 from nownext_service.merging import merge_users
 from nownext_service.store.base import StoreError
 from nownext_service.store.following import read_recent
-from nownext_service.store.outcomes import Exposure
+from nownext_service.store.outcomes import Exposure, Measures
 from nownext_service.store.redis.connection import RedisConnection
 from nownext_service.store.sqlite.connection import SqliteConnection
 
@@ -31,8 +32,8 @@ async def items(store, *users):
 
 
 async def outcomes(store, experiment):
-    found = [outcome async for page in store.outcomes.scan(experiment) for outcome in page]
-    return sorted(found), dict(+await store.outcomes.totals(experiment))
+    found = [outcome[:4] async for page in store.outcomes.scan(experiment) for outcome in page]
+    return sorted(found), dict(+Counter(await store.outcomes.totals(experiment)))
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ async def test_an_experiment_keeps_only_the_first_exposure_of_the_two(store, exp
 
 async def test_a_closed_outcome_moves_with_its_result(store, experiment):
     await store.outcomes.expose(experiment, [Exposure("visitor", "0:a", 100, 900, b"")])
-    await store.outcomes.settle(experiment, {"visitor": True})
+    await store.outcomes.settle(experiment, {"visitor": Measures(True)})
     await merge_users(store, "visitor", "user")
     totals = {"0:a:users": 1, "0:a:closed": 1, "0:a:conversions": 1}
     assert await outcomes(store, experiment) == ([("user", "0:a", 100, True)], totals)
@@ -128,4 +129,4 @@ async def test_a_crash_at_any_exchange_with_the_store_loses_nothing_and_a_second
         await merge_users(store, visitor, user)
         assert await items(store, visitor, user) == ["", "abc"]
     assert count >= 6
-    assert +await store.outcomes.totals(experiment) == {"0:a:users": count + 1}
+    assert +Counter(await store.outcomes.totals(experiment)) == {"0:a:users": count + 1}

@@ -7,10 +7,11 @@ from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_service.deployment.document import Deployment
 from nownext_service.deployment.plan import Goal, Plan
-from nownext_service.experiments.attribution import has_converted
+from nownext_service.experiments.measuring import measure
 from nownext_service.experiments.report import make_report
 from nownext_service.experiments.statistics import SPLIT_ERROR_RATE, Sample, lift, split_p_value
-from support.simulation import looks
+from nownext_service.store.outcomes import Measures
+from support.simulation import looks, money_looks
 
 
 @pytest.mark.parametrize(("rate", "users_a_look", "share"), [(0.1, 2000, 0.5), (0.005, 5000, 0.05), (0.6, 20, 0.5)])
@@ -98,7 +99,7 @@ def test_more_arms_share_the_error_rate():
 def test_what_counts_as_a_conversion(event, hit, any_event):
     shown, history = History.of([Event("x", 10_000), Event("shown later", 30_000)]), History.of([Event(*event)])
     goals = (Goal(metric=metric, types=["buy"], horizon="1m") for metric in ("hit", "event"))
-    assert [has_converted(goal, 10_000, history, shown) for goal in goals] == [hit, any_event]
+    assert [measure(goal, 10_000, history, shown).converted for goal in goals] == [hit, any_event]
 
 
 def plan_of(**weights):
@@ -143,7 +144,82 @@ def test_new_flags_begin_afresh_so_that_returning_users_count_and_a_new_version_
     for weights in ({"a": 1}, {"a": 1, "b": 1}, {"a": 1, "b": 3}, {"a": 1, "c": 1}):
         deployment.seed(plan_of(**weights), dict.fromkeys(weights, "v1"))
         ids.append(deployment.running.id)
-    assert (deployment.dropped, deployment.models, ids[1]) == ([ids[0]], {}, ids[2])
-    assert [(kept.id, len(kept.phases)) for kept in deployment.experiments] == [(ids[1], 2), (ids[3], 1)]
+    assert (deployment.dropped, deployment.models, ids[1]) == ([], {}, ids[2])
+    assert [(kept.id, len(kept.phases)) for kept in deployment.experiments] == [(ids[0], 1), (ids[1], 2), (ids[3], 1)]
     deployment.seed(plan_of(a=1, c=1), {"a": "v1", "c": "v2"})
     assert [(swap.model, swap.version) for swap in deployment.running.swaps] == [("c", "v2")]
+
+
+def test_a_weight_that_is_raised_from_zero_deletes_nothing():
+    deployment = Deployment(from_flags=False)
+    for plan in (plan_of(a=1, b=0), plan_of(a=1, b=1)):
+        deployment.follow(plan)
+    report = make_report(deployment.running, closed(0, a=(100, 10)))
+    assert (deployment.dropped, report.arms["a"].users, len(report.phases)) == ([], 100, 2)
+
+
+def test_the_table_agrees_with_the_verdict_and_each_phase_has_its_own_figures():
+    deployment = Deployment(from_flags=False)
+    for plan in (plan_of(a=1, b=9), plan_of(a=9, b=1)):
+        deployment.follow(plan)
+    totals = closed(0, a=(10_000, 500), b=(90_000, 5400)) + closed(1, a=(90_000, 18_000), b=(10_000, 2400))
+    report = make_report(deployment.running, totals)
+    assert (report.winner, report.arms["a"].rate, report.arms["b"].rate) == ("b", 0.125, pytest.approx(0.15))
+    assert [phase.arms["b"].rate for phase in report.phases] == [0.06, 0.24]
+
+
+def test_results_stay_with_the_model_that_earned_them_and_a_test_ends_with_its_verdict():
+    deployment, other, winner_alone = Deployment(from_flags=False), plan_of(a=1, b=1), plan_of(a=1, b=0)
+    other.arms["b"].model, winner_alone.arms["a"].model = "earlier", "b"
+    for plan in (other, plan_of(a=1, b=1), winner_alone):
+        deployment.follow(plan)
+    earlier = closed(0, a=(900, 90), b=(900, 1)) + closed(2, a=(70, 7))
+    report = make_report(deployment.running, earlier + closed(1, a=(5000, 500), b=(5000, 700)))
+    assert [(arm.model, arm.users) for arm in report.arms.values()] == [("a", 5900), ("b", 5000)]
+    assert [phase.arms["b"].model for phase in report.phases[:2]] == ["earlier", "b"]
+    assert report.verdict.startswith("The test has ended. b is better than a: +40.0%")
+    undecided = make_report(deployment.running, earlier + closed(1, a=(5000, 500), b=(5000, 510)))
+    assert undecided.verdict.startswith("The test has ended. No difference was found: b had +2.0%")
+
+
+def test_what_counts_as_value():
+    bought = [Event("x", 9_000, "buy", 7.0), Event("x", 20_000, "buy", 30.0), Event("y", 21_000, "cart", 99.0)]
+    history = History.of([*bought, Event("x", 30_000, "refund", -10.0), Event("z", 80_000, "buy", 5.0)])
+    goal = Goal(metric="value", types=["buy"], horizon="1m", cap=15)
+    assert measure(goal, 10_000, history, History()) == Measures(True, 20, 15, 7)
+
+
+def spenders(random, users, whales=0.0):
+    """Each user's value, and their activity before. Some users spend much more than others."""
+    habit = random.lognormal(0, 0.8, users)
+    orders = random.lognormal(3, 1, users) * np.where(random.random(users) < whales, 300, 1)
+    return (random.random(users) < 0.2 * habit) * orders, random.poisson(5 * habit)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.05])
+def test_a_a_tests_on_money_seldom_declare_a_winner_even_with_rare_huge_orders(share):
+    random = np.random.default_rng(0)
+    tests = (money_looks(*spenders(random, 30_000, 0.001), random.random(30_000) < share, 1000) for _ in range(150))
+    assert np.mean([any(look.sign for look in test) for test in tests]) <= 0.05
+
+
+def test_the_activity_before_narrows_the_interval_unless_the_arm_has_changed_it():
+    random = np.random.default_rng(0)
+    before, treated = random.poisson(20, 20_000), random.random(20_000) < 0.5
+    values = (before + random.normal(0, 2, 20_000)) * np.where(treated, 1.01, 1)
+    plain, adjusted, upset = (
+        [*money_looks(values, activity, treated, 20_000)][-1] for activity in (0 * before, before, before + treated)
+    )
+    assert adjusted.low < 0.01 < adjusted.high < adjusted.low + (plain.high - plain.low) / 2
+    assert upset == pytest.approx(plain)
+
+
+def test_a_winner_that_earns_less_gets_a_warning():
+    deployment = Deployment()
+    deployment.follow(plan_of(a=1, b=1))
+    totals = closed(0, a=(5000, 500), b=(5000, 900))
+    for arm, payers, price in (("a", 500, 130), ("b", 900, 20)):
+        totals.update({f"0:{arm}:{name}": payers * n for name, n in Measures(True, price, price).sums().items()})
+    report = make_report(deployment.running, totals)
+    assert (report.winner, report.arms["a"].mean_value, report.arms["b"].mean_value) == ("b", 13, 3.6)
+    assert "But b earns less than a: -72.3%" in report.verdict

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -16,7 +17,7 @@ from nownext_core.errors import NownextError
 from nownext_service.store import open_store
 from nownext_service.store.following import Follower, read_recent
 from nownext_service.store.items import ITEMS_A_PAGE
-from nownext_service.store.outcomes import SHOWN_BYTES, Exposure
+from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures
 from nownext_service.store.redis import keys as redis_keys
 from support.logs import ODD_IDS
 from support.processes import Redis
@@ -145,7 +146,7 @@ async def test_idle_users_expire_with_their_closed_outcomes_and_the_totals_stay(
     await store.add({user: History.of(Event("a", time) for time in times) for user, times in users.items()})
     await store.erase("erased", 8)
     await store.outcomes.expose("e", [Exposure(user, "0:a", 5, 7, b"") for user in ("idle", "open", "back")])
-    await store.outcomes.settle("e", {"idle": True, "back": False})
+    await store.outcomes.settle("e", {"idle": Measures(True, 2, 2, 1), "back": Measures(False)})
     totals = await store.outcomes.totals("e")
     assert [await store.expire(10) for _ in range(2)] == [302, 0]
     await store.outcomes.expire("e", 10)
@@ -261,11 +262,16 @@ async def test_outcomes_count_once_however_often_they_are_sent(store):
     due = {user.user_id: shown.events() for user, shown in await outcomes.due("e", time + 5)}
     assert (len(due), due["}x{"]) == (3, [Event("x%", time), Event("y", time), Event("z", time + 1)])
     for _ in range(2):
-        await outcomes.settle("e", {"}x{": True, "u 2": True})
+        await outcomes.settle("e", {"}x{": Measures(True), "u 2": Measures(True, 2.5, 2, 3)})
         await outcomes.expose("e", [later])
         await outcomes.forget("e", "u 2")
-    assert +await outcomes.totals("e") == {"0:a:users": 2, "0:a:closed": 1, "0:a:conversions": 1, "0:a:requests": 7}
-    users = sorted([user async for page in outcomes.scan("e") for user in page])
+    assert +Counter(await outcomes.totals("e")) == {
+        "0:a:users": 2,
+        "0:a:closed": 1,
+        "0:a:conversions": 1,
+        "0:a:requests": 7,
+    }
+    users = sorted([user[:4] async for page in outcomes.scan("e") for user in page])
     assert users == [("u3", "0:a", time, None), ("}x{", "0:a", time, True)]
     await outcomes.drop("e")
     assert (await outcomes.totals("e"), await outcomes.due("e", 2 * time)) == ({}, [])
@@ -276,3 +282,19 @@ async def test_what_a_user_was_shown_is_bounded(store):
     await store.outcomes.expose("e", [Exposure("u", "0:a", 5, 5, shown) for shown in lists])
     ((_, shown),) = await store.outcomes.due("e", 5)
     assert SHOWN_BYTES <= len(shown.packed) < SHOWN_BYTES + 300
+
+
+async def test_measures_are_summed_once_move_with_their_user_and_go_with_them(store):
+    outcomes, own = store.outcomes, {"u": Measures(True, 12.5, 10, 3), "v": Measures(False, -0.25, -0.25, 2)}
+    await outcomes.expose("e", [Exposure(user, "0:a", 5, 5, b"\xffx") for user in own])
+    for _ in range(2):
+        await outcomes.settle("e", own)
+    await outcomes.expose("e", [Exposure(user, "0:a", 6, 6, b"\xffy") for user in (*own, "w")])
+    await outcomes.move("e", "u", "w")
+    assert sorted([(user.user_id, user.value) async for page in outcomes.scan("e") for user in page]) == [
+        ("v", -0.25),
+        ("w", 12.5),
+    ]
+    await outcomes.forget("e", "v")
+    totals = await outcomes.totals("e")
+    assert {name: totals[f"0:a:{name}"] for name in own["u"].sums()} == own["u"].sums()

@@ -81,3 +81,26 @@ def test_swaps_under_load_fail_no_request_mix_no_vocabularies_and_hold_no_memory
     replies = [reply.raise_for_status().json() for _, reply in results]
     kinds = {(reply["model_version"], item["item_id"] in MEALS) for reply in replies for item in reply["items"]}
     assert kinds == {(version(bundles / "meals"), True), (version(bundles / "shop"), False)}
+
+
+@pytest.mark.slow
+def test_a_bundle_that_knows_few_items_gets_a_warning_and_can_be_rolled_back(tmp_path, bundles):
+    with Server(tmp_path, "--model", f"a={bundles / 'shop'}", "--models-dir", bundles) as server:
+
+        def status():
+            return server.ask("GET", "/models")["models"]["a"]
+
+        assert server.http.post("/models/a/rollback").json()["code"] == "no_earlier_bundle"
+        server.post("u", ("i1",), ("i2",), ("i3",), ("lunch",))
+        eventually(lambda: status()["loaded"]["known_share"] == 0.75)
+        for name in ("meals", "meals-by-order"):
+            (warning,) = server.ask("PUT", "/models/a", {"bundle": name})["warnings"]
+            eventually(lambda name=name: has(server, "a", bundles / name))
+        assert "only 25%" in warning
+        eventually(lambda: status()["warnings"] == [warning] and server.metric("known_items_share") == 0.25)
+        assert [earlier["bundle"] for earlier in status()["earlier"]] == ["meals", "--model"]
+        for name in ("meals", "shop"):
+            assert server.ask("POST", "/models/a/rollback")["version"] == version(bundles / name)
+            eventually(lambda name=name: has(server, "a", bundles / name))
+        assert [status()[key] for key in ("warnings", "earlier")] == [[], []]
+        assert [server.http.post(f"/models/{name}/rollback").status_code for name in "ab"] == [409, 404]

@@ -14,3 +14,13 @@ def looks(random, rates, users_a_look, count=100, share=0.5):
     ):
         control, arm = map(Sample, totals, conversions)
         yield lift([(arm, control)])
+
+
+def money_looks(outcomes, before, treated, users_a_look, is_money=True):
+    """The same for given users. Without `is_money`, an outcome is 0 or 1."""
+    columns = [np.ones(len(outcomes)), outcomes, before, before**2, before * outcomes]
+    columns = np.array([*columns, outcomes**2, outcomes != 0] if is_money else columns, dtype=float)
+    steps = np.arange(0, len(outcomes), users_a_look)
+    sums = (np.add.reduceat(columns * side, steps, axis=1).cumsum(1).T.tolist() for side in (treated, ~treated))
+    for arm, control in zip(*sums, strict=True):
+        yield lift([(Sample(*arm), Sample(*control))])

@@ -19,7 +19,9 @@ from support.windows import windows_of
 
 
 @pytest.mark.slow
-def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(tmp_path, meal_log, smallest):
+def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(
+    tmp_path, meal_log, smallest, monkeypatch
+):
     out = tmp_path / "<b> & out"
     command = (
         "compare",
@@ -49,11 +51,17 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(t
     assert (again.out, again.err.count("Epoch 1:")) == (first.out, 1)
     assert "One seed cannot tell" in nownext(*command, "--seeds", 1).out
 
-    *exports, serve = (shlex.split(line) for line in summary["commands"])
-    for export in exports:
-        nownext(*export[1:])
+    assert page.index("is better than") < page.index("<table>")
+    changed = refusal(*command, "--seeds", 1, "--keep-seen", "--stamp", "event")
+    assert ("another --out" in changed, "--resume" in changed) == (True, False)
+
+    monkeypatch.chdir(tmp_path)
+    *steps, serve = (shlex.split(line) for line in summary["commands"])
+    for step in steps:
+        nownext(*step[1:])
     with Server(tmp_path, *serve[2:]) as server:
         assert set(server.ask("GET", "/readyz")["models"]) == {"torope-split-dim", "index-rope"}
+        assert server.recommend(user_id=meal_log.read_text().splitlines()[1].split(",")[0])["source"] == "model"
 
 
 @pytest.mark.thorough

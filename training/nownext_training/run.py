@@ -63,6 +63,7 @@ class RunRecord(BaseModel):
     settings: Settings
     epochs: list[EpochFigures] = []
     refit_epochs: int = 0
+    stops_early: bool = True  # False where too few validation cases are new to the model. The last epoch is then kept.
 
     @model_validator(mode="after")
     def _state_inputs(self) -> Self:
@@ -70,6 +71,8 @@ class RunRecord(BaseModel):
         return self
 
     def best_epoch(self) -> EpochFigures:
+        if not self.stops_early:
+            return self.epochs[-1]
         return max(self.epochs, key=lambda epoch: epoch.validation["ndcg@10"])
 
 

@@ -104,6 +104,11 @@ class Settings(BaseModel):
     validation_cases: Count = 10_000
     refit: bool = False
 
+    # Going on from an earlier run
+    replay: float = Field(default=1.0, gt=0, le=1)
+    learning_rate_scale: Positive = 1.0
+    keep_items: bool = False
+
     @property
     def inputs(self) -> InputSchema:
         """The columns that the model reads."""

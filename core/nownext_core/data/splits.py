@@ -12,6 +12,7 @@ SplitKind = Literal["leave-one-out", "time"]
 Ties = Literal["ordered", "basket"]
 
 HELD_OUT_SHARE = 0.1  # Of all events, for each of the two periods of a split by time.
+_FEWEST_TO_VALIDATE = 6000  # Of fewer new events, none are spent on validation.
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ def step_starts(log: Log, ties: Ties) -> Bools:
     return ~log.tied if ties == "basket" else np.ones(len(log), dtype=bool)
 
 
-def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = None) -> Split:
-    """Only the events that `is_target` marks become cases. By default, all do."""
+def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = None, after: int = 0) -> Split:
+    """Only the events that `is_target` marks become cases. A split by time holds out only events `after` a time."""
     steps = np.cumsum(step_starts(log, ties)) - 1
     is_target = np.ones(len(log), dtype=bool) if is_target is None else is_target
     if kind == "leave-one-out":
@@ -61,6 +62,9 @@ def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = N
         validation, test = held_out & (steps == before_last), held_out & (steps == last)
     else:
         cuts = np.quantile(log.times, [1 - 2 * HELD_OUT_SHARE, 1 - HELD_OUT_SHARE], method="higher")
+        if cuts[0] <= after and len(newer := log.times[log.times > after]):
+            shares = [1 / 3, 2 / 3] if len(newer) >= _FEWEST_TO_VALIDATE else [1 / 2, 1 / 2]
+            cuts = np.quantile(newer, shares, method="higher")
         held_out, test = log.times >= cuts[0], log.times >= cuts[1]
         validation = held_out & ~test
     return Split(~held_out, cases_of(log, ties, validation & is_target), cases_of(log, ties, test & is_target))

@@ -77,13 +77,14 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
 
 def warn_of_unread_types(card: ModelCard, log: Log) -> None:
     """A server leaves out the items of every type of event, but the figures know only the model's types."""
-    if card.exclude_seen and (names := card.types_read()) is not None:
-        read = np.array([name in names for name in log.type_names])[log.types]
-        if read.any() and (share := float((~read[log.first_meetings[read]]).mean())) >= 0.01:
-            warn(
-                f"{share:.0%} of the events follow an event of another type on the same item. A server leaves those "
-                "items out as seen, and the figures do not. Use --keep-seen, or --target-types instead of --types."
-            )
+    read = card.is_read(log)
+    if not card.exclude_seen or read.all() or not read.any():
+        return
+    if (share := float((~read[log.first_meetings[read]]).mean())) >= 0.01:
+        warn(
+            f"{share:.0%} of the events follow an event of another type on the same item. A server leaves those "
+            "items out as seen, and the figures do not. Use --keep-seen, or --target-types instead of --types."
+        )
 
 
 def reported_figures(model: Model, log: Log) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Role:
     chosen: str | None = None  # The flag's value: a name, a dotted path, or a position from 1.
     extra: bool = False  # If such a column was only guessed from its name, a problem in it does not stop the reading.
     aside: bool = False  # It is only looked at. It may have another role too, and it is not reported.
+    marks: str = ""  # If given, only values with one of these characters are kept, which is quicker.
     recorded: bool = False  # Whether `chosen` comes from a model's training, and not from the user.
     lists: Literal["rows", "joined", "json"] = "rows"  # What a list in it becomes.
     known: Set[str] = frozenset()  # Of several matching columns, the one with most of these values is taken.

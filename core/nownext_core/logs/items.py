@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from nownext_core.data.catalogue import AttributeType, Catalogue, Item
 from nownext_core.data.log import Log, Reading
@@ -106,6 +107,22 @@ def read_items(
     brands = {item_id: brand for item_id, (*_, brand, _, _) in latest.items() if brand}
     prices = {item_id: amounts[price] for item_id, (*_, price, _) in latest.items() if price in amounts}
     return ItemFile(catalogue, texts, vectors, brands, prices), table.reading()
+
+
+def items_of_catalogue(catalogue: Catalogue) -> ItemFile:
+    """What an item file with these records would say."""
+
+    def attribute(role: Role, kind: type | tuple[type, ...]) -> dict[str, Any]:
+        found = {}
+        for item_id, item in catalogue.items():
+            values = item.attributes or {}
+            for at in role.matches(list(values))[:1]:
+                if isinstance(value := list(values.values())[at], kind):
+                    found[item_id] = value
+        return found
+
+    titles = {item_id: item.title for item_id, item in catalogue.items() if item.title}
+    return ItemFile(catalogue, titles, None, attribute(_BRAND, str), attribute(_PRICE, (int, float)))
 
 
 def _own_roles(options: ItemOptions, known: Log | Collection[str]) -> list[Role]:

@@ -24,7 +24,7 @@ from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 from nownext_core.logs.time_column import milliseconds, refuse_unreadable
 from nownext_core.logs.timezone_column import read_timezones
-from nownext_core.logs.type_column import settle_types
+from nownext_core.logs.type_column import MINUS_MARKS, settle_types
 from nownext_core.logs.value_column import read_values
 from nownext_core.util.arrays import Bools, Ints
 
@@ -76,8 +76,8 @@ def _roles(options: LogOptions, given: LogOptions) -> dict[str, Role]:
         role("type", names.TYPE, "type_col", required=False),
         role("value", names.VALUE, "value_col", required=False, extra=True),
         role("timezone", names.TIMEZONE, "timezone_col", required=False, extra=True),
-        role("quantity", names.QUANTITY, "returns_col", required=False, aside=True),
-        Role("money", names.AMOUNT, required=False, chosen=given.value_col, aside=True),
+        role("quantity", names.QUANTITY, "returns_col", required=False, aside=True, marks=MINUS_MARKS),
+        Role("money", names.AMOUNT, required=False, chosen=given.value_col, aside=True, marks=MINUS_MARKS),
     ]
     return {role.name: role for role in roles}
 
@@ -91,7 +91,11 @@ def _require_rows(table: Table, user_ids: list[str], item_ids: list[str]) -> Non
     if not table.one(f"SELECT 1 FROM raw WHERE {_USABLE} LIMIT 1"):
         table.refuse(problem)
     for role in table.roles:
-        is_path = "." in (role.chosen or "") and table.labels.get(role.name) not in (None, *table.source.header)
+        is_path = (
+            not role.aside
+            and "." in (role.chosen or "")
+            and table.labels.get(role.name) not in (None, *table.source.header)
+        )
         if is_path and not table.one(f'SELECT 1 FROM raw WHERE "{role.name}" NOTNULL LIMIT 1'):
             table.refuse(f"no row has a value at {quoted(table.labels[role.name])}. Check {role.flag}.")
 

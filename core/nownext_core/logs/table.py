@@ -176,9 +176,11 @@ class Table:
         rows = Rows(source, [columns[role.name] for role in roles if role.lists == "rows" and not role.aside])
         as_json = {role.name: rows.json(columns[role.name]) for role in roles if role.lists == "json"}
         self.keys |= {name: keys for name, (_, keys) in as_json.items()}
-        names, query = rows.select(
-            {name: as_json[name][0] if name in as_json else rows.text(column) for name, column in columns.items()}
-        )
+        picked = {name: as_json[name][0] if name in as_json else rows.text(column) for name, column in columns.items()}
+        for role in (role for role in roles if role.marks):
+            has_mark = " OR ".join(f"contains({picked[role.name]}, '{mark}')" for mark in role.marks)
+            picked[role.name] = f"if({has_mark}, {picked[role.name]}, NULL)"
+        names, query = rows.select(picked)
         for name in names:
             if name not in self.columns:
                 self.db.execute(f'ALTER TABLE raw ADD COLUMN "{name}" VARCHAR')

@@ -8,7 +8,7 @@ from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 from nownext_core.util.progress import counted
 
-RETURN = "return"
+RETURN, MINUS_MARKS = "return", "-(\N{MINUS SIGN}"
 _NEGATIVE = r"\s*((\p{Sc}|[A-Z]{3})?\s*[-(\x{2212}][^-]*[1-9][^-]*|[^-]*[1-9][^-]*-\s*)"
 
 
@@ -23,9 +23,7 @@ def settle_types(table: Table, rows: str, mark_returns: bool) -> None:
         if role not in table.labels:
             continue
         label = table.labels[role]
-        spellings = (
-            f"SELECT {role} FROM (SELECT DISTINCT {role} FROM raw) WHERE regexp_full_match({role}, '{_NEGATIVE}')"
-        )
+        spellings = f"SELECT DISTINCT {role} FROM raw WHERE {role} NOTNULL AND regexp_full_match({role}, '{_NEGATIVE}')"
         table.db.execute(f"CREATE OR REPLACE TABLE negatives AS {spellings}")
         negative = f"coalesce({role} IN (FROM negatives), false)"
         if mark_returns and role == "quantity":

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from nownext_core.data.log import Log
@@ -10,6 +11,7 @@ from nownext_core.data.splits import Split, SplitKind, Ties, split_log
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.event_types import EventTypes
 from nownext_core.model.schema import InputSchema
+from nownext_core.util.arrays import Bools
 
 Stamp = Literal["request", "event"]
 
@@ -44,8 +46,18 @@ class ModelCard(BaseModel):
     refit: bool  # Whether it went on to learn the held-out events, after `metrics` were taken.
     late_items: bool = True  # Whether it has the items that first appear in the held-out events.
     learned_until: int = 0  # Up to this time, an earlier run that it started from may have learned any event.
+    tested_from: int | None = None  # Where nothing from this time on has shaped the model.
     reranker: RerankerCard | None = None
     metrics: dict[str, Any] = {}
+
+    @property
+    def fitted_on_until(self) -> int:
+        """The time of the newest event that may have shaped the model."""
+        return self.newest_event if self.tested_from is None else max(self.tested_from - 1, self.learned_until)
+
+    def is_read(self, log: Log) -> Bools:
+        read = self.types_read()
+        return np.array([read is None or name in read for name in log.type_names], dtype=bool)[log.types]
 
     def readable(self, log: Log) -> Log:
         """The events that the model reads."""
@@ -62,4 +74,4 @@ class ModelCard(BaseModel):
         return served if read is None or served in read else min(read)
 
     def split_log(self, log: Log) -> Split:
-        return split_log(log, self.split, self.ties, self.event_types.is_target(log.type_labels))
+        return split_log(log, self.split, self.ties, self.event_types.is_target(log.type_labels), self.learned_until)

@@ -46,8 +46,7 @@ class Scorer:
 
         `other_counts` are for the popular list, where they are higher than the log's.
         """
-        card, read = self._card, self._card.types_read()
-        readable = np.array([read is None or name in read for name in log.type_names], dtype=bool)[log.types]
+        card, readable = self._card, self._card.is_read(log)
         counts = popular_lately(log, readable & ~card.event_types.is_negative(log.type_labels))
         self.set_popularity(counts | {i: n for i, n in other_counts.items() if n > counts.get(i, 0)})
         if card.reranker and card.reranker.trends:

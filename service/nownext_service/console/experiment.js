@@ -48,17 +48,17 @@ function armsTable(report) {
       ? html("input", { type: "number", min: 0, step: "any", required: "", "data-arm": name, value: plan.arms[name].weight, "aria-label": `Weight of ${name}` })
       : "ended";
   return table(
-    ["Arm", "Weight", "Lift", "Model", "Users", "Closed", "Converted", "Requests", "Popular", "Degraded"],
+    ["Arm", "Weight", "Lift", "Model", "Users", "Closed", "Converted", "Value a user", "Requests", "Popular", "Degraded"],
     Object.entries(report.arms).map(([name, arm]) => [
       name, weight(name), name === report.control ? "control" : liftText(arm.lift),
       [arm.model ?? "external", arm.scenario].filter(Boolean).join(" + "), count(arm.users), count(arm.closed),
-      share(arm.rate), count(arm.requests), share(arm.popular_share), share(arm.degraded_share),
+      share(arm.rate), arm.mean_value?.toFixed(2) ?? "–", count(arm.requests), share(arm.popular_share), share(arm.degraded_share),
     ]),
   );
 }
 
 function changes({ phases, swaps }) {
-  const weights = (arms) => Object.entries(arms).map(([name, arm]) => `${name} ${arm.weight}`).join(", ");
+  const weights = (arms) => Object.entries(arms).map(([name, arm]) => `${name} ${arm.weight} (${arm.model ?? "external"}, ${share(arm.rate)} converted)`).join(", ");
   return [
     ...phases.map((phase, number) => [phase.started, `phase ${number}: ${weights(phase.arms)}`]),
     ...swaps.map((swap) => [swap.time, `${swap.model} became ${swap.bundle}, version ${swap.version}`]),

@@ -1,7 +1,8 @@
 """What all replicas agree to serve: the wanted models and the experiments. It is one document in the store.
 
 The first release drops fields that it does not know when it rewrites this document. So put new things in documents of
-their own. Arms' scenarios are the exception: they are refused while workers of that release run.
+their own. Arms' scenarios, the goal `value` and `Phase.moves` are exceptions: they are not used while workers of that
+release run. It also drops `Wanted.before`, and then a rollback has only `last_good`.
 """
 
 import secrets
@@ -17,15 +18,22 @@ from nownext_service.errors import ApiError
 from nownext_service.store.base import Store
 
 DOCUMENT = "deployment"
-_SWAPS_KEPT = 400
+FROM_FLAG = "--model"  # Stands for a bundle's name, where it is the one that the server was started with.
+_SWAPS_KEPT, _ROLLBACKS_KEPT = 400, 3
 
 
-class Wanted(BaseModel):
-    """The bundle that PUT /models asked for."""
+class Version(BaseModel):
+    """A bundle."""
 
     bundle: str  # A folder's name in --models-dir.
     version: str | None  # None if its manifest was unreadable.
-    last_good: "Wanted | None" = None  # For a worker that starts while this one is broken.
+
+
+class Wanted(Version):
+    """The bundle that PUT /models asked for."""
+
+    last_good: Version | None = None  # For a worker that starts while this one is broken.
+    before: list[Version] = []  # Those that served before it, oldest first.
     listed: bool = False  # Among the experiment's swaps.
 
 
@@ -52,6 +60,7 @@ class Phase(_WithArms):
     """A period of an experiment with fixed weights, models and scenarios."""
 
     started: int
+    moves: bool = False  # Whether users keep their arms from the phase before, as far as the new shares allow.
 
 
 class Swap(BaseModel):
@@ -103,17 +112,17 @@ class Deployment(BaseModel):
     def named(self, name: str) -> Experiment | None:
         return next((experiment for experiment in self.experiments if experiment.name == name), None)
 
-    def seed(self, plan: Plan, versions: dict[str, str]) -> None:
+    def seed(self, plan: Plan, versions: dict[str, str], old_workers: bool = False) -> None:
         """A worker starts, with these arms and model versions from its flags."""
         if self.from_flags:
             self.models = {name: wanted for name, wanted in self.models.items() if wanted or name not in versions}
-            self.follow(plan)
+            self.follow(plan, old_workers)
         for model, version in versions.items():
             running = self.running
             if running and model not in self.models and running.versions.setdefault(model, version) != version:
-                running.note(Swap(time=now(), model=model, bundle="--model", version=version))
+                running.note(Swap(time=now(), model=model, bundle=FROM_FLAG, version=version))
 
-    def follow(self, plan: Plan) -> None:
+    def follow(self, plan: Plan, old_workers: bool = False) -> None:
         """Start an experiment, change the running one, or take up an earlier one again."""
         before = self.model_dump()
         plan = self._make_room_for(plan)
@@ -129,12 +138,16 @@ class Deployment(BaseModel):
         if plan.goal not in (None, experiment.goal):
             raise ApiError(409, "goal_changed", "An experiment keeps its goal. Give the new one a new name.", "goal")
         if has_external_arm and experiment.goal.metric == "hit":
-            detail = "What an external arm shows is unknown, so it needs an experiment whose goal.metric is event."
+            detail = (
+                "What an external arm shows is unknown, so it needs an experiment whose goal.metric is event or value."
+            )
             raise ApiError(422, "invalid_request", detail, "goal.metric")
         if experiment is not self.running or shares(plan.arms) != shares(experiment.arms):
             if len(experiment.phases) >= limits.PHASES:
                 raise ApiError(409, "too_many_phases", f"It has had {limits.PHASES} phases. Give it a new name.")
-            experiment.phases.append(Phase(started=now(), arms=plan.arms))
+            # Between two arms, the first phase's hash already moves no more users than it must.
+            moves = any(p.moves or len(shares(p.arms) | shares(plan.arms)) > 2 for p in experiment.phases[-1:])
+            experiment.phases.append(Phase(started=now(), arms=plan.arms, moves=moves and not old_workers))
         if self.running:
             self.running.ended = now()
         experiment.arms, experiment.control, experiment.shadow = plan.arms, plan.control, plan.shadow
@@ -149,12 +162,30 @@ class Deployment(BaseModel):
         old, arms = self.named(plan.name), shares(plan.arms)
         if old is None or arms == shares(old.arms):
             return plan
-        if all(len(shares(phase.arms)) == 1 for phase in old.phases):
-            self.experiments.remove(old)
-            self.dropped.append(old.id)
-        elif self.from_flags and (arms.keys() - shares(old.arms).keys() or len(old.phases) >= limits.PHASES):
-            old.name = f"{old.name}-{old.id}"
+        has_new_arm, is_full = bool(arms.keys() - old.arms.keys()), len(old.phases) >= limits.PHASES
+        compared_nothing = all(len(shares(phase.arms)) == 1 for phase in old.phases)
+        if (has_new_arm or is_full) and (self.from_flags or compared_nothing):
+            old.name = f"{old.name[:55]}-{old.id}"
         return plan.model_copy(update={"goal": plan.goal or (None if old.goal == Goal() else old.goal)})
+
+    def want(self, name: str, target: Version, serving: Version | None) -> None:
+        """`serving` is what the caller has seen a worker serve, which may be a moment out of date."""
+        old = self.models.get(name)
+        serving = Version(bundle=old.bundle, version=old.version) if old and old.listed else serving
+        before = [*(old.before if old else ()), *filter(None, [serving])]
+        distinct = {earlier.version: earlier for earlier in reversed(before) if earlier.version != target.version}
+        last_good = serving if serving and serving.bundle != FROM_FLAG else None
+        self.models[name] = Wanted(
+            **dict(target), last_good=last_good, before=[*distinct.values()][:_ROLLBACKS_KEPT][::-1]
+        )
+
+    def roll_back(self, name: str) -> Version:
+        old = self.models.get(name)
+        if not (old and (before := old.before or [*filter(None, [old.last_good])])):
+            raise ApiError(409, "no_earlier_bundle", "This model has no earlier bundle to go back to.")
+        earlier = before[-2] if len(before) > 1 and before[-2].bundle != FROM_FLAG else None
+        self.models[name] = Wanted(**dict(before[-1]), last_good=earlier, before=before[:-1])
+        return before[-1]
 
     def note_swap(self, swap: Swap) -> None:
         wanted = self.models.get(swap.model)

@@ -30,13 +30,24 @@ Horizon = Annotated[
 
 
 class Goal(Body):
-    """What counts as a conversion."""
+    """What the arms are judged by."""
 
-    metric: Literal["hit", "event"] = Field(default="hit", description="An event on a shown item, or any event")
+    metric: Literal["hit", "event", "value"] = Field(
+        default="hit", description="An event on a shown item, any event, or the sum of the events' values"
+    )
     types: list[Id] | None = Field(
         default=None, min_length=1, max_length=100, fail_fast=True, description="By default, all"
     )
     horizon: Horizon = DAY
+    cap: float | None = Field(
+        default=None, gt=0, le=1e15, exclude_if=lambda cap: cap is None, description="The most value of one user"
+    )
+
+    @model_validator(mode="after")
+    def _caps_a_value(self) -> Self:
+        if self.cap and self.metric != "value":
+            raise ValueError("can have a cap only if its metric is value")
+        return self
 
     @property
     def wait(self) -> int:

@@ -10,12 +10,12 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from nownext_core.data.history import History
 from nownext_core.data.times import HOUR, MINUTE, SECOND, format_time, now
 from nownext_service.deployment.document import Deployment, Experiment, change_deployment
-from nownext_service.deployment.plan import Goal
 from nownext_service.experiments.clock import cautious_now, steady_now
-from nownext_service.experiments.report import Look, Report, make_report
+from nownext_service.experiments.measuring import measure
+from nownext_service.experiments.replies import Look, Report
+from nownext_service.experiments.report import make_report
 from nownext_service.store.base import Store, StoreFullError
 
 _LOOKS_KEPT = 120
@@ -29,15 +29,6 @@ class _Progress(BaseModel):
     looks: list[Look] = []
 
 
-def has_converted(goal: Goal, first_exposure: int, history: History, shown: History) -> bool:
-    shown_at = {event.item_id: event.time for event in shown.events()}
-    return any(
-        (goal.types is None or event.type in goal.types)
-        and (goal.metric == "event" or event.time >= shown_at.get(event.item_id, math.inf))
-        for event in history.since(first_exposure).until(first_exposure + goal.horizon + SECOND - 1).events()
-    )
-
-
 async def settle(store: Store, experiment: Experiment, seconds: float = math.inf) -> int:
     """Close the horizons that are due, for about that long at most. Returns how many."""
     deadline, due_by, count = time.monotonic() + seconds, await cautious_now(store), 0
@@ -45,11 +36,11 @@ async def settle(store: Store, experiment: Experiment, seconds: float = math.inf
         for start in range(0, len(due), _HISTORIES_A_READ):
             page = due[start : start + _HISTORIES_A_READ]
             histories = await store.histories([user.user_id for user, _ in page])
-            converted = {
-                user.user_id: has_converted(experiment.goal, user.time, history, shown)
+            measures = {
+                user.user_id: measure(experiment.goal, user.time, history, shown)
                 for (user, shown), history in zip(page, histories, strict=True)
             }
-            await store.outcomes.settle(experiment.id, converted)
+            await store.outcomes.settle(experiment.id, measures)
         count += len(due)
     return count
 

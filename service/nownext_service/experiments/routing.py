@@ -1,8 +1,8 @@
 """The experiment in the form that the request path needs."""
 
 from nownext_service.deployment.document import Experiment
-from nownext_service.deployment.plan import Plan
-from nownext_service.experiments.arms import choose_arm
+from nownext_service.deployment.plan import Arm, Plan
+from nownext_service.experiments.arms import Move, after_moves, choose_arm
 
 
 class Routing:
@@ -15,7 +15,19 @@ class Routing:
         self.cells = {arm: f"{len(stored.phases) - 1}:{arm}" for arm in plan.arms} if stored else {}
         self.wait = stored.goal.wait if stored else 0
         self.keeps_shown = bool(stored and stored.goal.metric == "hit")
-        self._weights = {name: arm.weight for name, arm in plan.arms.items()}
+        phases = stored.phases if stored else []
+        first = max((number for number, phase in enumerate(phases) if not phase.moves), default=0)
+        self._moves = {
+            number: Move.between(_weights(phases[number - 1].arms), _weights(phases[number].arms))
+            for number in range(first + 1, len(phases))
+        }
+        self._weights = _weights(phases[first].arms if self._moves else plan.arms)
 
     def arm_of(self, user_id: str | None) -> str:
-        return self.plan.control if user_id is None else choose_arm(self.plan.name, self._weights, user_id)
+        if user_id is None:
+            return self.plan.control
+        return after_moves(self.plan.name, choose_arm(self.plan.name, self._weights, user_id), self._moves, user_id)
+
+
+def _weights(arms: dict[str, Arm]) -> dict[str, float]:
+    return {name: arm.weight for name, arm in arms.items()}

@@ -18,6 +18,8 @@ class Shadows:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, runner: Runner, request: Request, served: list[ListedItem], in_flight: int) -> None:
+        if not served:  # As in an external arm. There is nothing to agree with.
+            return
         if in_flight > _MOST_AT_ONCE or len(self._tasks) >= _MOST_AT_ONCE:
             self._metrics.shadow_runs.labels(runner.name, "dropped").inc()
             return
@@ -33,4 +35,4 @@ class Shadows:
             return
         shared = {item["item_id"] for item in items} & {item["item_id"] for item in served}
         self._metrics.shadow_runs.labels(runner.name, "scored").inc()
-        self._metrics.shadow_overlap.labels(runner.name).inc(len(shared) / max(len(served), 1))
+        self._metrics.shadow_overlap.labels(runner.name).inc(len(shared) / len(served))

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,15 +15,17 @@ from nownext_core.data.log import Log
 from nownext_core.data.recent import RecentLog
 from nownext_core.errors import NownextError
 from nownext_core.util.memory import release_freed_memory
-from nownext_service.deployment.document import Wanted
+from nownext_service.deployment.document import FROM_FLAG, Version, Wanted
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
+from nownext_service.models.known_items import known_share, newest_items
 from nownext_service.models.runner import Runner
 from nownext_service.settings import ServeSettings
 from nownext_service.store.link import StoreLink
 
 _RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
 _FIRST_COLLECTION_SECONDS = 1.0
+_USUAL_TURN = sys.getswitchinterval()
 
 
 def bundle_folder(settings: ServeSettings, name: str) -> Path:
@@ -40,18 +43,36 @@ class ModelRegistry:
     def __init__(self, settings: ServeSettings, link: StoreLink, metrics: Metrics) -> None:
         self._settings, self._link, self._metrics = settings, link, metrics
         self.runners = {name: Runner(name, folder, settings, metrics) for name, folder in settings.models.items()}
+        self.at_start = {name: runner.card.version for name, runner in self.runners.items()}
         self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}
+        self.newest_items: Counter[bytes] = Counter()
         self._recent: tuple[Log, dict[str, float]] | None = None
 
     def set_recent(self, events: RecentLog, old_counts: dict[str, float]) -> float:
         """It is slow, so call it in a thread. Returns the processor's seconds that it took."""
         started = thread_time()
         self._recent = recent = events.log(), old_counts
+        self.newest_items = newest_items(recent[0])
         for runner in list(self.runners.values()):
-            runner.recommender.scorer.set_recent(*recent)
+            self._give(runner, recent)
         return thread_time() - started
+
+    def _give(self, runner: Runner, recent: tuple[Log, dict[str, float]]) -> None:
+        runner.recommender.scorer.set_recent(*recent)
+        runner.known_share = known_share(self.newest_items, runner.recommender.scorer.known.numbers)
+
+    def serving(self, name: str) -> Version | None:
+        runner = self.runners.get(name)
+        return Version(bundle=self.bundles.get(name, FROM_FLAG), version=runner.card.version) if runner else None
+
+    def folder_of(self, name: str, bundle: str) -> Path:
+        if bundle != FROM_FLAG:
+            return bundle_folder(self._settings, bundle)
+        if name not in self._settings.models:
+            raise NownextError(f"This server was started without --model {name}.")
+        return self._settings.models[name]
 
     async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
         for name, target in wanted.items():
@@ -66,12 +87,12 @@ class ModelRegistry:
             ):
                 await self._swap(name, target)
 
-    def has(self, name: str, target: Wanted) -> bool:
-        return self.bundles.get(name) == target.bundle and self.runners[name].card.version == target.version
+    def has(self, name: str, target: Version) -> bool:
+        return self.serving(name) == Version(bundle=target.bundle, version=target.version)
 
     async def _swap(self, name: str, target: Wanted) -> None:
         try:
-            with _quick_turns():
+            with quick_turns():
                 await self._load(name, target)
             self.errors.pop(name, None)
             self._failures.pop(name, None)
@@ -84,8 +105,8 @@ class ModelRegistry:
                 with suppress(NownextError):
                     await self._load(name, target.last_good)
 
-    async def _load(self, name: str, target: Wanted) -> None:
-        folder = bundle_folder(self._settings, target.bundle)
+    async def _load(self, name: str, target: Version) -> None:
+        folder = self.folder_of(name, target.bundle)
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
         runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
@@ -93,7 +114,7 @@ class ModelRegistry:
         given = None
         for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.
             if (recent := self._recent) and recent is not given:
-                await asyncio.to_thread(runner.recommender.scorer.set_recent, *recent)
+                await asyncio.to_thread(self._give, runner, recent)
                 given = recent
         await runner.follower.catch_up(self._link.store, self._link.call)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.
@@ -110,14 +131,13 @@ class ModelRegistry:
 
 
 @contextmanager
-def _quick_turns() -> Iterator[None]:
+def quick_turns() -> Iterator[None]:
     """A request waits for the GIL dozens of times, and a loading thread would keep it for 5 ms each time."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(_USUAL_TURN / 10)
     try:
         yield
     finally:
-        sys.setswitchinterval(usual)
+        sys.setswitchinterval(_USUAL_TURN)
 
 
 def _release_memory_of(name: str, old: weakref.ref[Runner], seconds: float) -> None:

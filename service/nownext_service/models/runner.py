@@ -25,7 +25,8 @@ class Runner:
     """Loads a bundle, and lets concurrent requests share the runs of its Recommender."""
 
     def __init__(self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics) -> None:
-        self.name, self._metrics = name, metrics
+        self.name, self.folder, self._metrics = name, folder, metrics
+        self.known_share: float | None = None  # Of the newest events.
         bundle = Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6)
         self.card, self.recommender = bundle.card, Recommender(bundle)
         self.follower = CatalogueFollower(self.recommender)

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from nownext_core.data.times import format_time
-from nownext_service.deployment.document import Wanted
+from nownext_service.deployment.document import FROM_FLAG, Wanted
+from nownext_service.deployment.retraining import Retraining
+from nownext_service.models.known_items import share_warnings
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.base import FIRST_FORMAT, FORMAT_VERSION
 
@@ -21,6 +23,7 @@ class Loaded(BaseModel):
     newest_event: str
     offline: dict[str, float] = Field(description="Test figures from training")
     latency_ms: dict[str, float] = Field(description="p50 and p99 of its last 1,000 runs in one worker, queue included")
+    known_share: float | None = Field(default=None, description="Of the newest events, those on items that it knows")
 
 
 class WorkerStatus(BaseModel):
@@ -31,6 +34,8 @@ class WorkerStatus(BaseModel):
     errors: dict[str, str]
     store_format: int = FIRST_FORMAT  # The newest that it can read.
     clock: int | None = None
+    folders: dict[str, str] = {}  # For `retrain`, which has to find the live bundle.
+    at_start: dict[str, str] = {}  # The versions from --model, which a restart needs.
 
 
 class WantedBundle(BaseModel):
@@ -40,6 +45,12 @@ class WantedBundle(BaseModel):
     version: str | None
 
 
+class SwapReply(WantedBundle):
+    """The bundle that the workers now load."""
+
+    warnings: list[str]
+
+
 class ModelStatus(BaseModel):
     """One model, across all workers."""
 
@@ -47,6 +58,9 @@ class ModelStatus(BaseModel):
     loaded: Loaded | None = Field(description="In the worker that answered")
     workers: dict[str, int] = Field(description="How many workers have each version")
     error: str | None = Field(description="Why a worker could not load the wanted bundle")
+    warnings: list[str]
+    earlier: list[WantedBundle] = Field(description="What rollbacks would go back to, the next first")
+    retraining: Retraining | None = Field(description="The last run of `nownext retrain`")
 
 
 class ModelsReply(BaseModel):
@@ -61,17 +75,32 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
         card, seconds = runner.card, sorted(runner.recent_seconds)
         loaded[name] = Loaded(
             version=card.version,
-            bundle=registry.bundles.get(name),
+            bundle=None if registry.bundles.get(name) == FROM_FLAG else registry.bundles.get(name),
+            known_share=runner.known_share,
             encoding=card.encoding,
             items=len(runner.recommender.bundle.item_ids),
             newest_event=format_time(card.newest_event),
             offline={key: card.metrics[key] for key in ("hr@10", "ndcg@10") if key in card.metrics},
             latency_ms={f"p{p}": round(1000 * seconds[len(seconds) * p // 100], 3) for p in (50, 99) if seconds},
         )
-    return WorkerStatus(worker=worker, loaded=loaded, errors=registry.errors, store_format=FORMAT_VERSION, clock=clock)
+    folders = {name: str(runner.folder.absolute()) for name, runner in registry.runners.items()}
+    return WorkerStatus(
+        worker=worker,
+        loaded=loaded,
+        errors=registry.errors,
+        store_format=FORMAT_VERSION,
+        clock=clock,
+        folders=folders,
+        at_start=registry.at_start,
+    )
 
 
-def models_reply(wanted: Mapping[str, Wanted | None], own: WorkerStatus, posted: Sequence[WorkerStatus]) -> ModelsReply:
+def models_reply(
+    wanted: Mapping[str, Wanted | None],
+    own: WorkerStatus,
+    posted: Sequence[WorkerStatus],
+    retrainings: Mapping[str, Retraining],
+) -> ModelsReply:
     workers = [own, *(status for status in posted if status.worker != own.worker)]
     targets = {name: WantedBundle(**dict(target)) for name, target in wanted.items() if target}
     return ModelsReply(
@@ -81,6 +110,9 @@ def models_reply(wanted: Mapping[str, Wanted | None], own: WorkerStatus, posted:
                 loaded=own.loaded.get(name),
                 workers=Counter(status.loaded[name].version for status in workers if name in status.loaded),
                 error=next((status.errors[name] for status in workers if name in status.errors), None),
+                warnings=share_warnings(own.loaded[name].known_share if name in own.loaded else None),
+                earlier=[WantedBundle(**dict(old)) for old in reversed(t.before)] if (t := wanted.get(name)) else [],
+                retraining=retrainings.get(name),
             )
             for name in (*own.loaded, *targets)
         }

@@ -21,7 +21,7 @@ from nownext_service.store.following import read_first_release_counts, read_rece
 
 _OUTCOME_COLUMNS = {
     **{"experiment": "VARCHAR", "user_id": "VARCHAR", "arm": "VARCHAR", "phase": "INTEGER"},
-    **{"first_exposure": "TIMESTAMPTZ", "converted": "BOOLEAN"},
+    **{"first_exposure": "TIMESTAMPTZ", "converted": "BOOLEAN", "value": "DOUBLE"},
 }
 _LIST_COLUMNS = {"user_id": "VARCHAR", "at": "TIMESTAMPTZ", "model_version": "VARCHAR", "source": "VARCHAR"}
 _SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "boolean": "BOOLEAN", "list": "VARCHAR[]"}
@@ -75,14 +75,22 @@ def _list_columns(options: RecommendOptions, catalogue: ColumnCatalogue) -> dict
 
 
 async def write_outcomes(store: Store, experiment: Experiment, out: Path) -> int:
-    """One record for each exposed user. `converted` is null while their horizon is open."""
+    """One record for each exposed user. `converted` and `value` are null while their horizon is open."""
     count = 0
     with record_file(out, _OUTCOME_COLUMNS) as write, progress_bar() as bar:
         task = bar.add_task("Users", total=None)
         async for page in store.outcomes.scan(experiment.id):
-            for user_id, cell, time, converted in page:
+            for user_id, cell, time, converted, value in page:
                 phase, arm = cell.split(":")
-                values = (experiment.name, user_id, arm, int(phase), format_time(time), converted)
+                values = (
+                    experiment.name,
+                    user_id,
+                    arm,
+                    int(phase),
+                    format_time(time),
+                    converted,
+                    None if converted is None else value,
+                )
                 write([dict(zip(_OUTCOME_COLUMNS, values, strict=True))])
             count += len(page)
             bar.update(task, completed=count)

@@ -2,6 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 STATUS_SECONDS = 6
 
@@ -21,6 +22,13 @@ class Documents(ABC):
     @abstractmethod
     async def write(self, name: str, text: str, revision: int) -> bool:
         """Only if the document is still at that revision."""
+
+    async def change(self, name: str, change: Callable[[str | None], str]) -> str:
+        """`change` runs again if another process wrote first. Returns the new text."""
+        while True:
+            revision, before = await self.read(name)
+            if (after := change(before)) == before or await self.write(name, after, revision):
+                return after
 
     @abstractmethod
     async def delete(self, name: str) -> None: ...

@@ -12,12 +12,15 @@ from nownext_service.store.recent import RECORDS_A_PAGE, Page
 _ITEMS_A_DAY = 2000
 _RECORDS_AT_ONCE = 10 * RECORDS_A_PAGE
 
+Watch = Callable[[list[bytes]], None]
+
 
 class Follower:
     """Reads the records that are new in the store into `events`."""
 
-    def __init__(self, read: Callable[[int], Awaitable[Page]]) -> None:
-        self._read, self._after = read, 0
+    def __init__(self, read: Callable[[int], Awaitable[Page]], watch: Watch = lambda _: None) -> None:
+        """`watch` gets each page of records too."""
+        self._read, self._watch, self._after = read, watch, 0
         self.events, self.changed = RecentLog(), False
 
     def restart(self) -> None:
@@ -35,6 +38,7 @@ class Follower:
                     self.restart()
                     records, sequence = [], [0]
                     continue
+                self._watch(page.records)
                 records += page.records
                 sequence += page.sequence
                 more = len(page.records) == RECORDS_A_PAGE

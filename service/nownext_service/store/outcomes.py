@@ -1,7 +1,6 @@
 """What the stores keep of an experiment: one record a user, and totals."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,29 @@ from nownext_core.data.history import History
 
 SHOWN_BYTES = 32_768  # For each user. Items that are first shown after that are not remembered.
 
-Totals = Counter[str]  # By "PHASE:ARM:WHAT"
+
+class Totals(dict[str, float]):
+    """By "PHASE:ARM:WHAT". What is missing is 0."""
+
+    def __missing__(self, name: str) -> float:
+        return 0
+
+
+class Measures(NamedTuple):
+    """What a user did in their horizon, and before it."""
+
+    converted: bool
+    value: float = 0
+    capped: float = 0
+    before: float = 0
+
+    def sums(self) -> dict[str, float]:
+        """What they add to the totals. measures.lua does the same."""
+        converted, value, capped, before = self
+        sums = {"value": value, "capped": capped, "capped_squares": capped**2, "payers": int(value != 0)}
+        sums |= {"before": before, "before_squares": before**2}
+        sums |= {"before_capped": before * capped, "before_converted": before * converted}
+        return {name: amount for name, amount in sums.items() if amount}
 
 
 class Exposure(NamedTuple):
@@ -29,6 +50,7 @@ class UserOutcome(NamedTuple):
     cell: str
     time: int
     converted: bool | None  # None while the horizon is open.
+    value: float = 0  # Only `scan` gives it.
 
 
 class Outcomes(ABC):
@@ -47,8 +69,8 @@ class Outcomes(ABC):
         """A page of the open users whose time has come, with each item that they were shown, and when first."""
 
     @abstractmethod
-    async def settle(self, experiment: str, converted: Mapping[str, bool]) -> None:
-        """Count open users as `closed`, and as `conversions`; and forget what they were shown."""
+    async def settle(self, experiment: str, measures: Mapping[str, Measures]) -> None:
+        """Count open users as `closed`, as `conversions` and in the sums; and forget what they were shown."""
 
     @abstractmethod
     async def totals(self, experiment: str) -> Totals: ...

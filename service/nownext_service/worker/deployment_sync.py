@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from nownext_core.data.times import now
-from nownext_service.deployment.document import DOCUMENT, Deployment, Swap, change_deployment
+from nownext_service.deployment.document import DOCUMENT, Deployment, Experiment, Swap, change_deployment
 from nownext_service.deployment.plan import Arm, Plan
 from nownext_service.experiments.routing import Routing
 from nownext_service.logs import log
@@ -22,9 +22,9 @@ class DeploymentSync:
         self._link, self._registry, self._metrics = link, registry, metrics
         arms = {name: Arm(weight=settings.weights.get(name, 1.0), model=name) for name in settings.models}
         self._from_flags = Plan(name="default", arms=arms, control=next(iter(arms)))
-        self._versions_at_start = {name: runner.card.version for name, runner in registry.runners.items()}
         self._logged_arms = arms
         self._revision: int | None = None
+        self._routed: Experiment | None = None
         self._lock = asyncio.Lock()
         self.current, self.routing = Deployment(), Routing(self._from_flags)
 
@@ -39,7 +39,8 @@ class DeploymentSync:
         async with self._lock:
             known = self._revision
             if known in (None, 0):  # This worker is new, or the store is.
-                await self._write(partial(Deployment.seed, plan=self._from_flags, versions=self._versions_at_start))
+                old_workers = await self._link.call(store.has_older_workers)
+                await self._write(lambda stored: stored.seed(self._from_flags, self._registry.at_start, old_workers))
             revision, text = await self._link.call(lambda: store.documents.read(DOCUMENT, unless=known or None))
             if revision != known:
                 self.current, self._revision = Deployment.model_validate_json(text or "{}"), revision
@@ -61,8 +62,8 @@ class DeploymentSync:
     def _route(self) -> None:
         """A worker that lacks one of the experiment's models routes as it did before."""
         running = self.current.running
-        if running and set(running.plan().models()) <= set(self._registry.runners):
-            self.routing = Routing(running.plan(), running)
+        if running and running is not self._routed and set(running.plan().models()) <= set(self._registry.runners):
+            self.routing, self._routed = Routing(running.plan(), running), running
         self._metrics.follows_experiment.set(bool(running and self.routing.plan == running.plan()))
 
     def _log_other_arms(self) -> None:

@@ -10,7 +10,7 @@ from nownext_core.data.events import Event
 from nownext_core.data.recent import EVENTS_A_DAY, RECENT_EVENTS, pack_recent, user_mark
 from nownext_core.data.times import DAY, now
 from nownext_service.models.registry import ModelRegistry
-from nownext_service.store.following import Follower, read_first_release_counts
+from nownext_service.store.following import Follower, Watch, read_first_release_counts
 from nownext_service.store.link import BULK_SECONDS, StoreLink
 from nownext_service.store.recent import RECORDS_A_PAGE
 
@@ -23,9 +23,9 @@ _SECONDS_BETWEEN_OLD_COUNTS = 2.0
 class RecentSync:
     """Sends this worker's events to the store, and gives everyone's to the loaded models."""
 
-    def __init__(self, link: StoreLink, registry: ModelRegistry) -> None:
+    def __init__(self, link: StoreLink, registry: ModelRegistry, watch: Watch) -> None:
         self._link, self._registry = link, registry
-        self._follower = Follower(lambda after: link.call(lambda: link.store.recent.read(after)))
+        self._follower = Follower(lambda after: link.call(lambda: link.store.recent.read(after)), watch)
         self._unsent: deque[bytes] = deque()
         self._sent: Counter[bytes] = Counter()
         self._old_counts: dict[str, float] = {}

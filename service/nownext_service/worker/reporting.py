@@ -3,7 +3,8 @@
 import secrets
 from dataclasses import dataclass
 
-from nownext_core.data.times import SECOND, now
+from nownext_core.data.times import SECOND, now, parse_time
+from nownext_service.deployment.retraining import Retraining, read_retrainings
 from nownext_service.experiments.clock import steady_now
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry
@@ -32,6 +33,7 @@ class StatusReporter:
     def __init__(self, link: StoreLink, registry: ModelRegistry, in_flight: InFlight, metrics: Metrics) -> None:
         self._link, self._registry, self._in_flight, self._metrics = link, registry, in_flight, metrics
         self._name = secrets.token_hex(6)
+        self.retrainings: dict[str, Retraining] = {}
 
     def status(self) -> WorkerStatus:
         return worker_status(self._name, self._registry, steady_now())
@@ -42,5 +44,11 @@ class StatusReporter:
         self._metrics.load_errors.set(len(self._registry.errors))
         for name, runner in self._registry.runners.items():
             self._metrics.model_age.labels(name).set((now() - runner.card.newest_event) / SECOND)
+            self._metrics.known_share.labels(name).set(1 if runner.known_share is None else runner.known_share)
         status = self.status().model_dump_json()
         await self._link.call(lambda: self._link.store.documents.post_status(self._name, status))
+        self.retrainings = await self._link.call(lambda: read_retrainings(self._link.store))
+        for name in self._registry.runners:
+            last = self.retrainings.get(name)
+            self._metrics.retrain_failed.labels(name).set(bool(last and last.result in ("worse", "failed")))
+            self._metrics.retrain_age.labels(name).set((now() - parse_time(last.time)) / SECOND if last else 0)

@@ -8,6 +8,7 @@ from nownext_service.experiments.recorder import Recorder
 from nownext_service.experiments.shadows import Shadows
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry
+from nownext_service.quality.monitor import QualityMonitor
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
 from nownext_service.store.link import CALL_SECONDS, StoreLink
@@ -27,7 +28,8 @@ class Worker:
         self.link = link = StoreLink(open_store(settings.store, CALL_SECONDS), metrics)
         self.registry = registry = ModelRegistry(settings, link, metrics)
         self.catalogue = CatalogueSync(link, registry)
-        self.recent = RecentSync(link, registry)
+        self.quality = QualityMonitor(link, metrics)
+        self.recent = RecentSync(link, registry, self.quality.note_events)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self._expiry = Expiry(link, settings.expire_idle, metrics)
@@ -46,6 +48,8 @@ class Worker:
             Periodic(self.recent.refresh, 0.5),
             Periodic(self.reporter.report, 1.0),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
+            Periodic(self.quality.share_if_due, 1.0, at_start=False),
+            Periodic(self._share_quality, 3600, at_start=False, at_stop=True),
             Periodic(self._advance_experiments, 1.0, at_start=False),
             Periodic(self._expiry.sweep_if_due, 1.0, at_start=False),
         ]
@@ -58,6 +62,10 @@ class Worker:
     async def _follow_store(self) -> None:
         await self.deployment.refresh()
         await self.link.log_warnings_once()
+
+    async def _share_quality(self) -> None:
+        if not self.link.failure:
+            await self.quality.share()
 
     async def _advance_experiments(self) -> None:
         await self.link.call(lambda: advance_experiments(self.link.store, self.deployment.current), seconds=120)

@@ -15,6 +15,7 @@ from nownext_training.model.encodings import encoding_class
 from nownext_training.run import Run
 from nownext_training.setup.content import make_content
 from nownext_training.setup.job import JobSpec
+from nownext_training.setup.run_folder import ChangedRunError
 from nownext_training.setup.weights import initial_network
 
 REPORT, FIGURES = "report.html", "comparison.json"
@@ -31,8 +32,9 @@ def choose_control(names: list[str], asked: str | None) -> str:
 
 
 def compare(
-    spec: JobSpec, names: list[str], control: str, seeds: int, folder: Path, hardware: Hardware
+    spec: JobSpec, names: list[str], control: str, seeds: int, folder: Path, hardware: Hardware, load: list[str]
 ) -> dict[str, Any]:
+    """`load` has the arguments that would load the same files into a store."""
     if spec.choices.get("refit"):
         raise NownextError("compare cannot refit, as it needs the held-out events. Take refit out of --config.")
     content = None  # It is slow to make, and all trials must have the same.
@@ -45,9 +47,12 @@ def compare(
         for position, name in enumerate(names):
             say(f"\nTrial {seed * len(names) + position + 1} of {seeds * len(names)}: {name}, seed {seed}")
             job, run = job_for(spec, name, seed), Run(folder / f"{name}-{seed}")
-            trials[name].append(run_trial(job, content, run.folder, hardware))
+            try:
+                trials[name].append(run_trial(job, content, run.folder, hardware))
+            except ChangedRunError as error:
+                raise NownextError(f"{error.cause} Give a new comparison another --out.") from None
             content = run.content()  # A resumed comparison goes on with the codes that it began with.
-    summary = summarise_trials(job, trials, control, folder)
+    summary = summarise_trials(job, trials, control, folder, load)
     for file, text in ((FIGURES, json.dumps(summary, indent=2) + "\n"), (REPORT, render(summary))):
         with replaced_file(folder / file) as draft:
             draft.write_text(text, encoding="utf-8")

@@ -62,6 +62,7 @@ def render(summary: Summary) -> str:
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>nownext compare</title><style>{_STYLE}</style>
 <h1>Which encoding wins on this log?</h1>
+<p class="verdict">{escape(summary["verdict"])}</p>
 <p>{escape(summary["log"])}. Split {protocol["split"]}, ties {protocol["ties"]}, stamp {protocol["stamp"]}, seen items
 {"left out" if protocol["exclude_seen"] else "kept"}. Seeds: {summary["seeds"]}. Test cases: {summary["cases"]:,}, of
 which {summary["later_cases"]:,} are <i>later</i> than their history's last event.</p>
@@ -71,8 +72,6 @@ which {summary["later_cases"]:,} are <i>later</i> than their history's last even
 and seeds, and hold for all of a column at once. Coverage is the share of items in anyone's top ten.</p>
 <img alt="Accuracy by gap, history length and lead; attention by layer; use of each time band"
 src="data:image/png;base64,{base64.b64encode(_plots(summary)).decode()}">
-<h2>Verdict</h2>
-<p class="verdict">{escape(summary["verdict"])}</p>
 <p>To test the best two online:</p>
 <pre>{escape(commands)}</pre>
 </html>

@@ -25,7 +25,7 @@ _LENGTHS = {"2": 2, "5": 5, "10": 10, "20": 20, "50": 50, "100": 100, "200": 200
 _FEWEST_CASES_IN_A_BUCKET = 20
 
 
-def summarise_trials(job: Job, trials: Trials, control: str, folder: Path) -> dict[str, Any]:
+def summarise_trials(job: Job, trials: Trials, control: str, folder: Path, load: list[str]) -> dict[str, Any]:
     log, cases = job.data.log, affordable(job.data.split.test, job.data.events)
     users, later = log.users[cases.targets], is_later(log, cases)
     gaps = log.times[cases.targets] - log.times[cases.ends - 1]
@@ -69,7 +69,7 @@ def summarise_trials(job: Job, trials: Trials, control: str, folder: Path) -> di
         "baselines": shared["baselines"],
         "chosen": order[0],
         "verdict": _verdict(encodings, order, control, shared["baselines"]),
-        "commands": _commands({name: encodings[name]["best_run"] for name in order[:2]}, folder),
+        "commands": _commands({name: encodings[name]["best_run"] for name in order[:2]}, folder, load),
     }
 
 
@@ -109,8 +109,8 @@ def _verdict(encodings: dict[str, Any], order: list[str], control: str, baseline
     return verdict
 
 
-def _commands(runs: dict[str, str], folder: Path) -> list[str]:
+def _commands(runs: dict[str, str], folder: Path, load: list[str]) -> list[str]:
     bundles = {name: folder / "bundles" / name.replace("+", "-") for name in runs}
     exports = [shlex.join(["nownext", "export", runs[name], "--out", str(bundles[name])]) for name in runs]
     models = [part for bundle in bundles.values() for part in ("--model", f"{bundle.name}={bundle}")]
-    return [*exports, shlex.join(["nownext", "serve", *models])]
+    return [*exports, shlex.join(["nownext", "load", *load]), shlex.join(["nownext", "serve", *models])]

@@ -20,10 +20,11 @@ from nownext_training.settings import Settings
 class Dataset:
     """A log's events in item numbers, split into training sequences and held-out cases."""
 
-    def __init__(self, log: Log, settings: Settings, earlier_ids: Sequence[str] = ()) -> None:
-        """The items of an earlier run keep their numbers, and new ones follow."""
-        self.log, self._settings = log, settings
-        self.split = split_log(log, settings.split, settings.ties, settings.event_types.is_target(log.type_labels))
+    def __init__(self, log: Log, settings: Settings, earlier_ids: Sequence[str] = (), learned_until: int = 0) -> None:
+        """The items of an earlier run come first, and new ones follow."""
+        self.log, self._settings, self._learned_until = log, settings, learned_until
+        is_target = settings.event_types.is_target(log.type_labels)
+        self.split = split_log(log, settings.split, settings.ties, is_target, learned_until)
         # Leave-one-out has no cut: it trains on every period of the log.
         in_time = log.where(self.split.training).item_ids if settings.split == "time" else log.item_ids
         self.item_ids = list(dict.fromkeys([*earlier_ids, *(log.item_ids if settings.late_items else in_time)]))
@@ -31,8 +32,8 @@ class Dataset:
         at_the_cut = {*earlier_ids, *in_time}
         self.late = np.array([item_id not in at_the_cut for item_id in self.item_ids])
         self.events = KnownEvents(log, self.item_ids, settings.inputs, self.late)
-        self.sequences = Sequences(log, self.events.numbers, self.split.training, settings)
-        if not (self.sequences.target_count and len(self.split.validation) and len(self.split.test)):
+        self.sequences = Sequences(log, self.events.numbers, self.split.training, settings, learned_until)
+        if not (self.sequences.target_count and (learned_until or len(self.split.validation)) and len(self.split.test)):
             step = "baskets (or --ties ordered)" if settings.ties == "basket" else "events"
             of_type = f", with targets of type {', '.join(settings.target_types)}" if settings.target_types else ""
             raise NownextError(
@@ -43,7 +44,7 @@ class Dataset:
     def all_sequences(self) -> Sequences:
         """The training sequences with the held-out events too."""
         numbers = KnownEvents(self.log, self.item_ids, self._settings.inputs).numbers
-        return Sequences(self.log, numbers, np.ones(len(self.log), dtype=bool), self._settings)
+        return Sequences(self.log, numbers, np.ones(len(self.log), dtype=bool), self._settings, self._learned_until)
 
     def vocabulary(self, catalogue: Catalogue) -> Vocabulary:
         counted = self._counted & ~self._settings.event_types.is_negative(self.log.type_labels)

@@ -30,7 +30,11 @@ class Batch(NamedTuple):
 class Sequences:
     """The training events of every user, from which each epoch's batches are cut."""
 
-    def __init__(self, log: Log, item_numbers: Ints, training: Bools, settings: Settings) -> None:
+    def __init__(
+        self, log: Log, item_numbers: Ints, training: Bools, settings: Settings, learned_until: int = 0
+    ) -> None:
+        """An epoch takes only the share `replay` of the windows that have no target after `learned_until`."""
+        self._learned_until = learned_until
         self.settings, log = settings, log.with_timezones_filled()
         events, requests = settings.inputs.event_columns(item_numbers, log), settings.inputs.request_columns(log)
         self._events = {name: column[training] for name, column in events.items() if name != TIMES}
@@ -67,6 +71,9 @@ class Sequences:
         cuts = (self._starts - phases)[owners] + pieces * window
         starts, ends = np.maximum(cuts, self._starts[owners]), np.minimum(cuts + window, self._ends[owners])
         order = random.permutation(np.flatnonzero(self.targets_in(starts, ends)))
+        if self.settings.replay < 1:
+            replayed = np.arange(len(order)) < self.settings.replay * len(order)
+            order = order[replayed | (self.times[ends[order]] > self._learned_until)]
         starts, ends = starts[order], ends[order]
         filled = np.cumsum(ends - starts)
         # A small log still takes several steps an epoch.

@@ -43,7 +43,7 @@ def untrained_cases(job: Job) -> Cases:
     log, card, cases = job.data.log, job.card, job.data.split.validation
     if card.event_types.apart and card.split == "time":
         others = ~(card.event_types.is_target(log.type_labels) | card.event_types.is_negative(log.type_labels))
-        more = split_log(log, card.split, card.ties, others).validation.sample(len(cases) // 2)
+        more = split_log(log, card.split, card.ties, others, card.learned_until).validation.sample(len(cases) // 2)
         cases = Cases(*(np.concatenate([getattr(cases, n), getattr(more, n)]) for n in ("starts", "ends", "targets")))
     return cases[log.times[cases.targets] > card.learned_until]
 

@@ -108,12 +108,15 @@ class Learner:
                 release_freed_memory()
             report(done, len(batches))
         finite = all(weight.isfinite().all() for weight in self.network.parameters())
-        return total / self.sequences.target_count if finite else math.nan
+        targets = self.sequences.target_count
+        if self.settings.replay < 1:
+            targets = sum(float(self.sequences.targets_in(*batch).sum()) for batch in batches)
+        return total / targets if finite else math.nan
 
     def step(self, batch: Batch, weight: float) -> float:
-        self.steps += 1
+        self.steps, rate = self.steps + 1, self.settings.learning_rate * self.settings.learning_rate_scale
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * min(self.steps / self.settings.warmup_steps, 1)
+            group["lr"] = rate * min(self.steps / self.settings.warmup_steps, 1)
         with torch.autocast(self.hardware.device.type, torch.bfloat16, enabled=self.mixed_precision):
             loss = self.objective(batch)
         (loss * weight).backward()

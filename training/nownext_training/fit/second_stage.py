@@ -49,8 +49,9 @@ def fit_second_stage(job: Job, model: TorchModel, content: Content) -> TorchMode
     model, cases = replace(model, card=card), untrained_cases(job)
     earlier = Run(job.spec.earlier_run).model() if job.spec.earlier_run and card.learned_until else None
     alike = earlier and (earlier.card.reranker, earlier.card.event_types) == (card.reranker, card.event_types)
-    if earlier and earlier.reranker and alike and len(cases) < min(_ENOUGH_NEW_CASES, len(job.data.split.validation)):
-        say("Second stage: kept from the earlier run, whose network has learned most of the validation events.")
+    is_whole = job.settings.split != "time" and len(cases) == len(job.data.split.validation)
+    if earlier and earlier.reranker and alike and len(cases) < _ENOUGH_NEW_CASES and not is_whole:
+        say("Second stage: kept from the earlier run, as too few validation events are new to its network.")
         return replace(model, reranker=Reranker(card, {**earlier.reranker.arrays, **arrays}))
     examples = collect_examples(job, model, Reranker(card, arrays), cases)
     if len(np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])) < _FEWEST_USERS:

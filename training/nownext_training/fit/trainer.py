@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,17 @@ from nownext_training.setup.planning import explain
 from nownext_training.setup.run_folder import create_run, reopen_run
 from nownext_training.setup.weights import initial_network
 
+Check = Callable[[TorchModel], None]  # It gets the tested model, and may raise.
+_FEWEST_CASES = 500
+
 
 def train(
-    job: Job, folder: Path, hardware: Hardware, resume: bool = False, content: Content | None = None
+    job: Job,
+    folder: Path,
+    hardware: Hardware,
+    resume: bool = False,
+    content: Content | None = None,
+    before_refit: Check = lambda _: None,
 ) -> RunRecord:
     """A resumed run keeps its own content. Any other makes it, unless it is given."""
     run, begun = Run(folder), resume and (folder / RECORD).exists()
@@ -37,10 +46,10 @@ def train(
     content = run.content() if begun else content or make_content(job)
     learner = Learner(initial_network(job, content), job.data.sequences, hardware)
     with threads_for(learner.network.size()):
-        return _train(job, content, learner, run, begun)
+        return _train(job, content, learner, run, begun, before_refit)
 
 
-def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool) -> RunRecord:
+def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool, before_refit: Check) -> RunRecord:
     folder, hardware = run.folder, learner.hardware
     hardware.total(0)  # Every process has looked at the folder before the first one changes it.
     if hardware.leads:
@@ -55,7 +64,7 @@ def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool) 
             learner.restore(state)
         trainer.fit(learner)
         if hardware.leads:
-            trainer.finish(learner, content)
+            before_refit(trainer.finish(learner, content))
     if job.settings.refit:
         learner = Learner(initial_network(job, content), job.data.all_sequences(), hardware)
         if record.refit_epochs:
@@ -96,7 +105,13 @@ class _Trainer:
 
     def fit(self, learner: Learner) -> None:
         job, record = self.job, self.record
-        cases = job.data.split.validation.sample(job.settings.validation_cases)
+        every = job.data.split.validation
+        cases = every[job.data.log.times[every.targets] > job.card.learned_until].sample(job.settings.validation_cases)
+        record.stops_early = not job.card.learned_until or len(cases) >= min(
+            _FEWEST_CASES, job.settings.validation_cases
+        )
+        if self.hardware.leads and not record.stops_early:
+            say(f"Too few validation cases are new to the earlier run. Training for {self._most_epochs()} epochs.")
         while self.hardware.total(self.hardware.leads and self._improving()):
             started, epoch = time.perf_counter(), len(record.epochs) + 1
             loss = self._train_epoch(learner, epoch, "Epoch")
@@ -112,12 +127,13 @@ class _Trainer:
             }
             seconds = round(time.perf_counter() - started, 2)
             record.epochs.append(EpochFigures(epoch=epoch, seconds=seconds, loss=loss, validation=validation))
-            say(f"Epoch {epoch}: loss {loss:.3f}, validation NDCG@10 {found['ndcg@10']:.4f}, {seconds:.1f} s")
+            figure = f"validation NDCG@10 {found['ndcg@10']:.4f}, " if len(cases) else ""
+            say(f"Epoch {epoch}: loss {loss:.3f}, {figure}{seconds:.1f} s")
             if record.best_epoch().epoch == epoch:
                 self.run.write_tensors(WEIGHTS, learner.average.state_dict())
             self._save(learner)
 
-    def finish(self, learner: Learner, content: Content) -> None:
+    def finish(self, learner: Learner, content: Content) -> TorchModel:
         """Fit the second stage to the best epoch's network, and test the two together."""
         job = self.job
         learner.average.load_state_dict(self.run.tensors(WEIGHTS))
@@ -128,10 +144,16 @@ class _Trainer:
         self.record.card.metrics = evaluate(model, job.data.log, job.data.late)
         announce(self.record.card.metrics)
         warn_of_unread_types(job.card, job.spec.log)
+        return model
+
+    def _most_epochs(self) -> int:
+        settings = self.job.settings
+        is_asked_for = self.record.stops_early or "epochs" in self.job.spec.choices
+        return settings.epochs if is_asked_for else min(settings.epochs, settings.patience)
 
     def _improving(self) -> bool:
         done, settings = len(self.record.epochs), self.job.settings
-        return done == 0 or (done < settings.epochs and done - self.record.best_epoch().epoch < settings.patience)
+        return done == 0 or (done < self._most_epochs() and done - self.record.best_epoch().epoch < settings.patience)
 
     def refit(self, learner: Learner) -> None:
         """Train again on every event, for as many epochs as validation chose."""

@@ -1,5 +1,7 @@
 """What a job knows of its items, apart from their ids: semantic ids and attributes."""
 
+from dataclasses import replace
+
 from nownext_core.util.progress import counted, say
 from nownext_training.content.attributes import Attributes, make_attributes
 from nownext_training.run import Content, Run
@@ -23,6 +25,7 @@ def make_content(job: Job) -> Content:
 def _semantic_ids(job: Job, earlier: SemanticIds | None) -> SemanticIds:
     spec, settings, item_ids = job.spec, job.settings, job.data.item_ids
     if earlier:
+        earlier = replace(earlier, codes=earlier.codes[job.kept])
         return earlier.extended(item_ids[len(earlier.codes) :], spec.items, spec.choices.get("text_model"), spec.device)
     assert settings.codebooks
     return make_ids(item_ids, spec.items, settings.codebooks, settings.text_model, spec.device)
@@ -31,5 +34,6 @@ def _semantic_ids(job: Job, earlier: SemanticIds | None) -> SemanticIds:
 def _attributes(job: Job, earlier: Attributes | None) -> Attributes:
     spec, settings, item_ids = job.spec, job.settings, job.data.item_ids
     if earlier:
+        earlier = replace(earlier, tokens=earlier.tokens[job.kept], texts=earlier.texts[job.kept])
         return earlier.updated(item_ids, spec.items, spec.choices.get("text_model"), spec.device)
     return make_attributes(item_ids, spec.items, settings.text_model if settings.embed_texts else None, spec.device)

@@ -11,6 +11,7 @@ from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.card import ModelCard
+from nownext_core.util.progress import counted, say
 from nownext_training.content.attributes import has_attributes
 from nownext_training.data.dataset import Dataset
 from nownext_training.run import Run
@@ -28,6 +29,7 @@ class JobSpec:
     items: ItemFile = field(default_factory=ItemFile)
     earlier_run: Path | None = None
     device: str = "cpu"  # For the text model.
+    after_its_log: bool = False  # Whether to hold out only events that are newer than the earlier run's whole log.
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Job:
     card: ModelCard
     data: Dataset
     catalogue: Catalogue
+    kept: list[int]  # The earlier run's numbers of the items that stay. They come first.
 
 
 def plan_job(spec: JobSpec) -> Job:
@@ -49,6 +52,10 @@ def plan_job(spec: JobSpec) -> Job:
         choices, run = continuing(earlier.settings, choices), Run(spec.earlier_run)
         catalogue, earlier_ids = merged(run.catalogue(), catalogue), run.vocabulary().ids
     log = spec.log.of_types(make_settings(choices).types)
+    present = set(earlier_ids if choices.get("keep_items") else log.item_ids)
+    kept = [number for number, item_id in enumerate(earlier_ids) if item_id in present]
+    if dropped := len(earlier_ids) - len(kept):
+        say(f"Dropping {counted(dropped, 'item')} that the log no longer has (keep_items in --config keeps them).")
     if choices.get("attributes") and not earlier and not has_attributes(log.item_ids, spec.items):
         raise NownextError(
             "--attributes needs --items FILE, with titles, categories, brands or prices that some of the log's items "
@@ -64,12 +71,15 @@ def plan_job(spec: JobSpec) -> Job:
         log_options=spec.log_options,
         log_fingerprint=log.fingerprint(),
         newest_event=int(log.times.max()),
-        learned_until=_learned_until(earlier.card, settings) if earlier else 0,
+        learned_until=_learned_until(earlier.card, settings, spec.after_its_log) if earlier else 0,
     )
-    return Job(spec, settings, profile, card, Dataset(card.readable(spec.log), settings, earlier_ids), catalogue)
+    data = Dataset(card.readable(spec.log), settings, [earlier_ids[number] for number in kept], card.learned_until)
+    if settings.split == "time" and not settings.refit:
+        card.tested_from = int(data.log.times[data.split.test.targets].min())
+    return Job(spec, settings, profile, card, data, catalogue, kept)
 
 
-def _learned_until(earlier: ModelCard, settings: Settings) -> int:
+def _learned_until(earlier: ModelCard, settings: Settings, after_its_log: bool) -> int:
     """As a log grows, the same split holds out the same events or newer ones. Any other may hold out learned ones."""
     same = (earlier.split, earlier.ties, earlier.event_types) == (settings.split, settings.ties, settings.event_types)
-    return earlier.learned_until if same and not earlier.refit else earlier.newest_event
+    return earlier.learned_until if same and not (earlier.refit or after_its_log) else earlier.newest_event

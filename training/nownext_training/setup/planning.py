@@ -59,6 +59,7 @@ _FREE_TO_CHANGE = {
     *("batch_events", "learning_rate", "warmup_steps", "weight_decay", "average_epochs"),
     *("loss", "negatives", "precision", "validation_cases", "refit", "code_dropout", "text_model"),
     *("target_types", "negative_types", "trends", "habits", "id_dropout"),
+    *("half_life", "replay", "learning_rate_scale", "keep_items"),
 }
 # For comparing encodings, whose effect these would hide.
 NETWORK_ALONE: Choices = dict.fromkeys(("trends", "habits", "attributes"), False)
@@ -111,7 +112,8 @@ def continuing(earlier: Settings, choices: Choices) -> Choices:
         raise NownextError(f"--from keeps the earlier model's {', '.join(changed)}. Leave that out, or drop --from.")
     for name in ("batch_events", "refit") if earlier.codebooks else ("loss", "batch_events", "refit"):
         del inherited[name]
-    del inherited["late_items"]
+    for name in ("late_items", "replay", "learning_rate_scale"):
+        del inherited[name]
     return {**inherited, **choices}
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from nownext_core.data.splits import split_log
 from nownext_core.errors import NownextError
 from nownext_core.util.folders import new_folder, remove_drafts
 from nownext_training.model.inputs import as_tensors
@@ -9,9 +10,19 @@ from nownext_training.run import SAMPLE, VOCABULARY, Content, Run, RunRecord
 from nownext_training.setup.job import Job
 
 
+class ChangedRunError(NownextError):
+    """A run cannot be resumed as asked."""
+
+    def __init__(self, cause: str, needed: str) -> None:
+        super().__init__(f"{cause} --resume needs {needed}.")
+        self.cause = cause
+
+
 def create_run(job: Job, content: Content, folder: Path) -> None:
     # The export measures cold items' exposure on the sample, and that takes more than checking parity does.
     cases = job.data.split.test
+    if job.card.learned_until and job.settings.split == "time":  # One night has too few.
+        cases = split_log(job.data.log, "time", job.settings.ties).test
     cases = cases[job.data.events.history_lengths(cases) > 0].sample(512 if content.semantic_ids else 64)
     if not len(cases):
         raise NownextError("No user of the test period has an event on an item of the training period.")
@@ -29,10 +40,8 @@ def create_run(job: Job, content: Content, folder: Path) -> None:
 def reopen_run(job: Job, run: Run) -> None:
     record = run.record()
     if record.card.log_fingerprint != job.card.log_fingerprint or run.vocabulary().ids != job.data.item_ids:
-        raise NownextError(
-            f"{run.folder} was started on another log. --resume needs the same one; --from takes a newer one."
-        )
+        raise ChangedRunError(f"{run.folder} was started on another log.", "the same one; --from takes a newer one")
     before, now = record.settings.model_dump(), job.settings.model_dump()
     if changed := [f"{name} was {before[name]}" for name in now if now[name] != before[name]]:
-        raise NownextError(f"--resume needs the settings that {run.folder} began with: {', '.join(changed)}.")
+        raise ChangedRunError(f"{run.folder} began with other settings: {', '.join(changed)}.", "the same ones")
     remove_drafts(run.folder)

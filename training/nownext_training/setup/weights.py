@@ -16,8 +16,8 @@ def initial_network(job: Job, content: Content | None = None) -> Decoder:
         network.load_state_dict(earlier)
     elif earlier:
         name = "items.own.weight" if job.settings.attributes else "items.weight"
-        known = earlier[name]
+        known = earlier[name][job.kept]
         # Training moves all vectors off their start, so a new item begins among the others, not at zero.
-        new = network.get_parameter(name).detach()[len(known) :] + known.mean(0)
+        new = network.get_parameter(name).detach()[len(known) :] + earlier[name].mean(0)
         network.load_state_dict({**earlier, name: torch.cat([known, new])})
     return network

@@ -2,11 +2,12 @@
 
 from fastapi import APIRouter, Request
 
+from nownext_core.data.times import format_time
 from nownext_service.deployment.document import Deployment, read_deployment
 from nownext_service.deployment.plan import Plan
 from nownext_service.errors import ApiError
 from nownext_service.experiments.attribution import current_report
-from nownext_service.experiments.report import Report
+from nownext_service.experiments.replies import ExperimentsReply, ListedExperiment, Report
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
@@ -29,6 +30,11 @@ async def put_experiment(plan: Plan, request: Request) -> Plan:
     """A new name starts a new experiment. New weights under the same name start a new phase."""
     worker = worker_of(request)
     await _require_scenarios(worker, plan)
+    old_workers = await worker.link.call(worker.link.store.has_older_workers)
+    if old_workers and any(arm.scenario for arm in plan.arms.values()):
+        raise ApiError(409, "older_workers", "Workers of nownext 0.1 use this store, and know no scenarios.", "arms")
+    if old_workers and plan.goal and plan.goal.metric == "value":
+        raise ApiError(409, "older_workers", "Workers of nownext 0.1 use this store, and know no values.", "goal")
 
     def change(deployment: Deployment) -> None:
         if plan.revision not in (None, deployment.plan_revision):
@@ -39,7 +45,7 @@ async def put_experiment(plan: Plan, request: Request) -> Plan:
             detail = "It names a model that is not loaded, or that a DELETE has unloaded. Use PUT /models/NAME."
             raise ApiError(422, "unknown_model", detail, "arms")
         deployment.from_flags = False
-        deployment.follow(plan)
+        deployment.follow(plan, old_workers)
 
     changed = await worker.deployment.change(change)
     return changed.experiments[-1].plan(changed.plan_revision)
@@ -53,8 +59,23 @@ async def _require_scenarios(worker: Worker, plan: Plan) -> None:
         if scenario not in worker.catalogue.scenarios:
             detail = f"There is no scenario {scenario!r}. Use PUT /scenarios/NAME."
             raise ApiError(422, "unknown_scenario", detail, f"arms.{name}.scenario")
-    if await worker.link.call(worker.link.store.has_older_workers):
-        raise ApiError(409, "older_workers", "Workers of nownext 0.1 use this store, and know no scenarios.", "arms")
+
+
+@router.get("/experiments", openapi_extra=needs(Key.API))
+async def list_experiments(request: Request) -> ExperimentsReply:
+    """The stored experiments, newest first."""
+    link = worker_of(request).link
+    _, deployment = await link.call(lambda: read_deployment(link.store))
+    listed = (
+        ListedExperiment(
+            **{name: getattr(stored, name) for name in ("name", "control", "goal", "arms")},
+            running=stored.ended is None,
+            started=format_time(stored.phases[0].started),
+            ended=format_time(stored.ended) if stored.ended else None,
+        )
+        for stored in reversed(deployment.experiments)
+    )
+    return ExperimentsReply(experiments=list(listed))
 
 
 @router.get("/experiments/{name}/report", openapi_extra=needs(Key.ADMIN))

@@ -1,5 +1,6 @@
-"""Swapping models."""
+"""Swapping models, and seeing how they do."""
 
+import asyncio
 from contextlib import suppress
 from typing import Annotated
 
@@ -10,15 +11,19 @@ from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
 from nownext_core.recommend.fields import NAME_PATTERN, Body, example
 from nownext_service import limits
-from nownext_service.deployment.document import Deployment, Wanted
+from nownext_service.deployment.document import Deployment, Version, read_deployment
+from nownext_service.deployment.retraining import read_retrainings
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.http.schemas import UnloadedReply
-from nownext_service.models.registry import bundle_folder
-from nownext_service.models.status import ModelsReply, WantedBundle, WorkerStatus, models_reply
-from nownext_service.store.base import StoreError
+from nownext_service.models.known_items import share_of_bundle, share_warnings
+from nownext_service.models.registry import quick_turns
+from nownext_service.models.status import ModelsReply, SwapReply, WorkerStatus, models_reply
+from nownext_service.quality.figures import Quality, read_quality
+from nownext_service.store.base import StoreError, StoreFullError, StoreReadOnlyError
+from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 ModelName = Annotated[str, Path(pattern=NAME_PATTERN)]
@@ -36,33 +41,70 @@ class SwapRequest(Body):
 async def list_models(request: Request) -> ModelsReply:
     """Wanted and loaded versions, with any load error. Without the store, it tells of one worker only."""
     worker, posted = worker_of(request), []
+    retrainings = worker.reporter.retrainings
     with suppress(StoreError):
         posted = await worker.link.call(worker.link.store.documents.statuses)
+        retrainings = await worker.link.call(lambda: read_retrainings(worker.link.store))
     others = [WorkerStatus.model_validate_json(text) for text in posted]
-    return models_reply(worker.deployment.current.models, worker.reporter.status(), others)
+    return models_reply(worker.deployment.current.models, worker.reporter.status(), others, retrainings)
+
+
+@router.get("/quality", openapi_extra=needs(Key.API))
+async def get_quality(request: Request) -> Quality:
+    """Hits, coverage and fallbacks of each model and scenario, by day. Other workers' part may be a minute old."""
+    worker = worker_of(request)
+    try:
+        return await worker.quality.share()
+    except (StoreFullError, StoreReadOnlyError):
+        return await worker.link.call(lambda: read_quality(worker.link.store))
 
 
 @router.put("/models/{name}", status_code=202, openapi_extra=needs(Key.ADMIN))
-async def put_model(name: ModelName, body: SwapRequest, request: Request) -> WantedBundle:
+async def put_model(name: ModelName, body: SwapRequest, request: Request) -> SwapReply:
     """Every worker checks and warms the bundle, then switches. GET /models shows how that went."""
-    worker, version = worker_of(request), None
-    try:
-        folder = bundle_folder(worker.settings, body.bundle)
-    except NownextError as error:
-        raise ApiError(404, "unknown_bundle", str(error), "bundle") from None
-    with suppress(NownextError, OSError):  # Loading it will fail too, and show the cause.
-        version = read_manifest(folder).version
-    wanted, registry = Wanted(bundle=body.bundle, version=version), worker.registry
-    if name in registry.bundles:
-        wanted.last_good = Wanted(bundle=registry.bundles[name], version=registry.runners[name].card.version)
+    worker = worker_of(request)
+    reply, registry = await _looked_at(worker, name, body.bundle), worker.registry
 
     def want(deployment: Deployment) -> None:
         if len({name, *registry.runners, *(n for n, target in deployment.models.items() if target)}) > limits.MODELS:
             raise ApiError(409, "too_many_models", f"There are {limits.MODELS} models. Unload one first.")
-        deployment.models[name] = wanted
+        deployment.want(name, Version(bundle=reply.bundle, version=reply.version), registry.serving(name))
 
     await worker.deployment.change(want)
-    return WantedBundle(bundle=body.bundle, version=version)
+    return reply
+
+
+@router.post("/models/{name}/rollback", status_code=202, openapi_extra=needs(Key.ADMIN))
+async def roll_back(name: ModelName, request: Request) -> SwapReply:
+    """Go back to the bundle before. Each further call goes one further back."""
+    worker = worker_of(request)
+    _, seen = await worker.link.call(lambda: read_deployment(worker.link.store))
+    if name not in worker.registry.runners and not seen.models.get(name):
+        raise ApiError(404, "unknown_model", "There is no such model.")
+    earlier = seen.roll_back(name)
+    reply = await _looked_at(worker, name, earlier.bundle)
+    if reply.version != earlier.version:
+        raise ApiError(409, "bundle_changed", f"The earlier bundle, {earlier.bundle}, is no longer as it was.")
+
+    def go_back(deployment: Deployment) -> None:
+        if deployment.roll_back(name) != earlier:
+            raise ApiError(409, "stale_revision", "The model has just changed. Look at GET /models first.")
+
+    await worker.deployment.change(go_back)
+    return reply
+
+
+async def _looked_at(worker: Worker, name: str, bundle: str) -> SwapReply:
+    try:
+        folder = worker.registry.folder_of(name, bundle)
+    except NownextError as error:
+        raise ApiError(404, "unknown_bundle", str(error), "bundle") from None
+    version = share = None
+    with suppress(NownextError, OSError):  # Loading it will fail too, and show the cause.
+        version = (manifest := read_manifest(folder)).version
+        with quick_turns():
+            share = await asyncio.to_thread(share_of_bundle, worker.registry.newest_items, folder, manifest)
+    return SwapReply(bundle=bundle, version=version, warnings=share_warnings(share))
 
 
 @router.delete("/models/{name}", openapi_extra=needs(Key.ADMIN))

@@ -54,9 +54,16 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
     items, source = result["items"], "external" if not runner else "degraded" if stored is None else result["source"]
 
     labelled(worker.metrics.replies, name or "", source).inc()
+    is_tracked, newest = body.at is None if body.track is None else body.track, request.history.newest_time
+    if runner and is_tracked:
+        scenario, size = (
+            body.scenario or (arm and routing.plan.arms[arm].scenario),
+            len(runner.recommender.bundle.item_ids),
+        )
+        worker.quality.note_reply(runner.name, scenario, body.user_id, items, source != "model", newest, size)
     if arm is not None:
-        if body.user_id is not None and (body.at is None if body.track is None else body.track):
-            worker.recorder.record(routing, arm, body.user_id, source, items, request.history.newest_time)
+        if body.user_id is not None and is_tracked:
+            worker.recorder.record(routing, arm, body.user_id, source, items, newest)
         for shadow in filter(None, map(worker.registry.runners.get, routing.plan.shadow)):
             worker.shadows.start(shadow, request, items, worker.in_flight.now)
     return {

@@ -78,6 +78,11 @@ def outcomes(experiment: str, bucket: int) -> OutcomeKeys:
     return OutcomeKeys(*(f"nownext:{{{bucket}}}:x:{experiment}:{part}" for part in OutcomeKeys._fields))
 
 
+def measures(experiment: str, bucket: int) -> tuple[str, str]:
+    """Each closed user's, and their sums. The first release takes every total for a whole number."""
+    return f"nownext:{{{bucket}}}:x:{experiment}:measures", f"nownext:{{{bucket}}}:x:{experiment}:sums"
+
+
 def writer(experiment: str, name: str) -> str:
     """Counts that belong to no user are kept with the first bucket's."""
     return f"nownext:{{0}}:x:{experiment}:writer:{name}"

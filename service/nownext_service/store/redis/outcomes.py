@@ -1,12 +1,11 @@
 """Experiment outcomes on Redis. A user's record and their bucket's totals change in one script."""
 
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from itertools import chain
 
 from nownext_core.data.history import History
 from nownext_service.store.base import erasure_mark
-from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Outcomes, Totals, UserOutcome
+from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures, Outcomes, Totals, UserOutcome
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import Job, RedisConnection, script
 from nownext_service.store.redis.errors import plain_errors
@@ -16,7 +15,11 @@ _EVERY_BUCKET = range(keys.BUCKETS)
 
 
 def _job(experiment: str, bucket: int, *arguments: object) -> Job:
-    return Job(bucket, keys.outcomes(experiment, bucket), arguments)
+    return Job(bucket, (*keys.outcomes(experiment, bucket), *keys.measures(experiment, bucket)), arguments)
+
+
+def _packed(own: Measures) -> str:
+    return f"{own.converted:d} {own.value!r} {own.capped!r} {own.before!r}" if any(own[1:]) else ""
 
 
 def _outcome(user_id: bytes, record: bytes) -> UserOutcome:
@@ -47,34 +50,48 @@ class RedisOutcomes(Outcomes):
         found = chain(*await self._connection.for_each("due", jobs))
         return [(_outcome(user_id, record), History(shown)) for user_id, record, shown in found]
 
-    async def settle(self, experiment: str, converted: Mapping[str, bool]) -> None:
-        jobs = [_job(experiment, keys.bucket_of(user), user, int(value)) for user, value in converted.items()]
-        await self._connection.for_each("settle", jobs)
+    async def settle(self, experiment: str, measures: Mapping[str, Measures]) -> None:
+        jobs = [
+            _job(experiment, keys.bucket_of(user), user, int(own.converted), _packed(own))
+            for user, own in measures.items()
+        ]
+        await self._connection.for_each("measures settle", jobs)
 
     async def totals(self, experiment: str) -> Totals:
-        totals: Totals = Counter()
-        jobs = [Job(bucket, [keys.outcomes(experiment, bucket).totals], ()) for bucket in _EVERY_BUCKET]
+        totals = Totals()
+        jobs = [
+            Job(bucket, [key], ())
+            for bucket in _EVERY_BUCKET
+            for key in (keys.outcomes(experiment, bucket).totals, keys.measures(experiment, bucket)[1])
+        ]
         for pairs in await self._connection.for_each("read_hash", jobs):
             for field, count in zip(pairs[::2], pairs[1::2], strict=True):
-                totals[field.decode()] += int(count)
+                totals[field.decode()] += float(count)
         return totals
 
     async def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]:
         for bucket in _EVERY_BUCKET:
             with plain_errors():
-                pairs = self._connection.client.hscan_iter(keys.outcomes(experiment, bucket).users, count=1000)
-                records = {user_id: record async for user_id, record in pairs}  # HSCAN may repeat itself.
-            yield [_outcome(*pair) for pair in records.items()]
+                records = await self._whole(keys.outcomes(experiment, bucket).users)
+                measures = await self._whole(keys.measures(experiment, bucket)[0]) if records else {}
+            yield [
+                _outcome(user, record)._replace(value=float(measures.get(user, b"0 0").split()[1]))
+                for user, record in records.items()
+            ]
+
+    async def _whole(self, key: str) -> dict[bytes, bytes]:
+        pairs = self._connection.client.hscan_iter(key, count=1000)
+        return {field: value async for field, value in pairs}  # HSCAN may repeat itself.
 
     async def forget(self, experiment: str, user_id: str) -> None:
-        await self._connection.for_each("forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
+        await self._connection.for_each("measures forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
 
     async def expire(self, experiment: str, before: int) -> None:
         async for page in self.scan(experiment):
             old = [user.user_id for user in page if user.converted is not None and user.time < before]
             for start in range(0, len(old), 500):
                 jobs = [
-                    Job(bucket, (keys.outcomes(experiment, bucket).users, keys.history(user_id)), [user_id])
+                    Job(bucket, (*_job(experiment, bucket).keys, keys.history(user_id)), [user_id])
                     for user_id in old[start : start + 500]
                     for bucket in [keys.bucket_of(user_id)]
                 ]
@@ -84,13 +101,13 @@ class RedisOutcomes(Outcomes):
         (found,) = await self._connection.for_each("read_outcome", [_job(experiment, keys.bucket_of(visitor), visitor)])
         if found:
             bucket = keys.bucket_of(user_id)
-            touched = keys.erasures(bucket), *keys.outcomes(experiment, bucket)
+            touched = keys.erasures(bucket), *_job(experiment, bucket).keys
             await self._connection.for_each(
-                "forget adopt", [Job(bucket, touched, (user_id, erasure_mark(user_id), *found))]
+                "measures forget adopt", [Job(bucket, touched, (user_id, erasure_mark(user_id), *found))]
             )
             await self.forget(experiment, visitor)
 
     async def drop(self, experiment: str) -> None:
         await self._connection.send(
-            *(("UNLINK", key) for bucket in _EVERY_BUCKET for key in keys.outcomes(experiment, bucket))
+            *(("UNLINK", key) for bucket in _EVERY_BUCKET for key in _job(experiment, bucket).keys)
         )

@@ -1,15 +1,15 @@
 """Experiment outcomes in SQLite."""
 
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from sqlite3 import Connection
+from struct import Struct
 
 from nownext_core.data.codec import FIELD, RECORD, pack_record
 from nownext_core.data.history import History
 from nownext_core.data.times import DAY, now
 from nownext_service.store.base import erasure_mark, merged_mark
-from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Outcomes, Totals, UserOutcome
+from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures, Outcomes, Totals, UserOutcome
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 SCHEMA = """
@@ -21,10 +21,12 @@ SCHEMA = """
     CREATE TABLE totals (experiment TEXT, name TEXT, count INTEGER, PRIMARY KEY (experiment, name)) WITHOUT ROWID;
     CREATE TABLE writers (name TEXT PRIMARY KEY, sequence INTEGER, time INTEGER) WITHOUT ROWID;
 """
+# A closed user has no use for `shown`, so it holds their measures. The first release never reads it then.
+_MEASURES = Struct("<ddd")
 _USER = "experiment = ? AND user_id = ?"
 
 
-def _add(db: Connection, experiment: str, counts: Mapping[str, int]) -> None:
+def _add(db: Connection, experiment: str, counts: Mapping[str, float]) -> None:
     db.executemany(
         "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
         [(experiment, name, count) for name, count in counts.items()],
@@ -37,9 +39,15 @@ def _is_erased(db: Connection, user_id: str, time: int) -> bool:
 
 
 def _forget(db: Connection, experiment: str, user_id: str) -> None:
-    remove = f"DELETE FROM outcomes WHERE {_USER} RETURNING cell, converted NOTNULL, coalesce(converted, 0)"
-    for cell, closed, converted in db.execute(remove, [experiment, user_id]).fetchall():
-        _add(db, experiment, {f"{cell}:users": -1, f"{cell}:closed": -closed, f"{cell}:conversions": -converted})
+    remove = f"DELETE FROM outcomes WHERE {_USER} RETURNING cell, converted NOTNULL, coalesce(converted, 0), shown"
+    for cell, closed, converted, packed in db.execute(remove, [experiment, user_id]).fetchall():
+        counts = {"users": 1, "closed": closed, "conversions": converted}
+        counts |= _measures(converted, packed).sums() if closed else {}
+        _add(db, experiment, {f"{cell}:{name}": -count for name, count in counts.items()})
+
+
+def _measures(converted: int | None, packed: bytes | None) -> Measures:
+    return Measures(bool(converted), *(_MEASURES.unpack(packed) if packed and converted is not None else ()))
 
 
 def _expose(db: Connection, experiment: str, exposure: Exposure) -> None:
@@ -50,7 +58,8 @@ def _expose(db: Connection, experiment: str, exposure: Exposure) -> None:
     new = "INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?, ?, ?, x'', NULL)"
     if db.execute(new, [experiment, user_id, cell, time, due]).rowcount:
         _add(db, experiment, {f"{cell}:users": 1})
-    (old,) = db.execute(f"SELECT shown FROM outcomes WHERE {_USER}", [experiment, user_id]).fetchone()
+    query = f"SELECT iif(converted IS NULL, shown, NULL) FROM outcomes WHERE {_USER}"
+    (old,) = db.execute(query, [experiment, user_id]).fetchone()
     if (shown := old) is None:
         return
     for item_id in items.split(RECORD)[1:]:
@@ -89,27 +98,29 @@ class SqliteOutcomes(Outcomes):
         rows = await self._reader.run(lambda db: db.execute(query, [experiment, time]).fetchall())
         return [(UserOutcome(user_id, cell, first, None), History(shown)) for user_id, cell, first, shown in rows]
 
-    async def settle(self, experiment: str, converted: Mapping[str, bool]) -> None:
-        close = f"UPDATE outcomes SET converted = ?, shown = NULL WHERE {_USER} AND converted IS NULL RETURNING cell"
+    async def settle(self, experiment: str, measures: Mapping[str, Measures]) -> None:
+        close = f"UPDATE outcomes SET converted = ?, shown = ? WHERE {_USER} AND converted IS NULL RETURNING cell"
 
         def work(db: Connection) -> None:
-            for user_id, value in converted.items():
-                for (cell,) in db.execute(close, [value, experiment, user_id]).fetchall():
-                    _add(db, experiment, {f"{cell}:closed": 1, f"{cell}:conversions": value})
+            for user_id, own in measures.items():
+                packed = _MEASURES.pack(*own[1:]) if any(own[1:]) else None
+                for (cell,) in db.execute(close, [own.converted, packed, experiment, user_id]).fetchall():
+                    counts = {"closed": 1, "conversions": own.converted, **own.sums()}
+                    _add(db, experiment, {f"{cell}:{name}": count for name, count in counts.items()})
 
         await self._writer.run(work)
 
     async def totals(self, experiment: str) -> Totals:
         query = "SELECT name, count FROM totals WHERE experiment = ?"
-        return await self._reader.run(lambda db: Counter(dict(db.execute(query, [experiment]))))
+        return await self._reader.run(lambda db: Totals(db.execute(query, [experiment])))
 
     async def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]:
         def page_after(last: str, db: Connection) -> list[UserOutcome]:
-            query = """SELECT user_id, cell, time, converted FROM outcomes
+            query = """SELECT user_id, cell, time, converted, iif(converted IS NULL, NULL, shown) FROM outcomes
                        WHERE experiment = ? AND user_id > ? ORDER BY user_id LIMIT 2000"""
             return [
-                UserOutcome(user_id, cell, time, None if value is None else bool(value))
-                for user_id, cell, time, value in db.execute(query, [experiment, last])
+                UserOutcome(user_id, cell, time, None if done is None else bool(done), _measures(done, packed).value)
+                for user_id, cell, time, done, packed in db.execute(query, [experiment, last])
             ]
 
         last = ""
@@ -133,12 +144,12 @@ class SqliteOutcomes(Outcomes):
 
     async def move(self, experiment: str, visitor: str, user_id: str) -> None:
         def work(db: Connection) -> None:
-            query = f"SELECT time, shown FROM outcomes WHERE {_USER}"
+            query = f"SELECT time, shown, converted IS NULL FROM outcomes WHERE {_USER}"
             moving, own = (db.execute(query, [experiment, user]).fetchone() for user in (visitor, user_id))
             if not moving or (own and own[0] <= moving[0]) or _is_erased(db, user_id, moving[0]):
                 _forget(db, experiment, visitor)
                 return
-            shown = None if moving[1] is None else ((own and own[1]) or b"") + moving[1]
+            shown = (own[1] if own and own[2] and moving[2] else b"") + moving[1] if moving[1] is not None else None
             _forget(db, experiment, user_id)
             db.execute(
                 f"UPDATE outcomes SET user_id = ?, shown = ? WHERE {_USER}", [user_id, shown, experiment, visitor]

@@ -1,3 +1,5 @@
-local function each(users, history, user)
-  return redis.call("STRLEN", history) == 0 and redis.call("HDEL", users, user)
+local function each(users, open, shown, totals, measures, sums, history, user)
+  if redis.call("STRLEN", history) > 0 then return end
+  redis.call("HDEL", measures, user)
+  redis.call("HDEL", users, user)
 end

@@ -1,0 +1,78 @@
+"""Judging one model against another, on the same cases, which neither has learned."""
+
+from typing import Any
+
+import numpy as np
+
+from nownext_core.data.log import Log
+from nownext_core.data.splits import Cases, cases_of
+from nownext_core.data.times import format_time
+from nownext_core.errors import NownextError
+from nownext_core.evaluation.evaluator import MOST_SCORES
+from nownext_core.evaluation.metrics import MISS, summarise
+from nownext_core.evaluation.ranks import Model, rank_model
+from nownext_core.evaluation.verdict import judge
+from nownext_core.model.card import ModelCard
+from nownext_core.model.known_events import KnownEvents
+from nownext_core.util.arrays import Bools, Ints
+
+WORSE_STATUS = 3  # The exit status of a command that finds a model worse.
+
+
+def first_fair_time(new: ModelCard, live: ModelCard, since: int | None) -> int:
+    """By default, just after the later of the two logs' ends."""
+    if since is None:
+        return max(new.newest_event, live.newest_event) + 1
+    if since <= (learned := max(new.fitted_on_until, live.fitted_on_until)):
+        raise NownextError(
+            f"--since is too early: one of the models has learned from events up to {format_time(learned)}."
+        )
+    return since
+
+
+def shared_cases(new: ModelCard, live: ModelCard, log: Log, since: int) -> Cases:
+    """Events of the types that the live model predicts. A new model gains nothing by predicting fewer."""
+    wanted = (log.times >= since) & live.is_read(log) & live.event_types.is_target(log.type_labels)
+    return cases_of(log, "basket" if "basket" in (new.ties, live.ties) else "ordered", wanted)
+
+
+def compare_models(
+    new: Model, live: Model, log: Log, since: int, name: str, hidden: Bools | None = None
+) -> dict[str, Any]:
+    """`name` is the live model's. `hidden` items count as unknown to the new one."""
+    cases = shared_cases(new.card, live.card, log, since)
+    if not len(cases):
+        raise NownextError(
+            f"There are no cases that neither model has trained on: those start at {format_time(since)}, and the log "
+            f"ends at {format_time(int(log.times.max()))}. Give a log with newer events of users who have a history."
+        )
+    cases = cases.sample(max(MOST_SCORES // max(len(new.item_ids), len(live.item_ids)), 10_000))
+    ours, theirs = ranks_as_served(new, log, cases, hidden), ranks_as_served(live, log, cases)
+    return {
+        **summarise(ours),
+        "since": format_time(since),
+        "against": summarise(theirs),
+        "verdict": judge(log.users[cases.targets], ours, {name: theirs}),
+    }
+
+
+def ranks_as_served(model: Model, log: Log, cases: Cases, hidden: Bools | None = None) -> Ints:
+    """A case is a miss if the model cannot list its item, or reads neither its type nor any of its history."""
+    card, read, ranks = model.card, model.card.is_read(log), np.full(len(cases), MISS)
+    before = np.concatenate([[0], np.cumsum(read)])
+    own = Cases(before[cases.starts], before[cases.ends], before[cases.targets])
+    if (usable := read[cases.targets] & (own.ends > own.starts)).any():
+        events = KnownEvents(log.where(read), model.item_ids, card.inputs, hidden)
+        if card.event_types.known:
+            events = events.asking_for(card.event_types.numbers[card.event_types.to_predict(None)])
+        ranks[usable] = rank_model(model, events, own[usable]).ranks
+    return ranks
+
+
+def describe(verdict: dict[str, Any]) -> str:
+    how = {"better": "is better than", "same": "does not clearly differ from", "worse": "is worse than"}
+    low, high = verdict["interval"]
+    return (
+        f"The new model {how[verdict['result']]} {verdict['against']}: "
+        f"NDCG@10 {verdict['lift']:+.1%} (95% interval {low:+.1%} to {high:+.1%})."
+    )

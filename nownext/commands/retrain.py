@@ -1,0 +1,99 @@
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nownext.commands.options import StoreUrl, reads_items
+from nownext.commands.train import DeviceName
+from nownext_core.data.times import SECOND, format_time, now, parse_duration, parse_time
+from nownext_core.errors import NownextError
+from nownext_core.evaluation.against import WORSE_STATUS
+from nownext_core.logs.options import ItemOptions
+from nownext_core.recommend.fields import NAME_PATTERN
+from nownext_core.util.memory import release_freed_memory
+from nownext_core.util.progress import printable_line, say, warn
+from nownext_service.store import DEFAULT_STORE, open_store
+
+if TYPE_CHECKING:
+    from nownext.retraining.rounds import Retrainer
+
+_LONGEST_SLEEP = 60 * SECOND
+
+
+@reads_items
+def retrain(
+    model: Annotated[list[str], typer.Option(metavar="NAME", help="A model that is served. Repeat it for more.")],
+    models_dir: Annotated[
+        Path, typer.Option(metavar="DIR", envvar="NOWNEXT_MODELS_DIR", help="The one that the servers use.")
+    ],
+    store: StoreUrl = DEFAULT_STORE,
+    items: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="NOWNEXT_RETRAIN_ITEMS", help="[default: the items in the store]"),
+    ] = None,
+    every: Annotated[str | None, typer.Option(metavar="DURATION", help="Keep running, and retrain so often.")] = None,
+    history: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Use only so much of the newest events.  [default: all]")
+    ] = None,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Start from new weights.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Train and judge, but change nothing.")] = False,
+    device: DeviceName = "cpu",
+    *,
+    item_options: ItemOptions,
+) -> None:
+    """Go on training a live model on the store's events, and swap it in unless it is worse."""
+    from nownext.retraining.rounds import Retrainer
+
+    interval, period = _duration("--every", every), _duration("--history", history)
+    if wrong := [name for name in model if not re.fullmatch(NAME_PATTERN, name)]:
+        raise NownextError(f"--model takes the name of a served model, and {wrong[0]!r} cannot be one.")
+    if not models_dir.is_dir():
+        raise NownextError(f"--models-dir {models_dir} is not a folder.")
+    if interval and dry_run:
+        raise NownextError("--dry-run is for one run. Leave out --every.")
+    open_store(store)
+    retrainer = Retrainer(store, models_dir, items, item_options, period, afresh, dry_run, device)
+    if interval:
+        _run_for_ever(retrainer, model, interval)
+    results = [retrainer.run(name) for name in model]
+    for name, result in zip(model, results, strict=True):
+        if result.result != "failed":
+            print(printable_line(f"{name}: {result.bundle + ' is live. ' if result.bundle else ''}{result.reason}"))
+    if failed := [f"{name}: {r.reason}" for name, r in zip(model, results, strict=True) if r.result == "failed"]:
+        raise NownextError("\n".join(failed))
+    if any(result.result == "worse" for result in results):
+        raise typer.Exit(WORSE_STATUS)
+
+
+def _run_for_ever(retrainer: "Retrainer", models: list[str], interval: int) -> None:
+    """The last result in the store says when the next run is due, so a restart neither skips nor repeats one."""
+    from nownext_service.deployment.retraining import read_retrainings
+
+    said: dict[str, int] = {}
+    while True:
+        for name in models:
+            try:
+                last = retrainer.in_store(read_retrainings).get(name)
+                due = parse_time(last.time) + interval if last else 0
+                if not 0 < due - now() <= interval:
+                    result = retrainer.run(name)
+                    print(printable_line(f"{result.time} {name}: {result.result}. {result.reason}"), flush=True)
+                    release_freed_memory()
+                elif said.get(name) != due:
+                    said[name] = due
+                    say(f"The next retraining of {name} is at {format_time(due // SECOND * SECOND)}.")
+            except (NownextError, OSError) as error:
+                warn(f"{error} Trying again soon.")
+        time.sleep(min(interval / 10, _LONGEST_SLEEP) / SECOND)
+
+
+def _duration(flag: str, text: str | None) -> int | None:
+    try:
+        duration = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise NownextError(f"{flag}: {error}.") from None
+    if duration is not None and duration < SECOND:
+        raise NownextError(f"{flag} must be 1s or more.")
+    return duration

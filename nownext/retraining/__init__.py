@@ -1,0 +1,1 @@
+"""`nownext retrain`: from the store to a judged model that every worker serves."""

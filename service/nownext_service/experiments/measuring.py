@@ -1,0 +1,48 @@
+"""Reading one user's outcome from their history."""
+
+import math
+
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_core.data.times import DAY, SECOND
+from nownext_service.deployment.plan import Goal
+from nownext_service.store.outcomes import Measures
+
+_PERIODS_BEFORE, _MOST_VALUE = 28, 1e15  # The square of a larger value would swamp every sum for good.
+
+
+def measure(goal: Goal, first_exposure: int, history: History, shown: History) -> Measures:
+    events = history.since(first_exposure).until(first_exposure + goal.horizon + SECOND - 1).events()
+    value = _value(goal, events)
+    if goal.metric == "value":
+        converted = value > 0
+    else:
+        shown_at = {event.item_id: event.time for event in shown.events()}
+        converted = any(
+            _is_counted(goal, event) and (goal.metric == "event" or event.time >= shown_at.get(event.item_id, math.inf))
+            for event in events
+        )
+    cap = goal.cap or _MOST_VALUE
+    return Measures(converted, value, min(max(value, -cap), cap), _activity_before(goal, first_exposure, history))
+
+
+def _is_counted(goal: Goal, event: Event) -> bool:
+    return goal.types is None or event.type in goal.types
+
+
+def _value(goal: Goal, events: list[Event]) -> float:
+    """Refunds count whatever their type. So does all money, where the goal is something else."""
+    amounts = (e.value for e in events if e.value and (e.value < 0 or goal.metric != "value" or _is_counted(goal, e)))
+    return math.fsum(min(max(amount, -_MOST_VALUE), _MOST_VALUE) for amount in amounts)
+
+
+def _activity_before(goal: Goal, first_exposure: int, history: History) -> float:
+    """Whatever predicts the outcome and precedes the exposure will do. A period is the horizon, and a day at least."""
+    period = max(goal.horizon, DAY)
+    events = history.since(first_exposure - _PERIODS_BEFORE * period).until(first_exposure - 1).events()
+    periods: dict[int, list[Event]] = {}
+    for event in events:
+        periods.setdefault((first_exposure - event.time) // period, []).append(event)
+    if goal.metric != "value":
+        return sum(any(_is_counted(goal, event) for event in some) for some in periods.values())
+    return math.fsum(min(max(_value(goal, some), 0), goal.cap or _MOST_VALUE) for some in periods.values())

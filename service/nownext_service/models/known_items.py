@@ -1,0 +1,35 @@
+"""How many of the items that users meet now a model knows. A bundle from another shop or season knows few."""
+
+from collections import Counter
+from collections.abc import Container
+from pathlib import Path
+
+import numpy as np
+
+from nownext_core.bundle.manifest import Manifest, read_checked
+from nownext_core.data.log import Log
+from nownext_core.model.vocabulary import read_items_file
+
+_NEWEST_EVENTS, _LEAST_SHARE = 5000, 0.5
+
+
+def newest_items(log: Log) -> Counter[bytes]:
+    newest = np.argpartition(-log.times, _NEWEST_EVENTS)[:_NEWEST_EVENTS] if len(log) > _NEWEST_EVENTS else slice(None)
+    return Counter({log.item_ids[item].encode(): n for item, n in Counter(log.items[newest].tolist()).items()})
+
+
+def known_share(events: Counter[bytes], known: Container[bytes]) -> float | None:
+    """None if there are no events."""
+    return sum(count for item_id, count in events.items() if item_id in known) / events.total() if events else None
+
+
+def share_of_bundle(events: Counter[bytes], folder: Path, manifest: Manifest) -> float | None:
+    """It is slow, so call it in a thread."""
+    ids = read_items_file(read_checked(folder, manifest, manifest.items), b"")[0].ids if events else []
+    return known_share(events, {item_id.encode() for item_id in ids})
+
+
+def share_warnings(share: float | None) -> list[str]:
+    if share is None or share >= _LEAST_SHARE:
+        return []
+    return [f"The bundle knows the items of only {share:.0%} of the newest events. Roll back, or retrain it."]

@@ -1,0 +1,1 @@
+"""Whether live models still work: hits, coverage and fallbacks by day."""

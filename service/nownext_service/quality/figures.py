@@ -1,0 +1,93 @@
+"""The daily figures, which are one document in the store."""
+
+from datetime import date, timedelta
+
+from pydantic import BaseModel, Field
+
+from nownext_service.quality.sketch import Sketch, size_of
+from nownext_service.store.base import Store
+
+DOCUMENT = "quality"
+DAYS_KEPT = 30
+_DAYS_TO_COMPARE, _FEWEST_EXPECTED_HITS = 7, 30
+
+
+class Day(BaseModel):
+    """One model and scenario on one day, in UTC."""
+
+    day: date
+    model: str
+    scenario: str | None
+    users: int = Field(description="Served. Above 2,000, it is an estimate")
+    sampled_users: int = Field(description="Of those, the users that `hit_share` comes from")
+    hit_share: float | None = Field(description="Of users: an event on a shown item within an hour")
+    coverage: float = Field(description="Different items shown, as a share of the model's")
+    replies: int
+    fallback_share: float = Field(description="Of replies: popular or degraded")
+    final: bool = False
+
+    @property
+    def sketch_name(self) -> str:
+        return sketch_name(self.day, self.model, self.scenario)
+
+
+class Quality(BaseModel):
+    """Each model and scenario by day, oldest first."""
+
+    days: list[Day] = []
+
+    def change_in_hits(self, row: Day) -> float:
+        """Its hit share as a multiple of that of the week before, or 1 if there are too few users to tell."""
+        week = [
+            other
+            for other in self.days
+            if (other.model, other.scenario) == (row.model, row.scenario)
+            and timedelta(0) < row.day - other.day <= timedelta(_DAYS_TO_COMPARE)
+        ]
+        hits = sum((other.hit_share or 0) * other.sampled_users for other in week)
+        usual = hits / (sum(other.sampled_users for other in week) or 1)
+        return (row.hit_share or 0) / usual if min(hits, usual * row.sampled_users) >= _FEWEST_EXPECTED_HITS else 1.0
+
+
+def sketch_name(day: date, model: str, scenario: str | None) -> str:
+    return f"{DOCUMENT}:{day}:{model}:{scenario or ''}"
+
+
+def figures_of(sketch: Sketch, day: date, model: str, scenario: str | None, catalogue: int) -> Day:
+    replies, fallbacks = map(sum, zip(*sketch.replies.values(), strict=True))
+    return Day(
+        day=day,
+        model=model,
+        scenario=scenario,
+        users=size_of(sketch.users),
+        sampled_users=len(sketch.users),
+        hit_share=len(sketch.hits) / len(sketch.users) if sketch.users else None,
+        coverage=min(size_of(sketch.items) / catalogue, 1),
+        replies=replies,
+        fallback_share=fallbacks / replies,
+    )
+
+
+async def read_quality(store: Store) -> Quality:
+    return Quality.model_validate_json((await store.documents.read(DOCUMENT))[1] or "{}")
+
+
+async def write_days(store: Store, rows: list[Day], today: date) -> Quality:
+    """It also closes the days that no worker adds to any more, and drops the oldest."""
+    quality = await read_quality(store)
+    closing = [row for row in quality.days if not row.final and row.day < today - timedelta(1)]
+    if not (rows or closing):
+        return quality
+    for row in closing:
+        await store.documents.delete(row.sketch_name)
+        row.final = True
+
+    def change(text: str | None) -> str:
+        stored = {row.sketch_name: row for row in Quality.model_validate_json(text or "{}").days}
+        for row in (*closing, *rows):
+            if row.replies >= stored.get(row.sketch_name, row).replies:  # Another worker may have been quicker.
+                stored[row.sketch_name] = row
+        kept = (row for _, row in sorted(stored.items()) if not row.final or today - row.day < timedelta(DAYS_KEPT))
+        return Quality(days=list(kept)).model_dump_json()
+
+    return Quality.model_validate_json(await store.documents.change(DOCUMENT, change))

@@ -1,0 +1,131 @@
+"""The nightly loop. In the made-up shop, a user goes from each item to the next."""
+
+import random
+import shutil
+from unittest.mock import patch
+
+import pytest
+
+import nownext as api
+from nownext.retraining import candidate
+from nownext.retraining.bundles import workspace
+from nownext_core.bundle.manifest import read_manifest
+from nownext_core.data.times import format_time
+from nownext_training.run import Run
+from support import groups
+from support.cli import NETWORK_ALONE, attempt, nownext, refusal
+from support.logs import DAY, START, write_csv
+from support.processes import NOWNEXT, Process, Server, eventually
+
+pytestmark = pytest.mark.slow
+
+
+def visits(days, items=40):
+    for day in days:
+        chance = random.Random(day)
+        for user in range(40):
+            first, time = chance.randrange(items), START + day * DAY + 600 * user
+            yield from ((f"{day}-{user}", f"p{(first + n) % items}", time + n) for n in range(5))
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory, train_once, smallest):
+    log = write_csv(tmp_path_factory.mktemp("days") / "log.csv", visits(range(10)))
+    return train_once(log, "days", *smallest, "--split", "time", "--refit", *NETWORK_ALONE)
+
+
+@pytest.fixture
+def shop(tmp_path, live):
+    """A server of a bundle from outside --models-dir, the command that retrains it, and a way to add days."""
+    store, models = f"sqlite:///{tmp_path}/store.db", tmp_path / "models"
+    models.mkdir()
+
+    def add(*days, **more):
+        nownext("load", write_csv(tmp_path / "new.csv", visits(days, **more)), "--store", store)
+
+    add(*range(10))
+    with Server(tmp_path, "--model", f"main={live.bundle}", "--models-dir", models, "--store", store) as server:
+        yield server, ("retrain", "--store", store, "--model", "main", "--models-dir", models), add
+
+
+def status(server):
+    return server.ask("GET", "/models")["models"]["main"]
+
+
+def bundles_in(folder):
+    return sorted(path.name for path in folder.iterdir() if not path.name.endswith(".lock"))
+
+
+def test_two_models_are_judged_on_cases_that_are_new_to_both(tmp_path, live, smallest):
+    newer = write_csv(tmp_path / "newer.csv", visits(range(12), items=40))
+    nownext("train", live.log, "--out", tmp_path / "toy", *smallest, "--epochs", 1, "--split", "time", *NETWORK_ALONE)
+    judged = attempt("evaluate", tmp_path / "toy", newer, "--against", live.bundle, "--fail-if-worse", "--json")
+    assert (judged.status, judged.json()["cases"], judged.json()["verdict"]["result"]) == (3, 320, "worse")
+    assert (
+        "is better than"
+        in nownext("evaluate", live.bundle, newer, "--against", tmp_path / "toy", "--fail-if-worse").out
+    )
+    same = api.load_run(live.run).evaluate(newer, against=live.bundle, since=format_time(1000 * (START + 11 * DAY)))
+    assert (same["cases"], same["verdict"]["interval"]) == (160, [0, 0])
+    assert "no cases that neither" in refusal("evaluate", live.run, live.log, "--against", tmp_path / "toy")
+    assert "too early" in refusal("evaluate", live.run, newer, "--against", live.run, "--since", "2024-01-05")
+    other_items = write_csv(tmp_path / "other.csv", ((u, i + "x", t) for u, i, t in visits([12])))
+    assert nownext("evaluate", live.run, other_items, "--against", live.run, "--json").json()["hr@50"] == 0
+
+
+def test_a_warm_start_validates_on_nothing_learned_and_drops_items_that_are_gone(tmp_path, live):
+    rows = [row for row in visits(range(11), items=40) if row[1] != "p0"]
+    (tmp_path / "c.toml").write_text("half_life = 0.5")
+    flags = "--from", live.run, "--config", tmp_path / "c.toml", "--refit"
+    said = nownext("train", write_csv(tmp_path / "log.csv", rows), "--out", tmp_path / "next", *flags).err
+    run = Run(tmp_path / "next")
+    assert ("validation NDCG" in said, "may have learned" in said, run.record().refit_epochs) == (False, False, 6)
+    assert run.vocabulary().ids == [item for item in Run(live.run).vocabulary().ids if item != "p0"]
+    assert run.record().card.metrics["ndcg@10"] > 0.8  # So each item has kept its own vector.
+
+
+def test_a_night_goes_live_a_worse_one_does_not_and_old_bundles_are_pruned(tmp_path, shop, live):
+    server, command, add = shop
+    assert "too few new events" in nownext(*command).out
+    add(10, items=45)
+    with workspace(command[-1], "main"):
+        assert "Another retraining" in nownext(*command).out
+    with patch.dict(candidate._NIGHTLY, learning_rate_scale=300.0):
+        assert attempt(*command).status == 3
+    assert (status(server)["retraining"]["result"], status(server)["wanted"]) == ("worse", None)
+    eventually(lambda: server.metric("retrain_failed") == 1)
+
+    for name in ("main-20240101T000000Z-00000000", "my-own"):
+        (command[-1] / name).mkdir()
+    assert "Loaded by 1 worker" in nownext(*command).out
+    found = status(server)
+    assert (found["retraining"]["result"], found["loaded"]["items"]) == ("live", 45)
+    assert bundles_in(command[-1]) == [found["loaded"]["bundle"], "my-own"]
+    eventually(lambda: server.metric("retrain_failed") == 0)
+    server.ask("POST", "/models/main/rollback")
+    eventually(lambda: status(server)["loaded"]["version"] == read_manifest(live.bundle).version)
+
+
+def test_a_killed_run_does_no_harm_and_a_worker_that_cannot_load_gets_the_old_bundle_back(tmp_path, shop, live):
+    server, command, add = shop
+    add(10)
+    with Process([*NOWNEXT, *command, "--every", "1h"], tmp_path) as service:
+        eventually(lambda: "Epoch 1" in service.log(), patience=240)
+    assert status(server)["wanted"] is None
+    with Server(tmp_path, "--model", f"main={live.bundle}", "--store", command[2]):
+        assert "without --models-dir" in refusal(*command)
+    eventually(lambda: status(server)["workers"] == {read_manifest(live.bundle).version: 1})
+    assert status(server)["retraining"]["result"] == "failed"
+
+
+def test_semantic_ids_and_the_item_file(tmp_path, semantic):
+    store, later = f"sqlite:///{tmp_path}/store.db", START + 700 * DAY
+    rows = [(f"n{u}", item, later + time - START) for u, item, time in groups.group_rows(users=30)]
+    nownext("load", write_csv(tmp_path / "log.csv", [*groups.group_rows(), *rows]), "--store", store)
+    shutil.copytree(semantic.bundle, tmp_path / "models" / "first")
+    items = groups.write_items(tmp_path / "items.jsonl", [*groups.TRAINED, *groups.NEW])
+    command = "retrain", "--store", store, "--model", "main", "--models-dir", tmp_path / "models"
+    with Server(tmp_path, "--model", "main=models/first", "--models-dir", "models", "--store", store) as server:
+        assert "Pass --items" in refusal(*command)
+        nownext(*command, "--items", items)
+        assert status(server)["loaded"]["items"] == len(groups.TRAINED) + len(groups.NEW)
