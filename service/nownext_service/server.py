@@ -17,6 +17,7 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
 from nownext_service.http.app import create_app
 from nownext_service.http.auth import Auth
+from nownext_service.http.protocol import JoiningProtocol
 from nownext_service.logs import LOGGING, log
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
@@ -28,6 +29,7 @@ _UVICORN: dict[str, Any] = {
     "access_log": False,  # Its lines would hold query strings, and so user ids.
     "proxy_headers": False,
     "server_header": False,
+    "http": JoiningProtocol,
     "ws": "none",
     "timeout_keep_alive": 75,  # Longer than load balancers keep an idle connection.
     "timeout_graceful_shutdown": 20,

@@ -5,11 +5,14 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
+from typing import Any
 
 from starlette.types import Message, Receive
 
 from nownext_service import limits
 from nownext_service.errors import ApiError
+
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class Bodies:
@@ -17,13 +20,16 @@ class Bodies:
 
     def __init__(self) -> None:
         self._unfinished_bytes = 0
+        # One timer watches all bodies. One for each would cost 2% of a request.
+        self._deadlines: dict[asyncio.Task[Any], float] = {}
+        self._timer: asyncio.TimerHandle | None = None
 
     async def read(self, headers: Mapping[bytes, bytes], receive: Receive) -> Receive:
         """Returns what gives the whole body at once."""
         if b"content-length" not in headers and b"transfer-encoding" not in headers:
             return receive
         _check_size(int(headers.get(b"content-length", 0)))
-        first = await _next_part(receive, limits.BODY_STALL_SECONDS)
+        first = await self._next_part(receive, limits.BODY_STALL_SECONDS)
         body = await self._with_the_rest(first["body"], receive) if first.get("more_body") else first["body"]
         _check_size(len(body))
         if len(body) > limits.OBJECT_FIELDS and body.count(b":") > limits.OBJECT_FIELDS:
@@ -38,13 +44,37 @@ class Bodies:
                 raise ApiError(429, "overloaded", "Too many large bodies are on their way. Retry shortly.")
             self._unfinished_bytes += len(body)
             try:
-                part = await _next_part(receive, min(limits.BODY_STALL_SECONDS, deadline - monotonic()))
+                part = await self._next_part(receive, min(limits.BODY_STALL_SECONDS, deadline - monotonic()))
             finally:
                 self._unfinished_bytes -= len(body)
             body += part["body"]
             _check_size(len(body))
             if not part.get("more_body"):
                 return bytes(body)
+
+    async def _next_part(self, receive: Receive, seconds: float) -> Message:
+        task = asyncio.current_task()
+        assert task
+        self._deadlines[task] = monotonic() + seconds
+        self._timer = self._timer or task.get_loop().call_later(_SECONDS_BETWEEN_LOOKS, self._cancel_late)
+        try:
+            message = await receive()
+        except asyncio.CancelledError:
+            if task in self._deadlines or task.uncancel():  # Something else has cancelled it.
+                raise
+            raise ApiError(408, "body_timeout", "The body did not arrive in time. Send the request again.") from None
+        finally:
+            self._deadlines.pop(task, None)
+        if message["type"] == "http.disconnect":
+            raise ApiError(400, "incomplete_body", "The connection closed before the body's end.")
+        return message
+
+    def _cancel_late(self) -> None:
+        for task in [task for task, deadline in self._deadlines.items() if deadline <= monotonic()]:
+            del self._deadlines[task]
+            task.cancel()
+        loop = asyncio.get_running_loop()
+        self._timer = loop.call_later(_SECONDS_BETWEEN_LOOKS, self._cancel_late) if self._deadlines else None
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:
@@ -54,17 +84,6 @@ def replaying(body: bytes, receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
-
-
-async def _next_part(receive: Receive, seconds: float) -> Message:
-    try:
-        async with asyncio.timeout(seconds):
-            message = await receive()
-    except TimeoutError:
-        raise ApiError(408, "body_timeout", "The body did not arrive in time. Send the request again.") from None
-    if message["type"] == "http.disconnect":
-        raise ApiError(400, "incomplete_body", "The connection closed before the body's end.")
-    return message
 
 
 def _check_size(size: int) -> None:
