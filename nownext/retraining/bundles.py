@@ -14,21 +14,22 @@ from nownext_service.models.status import WorkerStatus
 
 
 @contextmanager
-def workspace(models_dir: Path, model: str) -> Iterator[Path | None]:
-    """An empty folder on the same disk, or None if another run has it. The lock ends with its process."""
-    import fcntl
+def workspace(models_dir: Path, model: str) -> Iterator[tuple[Path | None, bool]]:
+    """An empty folder on the same disk, or None if another run has it; and whether a killed run had left it."""
+    import fcntl  # Its lock ends with the process.
 
     with (models_dir / f".retrain-{model}.lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            yield None
+            yield None, False
             return
         folder = models_dir / f".retrain-{model}"
-        shutil.rmtree(folder, ignore_errors=True)  # A killed run's.
+        was_left = folder.exists()
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:
-            yield folder
+            yield folder, was_left
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -8,24 +8,26 @@ import numpy as np
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import Manifest
+from nownext_core.data.catalogue import Catalogue, merged
 from nownext_core.data.log import Log
 from nownext_core.data.splits import split_log
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.against import compare_models, describe, shared_cases
 from nownext_core.evaluation.ranks import Model
-from nownext_core.logs.items import ItemFile
+from nownext_core.logs.items import ItemFile, items_of_catalogue
 from nownext_core.util.arrays import Bools
 from nownext_core.util.progress import say, warn
 from nownext_export.adding import add_items
 from nownext_export.exporter import export
-from nownext_export.packed_run import unpack_run
+from nownext_export.packed_run import PACKED_RUN, unpack_run
 from nownext_training.fit.trainer import train
 from nownext_training.hardware import Hardware
 from nownext_training.run import Run, RunRecord, TorchModel
 from nownext_training.setup.job import JobSpec, plan_job
 from nownext_training.setup.planning import Choices, gather_choices
 
-FEWEST_CASES = 20
+FEWEST_USERS = 10
+_LARGEST_LOSS = 0.2  # With few cases, even a model that finds nothing is not clearly worse.
 # A model that has learned everything up to yesterday needs many looks at the new events, and few at the old.
 _NIGHTLY: Choices = {"epochs": 6, "replay": 0.1, "learning_rate_scale": 0.25}
 _FIRST_NIGHT: Choices = {"epochs": 4, "learning_rate_scale": 0.5}
@@ -53,15 +55,28 @@ class Candidate:
     items: ItemFile
     scratch: Path
     hardware: Hardware
+    is_cut: bool  # Whether the user chose to leave the older events out.
 
     def __post_init__(self) -> None:
         self.live = Bundle(self.live_folder)
         card, readable = self.live.card, self.log.where(self.live.card.is_read(self.log))
-        self.since, self.case_count = 0, 0
+        self.since, self.users = 0, 0
         if len(readable) and readable.times.max() > card.newest_event:
             held_out = split_log(readable, "time", card.ties, after=card.newest_event).test
             self.since = int(readable.times[held_out.targets].min(initial=readable.times.max()))
-            self.case_count = len(shared_cases(card, card, self.log, self.since))
+            self.users = len(np.unique(self.log.users[shared_cases(card, card, self.log, self.since).targets]))
+        self._trained = set(self.live.item_ids[: len(self.live.item_ids) - card.scorer.added])
+
+    def describe_items(self, stored: Catalogue, afresh: bool) -> None:
+        """Without an item file, by the records of the live bundle and the store."""
+        card = self.live.card
+        afresh = afresh or PACKED_RUN not in card.checksums
+        if card.scorer.kind == "semantic" and card.scorer.text_model is None:
+            raise NownextError("This model's semantic ids are made from vectors. Pass --items FILE with those.")
+        if card.inputs.items or afresh:
+            own = {item_id: item for page in self.live.catalogue_pages() for item_id, item in page.items()}
+            records = merged(own, stored).items()
+            self.items = items_of_catalogue({i: item for i, item in records if afresh or i not in self._trained})
 
     def make(self, afresh: bool, adds_items: bool) -> tuple[Path, dict[str, Any]]:
         """The bundle, and its verdict. It is judged before it learns the newest events, and checked again after."""
@@ -69,7 +84,9 @@ class Candidate:
         earlier = unpack_run(self.live_folder, self.scratch / "live")
         if afresh or earlier is None:
             earlier = self._from_scratch(earlier)
-        choices = nightly_choices(earlier.record())
+        # A store that lacks most of the model's items was never given the old log.
+        is_partial = not self.is_cut and 2 * len(self._trained.intersection(self.log.item_ids)) < len(self._trained)
+        choices = {**nightly_choices(earlier.record()), "keep_items": is_partial}
         job = plan_job(JobSpec(self.log, card.log_options, choices, self.items, earlier.folder, self._device, True))
 
         def judge(model: TorchModel) -> None:
@@ -95,8 +112,8 @@ class Candidate:
     def _judge(self, model: Model, hidden: Bools | None = None) -> dict[str, Any]:
         figures = compare_models(model, self.live, self.log, self.since, "the live one", hidden)
         verdict: dict[str, Any] = figures["verdict"]
-        if verdict["result"] == "worse":
-            raise WorseModelError(verdict)
+        if verdict["result"] == "worse" or verdict["lift"] < -_LARGEST_LOSS:
+            raise WorseModelError({**verdict, "result": "worse"})
         return verdict
 
     def _from_scratch(self, earlier: Run | None) -> Run:

@@ -12,11 +12,11 @@ from nownext.retraining.bundles import find_live, prune, publish, workspace
 from nownext.retraining.swapping import read_state, swap, wanted_version
 from nownext.workflows import open_items, open_log
 from nownext_core.bundle.manifest import read_manifest
-from nownext_core.data.catalogue import Catalogue, merged
+from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.against import describe
-from nownext_core.logs.items import ItemFile, items_of_catalogue
+from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.progress import counted, say
 from nownext_service.deployment.retraining import Retraining, record_retraining
@@ -51,9 +51,12 @@ class Retrainer:
 
     def run(self, model: str) -> Retraining:
         """It raises only if the result cannot be recorded."""
-        with workspace(self.models_dir, model) as scratch:
+        with workspace(self.models_dir, model) as (scratch, was_killed):
             if scratch is None:
                 return _result("skipped", "Another retraining of this model is running.")
+            if was_killed and not self.dry_run:  # If it is killed every time, this is the only trace.
+                killed = _result("failed", "A run was killed, perhaps for want of memory. Another has started.")
+                self.in_store(lambda store: record_retraining(store, model, killed))
             try:
                 with plain_errors():
                     result = self._retrain(model, scratch)
@@ -64,14 +67,17 @@ class Retrainer:
                 result = _result("failed", f"It stopped with {type(error).__name__}. See the log of `nownext retrain`.")
             if not self.dry_run:
                 self.in_store(lambda store: record_retraining(store, model, result))
+            if result.result == "live":  # After a failure, the store may not be the one that knows what is needed.
                 prune(self.models_dir, model, *self.in_store(read_state), scratch)
             return result
 
     def _retrain(self, model: str, scratch: Path) -> Retraining:
-        from nownext.retraining.candidate import FEWEST_CASES, Candidate, WorseModelError
+        from nownext.retraining.candidate import FEWEST_USERS, Candidate, WorseModelError
         from nownext_training.hardware import Hardware, find_device
 
         deployment, workers = self.in_store(read_state)
+        if deployment.models.get(model, True) is None:
+            return _result("skipped", "The model has been unloaded.")
         folder, live = find_live(self.models_dir, model, deployment, workers)
         card, hardware = read_manifest(folder), Hardware(find_device(self.device))
         say(f"Retraining {model}, from {folder}")
@@ -80,20 +86,12 @@ class Retrainer:
         log = log.where(log.times > log.times.max() - self.history) if self.history else log
         say(log.describe())
         items = open_items(self.items, self.item_options, log, card.scorer.kind == "semantic") if self.items else None
-        candidate = Candidate(folder, log, items or ItemFile(), scratch, hardware)
-        if candidate.case_count < FEWEST_CASES:
-            found = f"{counted(candidate.case_count, 'case')} after {format_time(card.newest_event)}"
-            return _result("skipped", f"There are too few new events to judge a model on: {found}, not {FEWEST_CASES}.")
-        if items is None and card.inputs.items:
-            trained = candidate.live.item_ids[: len(candidate.live.item_ids) - card.scorer.added]
-            own = {item_id: item for page in candidate.live.catalogue_pages() for item_id, item in page.items()}
-            catalogue = merged(own, self.in_store(_read_catalogue))
-            if card.scorer.kind == "semantic" and card.scorer.text_model is None:
-                raise NownextError("This model's semantic ids are made from vectors. Pass --items FILE with those.")
-            new = catalogue.keys() - ([] if self.afresh else trained)
-            candidate.items = items_of_catalogue(
-                {item_id: item for item_id, item in catalogue.items() if item_id in new}
-            )
+        candidate = Candidate(folder, log, items or ItemFile(), scratch, hardware, bool(self.history))
+        if candidate.users < FEWEST_USERS:
+            found = f"{counted(candidate.users, 'user')} after {format_time(card.newest_event)}, not {FEWEST_USERS}"
+            return _result("skipped", f"There are too few new events to judge a model on: it would have {found}.")
+        if items is None:
+            candidate.describe_items(self.in_store(_read_catalogue), self.afresh)
         try:
             bundle, verdict = candidate.make(self.afresh, bool(self.items or card.scorer.added))
         except WorseModelError as worse:

@@ -71,6 +71,24 @@ def test_rows_inside_valid_quotes_are_counted_and_the_row_is_named(tmp_path):
     assert "row 3 has a quoted value that spans 4 lines" in log.reading.notes[0]
 
 
+def test_short_rows_inside_quotes_are_counted_too(tmp_path):
+    titles = [",a", ',"Open', "", "", ',12"', ",b"]
+    log = read(tmp_path, text(f"{HEADER},title", lambda n, *cells: ",".join(cells) + titles[n]))
+    assert log.reading.skipped == {"inside another row's quotes": 3}
+
+
+def test_with_positions_no_row_of_data_becomes_the_header(tmp_path):
+    content, positions = "a,x,Mar 01 24,\nb,y,Mar 02 24,item\n", {"user_col": "1", "item_col": "2", "time_col": "3"}
+    assert len(read(tmp_path, content, **positions, time_format="%b %d %y")) == 2
+
+
+def test_a_users_own_file_with_the_columns_of_a_dump_keeps_its_recorded_flags(tmp_path):
+    record = {"user_id": "u", "item_id": "i", "timestamp": "03/04/2024 10:00", "type": "buy", "value": -1}
+    (tmp_path / "log.json").write_text(json.dumps(record))
+    log = read_log(tmp_path / "log.json", LogOptions(), LogOptions(time_format="%m/%d/%Y %H:%M", returns_col="value"))
+    assert (format_time(int(log.times[0])), log.type_names) == ("2024-03-04T10:00:00Z", ["return"])
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_any_mix_of_line_ends(tmp_path, seed):
     chance, out = random.Random(seed), io.StringIO()

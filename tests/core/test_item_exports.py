@@ -105,6 +105,18 @@ def test_the_id_column_is_the_one_that_matches_and_variants_share_their_product(
         assert list(read(tmp_path, "ID,SKU,Name\n5,x,Tea\n", known=known)[0]) == known
 
 
+@pytest.mark.parametrize(
+    ("name", "available"), [("is_unavailable", False), ("not_active", False), ("not_hidden", True)]
+)
+def test_names_that_turn_the_answer_around(tmp_path, name, available):
+    assert column(tmp_path, name, ["true"], items_available_col=name)[0][0].available is available
+
+
+def test_a_product_is_available_if_one_of_its_variants_is(tmp_path):
+    catalogue, _ = read(tmp_path, "Handle,Title,available\na,A,no\na,,yes\na,,no\nb,B,no\nc\n")
+    assert [item.available for item in catalogue.values()] == [True, False, None]
+
+
 def test_a_list_of_variants_gives_an_item_for_each(tmp_path):
     record = {"name": {"en": "Tea"}, "tags": "a|b", "variants": [{"sku": "T1"}, {"sku": "T2"}]}
     catalogue, _ = read(tmp_path, json.dumps(record), "items.json", items_title_col="name.en")

@@ -97,6 +97,7 @@ def test_a_night_goes_live_a_worse_one_does_not_and_old_bundles_are_pruned(tmp_p
 
     for name in ("main-20240101T000000Z-00000000", "my-own"):
         (command[-1] / name).mkdir()
+    assert "knows no model" in refusal(*command[:4], "other", *command[5:])
     assert "Loaded by 1 worker" in nownext(*command).out
     found = status(server)
     assert (found["retraining"]["result"], found["loaded"]["items"]) == ("live", 45)

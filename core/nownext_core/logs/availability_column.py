@@ -26,7 +26,8 @@ def read_availability(table: Table, is_guessed: bool) -> dict[str, bool]:
     if label := table.labels.get("available"):
         present = f"trim(available) <> '' AND trim(available) NOT IN {MISSING_MARKS}"
         rows = table.db.execute(f"SELECT available FROM raw WHERE {present} GROUP BY ALL ORDER BY min(rowid)")
-        inverted = plain(label.rpartition(".")[2]) in INVERTED
+        name = plain(label.rpartition(".")[2]).removeprefix("is")
+        inverted = (name.removeprefix("not") in INVERTED) != name.startswith("not")
         meanings = {written: _meaning(written.strip(), inverted) for (written,) in rows.fetchall()}
         found = {written: meaning for written, meaning in meanings.items() if meaning is not None}
         if other := next((written for written in meanings if written not in found), None):
@@ -34,8 +35,8 @@ def read_availability(table: Table, is_guessed: bool) -> dict[str, bool]:
                 table.refuse_first("available", f"available = {literal(other)}", f"{_PROBLEM}. Write true or false.")
             effect = "Such items stay as they are" if found else "The column is not used"
             table.note(f"Column {quoted(label)}: {quoted(other)} {_PROBLEM}. {effect}.")
-        if inverted:
-            table.note(f"Column {quoted(label)}: an item is available where this is false.")
+        if inverted or not is_guessed:
+            table.note(f"Column {quoted(label)}: an item is available where this is {str(not inverted).lower()}.")
     if is_guessed and (others := likely(table, "available")):
         flags = suggest("--items-available-col", others)
         table.note(f"A column that may say which items are available is not used for that. To use it, pass {flags}.")

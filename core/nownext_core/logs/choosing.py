@@ -14,6 +14,7 @@ from nownext_core.logs.records import EVENT_COLUMNS
 from nownext_core.logs.source import CLOCK, DATE, Column, Source
 
 _ITEM_ROLES = ("item", "item_id")
+_DUMPED_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(:\d\d)?)"
 
 
 def is_dump(source: Source) -> bool:
@@ -22,7 +23,7 @@ def is_dump(source: Source) -> bool:
     return (
         set(list(EVENT_COLUMNS)[:4]) <= header <= EVENT_COLUMNS.keys()
         and source.empty is None
-        and bool(re.fullmatch(f"({DATE})[T ]{CLOCK}", source.samples.get("timestamp", "")))
+        and bool(re.fullmatch(_DUMPED_TIME, source.samples.get("timestamp", "")))
     )
 
 
@@ -35,7 +36,7 @@ class Chooser:
     def choose(self, roles: Sequence[Role]) -> dict[str, Column]:
         """By role. A time in two columns also gives `clock`, and a second column of types `other_type`."""
         if any(role.recorded for role in roles) and is_dump(self._source):
-            roles = [replace(role, chosen=None) if role.recorded else role for role in roles]
+            roles = [replace(r, chosen=None) if r.recorded and not _fits(r, self._source) else r for r in roles]
         unclear: list[tuple[Role, list[Column]]] = []
         for role in sorted(roles, key=lambda role: role.name not in _ITEM_ROLES):  # Others may lie beside the item.
             found = self._candidates(role)
@@ -154,6 +155,11 @@ class Chooser:
                 free = [column for column in (*self._source.columns, *self._beside_item(role)) if self._is_free(column)]
                 if found := _matching(role, free):
                     self._chosen["other_type"] = found[0]
+
+
+def _fits(role: Role, source: Source) -> bool:
+    """Of the recorded flags, only one that finds returns by their value still means the same in a dump."""
+    return role.aside and role.chosen == "value" and "value" in source.header
 
 
 def _matching(role: Role, columns: Sequence[Column], by_end: bool = False) -> list[Column]:

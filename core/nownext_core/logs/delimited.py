@@ -69,9 +69,10 @@ def delimited_source(
     header, rows_above = _find_header(rows, [role for role in roles if role.name not in positions])
     fields = [f"c{position}" for position in range(width + spare)]
     ids = [fields[at] for role in roles if role.required for at in role.matches(header)]
-    marks = _marks(fields[: len(header)], fields[len(header) :], ids, delimiter, quotes)
+    times = [at for role in roles if role.name == "time" for at in role.matches(header)]
+    marks = _marks(fields[: len(header)], fields[len(header) :], ids, times, delimiter, quotes)
     if len(header) > 1 and not any(role.name == "time" for role in roles):
-        marks["lone"] = "if(c1 IS NULL AND trim(c0) <> '', 'yes', NULL)"
+        marks["lone"] = "if(c1 IS NULL AND regexp_matches(trim(c0), '^```| '), 'yes', NULL)"  # A fence or a footer.
     return Source(
         db,
         f"read_csv({reading}, parallel={quotes in (Quotes.ON_ONE_LINE, Quotes.AS_TEXT)})",
@@ -104,7 +105,9 @@ def _sniff(db: duckdb.DuckDBPyConnection, file: str, strict: bool) -> tuple[str,
     return delimiter, width
 
 
-def _marks(fields: list[str], surplus: list[str], ids: list[str], delimiter: str, quotes: Quotes) -> dict[str, str]:
+def _marks(
+    fields: list[str], surplus: list[str], ids: list[str], times: list[int], delimiter: str, quotes: Quotes
+) -> dict[str, str]:
     beyond, between = ", ".join(surplus), literal(delimiter)
     line = f"concat_ws({between}, {', '.join(fields)})"
     checks = {
@@ -124,7 +127,9 @@ def _marks(fields: list[str], surplus: list[str], ids: list[str], delimiter: str
             )
     elif quotes is not Quotes.ON_ONE_LINE:
         lines = rf"string_split(rtrim({line}, e'\r\n'), chr(10))"
-        rows = f"list_transform({lines}, lambda text: len(string_split(text, {between})) >= {max(len(fields), 2)})"
+        cells = f"string_split(text, {between})"
+        has_time = rf"coalesce(regexp_matches({cells}[{times[0] + 1}], '\d{{4}}|^\d'), false)" if times else "false"
+        rows = f"list_transform({lines}, lambda text: len({cells}) >= {max(len(fields), 2)} OR {has_time})"
         mostly = f"{rows}[1] AND 2 * list_sum({rows}[2:]::INT[]) >= len({lines})"
         marks["swallowed"] = f"if(contains({line}, chr(10)), if({mostly}, len({lines}) - 1, NULL), NULL)"
     cases = " ".join(f"WHEN {condition} THEN {literal(problem)}" for condition, problem in checks.items())
@@ -156,12 +161,19 @@ def _find_header(rows: list[list[str]], roles: Sequence[Role]) -> tuple[list[str
             return 0
         return sum(_is_named(role, row) for role in roles if not role.aside)
 
+    required = [role for role in roles if role.required]
+    if required[1:] and all(role.is_positional for role in required) and rows[0][2:] and _is_data(rows[0], roles):
+        return _numbered(rows), 0
     best = max(range(len(rows)), key=lambda at: (score(rows[at]), len(rows[at]), -at))
     if not score(rows[best]):
         best = next(at for at, row in enumerate(rows) if len(row) > len(rows[best]) // 2)
         if _is_data(rows[best], roles):
-            return [str(position + 1) for position in range(max(map(len, rows)))], 0
+            return _numbered(rows), 0
     return rows[best], best + 1
+
+
+def _numbered(rows: list[list[str]]) -> list[str]:
+    return [str(position + 1) for position in range(max(map(len, rows)))]
 
 
 def _is_named(role: Role, row: list[str]) -> bool:
@@ -175,5 +187,5 @@ def _is_data(row: list[str], roles: Sequence[Role]) -> bool:
     required = [role for role in roles if role.required]
     for role in required:
         if role.name == "time" and role.is_positional:
-            return all(re.search(r"\d{4}|^\d", row[at]) for at in named(str(role.chosen).split("+")[0], row))
+            return all(re.search(r"\d\d|^\d", row[at]) for at in named(str(role.chosen).split("+")[0], row))
     return not required or any(looks_like_a_time(cell) or re.fullmatch(r"[A-Z]?\d[\d.]*", cell) for cell in row)

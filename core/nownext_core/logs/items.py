@@ -86,6 +86,7 @@ def read_items(
         lists = read_categories(table) if "categories" in table.labels else {}
         amounts, vectors = _prices(table), None
         availability = read_availability(table, options.items_available_col is None)
+        in_stock = {row[0] for row in rows if availability.get(row[3])} if "product" in table.labels else ()
         if (price := table.labels.get(_PRICE.name)) in table.others:  # Many shops export prices as text.
             table.others[price] = table.others[price][0], None
         attributes = read_attributes(table, types or {})
@@ -98,7 +99,7 @@ def read_items(
         item_id: Item.model_construct(
             title=title,
             categories=lists.get(categories),
-            available=availability.get(available),
+            available=item_id in in_stock or availability.get(available),  # One variant is enough.
             attributes={name: values[row] for name, values in attributes.items()} or None,
         )
         for item_id, (title, categories, available, *_, row) in latest.items()

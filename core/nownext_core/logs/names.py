@@ -42,7 +42,7 @@ PRICE = ("price", "unitprice listprice retailprice", "regularprice variantprice"
 VECTOR = ("vector vectors embedding embeddings",)
 _HIDDEN = "hidden ishidden unavailable outofstock isoutofstock soldout issoldout discontinued isdiscontinued"
 AVAILABLE = ("available isavailable", "availability instock isinstock stockstatus", _HIDDEN)
-INVERTED = (*_HIDDEN.split(), "deleted", "isdeleted", "disabled", "isdisabled", "archived", "isarchived", "inactive")
+INVERTED = (*_HIDDEN.split(), "deleted", "removed", "withdrawn", "disabled", "archived", "inactive", "draft", "oos")
 CURRENCIES = "USD|EUR|GBP|JPY|CNY|CAD|AUD|NZD|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|TRY|INR|KRW|SGD|HKD|BRL|MXN|ZAR|AED"
 
 # Patterns for columns that may have a role. They are only ever suggested.

@@ -50,7 +50,7 @@ def read_log(data: Data, options: LogOptions, recorded: LogOptions | None = None
         table.skipped["repeated header"] = table.one(f"DELETE FROM raw WHERE {header_again}")[0]
         user_ids, item_ids = number_ids(table, "user"), number_ids(table, "item")
         _require_rows(table, user_ids, item_ids)
-        settle_types(table, _USABLE, bool(given.returns_col or (options.returns_col and not is_dump(table.source))))
+        settle_types(table, _USABLE, bool(options.returns_col) and "quantity" in table.labels)
         type_names = number_ids(table, "type", DEFAULT_TYPE) if "type" in table.labels else [DEFAULT_TYPE]
         _read_extra(table, roles["value"], read_values)
         zone_names = _read_extra(table, roles["timezone"], read_timezones)

@@ -118,6 +118,8 @@ class Deployment(BaseModel):
             self.models = {name: wanted for name, wanted in self.models.items() if wanted or name not in versions}
             self.follow(plan, old_workers)
         for model, version in versions.items():
+            if (wanted := self.models.get(model)) and wanted.bundle == FROM_FLAG and wanted.version != version:
+                del self.models[model]  # After a rollback to --model, that flag says what serves.
             running = self.running
             if running and model not in self.models and running.versions.setdefault(model, version) != version:
                 running.note(Swap(time=now(), model=model, bundle=FROM_FLAG, version=version))

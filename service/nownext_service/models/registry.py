@@ -91,6 +91,8 @@ class ModelRegistry:
         return self.serving(name) == Version(bundle=target.bundle, version=target.version)
 
     async def _swap(self, name: str, target: Wanted) -> None:
+        if name in self._failures and self._failures[name][0].version != target.version:
+            self.errors.pop(name, None)  # It is about another bundle.
         try:
             with quick_turns():
                 await self._load(name, target)

@@ -11,7 +11,7 @@ from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
 from nownext_core.recommend.fields import NAME_PATTERN, Body, example
 from nownext_service import limits
-from nownext_service.deployment.document import Deployment, Version, read_deployment
+from nownext_service.deployment.document import FROM_FLAG, Deployment, Version, read_deployment
 from nownext_service.deployment.retraining import read_retrainings
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
@@ -82,6 +82,8 @@ async def roll_back(name: ModelName, request: Request) -> SwapReply:
     if name not in worker.registry.runners and not seen.models.get(name):
         raise ApiError(404, "unknown_model", "There is no such model.")
     earlier = seen.roll_back(name)
+    if earlier.bundle == FROM_FLAG and await worker.link.call(worker.link.store.has_older_workers):
+        raise ApiError(409, "older_workers", "Workers of nownext 0.1 cannot go back to --model. PUT that bundle.")
     reply = await _looked_at(worker, name, earlier.bundle)
     if reply.version != earlier.version:
         raise ApiError(409, "bundle_changed", f"The earlier bundle, {earlier.bundle}, is no longer as it was.")

@@ -21,7 +21,7 @@ SCHEMA = """
     CREATE TABLE totals (experiment TEXT, name TEXT, count INTEGER, PRIMARY KEY (experiment, name)) WITHOUT ROWID;
     CREATE TABLE writers (name TEXT PRIMARY KEY, sequence INTEGER, time INTEGER) WITHOUT ROWID;
 """
-# A closed user has no use for `shown`, so it holds their measures. The first release never reads it then.
+# A closed user has no use for `shown`, so it holds their measures. The first release may append to them.
 _MEASURES = Struct("<ddd")
 _USER = "experiment = ? AND user_id = ?"
 
@@ -47,7 +47,7 @@ def _forget(db: Connection, experiment: str, user_id: str) -> None:
 
 
 def _measures(converted: int | None, packed: bytes | None) -> Measures:
-    return Measures(bool(converted), *(_MEASURES.unpack(packed) if packed and converted is not None else ()))
+    return Measures(bool(converted), *(_MEASURES.unpack_from(packed) if packed and converted is not None else ()))
 
 
 def _expose(db: Connection, experiment: str, exposure: Exposure) -> None:
