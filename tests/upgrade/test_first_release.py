@@ -6,12 +6,14 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
 import nownext as api
 from nownext_core.data.times import format_time
 from nownext_service.store import open_store
+from nownext_training.setup.planning import PRESETS
 from support import groups
 from support.cli import nownext
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
@@ -286,3 +288,15 @@ def test_a_rolling_deploy(tmp_path, release, store):
         ):
             assert old.http.request(method, path, json=body, headers={"connection": "close"}).status_code in (500, 503)
         assert new.history("buyer") == stored
+
+
+def test_an_old_bundle_is_retrained_from_scratch_and_keeps_its_titles(tmp_path, old):
+    store, rows = f"sqlite:///{tmp_path}/store.db", list(shop_rows())
+    later = [(f"n{user}", item, time + 1000 * DAY) for user, item, time in rows[:400]]
+    nownext("load", write_csv(tmp_path / "log.csv", [*rows, *later]), "--store", store)
+    shutil.copytree(old / "plain", tmp_path / "models" / "first")
+    with Server(tmp_path, "--model", "a=models/first", "--models-dir", "models", "--store", store) as server:
+        with patch.dict(PRESETS, small=PRESETS["tiny"]):
+            said = nownext("retrain", "--store", store, "--model", "a", "--models-dir", tmp_path / "models")
+        assert ("from scratch" in said.err, "Loaded by 1 worker" in said.out) == (True, True)
+        assert server.recommend(history=[], candidates=["i1"])["items"][0]["title"] == "Title of i1"

@@ -1,11 +1,12 @@
 """Judging a model on a log's held-out events, beside simple rules."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nownext_core.data.log import Log
-from nownext_core.data.splits import Cases, Split
+from nownext_core.data.splits import Cases, Split, cases_of
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.baselines import Baselines
 from nownext_core.evaluation.metrics import Requests, summarise
@@ -17,6 +18,7 @@ from nownext_core.util.arrays import Bools, Ints
 from nownext_core.util.progress import console, say, warn
 
 MOST_SCORES = 10**10  # Beyond this many cases times items, a fixed sample of the cases stands for all.
+_EVENTS_TO_TUNE_ON = 1000
 _FREQUENCIES = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-100": (21, 100), "101+": (101, np.inf)}
 
 
@@ -45,6 +47,11 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
     if (events.numbers < 0).all():
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
     cases = affordable(split.test, events)
+    if not len(split.validation):  # As after one night. The rules learn nothing, so any earlier cases can tune them.
+        lately = split.training & (
+            log.times >= np.sort(log.times[split.training])[-_EVENTS_TO_TUNE_ON:].min(initial=2**62)
+        )
+        split = replace(split, validation=cases_of(log, card.ties, lately & types.is_target(log.type_labels)))
     if learned := np.count_nonzero(log.times[cases.targets] <= card.learned_until):
         warn(f"the run of --from may have learned {learned / len(cases):.0%} of the test cases. Figures are too high.")
     requests, parts, by_type = Requests(log, cases), _Parts(log, split, cases), {}
