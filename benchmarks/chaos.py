@@ -1,4 +1,4 @@
-"""Two replicas and a Redis cluster of six nodes under mixed traffic, with random faults. It takes about 15 minutes.
+"""Two replicas and a Redis cluster of six nodes under mixed traffic, with random faults. It takes about 10 minutes.
 
     PYTHONPATH=tests python benchmarks/chaos.py [--faults 200] [--seed 0]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, in_pages, require_fitting
 from nownext_core.rules.columns import CodedColumn, Column, ListColumn, TextColumn, grown, new_column, next_revision
@@ -52,6 +53,11 @@ class ColumnCatalogue:
         """It needs no lock."""
         row, titles = self.row(item_id.encode()), self._titles.texts
         return None if row is None or row >= len(titles) else titles.item(row)
+
+    def titles(self) -> NDArray[Any]:
+        """One for each row, or None."""
+        with self.lock:
+            return self._titles.texts[: len(self)]
 
     def values(self, item_id: str, names: Iterable[str]) -> dict[str, Any]:
         row, columns = self.row(item_id.encode()), self.columns

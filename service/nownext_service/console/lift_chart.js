@@ -1,12 +1,12 @@
 // One arm's lift and its interval, over time.
 
-import { minuteOf, svg } from "./dom.js";
+import { chartWidth, minuteOf, percent } from "./parts.js";
+import { h } from "./view.js";
 
 const HEIGHT = 200, LEFT = 52, RIGHT = 8, TOP = 10, BOTTOM = 24;
 
-export const percent = (value, digits = 1) => `${value > 0 ? "+" : ""}${(100 * value).toFixed(digits)}%`;
-
-export function liftChart(looks, arm, width) {
+export function liftChart(looks, arm) {
+  const width = chartWidth();
   const points = looks
     .map((look) => ({ time: Date.parse(look.time), ...look.lifts[arm] }))
     .filter((point) => point.estimate != null && point.low != null);
@@ -21,16 +21,16 @@ export function liftChart(looks, arm, width) {
   const ticks = [];
   for (let n = Math.ceil(low / step); n * step <= high; n++) ticks.push(n * step);
   const date = (point, anchor) =>
-    svg("text", { x: x(point.time), y: HEIGHT - 4, "text-anchor": anchor }, minuteOf(new Date(point.time).toISOString()));
-  return svg(
+    h("text", { x: x(point.time), y: HEIGHT - 4, "text-anchor": anchor }, minuteOf(point.time));
+  return h(
     "svg",
     { height: HEIGHT, role: "img", "aria-label": `The lift of ${arm} over time` },
     ...ticks.flatMap((tick) => [
-      svg("line", { class: tick ? "grid" : "zero", x1: LEFT, x2: width - RIGHT, y1: y(tick), y2: y(tick) }),
-      svg("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, percent(tick, 0)),
+      h("line", { class: tick ? "grid" : "zero", x1: LEFT, x2: width - RIGHT, y1: y(tick), y2: y(tick) }),
+      h("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, percent(tick, 0)),
     ]),
-    svg("polygon", { class: "band", points: [...along("high"), ...along("low").reverse()].join(" ") }),
-    svg("polyline", { class: "trace", points: along("estimate").join(" ") }),
+    h("polygon", { class: "band", points: [...along("high"), ...along("low").reverse()].join(" ") }),
+    h("polyline", { class: "trace", points: along("estimate").join(" ") }),
     date(points[0], "start"),
     date(last, "end"),
   );

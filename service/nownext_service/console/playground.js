@@ -1,84 +1,65 @@
 // One user, one request time, and every model's list.
 
-import { call, onSubmit, showingErrors } from "./api.js";
-import { byId, card, html, minuteOf, quiet } from "./dom.js";
-import { DAY, MINUTE, drawTimeline, pointedAt } from "./timeline.js";
+import { ask } from "./answers.js";
+import { askList, list } from "./items.js";
+import { loadedModels } from "./models.js";
+import { button, card, field, minuteOf, quiet, select, shown } from "./parts.js";
+import { adjust, place } from "./place.js";
+import { timeline } from "./timeline.js";
+import { askHistory, historyList, userForm } from "./users.js";
+import { h } from "./view.js";
+import { DAY, MINUTE, ZONES, fromWall, isZone, toWall } from "./zones.js";
 
 const EVENTS_DRAWN = 300;
-const SOURCES = { popular: "Popular items: no usable history yet.", degraded: "Degraded: the store does not answer." };
-const [day, minute, timeline] = ["day", "minute", "timeline"].map(byId);
-let user, models, events, days, shown = {}, asking = false, stale = false;
 
-const requestTime = () => day.value * DAY + minute.value * MINUTE;
-
-export async function showPlayground() {
-  ({ models } = await call("GET", "models"));
-  const asked = new URLSearchParams(location.hash.split("?")[1]).get("user");
-  if (!asked || asked === user) return;
-  byId("user").value = asked;
-  byId("clock").hidden = true;
-  byId("lists").replaceChildren();
-  const history = (await call("GET", `history?${new URLSearchParams({ user_id: asked })}`)).events;
-  events = history.slice(-EVENTS_DRAWN).map((event) => ({
-    time: Date.parse(event.timestamp),
-    label: `${event.item_id}, ${event.type}, ${minuteOf(event.timestamp)}`,
-  }));
-  const [first, last] = [events[0], events.at(-1)].map((event) => Math.floor((event?.time ?? Date.now()) / DAY));
-  days = [first, last + Math.max(7, Math.round((last - first) / 6))];
-  [day.min, day.max] = days;
-  [day.value, minute.value] = [last + 1, 8 * 60];
-  [user, shown] = [asked, {}];
-  const count = `${history.length.toLocaleString("en")} ${history.length === 1 ? "event" : "events"}`;
-  const drawn = history.length > events.length ? `; the newest ${events.length} are drawn` : "";
-  byId("history-note").textContent = history.length ? count + drawn : "This user has no events.";
-  byId("clock").hidden = false;
-  await update();
+export function playgroundPage() {
+  const { user, at, zone: chosenZone, scenario } = place(), models = ask("models");
+  if (!user) return [userForm(), shown(models, () => quiet("Choose a user to see what each model would recommend, when, and why."))];
+  if (at && Number.isNaN(Date.parse(at))) return [userForm(), h("p", { class: "bad", role: "alert" }, "The time in this link is not a time. ", nowButton())];
+  const history = askHistory(user), events = history.data?.events ?? [];
+  const zone = [chosenZone, events.findLast((event) => event.timezone)?.timezone, "UTC"].find(isZone);
+  const time = at ? Date.parse(at) : Date.now();
+  const request = { user_id: user, at: at || undefined, timezone: chosenZone || undefined, scenario: scenario || undefined };
+  const about = [ask("readyz").data?.store, scenario && ask("scenarios").data];
+  const ofModel = ([model, { loaded }]) =>
+    h("section", { class: "card", key: model }, h("h2", {}, model), quiet(loaded.encoding), list(askList({ ...request, model, ...(scenario ? {} : { k: 8 }) }, [loaded.version, about])));
+  return [
+    userForm(),
+    clock(events, time, zone),
+    h(
+      "div",
+      { class: "columns" },
+      card("History", shown(history, () => historyList(events, time, zone))),
+      h("div", { id: "lists" }, models.data ? loadedModels(models.data).map(ofModel) : shown(models)),
+    ),
+  ];
 }
 
-async function update() {
-  const at = new Date(requestTime());
-  const weekday = at.toLocaleDateString("en", { weekday: "long", timeZone: "UTC" });
-  byId("request-time").textContent = `${weekday} ${minuteOf(at.toISOString())} UTC`;
-  drawTimeline(timeline, events, days, at.getTime());
-  // A drag makes more moves than there is time for, so only the newest is asked about.
-  stale = true;
-  if (asking) return;
-  asking = true;
-  try {
-    while (stale) {
-      stale = false;
-      const names = Object.keys(models).filter((name) => models[name].loaded);
-      const request = { user_id: user, at: new Date(requestTime()).toISOString(), k: 8 };
-      const replies = await Promise.all(names.map((model) => call("POST", "recommend", { ...request, model })));
-      if (request.user_id === user) byId("lists").replaceChildren(...replies.map(listOf));
-    }
-  } finally {
-    asking = false;
-  }
-}
+const nowButton = () => button("Now", () => adjust({ at: null }), { "aria-pressed": String(!place().at) });
 
-function listOf({ model, source, items }) {
-  const before = shown[model];
-  shown[model] = items.map((item) => item.item_id);
-  const line = ({ item_id, title }) =>
-    html("li", { title: item_id, class: before && !before.includes(item_id) ? "new" : "" }, title ?? item_id);
-  const list = items.length ? html("ol", {}, ...items.map(line)) : quiet("No item is eligible.");
-  return card(model, quiet(SOURCES[source] ?? models[model].loaded.encoding), list);
+function clock(events, time, zone) {
+  const wall = toWall(time, zone), midnight = Math.floor(wall / DAY) * DAY, [date, hour] = minuteOf(wall).split(" ");
+  const choose = (reading, inZone = zone) => reading >= 0 && adjust({ at: new Date(fromWall(reading, inZone)).toISOString() });
+  const weekday = new Date(wall).toLocaleDateString("en", { weekday: "long", timeZone: "UTC" });
+  const drawn = events.slice(-EVENTS_DRAWN).map(({ item_id, type, timestamp }) => {
+    const own = toWall(Date.parse(timestamp), zone);
+    return { time: own, label: `${item_id}, ${type}, ${minuteOf(own)}` };
+  });
+  const scenarios = Object.keys(ask("scenarios").data?.scenarios ?? {});
+  const setZone = ({ target }) => (adjust({ zone: target.value }), place().at && target.value && choose(wall, target.value));
+  return h(
+    "section",
+    { id: "clock", class: "card" },
+    h("p", { class: "row" }, h("strong", { id: "request-time" }, `${place().at ? "" : "Now: "}${weekday} ${date} ${hour} ${zone}`), h("span", { class: "quiet" }, "Drag the ring. Dots are the user's newest events.")),
+    timeline(drawn, wall, choose),
+    h(
+      "div",
+      { class: "row" },
+      nowButton(),
+      field("Date", h("input", { type: "date", min: "1970-01-02", max: "4999-12-31", value: date, onchange: ({ target }) => target.validity.valid && choose(target.valueAsNumber + wall - midnight) })),
+      h("label", { class: "grow" }, "Time", h("input", { id: "minute", type: "range", min: 0, max: 1425, step: 15, "aria-valuetext": hour, value: 15 * Math.floor((wall - midnight) / MINUTE / 15), oninput: ({ target }) => choose(midnight + target.value * MINUTE) })),
+      field("Time zone", select({ value: place().zone ?? "", onchange: setZone }, [["", "The user's own"], ...ZONES])),
+      field("Scenario", select({ value: place().scenario ?? "", onchange: ({ target }) => adjust({ scenario: target.value }) }, [["", "None"], ...scenarios])),
+    ),
+  );
 }
-
-function drag(event) {
-  if (!event.buttons) return;
-  timeline.setPointerCapture(event.pointerId);
-  [day.value, minute.value] = pointedAt(timeline, event, days);
-  showingErrors(update);
-}
-
-onSubmit("user-form", () => {
-  const hash = `#playground?${new URLSearchParams({ user: byId("user").value })}`;
-  user = undefined;
-  if (location.hash === hash) showingErrors(showPlayground);
-  else location.hash = hash;
-});
-for (const slider of [day, minute]) slider.addEventListener("input", () => showingErrors(update));
-for (const kind of ["pointerdown", "pointermove"]) timeline.addEventListener(kind, drag);
-new ResizeObserver(() => timeline.clientWidth && drawTimeline(timeline, events, days, requestTime())).observe(timeline);

@@ -36,3 +36,5 @@ class Shadows:
         shared = {item["item_id"] for item in items} & {item["item_id"] for item in served}
         self._metrics.shadow_runs.labels(runner.name, "scored").inc()
         self._metrics.shadow_overlap.labels(runner.name).inc(len(shared) / len(served))
+        runner.shadow_runs += 1
+        runner.shadow_overlap += len(shared) / len(served)

@@ -144,6 +144,39 @@ class ItemsReply(BaseModel):
     updated: int
 
 
+class ItemSearch(Body):
+    """Words to look for, or the ids of items to read."""
+
+    model_config = example(text="green tea")
+
+    text: str = Field(default="", max_length=200, description="Every word must be in the title or the id")
+    start: int = Field(default=0, ge=0, le=2**31, description="The `next` of the page before")
+    item_ids: list[Id] | None = Field(default=None, max_length=1000, fail_fast=True)
+
+
+class ItemRecord(BaseModel):
+    """What the catalogue has for an item."""
+
+    item_id: str
+    title: str | None
+    categories: list[str]
+    available: bool
+    attributes: dict[str, Any]
+
+
+class FoundItems(BaseModel):
+    """Up to 25 items that match, or all that were named."""
+
+    items: list[ItemRecord]
+    next: int | None
+
+
+class UsersReply(BaseModel):
+    """A few users who have events."""
+
+    user_ids: list[str]
+
+
 class MergeReply(BaseModel):
     """How many of the visitor's events were new to the user."""
 

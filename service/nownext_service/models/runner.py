@@ -15,6 +15,7 @@ from nownext_core.recommend.recommender import Prepared, Recommender, Result, wi
 from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_service.batching import Batcher
 from nownext_service.metrics import Metrics, labelled
+from nownext_service.models.descriptions import training_of
 from nownext_service.settings import ServeSettings
 from nownext_service.store.catalogue_follower import CatalogueFollower
 
@@ -29,6 +30,8 @@ class Runner:
         self.known_share: float | None = None  # Of the newest events.
         bundle = Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6)
         self.card, self.recommender = bundle.card, Recommender(bundle)
+        self.training = training_of(self.card)
+        self.shadow_runs, self.shadow_overlap = 0, 0.0
         self.follower = CatalogueFollower(self.recommender)
         self._batcher: Batcher[tuple[Prepared, float], Result] = Batcher(self._run, self.recommender.scorer.batch_size)
         self._on_one_cpu = settings.device == "cpu" and settings.threads == 1

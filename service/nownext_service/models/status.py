@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from nownext_core.data.times import format_time
 from nownext_service.deployment.document import FROM_FLAG, Wanted
 from nownext_service.deployment.retraining import Retraining
+from nownext_service.models.descriptions import Training
 from nownext_service.models.known_items import share_warnings
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.base import FIRST_FORMAT, FORMAT_VERSION
@@ -24,6 +25,8 @@ class Loaded(BaseModel):
     offline: dict[str, float] = Field(description="Test figures from training")
     latency_ms: dict[str, float] = Field(description="p50 and p99 of its last 1,000 runs in one worker, queue included")
     known_share: float | None = Field(default=None, description="Of the newest events, those on items that it knows")
+    folder: str | None = Field(default=None, description="The name of its bundle's folder")
+    training: Training | None = None
 
 
 class WorkerStatus(BaseModel):
@@ -35,6 +38,7 @@ class WorkerStatus(BaseModel):
     store_format: int = FIRST_FORMAT  # The newest that it can read.
     clock: int | None = None
     folders: dict[str, str] = {}  # For `retrain`, which has to find the live bundle.
+    shadows: dict[str, tuple[int, float]] = {}  # Runs, and the sum of their overlaps.
     at_start: dict[str, str] = {}  # The versions from --model, which a restart needs.
 
 
@@ -51,6 +55,13 @@ class SwapReply(WantedBundle):
     warnings: list[str]
 
 
+class Shadow(BaseModel):
+    """A model's work as a shadow, since the workers loaded it."""
+
+    runs: int
+    agreement: float = Field(description="The mean share of a served list that it gave too")
+
+
 class ModelStatus(BaseModel):
     """One model, across all workers."""
 
@@ -59,6 +70,7 @@ class ModelStatus(BaseModel):
     workers: dict[str, int] = Field(description="How many workers have each version")
     error: str | None = Field(description="Why a worker could not load the wanted bundle")
     warnings: list[str]
+    shadow: Shadow | None
     earlier: list[WantedBundle] = Field(description="What rollbacks would go back to, the next first")
     retraining: Retraining | None = Field(description="The last run of `nownext retrain`")
 
@@ -77,6 +89,8 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
             version=card.version,
             bundle=None if registry.bundles.get(name) == FROM_FLAG else registry.bundles.get(name),
             known_share=runner.known_share,
+            folder=runner.folder.absolute().name,
+            training=runner.training,
             encoding=card.encoding,
             items=len(runner.recommender.bundle.item_ids),
             newest_event=format_time(card.newest_event),
@@ -91,8 +105,14 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
         store_format=FORMAT_VERSION,
         clock=clock,
         folders=folders,
+        shadows={name: (r.shadow_runs, r.shadow_overlap) for name, r in registry.runners.items() if r.shadow_runs},
         at_start=registry.at_start,
     )
+
+
+def _shadow(parts: list[tuple[int, float]]) -> Shadow | None:
+    runs = sum(count for count, _ in parts)
+    return Shadow(runs=runs, agreement=sum(overlap for _, overlap in parts) / runs) if runs else None
 
 
 def models_reply(
@@ -112,6 +132,7 @@ def models_reply(
                 error=next((status.errors[name] for status in workers if name in status.errors), None),
                 warnings=share_warnings(own.loaded[name].known_share if name in own.loaded else None),
                 earlier=[WantedBundle(**dict(old)) for old in reversed(t.before)] if (t := wanted.get(name)) else [],
+                shadow=_shadow([status.shadows[name] for status in workers if name in status.shadows]),
                 retraining=retrainings.get(name),
             )
             for name in (*own.loaded, *targets)

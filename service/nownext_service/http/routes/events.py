@@ -23,12 +23,14 @@ from nownext_service.http.schemas import (
     MergeRequest,
     Rejection,
     StoredEvent,
+    UsersReply,
 )
 from nownext_service.merging import merge_users
 from nownext_service.store.link import BULK_SECONDS
 
 router = APIRouter(responses=documented(401, 403, 409, 413, 422, 429, 503))
 
+_USERS_TO_SUGGEST = 8
 _REJECTIONS: dict[str, Literal["too_old", "erased"]] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
 
 
@@ -80,6 +82,20 @@ async def read_history(user: Annotated[OneUser, Query()], request: Request) -> H
     (history,) = await link.call(lambda: link.store.histories([user.user_id]), users=[user.user_id])
     events = [StoredEvent.model_validate(event.as_json()) for event in history.events()]
     return HistoryReply(user_id=user.user_id, events=events)
+
+
+@router.get("/users", openapi_extra=needs(Key.ADMIN))
+async def some_users(request: Request) -> UsersReply:
+    """A few users to try: the most lately active of the first that the store lists."""
+    link = worker_of(request).link
+
+    async def first_users() -> list[str]:
+        async for page in link.store.scan():
+            if page:
+                return sorted(page, key=lambda user_id: -page[user_id].newest_time)[:_USERS_TO_SUGGEST]
+        return []
+
+    return UsersReply(user_ids=await link.call(first_users, BULK_SECONDS))
 
 
 @router.post("/users/merge", openapi_extra=needs(Key.API))

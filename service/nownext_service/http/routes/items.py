@@ -1,5 +1,6 @@
 """Changing the catalogue and the item sets."""
 
+import asyncio
 from contextlib import suppress
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from nownext_core.data.catalogue import attribute_types
 from nownext_core.errors import FieldError, quoted
 from nownext_core.recommend.changes import ItemsRequest, SetChange
 from nownext_core.recommend.fields import Body, Id
+from nownext_core.rules.search import record_of, search
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
@@ -17,14 +19,19 @@ from nownext_service.http.schemas import (
     Attribute,
     AttributesReply,
     DeletedReply,
+    FoundItems,
+    ItemRecord,
+    ItemSearch,
     ItemSetReply,
     ItemSetsReply,
     ItemsReply,
     SetName,
 )
+from nownext_service.models.registry import quick_turns
 from nownext_service.store.link import BULK_SECONDS
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
+_ITEMS_A_PAGE = 25
 
 
 class OneSet(Body):
@@ -53,6 +60,21 @@ async def put_items(body: ItemsRequest, request: Request) -> ItemsReply:
     await worker.link.call(lambda: worker.link.store.items.put(changes), BULK_SECONDS)
     await worker.catalogue.refresh()
     return ItemsReply(updated=len(changes))
+
+
+@router.post("/items/search", openapi_extra=needs(Key.API))
+async def search_items(body: ItemSearch, request: Request) -> FoundItems:
+    """Browse the catalogue, or read some items' records. Items that are not available are included."""
+    catalogue = default_runner(worker_of(request)).recommender.catalogue
+
+    def find() -> FoundItems:
+        found = (
+            search(catalogue, body.text, body.start, _ITEMS_A_PAGE) if body.item_ids is None else (body.item_ids, None)
+        )
+        return FoundItems(items=[ItemRecord(**record_of(catalogue, item_id)) for item_id in found[0]], next=found[1])
+
+    with quick_turns():
+        return await asyncio.to_thread(find)
 
 
 @router.get("/attributes", openapi_extra=needs(Key.API))

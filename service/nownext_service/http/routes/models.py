@@ -18,6 +18,7 @@ from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.http.schemas import UnloadedReply
+from nownext_service.models.descriptions import BundlesReply, bundles_in
 from nownext_service.models.known_items import share_of_bundle, share_warnings
 from nownext_service.models.registry import quick_turns
 from nownext_service.models.status import ModelsReply, SwapReply, WorkerStatus, models_reply
@@ -47,6 +48,12 @@ async def list_models(request: Request) -> ModelsReply:
         retrainings = await worker.link.call(lambda: read_retrainings(worker.link.store))
     others = [WorkerStatus.model_validate_json(text) for text in posted]
     return models_reply(worker.deployment.current.models, worker.reporter.status(), others, retrainings)
+
+
+@router.get("/bundles", openapi_extra=needs(Key.ADMIN))
+async def list_bundles(request: Request) -> BundlesReply:
+    """The bundles in --models-dir, newest first."""
+    return await asyncio.to_thread(bundles_in, worker_of(request).settings.models_dir)
 
 
 @router.get("/quality", openapi_extra=needs(Key.API))

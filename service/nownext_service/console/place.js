@@ -1,0 +1,36 @@
+// What is asked for. The URL holds all of it, so a view can be shared, reloaded and gone back to.
+
+import { redraw } from "./view.js";
+
+const URL_PAUSE_MS = 150; // Browsers limit how often the URL may change.
+let current = read(), timer;
+
+function read() {
+  const [page, ...rest] = location.hash.slice(1).split("?");
+  return { page, ...Object.fromEntries([...new URLSearchParams(rest.join("?"))].filter(([name]) => name !== "page")) };
+}
+
+export const place = () => current;
+
+export function link({ page, ...parts }) {
+  const query = String(new URLSearchParams(Object.entries(parts).filter(([, value]) => value != null && value !== "")));
+  return `#${page}${query && `?${query}`}`;
+}
+
+export function go(changes) {
+  location.hash = link({ ...current, ...changes });
+}
+
+// For typing and dragging, which should not fill the browser's history.
+export function adjust(changes) {
+  current = { ...current, ...changes };
+  clearTimeout(timer);
+  timer = setTimeout(() => history.replaceState(null, "", link(current)), URL_PAUSE_MS);
+  redraw();
+}
+
+addEventListener("hashchange", () => {
+  clearTimeout(timer);
+  current = read();
+  redraw();
+});

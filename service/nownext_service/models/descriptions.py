@@ -1,0 +1,75 @@
+"""What a person needs to know to choose between bundles."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from nownext_core.bundle.manifest import MANIFEST, Manifest, read_manifest
+from nownext_core.data.times import format_time
+from nownext_core.errors import NownextError
+from nownext_core.model.schema import OFFSETS, TYPES
+
+_MOST_BUNDLES = 100
+
+
+class Training(BaseModel):
+    """How a model was trained and judged."""
+
+    split: str
+    context: bool
+    signals: list[str]
+    best_rule: str | None
+    best_rule_ndcg: float | None
+    verdict: dict[str, Any] | None = Field(description="Against that rule. A model of version 0.1 has none")
+
+
+class ListedBundle(BaseModel):
+    """A bundle in --models-dir."""
+
+    bundle: str
+    version: str
+    newest_event: str
+    ndcg: float | None = Field(description="Its test NDCG@10")
+
+
+class BundlesReply(BaseModel):
+    """The newest hundred."""
+
+    bundles: list[ListedBundle]
+
+
+def training_of(card: Manifest) -> Training:
+    rules = {name: figures["ndcg@10"] for name, figures in card.metrics.get("baselines", {}).items()}
+    best, stage = max(rules, key=rules.__getitem__, default=""), card.reranker
+    signals = {
+        "live counts": stage and stage.trends,
+        "habits": stage and stage.habits,
+        "attributes": stage and stage.attributes,
+        "event types": TYPES in card.inputs.events,
+        "local time": OFFSETS in card.inputs.events,
+        "semantic ids": card.scorer.kind == "semantic",
+    }
+    return Training(
+        split=card.split,
+        context=card.context,
+        signals=[name for name, is_on in signals.items() if is_on],
+        best_rule=best or None,
+        best_rule_ndcg=rules.get(best),
+        verdict=card.metrics.get("verdict"),
+    )
+
+
+def bundles_in(models_dir: Path | None) -> BundlesReply:
+    """It reads files, so call it in a thread."""
+    written, found = {}, []
+    for file in models_dir.glob(f"[!.]*/{MANIFEST}") if models_dir else ():
+        with suppress(OSError):  # `retrain` may be pruning.
+            written[file.parent] = file.stat().st_mtime
+    for folder in sorted(written, key=written.__getitem__, reverse=True)[:_MOST_BUNDLES]:
+        with suppress(NownextError, OSError):
+            card = read_manifest(folder)
+            end, ndcg = format_time(card.newest_event), card.metrics.get("ndcg@10")
+            found.append(ListedBundle(bundle=folder.name, version=card.version, newest_event=end, ndcg=ndcg))
+    return BundlesReply(bundles=found)
