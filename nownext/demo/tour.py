@@ -63,7 +63,7 @@ def show_next_steps(prepared: Prepared, url: str, visitors: bool) -> None:
     user_id = log.user_ids[_typical_user(log)]
     body = {"user_id": user_id, "k": 5, "at": at, "model": "time"}
     print(f"\nServing on {url}. Ctrl-C stops it.")
-    print(f"Drag the request time in the console: {url}/#playground?{urlencode({'user': user_id})}")
+    print(f"Drag the request time in the console: {url}/#playground?{urlencode({'user': user_id, 'at': at})}")
     if visitors:
         print(f"Simulated visitors, who are no real people, are filling {url}/#experiment")
     else:

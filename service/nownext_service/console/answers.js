@@ -4,8 +4,10 @@
 import { call } from "./service.js";
 import { redraw } from "./view.js";
 
-const USUAL_SECONDS = 3, TYPING_PAUSE_MS = 120;
-let asked = new Map(), earlier = new Map();
+const USUAL_SECONDS = 3,
+  TYPING_PAUSE_MS = 120;
+let asked = new Map(),
+  earlier = new Map();
 
 // Returns {data} or {error}, or neither while the first reply is awaited.
 // `about` is whatever else the answer depends on. `every` gives the seconds until it is asked again.
@@ -46,7 +48,10 @@ function stop(answer) {
 async function load(answer) {
   stop(answer);
   const { signal } = (answer.control = new AbortController());
-  const outcome = await call(answer.body ? "POST" : "GET", answer.path, answer.body, { admin: answer.admin, signal }).then(
+  const outcome = await call(answer.body ? "POST" : "GET", answer.path, answer.body, {
+    admin: answer.admin,
+    signal,
+  }).then(
     (data) => ({ data, error: undefined }),
     (error) => ({ data: undefined, error }),
   );
@@ -54,7 +59,8 @@ async function load(answer) {
   Object.assign(answer, outcome);
   redraw();
   const seconds = outcome.error ? USUAL_SECONDS : answer.every(outcome.data);
-  if (!outcome.error?.needsKey && seconds < Infinity) answer.timer = setTimeout(() => document.hidden || load(answer), 1000 * seconds);
+  if (!outcome.error?.needsKey && seconds < Infinity)
+    answer.timer = setTimeout(() => document.hidden || load(answer), 1000 * seconds);
 }
 
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -26,8 +26,12 @@ class Draft {
 
   // The attributes of an input for one of its fields. `holder` finds the object that has the field.
   bind(name, holder = (value) => value) {
-    const value = holder(this.value)[name], property = typeof value === "boolean" ? "checked" : "value";
-    return { [property]: value, oninput: ({ target }) => this.edit((edited) => (holder(edited)[name] = target[property])) };
+    const value = holder(this.value)[name],
+      property = typeof value === "boolean" ? "checked" : "value";
+    return {
+      [property]: value,
+      oninput: ({ target }) => this.edit((edited) => (holder(edited)[name] = target[property])),
+    };
   }
 
   discard() {
@@ -55,11 +59,18 @@ class Draft {
 
   status(attributes = {}, done = "Saved.") {
     const state = this.isSaving ? "Saving…" : this.edited ? "Unsaved" : this.isSaved ? done : "";
-    return h("span", { role: "status", class: this.error ? "bad" : "quiet", ...attributes }, this.error ? `Not saved. ${this.error.message}` : state);
+    return h(
+      "span",
+      { role: "status", class: this.error ? "bad" : "quiet", ...attributes },
+      this.error ? `Not saved. ${this.error.message}` : state,
+    );
   }
 
   discardButton() {
-    return Boolean(this.edited) && h("button", { type: "button", class: "plain", onclick: () => this.discard() }, "Discard changes");
+    return (
+      Boolean(this.edited) &&
+      h("button", { type: "button", class: "plain", onclick: () => this.discard() }, "Discard changes")
+    );
   }
 }
 

@@ -10,16 +10,39 @@ const PROBLEMS = {
   shard_down: "A part of the store does not answer. Its users' lists are degraded, and their events are refused.",
   read_only: "The store takes no writes. Lists are normal, but events and changes are refused.",
 };
-const RESULTS = { live: "went live", worse: "was worse, and did not go live", failed: "failed", skipped: "was skipped" };
+const RESULTS = {
+  live: "went live",
+  worse: "was worse, and did not go live",
+  failed: "failed",
+  skipped: "was skipped",
+};
 const nameOf = ({ model, scenario }) => [model, scenario].filter(Boolean).join(" + ");
 
-export const storeProblem = (ready) => ready?.store === "unavailable" && (PROBLEMS[ready.store_problem] ?? PROBLEMS.unreachable);
+export const storeProblem = (ready) =>
+  ready?.store === "unavailable" && (PROBLEMS[ready.store_problem] ?? PROBLEMS.unreachable);
 
 export function healthPage() {
   return [
-    card("Store", shown(ask("readyz"), (ready) => h("p", { class: storeProblem(ready) ? "bad" : "better" }, storeProblem(ready) || "The store answers, and takes writes."))),
-    card("Live quality", shown(ask("quality", { every: () => 5 }), ({ days }) => (days.length ? quality(days) : quiet("No list has been served yet. Lists in this console do not count.")))),
-    card("Retraining", shown(ask("models"), ({ models }) => Object.entries(models).map(retraining))),
+    card(
+      "Store",
+      shown(ask("readyz"), (ready) =>
+        h(
+          "p",
+          { class: storeProblem(ready) ? "bad" : "better" },
+          storeProblem(ready) || "The store answers, and takes writes.",
+        ),
+      ),
+    ),
+    card(
+      "Live quality",
+      shown(ask("quality", { every: () => 5 }), ({ days }) =>
+        days.length ? quality(days) : quiet("No list has been served yet. Lists in this console do not count."),
+      ),
+    ),
+    card(
+      "Retraining",
+      shown(ask("models"), ({ models }) => Object.entries(models).map(retraining)),
+    ),
   ];
 }
 
@@ -29,20 +52,43 @@ function quality(days) {
     ["Model", "The model, and the scenario if requests named one.", nameOf],
     ["Day", "Its newest day, in UTC.", (row) => row.day],
     ["Users", "Different users who were served. Above 2,000 it is an estimate.", (row) => count(row.users)],
-    ["Took an item", "The share of those who had an event on a shown item within an hour.", (row) => share(row.hit_share)],
+    [
+      "Took an item",
+      "The share of those who had an event on a shown item within an hour.",
+      (row) => share(row.hit_share),
+    ],
     ["Coverage", "Different items shown, as a share of the model's items.", (row) => share(row.coverage)],
     ["Replies", "Lists that were served.", (row) => count(row.replies)],
-    ["Fallbacks", "The share of replies that were popular items, or degraded because the store was away.", (row) => share(row.fallback_share)],
+    [
+      "Fallbacks",
+      "The share of replies that were popular items, or degraded because the store was away.",
+      (row) => share(row.fallback_share),
+    ],
   ];
   return [
     dayChart("Users who took a shown item", series, "hit_share"),
     dayChart("Fallback replies", series, "fallback_share"),
-    table("The newest day of each model", columns, [...series.values()].map((rows) => rows.at(-1))),
+    table(
+      "The newest day of each model",
+      columns,
+      [...series.values()].map((rows) => rows.at(-1)),
+    ),
   ];
 }
 
 function retraining([name, { retraining: last }]) {
-  if (!last) return h("p", {}, h("strong", {}, name), " has never been retrained. Run nownext retrain to keep it fresh.");
+  if (!last)
+    return h("p", {}, h("strong", {}, name), " has never been retrained. Run nownext retrain to keep it fresh.");
   const tone = { live: "better", worse: "bad", failed: "bad" }[last.result];
-  return h("div", {}, h("p", { class: tone }, h("strong", {}, name), `: the run of ${minuteOf(last.time)} UTC, ${age(last.time)} ago, ${RESULTS[last.result]}.`), quiet(last.reason));
+  return h(
+    "div",
+    {},
+    h(
+      "p",
+      { class: tone },
+      h("strong", {}, name),
+      `: the run of ${minuteOf(last.time)} UTC, ${age(last.time)} ago, ${RESULTS[last.result]}.`,
+    ),
+    quiet(last.reason),
+  );
 }

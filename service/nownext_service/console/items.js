@@ -4,8 +4,12 @@ import { ask } from "./answers.js";
 import { quiet, shown } from "./parts.js";
 import { h } from "./view.js";
 
-const SOURCES = { popular: "Popular items: the model knows none of this history.", degraded: "Degraded: the store does not answer." };
-const MOST_LISTED = 50, MOST_ATTRIBUTES = 6;
+const SOURCES = {
+  popular: "Popular items: the model knows none of this history.",
+  degraded: "Degraded: the store does not answer.",
+};
+const MOST_LISTED = 50,
+  MOST_ATTRIBUTES = 6;
 
 // By id. It is empty until the records have come.
 export function recordsOf(ids) {
@@ -38,9 +42,17 @@ export function list(answer) {
         h("span", { class: "name" }, title ?? item_id),
         pinned && h("span", { class: "tag" }, "pinned"),
         records.has(item_id) && h("div", { class: "quiet" }, attributesOf(records.get(item_id), MOST_ATTRIBUTES)),
-        because?.length > 0 && h("div", { class: "because" }, `Because of ${because.map((id) => nameOf(id, records)).join("; ")}`),
+        because?.length > 0 &&
+          h("div", { class: "because" }, `Because of ${because.map((id) => nameOf(id, records)).join("; ")}`),
       );
     const notes = [SOURCES[source], ...warnings].filter(Boolean);
-    return [h("div", {}, notes.map((note) => quiet(note))), items.length ? h("ol", {}, items.map(line)) : quiet("No item is eligible.")];
+    return [
+      h(
+        "div",
+        {},
+        notes.map((note) => quiet(note)),
+      ),
+      items.length ? h("ol", {}, items.map(line)) : quiet("No item is eligible."),
+    ];
   });
 }

@@ -22,17 +22,25 @@ const PAGES = new Map([
 let isKeyFormOpen = false;
 
 function frame() {
-  const page = PAGES.has(place().page) ? place().page : "playground", { user } = place();
+  const page = PAGES.has(place().page) ? place().page : "playground",
+    { user } = place();
   const content = h("div", { key: page, id: `${page}-page` }, PAGES.get(page)[1]());
   const problem = storeProblem(ask("readyz").data);
-  const links = [...PAGES].map(([name, [label]]) => h("a", { href: link({ page: name, user }), "aria-current": name === page && "page" }, label));
+  const links = [...PAGES].map(([name, [label]]) =>
+    h("a", { href: link({ page: name, user }), "aria-current": name === page && "page" }, label),
+  );
   return [
     h(
       "header",
       {},
       h("h1", {}, h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }), "nownext"),
       h("nav", {}, links, h("a", { href: "docs" }, "API")),
-      h("span", { class: "row" }, button(hasKey() ? "Change key" : "Enter key", toggleKeyForm), hasKey() && button("Forget key", () => changeKey(""))),
+      h(
+        "span",
+        { class: "row" },
+        button(hasKey() ? "Change key" : "Enter key", toggleKeyForm),
+        hasKey() && button("Forget key", () => changeKey("")),
+      ),
     ),
     h(
       "main",
@@ -54,7 +62,10 @@ function keyForm() {
   return form(
     { class: "card row" },
     () => changeKey(typed.value.key),
-    field("This needs a key", h("input", { type: "password", autocomplete: "off", required: true, ...typed.bind("key") })),
+    field(
+      "This needs a key",
+      h("input", { type: "password", autocomplete: "off", required: true, ...typed.bind("key") }),
+    ),
     h("button", {}, "Use it"),
     h("span", { class: "quiet" }, "It is kept in this page's memory only. The admin key opens every page."),
   );

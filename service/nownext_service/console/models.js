@@ -2,7 +2,22 @@
 
 import { ask } from "./answers.js";
 import { draft } from "./drafts.js";
-import { age, button, count, counted, facts, field, fixed, form, interval, minuteOf, quiet, select, share, shown } from "./parts.js";
+import {
+  age,
+  button,
+  count,
+  counted,
+  facts,
+  field,
+  fixed,
+  form,
+  interval,
+  minuteOf,
+  quiet,
+  select,
+  share,
+  shown,
+} from "./parts.js";
 import { call } from "./service.js";
 import { h } from "./view.js";
 
@@ -14,21 +29,34 @@ export const loadedModels = ({ models }) => Object.entries(models).filter(([, st
 export function modelsPage() {
   const bundles = ask("bundles", { admin: true, optional: true });
   return shown(ask("models"), ({ models }) => [
-    h("div", {}, Object.entries(models).map(([name, status]) => modelCard(name, status, bundles))),
+    h(
+      "div",
+      {},
+      Object.entries(models).map(([name, status]) => modelCard(name, status, bundles)),
+    ),
     bundles.data?.bundles.length > 0 && addForm(bundles.data.bundles, models),
   ]);
 }
 
 function modelCard(name, { wanted, loaded, workers, error, warnings, earlier }, bundles) {
-  const spread = Object.entries(workers).map(([version, number]) => `${counted(number, "worker")} with ${version}`).join(", ");
+  const spread = Object.entries(workers)
+    .map(([version, number]) => `${counted(number, "worker")} with ${version}`)
+    .join(", ");
   const isLoading = wanted && !error && Object.keys(workers).some((version) => version !== wanted.version);
   return h(
     "section",
     { class: "card", key: name },
     h("h2", {}, name),
-    quiet(loaded ? `Serving ${loaded.bundle ?? loaded.folder}: ${spread}.` : "Not loaded.", isLoading && ` Loading ${nameOf(wanted.bundle)}…`),
+    quiet(
+      loaded ? `Serving ${loaded.bundle ?? loaded.folder}: ${spread}.` : "Not loaded.",
+      isLoading && ` Loading ${nameOf(wanted.bundle)}…`,
+    ),
     error && h("p", { class: "bad" }, `${nameOf(wanted?.bundle ?? "The bundle")} did not load. ${error}`),
-    h("div", {}, warnings.map((warning) => h("p", { class: "notice" }, warning))),
+    h(
+      "div",
+      {},
+      warnings.map((warning) => h("p", { class: "notice" }, warning)),
+    ),
     loaded && figures(loaded),
     changeForm(name, earlier[0], bundles),
   );
@@ -45,13 +73,19 @@ function figures({ encoding, items, newest_event, offline, latency_ms, known_sha
     ["Encoding", `${encoding}, ${context ? "with" : "without"} request context`],
     ["Signals", signals.join(", ") || "none"],
     ["Items", count(items) + (known_share == null ? "" : `, which cover ${share(known_share)} of the newest events`)],
-    ["Time in the model", latency_ms.p50 == null ? "–" : `p50 ${fixed(latency_ms.p50, 1)} ms, p99 ${fixed(latency_ms.p99, 1)} ms`],
+    [
+      "Time in the model",
+      latency_ms.p50 == null ? "–" : `p50 ${fixed(latency_ms.p50, 1)} ms, p99 ${fixed(latency_ms.p99, 1)} ms`,
+    ],
   ]);
 }
 
 const bundleOptions = (bundles) => [
   ["", "Choose…"],
-  ...bundles.map(({ bundle, newest_event, ndcg }) => [bundle, `${bundle} (log to ${newest_event.slice(0, 10)}, NDCG@10 ${fixed(ndcg, 4)})`]),
+  ...bundles.map(({ bundle, newest_event, ndcg }) => [
+    bundle,
+    `${bundle} (log to ${newest_event.slice(0, 10)}, NDCG@10 ${fixed(ndcg, 4)})`,
+  ]),
 ];
 
 const pathOf = (name) => `models/${encodeURIComponent(name)}`;
@@ -63,14 +97,34 @@ async function swap(name, bundle) {
 function changeForm(name, before, { data, error }) {
   const chosen = draft(`model:${name}`, { bundle: "" });
   const ifConfirmed = (question, send) => !chosen.isSaving && confirm(question) && chosen.save(send);
-  const rollBack = () => ifConfirmed(`Roll ${name} back to ${nameOf(before.bundle)}?`, async () => void (await call("POST", `${pathOf(name)}/rollback`, undefined, { admin: true })));
+  const rollBack = () =>
+    ifConfirmed(
+      `Roll ${name} back to ${nameOf(before.bundle)}?`,
+      async () => void (await call("POST", `${pathOf(name)}/rollback`, undefined, { admin: true })),
+    );
   return form(
     { class: "row" },
-    () => ifConfirmed(`Serve ${chosen.value.bundle} as ${name}? It is not judged first.`, ({ bundle }) => swap(name, bundle)),
-    data?.bundles.length > 0 && field("Bundle", select({ required: true, "aria-label": `Bundle for ${name}`, ...chosen.bind("bundle") }, bundleOptions(data.bundles))),
+    () =>
+      ifConfirmed(`Serve ${chosen.value.bundle} as ${name}? It is not judged first.`, ({ bundle }) =>
+        swap(name, bundle),
+      ),
+    data?.bundles.length > 0 &&
+      field(
+        "Bundle",
+        select(
+          { required: true, "aria-label": `Bundle for ${name}`, ...chosen.bind("bundle") },
+          bundleOptions(data.bundles),
+        ),
+      ),
     data?.bundles.length > 0 && h("button", {}, "Swap"),
     before && button(`Roll back to ${nameOf(before.bundle)}`, rollBack),
-    h("span", { class: "quiet" }, error ? `To swap: ${error.message}` : data?.bundles.length === 0 && "To swap, start the server with --models-dir, and put bundles there."),
+    h(
+      "span",
+      { class: "quiet" },
+      error
+        ? `To swap: ${error.message}`
+        : data?.bundles.length === 0 && "To swap, start the server with --models-dir, and put bundles there.",
+    ),
     !chosen.edited || chosen.error || chosen.isSaving ? chosen.status({}, "Sent to the workers.") : null,
   );
 }
@@ -86,7 +140,10 @@ function addForm(bundles, models) {
   return form(
     { class: "card row" },
     () => added.save(send),
-    field("New model's name", h("input", { required: true, pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}", ...added.bind("name") })),
+    field(
+      "New model's name",
+      h("input", { required: true, pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}", ...added.bind("name") }),
+    ),
     field("Its bundle", select({ required: true, ...added.bind("bundle") }, bundleOptions(bundles))),
     h("button", {}, "Add model"),
     added.status({}, "Added. It serves users once an experiment has an arm for it."),

@@ -12,10 +12,15 @@ export const field = (label, input) => h("label", {}, h("span", {}, label), inpu
 export function select(attributes, options) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   if (!pairs.some(([value]) => value === attributes.value)) pairs.push([attributes.value, attributes.value]);
-  return h("select", attributes, pairs.map(([value, label]) => h("option", { value }, label)));
+  return h(
+    "select",
+    attributes,
+    pairs.map(([value, label]) => h("option", { value }, label)),
+  );
 }
 
-export const button = (label, onclick, attributes = {}) => h("button", { type: "button", class: "plain", onclick, ...attributes }, label);
+export const button = (label, onclick, attributes = {}) =>
+  h("button", { type: "button", class: "plain", onclick, ...attributes }, label);
 
 export function form(attributes, onsubmit, ...children) {
   return h("form", { ...attributes, onsubmit: (event) => (event.preventDefault(), onsubmit()) }, ...children);
@@ -23,23 +28,42 @@ export function form(attributes, onsubmit, ...children) {
 
 // What an answer has: its error, a wait, or the description of its data.
 export function shown({ data, error }, describe) {
-  return h("div", {}, error ? h("p", { class: "bad", role: "alert" }, error.message) : data ? describe(data) : quiet("Loading…"));
+  return h(
+    "div",
+    {},
+    error ? h("p", { class: "bad", role: "alert" }, error.message) : data ? describe(data) : quiet("Loading…"),
+  );
 }
 
 // A column is its name, its meaning, and how to make its cell from a row.
 export function table(label, columns, rows) {
   const head = columns.map(([name, meaning]) => h("th", { scope: "col", title: meaning }, name));
-  const body = rows.map((row) => h("tr", {}, columns.map(([, , cell]) => h("td", {}, cell(row)))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      columns.map(([, , cell]) => h("td", {}, cell(row))),
+    ),
+  );
   const meanings = columns.map(([name, meaning]) => [h("dt", {}, name), h("dd", {}, meaning)]);
   return h(
     "div",
     {},
-    h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label }, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body))),
+    h(
+      "div",
+      { class: "scroll", tabindex: 0, role: "group", "aria-label": label },
+      h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)),
+    ),
     h("details", { class: "quiet" }, h("summary", {}, "What the columns mean"), h("dl", {}, meanings)),
   );
 }
 
-export const facts = (pairs) => h("dl", { class: "facts" }, pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+export const facts = (pairs) =>
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 
 export const chartWidth = () => Math.min(document.documentElement.clientWidth, 1088) - 66;
 

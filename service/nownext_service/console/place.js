@@ -3,7 +3,8 @@
 import { redraw } from "./view.js";
 
 const URL_PAUSE_MS = 150; // Browsers limit how often the URL may change.
-let current = read(), timer;
+let current = read(),
+  timer;
 
 function read() {
   const [page, ...rest] = location.hash.slice(1).split("?");

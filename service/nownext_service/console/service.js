@@ -19,14 +19,26 @@ export async function call(method, path, body, { admin = false, signal } = {}) {
   const timeout = AbortSignal.timeout(1000 * TIMEOUT_SECONDS);
   let reply, content;
   try {
-    reply = await fetch(path, { method, headers, body: JSON.stringify(body), cache: "no-store", signal: AbortSignal.any([timeout, signal ?? timeout]) });
+    reply = await fetch(path, {
+      method,
+      headers,
+      body: JSON.stringify(body),
+      cache: "no-store",
+      signal: AbortSignal.any([timeout, signal ?? timeout]),
+    });
     content = await reply.json();
   } catch {
     if (timeout.aborted) throw failure(`Timeout: the service did not answer within ${TIMEOUT_SECONDS} seconds.`);
-    throw failure(reply ? `The service answered ${reply.status}, and not with its own reply.` : "The service does not answer.");
+    throw failure(
+      reply ? `The service answered ${reply.status}, and not with its own reply.` : "The service does not answer.",
+    );
   }
   if (content.code === "unauthorized") throw refusal(key ? "That is not a valid key. " : "");
   if (content.code === "forbidden") throw refusal("That is the API key. ");
-  if (!reply.ok) throw failure(content.detail ?? `The service answered ${reply.status}.`, { code: content.code, field: content.field });
+  if (!reply.ok)
+    throw failure(content.detail ?? `The service answered ${reply.status}.`, {
+      code: content.code,
+      field: content.field,
+    });
   return content;
 }

@@ -4,13 +4,16 @@
 const SVG = "http://www.w3.org/2000/svg";
 const PROPERTIES = ["value", "checked"];
 const described = new WeakMap();
-let draw = () => {}, isDue = false;
+let draw = () => {},
+  isDue = false;
 
 // A child that is null or false keeps its place, so that its siblings keep their nodes.
 export const h = (tag, attributes = {}, ...children) => ({
   tag,
   attributes,
-  children: children.flat(Infinity).map((child) => (child?.tag ? child : child == null || child === false ? "" : String(child))),
+  children: children
+    .flat(Infinity)
+    .map((child) => (child?.tag ? child : child == null || child === false ? "" : String(child))),
 });
 
 export function mount(root, describe) {
@@ -45,7 +48,9 @@ const fits = (node, child) => node.localName === child.tag && described.get(node
 
 function create({ tag }, parent) {
   if (!tag) return document.createTextNode("");
-  return tag === "svg" || parent.namespaceURI === SVG ? document.createElementNS(SVG, tag) : document.createElement(tag);
+  return tag === "svg" || parent.namespaceURI === SVG
+    ? document.createElementNS(SVG, tag)
+    : document.createElement(tag);
 }
 
 function patchElement(node, { attributes, children }) {
@@ -62,6 +67,7 @@ function patchElement(node, { attributes, children }) {
   for (const name of PROPERTIES.filter((name) => name in attributes)) {
     // A date or a number that is half typed reads as empty, and must not be overwritten.
     const isHalfTyped = node === document.activeElement && node.validity?.badInput;
-    if (!isHalfTyped && (String(node[name]) !== String(attributes[name]) || !(name in before))) node[name] = attributes[name];
+    if (!isHalfTyped && (String(node[name]) !== String(attributes[name]) || !(name in before)))
+      node[name] = attributes[name];
   }
 }

@@ -6,7 +6,8 @@ export const ZONES = [...new Set(["UTC", ...Intl.supportedValuesOf("timeZone")])
 const formats = new Map();
 
 function formatIn(timeZone) {
-  if (!formats.has(timeZone)) formats.set(timeZone, new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" }));
+  if (!formats.has(timeZone))
+    formats.set(timeZone, new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" }));
   return formats.get(timeZone);
 }
 
@@ -19,7 +20,9 @@ export function isZone(name) {
 }
 
 function offsetAt(time, zone) {
-  const [, sign = "+", hours = 0, minutes = 0] = formatIn(zone).format(time).match(/GMT(?:([+-])(\d\d):(\d\d))?/);
+  const [, sign = "+", hours = 0, minutes = 0] = formatIn(zone)
+    .format(time)
+    .match(/GMT(?:([+-])(\d\d):(\d\d))?/);
   return Number(`${sign}1`) * (60 * hours + Number(minutes)) * MINUTE;
 }
 
