@@ -20,7 +20,7 @@ import typer
 
 import nownext
 from nownext import client
-from nownext.api.training import LogFlags
+from nownext.api.training import FileFlags
 from nownext.cli import app
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
@@ -46,7 +46,7 @@ def test_the_public_names_are_few_and_listed():
 
 def test_train_has_a_keyword_for_every_flag():
     flags = {option.opts[0] for option in typer.main.get_command(app).commands["train"].params} - {"log"}
-    keywords = {*inspect.signature(nownext.train).parameters, *LogFlags.__annotations__} - {"events", "log_flags"}
+    keywords = {*inspect.signature(nownext.train).parameters, *FileFlags.__annotations__} - {"events", "log_flags"}
     assert {f"--{name.strip('_').replace('_', '-')}" for name in keywords} == flags
 
 
@@ -171,7 +171,10 @@ EVENT = {"item_id": "i1", "timestamp": START}
         (lambda shop: nownext.train(pl.LazyFrame(PLAIN), "run"), "collect()"),
         (lambda shop: nownext.train(pd.DataFrame(), "run"), "The table"),
         (lambda shop: nownext.train(pd.DataFrame(PLAIN).iloc[:0], "run"), "no rows"),
-        (lambda shop: nownext.train(pa.table({"a": [1]}), "run"), "(In Python, write user_col= for --user-col.)"),
+        (
+            lambda shop: nownext.train(pa.table({"a": [1]}), "run"),
+            "(In Python, write user_col= for --user-col and item_col=",
+        ),
         (lambda shop: nownext.train(pd.DataFrame({**PLAIN, "time": ["1", "x"]}), "run"), "row 2, column 'time'"),
         (lambda shop: nownext.train(shop.log, None), "out must be a path"),
         (lambda shop: nownext.train(shop.log, shop.run), "already exists"),

@@ -189,5 +189,7 @@ def test_a_model_trained_on_some_types_reads_only_those(tmp_path, smallest):
         assert server.recommend(user_id="u")["source"] == "popular"
         server.post("u", ("i9", START + DAY, "buy"), ("i10", START + 2 * DAY, "buy"), ("i50", START + 3 * DAY))
         server.post("buyer", ("i9", START + DAY, "buy"), ("i10", START + 2 * DAY, "buy"))
-        mixed, plain = (server.recommend(user_id=user, k=99, at=START + 4 * DAY) for user in ("u", "buyer"))
+        mixed, plain = (
+            server.recommend(user_id=user, k=99, at=START + 4 * DAY, exclude_seen=False) for user in ("u", "buyer")
+        )
         assert (mixed["source"], mixed["items"]) == ("model", plain["items"])

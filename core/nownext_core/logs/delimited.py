@@ -9,7 +9,7 @@ import duckdb
 from nownext_core.errors import NownextError
 from nownext_core.logs.columns import Role, named
 from nownext_core.logs.options import LogOptions
-from nownext_core.logs.source import MAX_LINE_BYTES, Column, Source, literal, looks_like_a_time
+from nownext_core.logs.source import DATE, MAX_LINE_BYTES, Column, Source, literal, looks_like_a_time
 
 _ROWS_ABOVE_HEADER = 20
 _MOVIELENS_RATINGS = re.compile(r"\S+ \S+ [0-5](\.\d)? \d{9,10}")
@@ -128,7 +128,9 @@ def _marks(
     elif quotes is not Quotes.ON_ONE_LINE:
         lines = rf"string_split(rtrim({line}, e'\r\n'), chr(10))"
         cells = f"string_split(text, {between})"
-        has_time = rf"coalesce(regexp_matches({cells}[{times[0] + 1}], '\d{{4}}|^\d'), false)" if times else "false"
+        has_time = (
+            f"coalesce(regexp_matches({cells}[{times[0] + 1}], '^({DATE}|[0-9]{{9}})'), false)" if times else "false"
+        )
         rows = f"list_transform({lines}, lambda text: len({cells}) >= {max(len(fields), 2)} OR {has_time})"
         mostly = f"{rows}[1] AND 2 * list_sum({rows}[2:]::INT[]) >= len({lines})"
         marks["swallowed"] = f"if(contains({line}, chr(10)), if({mostly}, len({lines}) - 1, NULL), NULL)"

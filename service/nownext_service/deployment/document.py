@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from nownext_core.data.times import now
 from nownext_service import limits
@@ -60,7 +60,8 @@ class Phase(_WithArms):
     """A period of an experiment with fixed weights, models and scenarios."""
 
     started: int
-    moves: bool = False  # Whether users keep their arms from the phase before, as far as the new shares allow.
+    # Whether users keep their arms from the phase before, as far as the new shares allow.
+    moves: bool = Field(default=False, exclude_if=lambda moves: not moves)
 
 
 class Swap(BaseModel):
