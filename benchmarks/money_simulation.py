@@ -31,7 +31,7 @@ def measured(path: Path, goals: list[Goal]) -> list[np.ndarray]:
     with progress_bar() as bar:
         for start, end in bar.track(list(zip(log.offsets, log.offsets[1:], strict=False)), description="Users"):
             times, baskets = np.unique(log.times[start:end], return_inverse=True)
-            totals = np.bincount(baskets, log.values[start:end])
+            totals = np.bincount(baskets, np.nan_to_num(log.values[start:end]))
             history = History.of(
                 Event("basket", t, "buy", v) for t, v in zip(times.tolist(), totals.tolist(), strict=True)
             )

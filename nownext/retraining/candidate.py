@@ -28,8 +28,8 @@ from nownext_training.setup.planning import Choices, gather_choices
 
 FEWEST_USERS = 10
 _LARGEST_LOSS = 0.2  # With few cases, even a model that finds nothing is not clearly worse.
-# A model that has learned everything up to yesterday needs many looks at the new events, and few at the old.
-_NIGHTLY: Choices = {"epochs": 6, "replay": 0.1, "learning_rate_scale": 0.25}
+# A model that has learned everything up to yesterday needs a few looks at the new events. More would overfit them.
+_NIGHTLY: Choices = {"epochs": 3, "replay": 0.2}
 _FIRST_NIGHT: Choices = {"epochs": 4, "learning_rate_scale": 0.5}
 _INHERITED = {"encoding", "window", "stamp", "context", "types", "exclude_seen", "ties"}
 
@@ -130,7 +130,7 @@ class Candidate:
 def _settings_of(record: RunRecord) -> Choices:
     """Without those that follow from the log's size, or from a night's continuation."""
     anew = {"span", "max_wavelength", "batch_events", "known_types", "late_items", "epochs", "half_life", "embed_texts"}
-    choices = record.settings.model_dump(exclude={*anew, *_NIGHTLY})
+    choices = record.settings.model_dump(exclude={*anew, *_NIGHTLY, *_FIRST_NIGHT})
     if not (record.settings.embed_texts or record.settings.codebooks):
         del choices["text_model"]
     return {**choices, "split": "time", "refit": True}
