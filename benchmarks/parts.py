@@ -41,7 +41,7 @@ def main() -> None:
             return np.tile(popularity, (len(windows.lengths), 1))
 
     def line(name: str, model: TorchModel) -> None:
-        ranks = rank_model(model, job.data.events, affordable(job.data.split.test, job.data.events)).ranks
+        ranks = rank_model(model, job.data.events, affordable(job.data.split.test, job.data.events.item_count)).ranks
         print(f"{name}: NDCG@10 {summarise(ranks)['ndcg@10']:.4f}", flush=True)
 
     print(f"Everything: NDCG@10 {record.card.metrics['ndcg@10']:.4f}")

@@ -96,15 +96,21 @@ def train_model(
     return record if hardware.leads else None
 
 
-def evaluate_model(folder: Path, events: Data, log_options: LogOptions) -> dict[str, Any]:
+def evaluate_model(
+    folder: Path, events: Data, log_options: LogOptions, live_folder: Path | None = None, since: object = None
+) -> dict[str, Any]:
     """The test figures of a run or a bundle. The log is read as in training, but for the options given."""
+    if live_folder:
+        return _evaluate_against(folder, live_folder, events, log_options, since)
+    if since is not None:
+        raise NownextError("--since goes with --against.")
     model = _open_model(folder)
     figures = evaluator.reported_figures(model, open_log(events, log_options, recorded=model.card.log_options))
     announce(figures)
     return figures
 
 
-def evaluate_against(
+def _evaluate_against(
     folder: Path, live_folder: Path, events: Data, log_options: LogOptions, since: object
 ) -> dict[str, Any]:
     """Two runs or bundles on the same cases. `since` is a time in any form that HTTP takes, or a date in UTC."""

@@ -80,12 +80,9 @@ class Run:
         with python_errors():
             require_known(log_flags, LogOptions.model_fields)
             data, options = as_data("events", events), as_options(LogOptions, log_flags)
-            if against is not None:
-                start = since.isoformat() if isinstance(since, datetime) else since
-                return workflows.evaluate_against(self.folder, as_path("against", against), data, options, start)
-            if since is not None:
-                raise NownextError("--since goes with --against.")
-            return workflows.evaluate_model(self.folder, data, options)
+            live = None if against is None else as_path("against", against)
+            start = since.isoformat() if isinstance(since, datetime) else since
+            return workflows.evaluate_model(self.folder, data, options, live, start)
 
     def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path:
         """Write a bundle, which serves without PyTorch, to a new folder. Returns that folder."""

@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from nownext.commands.options import AsJson, LogPath, reads_log
-from nownext.workflows import evaluate_against, evaluate_model
-from nownext_core.errors import NownextError
+from nownext.workflows import evaluate_model
 from nownext_core.evaluation.against import WORSE_STATUS, describe
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.progress import printable_line
@@ -36,12 +35,7 @@ def evaluate(
     log_options: LogOptions,
 ) -> None:
     """Rank the whole catalogue for each test case of a log."""
-    if since and not against:
-        raise NownextError("--since goes with --against.")
-    if against:
-        figures = evaluate_against(model, against, log, log_options, since)
-    else:
-        figures = evaluate_model(model, log, log_options)
+    figures = evaluate_model(model, log, log_options, against, since)
     if as_json:
         print(json.dumps(figures, indent=2))
     elif against:

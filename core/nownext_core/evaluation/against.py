@@ -8,10 +8,10 @@ from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases, cases_of
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
-from nownext_core.evaluation.evaluator import MOST_SCORES
+from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import MISS, summarise
 from nownext_core.evaluation.ranks import Model, rank_model
-from nownext_core.evaluation.verdict import judge
+from nownext_core.evaluation.verdict import describe_lift, judge
 from nownext_core.model.card import ModelCard
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.util.arrays import Bools, Ints
@@ -46,7 +46,7 @@ def compare_models(
             f"There are no cases that neither model has trained on: those start at {format_time(since)}, and the log "
             f"ends at {format_time(int(log.times.max()))}. Give a log with newer events of users who have a history."
         )
-    cases = cases.sample(max(MOST_SCORES // max(len(new.item_ids), len(live.item_ids)), 10_000))
+    cases = affordable(cases, max(len(new.item_ids), len(live.item_ids)))
     ours, theirs = ranks_as_served(new, log, cases, hidden), ranks_as_served(live, log, cases)
     return {
         **summarise(ours),
@@ -71,8 +71,4 @@ def ranks_as_served(model: Model, log: Log, cases: Cases, hidden: Bools | None =
 
 def describe(verdict: dict[str, Any]) -> str:
     how = {"better": "is better than", "same": "does not clearly differ from", "worse": "is worse than"}
-    low, high = verdict["interval"]
-    return (
-        f"The new model {how[verdict['result']]} {verdict['against']}: "
-        f"NDCG@10 {verdict['lift']:+.1%} (95% interval {low:+.1%} to {high:+.1%})."
-    )
+    return f"The new model {how[verdict['result']]} {verdict['against']}: {describe_lift(verdict)}."

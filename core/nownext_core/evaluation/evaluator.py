@@ -22,8 +22,8 @@ _EVENTS_TO_TUNE_ON = 1000
 _FREQUENCIES = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-100": (21, 100), "101+": (101, np.inf)}
 
 
-def affordable(cases: Cases, events: KnownEvents) -> Cases:
-    return cases.sample(max(MOST_SCORES // events.item_count, 10_000))
+def affordable(cases: Cases, item_count: int) -> Cases:
+    return cases.sample(max(MOST_SCORES // item_count, 10_000))
 
 
 def is_later(log: Log, cases: Cases) -> Bools:
@@ -46,7 +46,7 @@ def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, A
     events = KnownEvents(log, model.item_ids, card.inputs, hidden)
     if (events.numbers < 0).all():
         raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
-    cases = affordable(split.test, events)
+    cases = affordable(split.test, events.item_count)
     if not len(split.validation):  # As after one night. The rules learn nothing, so any earlier cases can tune them.
         lately = split.training & (
             log.times >= np.sort(log.times[split.training])[-_EVENTS_TO_TUNE_ON:].min(initial=2**62)

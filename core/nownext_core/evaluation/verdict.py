@@ -30,11 +30,12 @@ def judge(users: Ints, model: Ints, baselines: dict[str, Ints]) -> dict[str, Any
 
 def describe(verdict: dict[str, Any]) -> str:
     how = {"better": "beats", "same": "does not clearly beat", "worse": "loses to"}[verdict["result"]]
+    return f"the model {how} the baseline {verdict['against']}, the best simple rule: {describe_lift(verdict)}."
+
+
+def describe_lift(verdict: dict[str, Any]) -> str:
     low, high = verdict["interval"]
-    return (
-        f"the model {how} the baseline {verdict['against']}, the best simple rule: "
-        f"NDCG@10 {verdict['lift']:+.1%} (95% interval {low:+.1%} to {high:+.1%})."
-    )
+    return f"NDCG@10 {verdict['lift']:+.1%} (95% interval {low:+.1%} to {high:+.1%})"
 
 
 def announce(figures: dict[str, Any]) -> None:

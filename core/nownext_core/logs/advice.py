@@ -50,8 +50,9 @@ def _finer_times(table: Table) -> list[str]:
     source, date, found = table.source, table.labels["time"], []
     if "clock" in table.labels or re.search(":(?!00)|[1-9]:", source.samples.get(date, "")):
         return []
+    by_name = likely(table, "time")
     for column in table.unused():
-        sample, named_so = source.samples.get(column.name, ""), column in likely(table, "time")
+        sample, named_so = source.samples.get(column.name, ""), column in by_name
         if re.fullmatch(DATE, sample) or re.search("zone|utc|day$|week", plain(column.name)):
             continue
         if looks_like_a_time(sample) and (named_so or ":" in sample):

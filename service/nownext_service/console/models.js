@@ -13,6 +13,7 @@ import {
   form,
   interval,
   minuteOf,
+  NAME_PATTERN,
   quiet,
   select,
   share,
@@ -142,7 +143,7 @@ function addForm(bundles, models) {
     () => added.save(send),
     field(
       "New model's name",
-      h("input", { required: true, pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}", ...added.bind("name") }),
+      h("input", { required: true, pattern: NAME_PATTERN, ...added.bind("name") }),
     ),
     field("Its bundle", select({ required: true, ...added.bind("bundle") }, bundleOptions(bundles))),
     h("button", {}, "Add model"),

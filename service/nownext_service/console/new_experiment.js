@@ -3,14 +3,14 @@
 import { ask } from "./answers.js";
 import { draft } from "./drafts.js";
 import { loadedModels } from "./models.js";
-import { button, field, form, quiet, select } from "./parts.js";
+import { button, field, form, NAME_PATTERN, quiet, select } from "./parts.js";
 import { go } from "./place.js";
 import { call } from "./service.js";
 import { h } from "./view.js";
 
 const NAME = {
   required: true,
-  pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}",
+  pattern: NAME_PATTERN,
   title: "Letters, digits, dots, dashes and underscores",
 };
 const GOALS = [

@@ -2,6 +2,8 @@
 
 import { h } from "./view.js";
 
+export const NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}";
+
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 
 export const card = (title, ...children) => h("section", { class: "card" }, h("h2", {}, title), ...children);

@@ -4,7 +4,7 @@ import { ask } from "./answers.js";
 import { draft } from "./drafts.js";
 import { askList, attributesOf, list } from "./items.js";
 import { loadedModels } from "./models.js";
-import { button, card, field, form, quiet, select, shown, table } from "./parts.js";
+import { button, card, field, form, NAME_PATTERN, quiet, select, shown, table } from "./parts.js";
 import { adjust, go, link, place } from "./place.js";
 import { asForm, asScenario, jsonObject, scenarioFields } from "./scenario_form.js";
 import { call } from "./service.js";
@@ -76,7 +76,7 @@ function editor(name, edited, error) {
         "Name",
         h("input", {
           required: true,
-          pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}",
+          pattern: NAME_PATTERN,
           title: "Letters, digits, dots, dashes and underscores",
           ...edited.bind("name"),
         }),

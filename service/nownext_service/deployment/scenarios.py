@@ -19,8 +19,9 @@ async def read_scenarios(store: Store, unless: int | None = None) -> tuple[int, 
 
 async def change_scenarios(store: Store, change: Callable[[Scenarios], Scenarios]) -> None:
     """`change` runs again if another worker wrote first."""
-    while True:
-        revision, scenarios = await read_scenarios(store)
-        text = _FORM.dump_json(change(scenarios), exclude_unset=True, exclude_none=True).decode()
-        if await store.documents.write(_DOCUMENT, text, revision):
-            return
+
+    def changed(text: str | None) -> str:
+        scenarios = change(_FORM.validate_json(text or "{}"))
+        return _FORM.dump_json(scenarios, exclude_unset=True, exclude_none=True).decode()
+
+    await store.documents.change(_DOCUMENT, changed)

@@ -34,7 +34,8 @@ class Shadows:
             self._metrics.shadow_runs.labels(runner.name, "failed").inc()
             return
         shared = {item["item_id"] for item in items} & {item["item_id"] for item in served}
+        overlap = len(shared) / len(served)
         self._metrics.shadow_runs.labels(runner.name, "scored").inc()
-        self._metrics.shadow_overlap.labels(runner.name).inc(len(shared) / len(served))
+        self._metrics.shadow_overlap.labels(runner.name).inc(overlap)
         runner.shadow_runs += 1
-        runner.shadow_overlap += len(shared) / len(served)
+        runner.shadow_overlap += overlap

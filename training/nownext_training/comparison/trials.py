@@ -39,10 +39,10 @@ def run_trial(job: Job, content: Content | None, folder: Path, hardware: Hardwar
 
 def _measure(job: Job, run: Run) -> dict[str, Any]:
     model, events, split = run.model(), job.data.events, job.data.split
-    test = affordable(split.test, events)
+    validation, test = (affordable(cases, events.item_count) for cases in (split.validation, split.test))
     ranks = {name: rank_model(model, events, test, lead).ranks for name, lead in LEADS.items()}
     return {
-        "validation": summarise(rank_model(model, events, affordable(split.validation, events)).ranks)["ndcg@10"],
+        "validation": summarise(rank_model(model, events, validation).ranks)["ndcg@10"],
         "ranks": ranks["0s"].clip(max=10**9).tolist(),
         "by_lead": {name: summarise(found)["ndcg@10"] for name, found in ranks.items()},
         **probe(model.network, events.windows(test[events.history_lengths(test) > 0].sample(256), job.settings.window)),
