@@ -8,6 +8,7 @@ from nownext_core.errors import NownextError
 _EXTRAS = {
     **dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"), "train"),
     "sentence_transformers": "text",
+    **dict.fromkeys(("fsspec", "s3fs"), "s3"),
 }
 
 

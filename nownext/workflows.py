@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nownext_core.bundle.manifest import MANIFEST
+from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.catalogue import AttributeType, attribute_types
 from nownext_core.data.log import Log
 from nownext_core.data.times import parse_time
@@ -19,6 +20,7 @@ from nownext_core.evaluation.verdict import announce
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.folders import require_unused
 from nownext_core.util.progress import console, counted, say
+from nownext_core.util.urls import Location, Url
 
 if TYPE_CHECKING:  # These load DuckDB and PyTorch, which `serve` does not need.
     from nownext_core.logs.frames import Data
@@ -97,7 +99,7 @@ def train_model(
 
 
 def evaluate_model(
-    folder: Path, events: Data, log_options: LogOptions, live_folder: Path | None = None, since: object = None
+    folder: Location, events: Data, log_options: LogOptions, live_folder: Location | None = None, since: object = None
 ) -> dict[str, Any]:
     """The test figures of a run or a bundle. The log is read as in training, but for the options given."""
     if live_folder:
@@ -111,7 +113,7 @@ def evaluate_model(
 
 
 def _evaluate_against(
-    folder: Path, live_folder: Path, events: Data, log_options: LogOptions, since: object
+    folder: Location, live_folder: Location, events: Data, log_options: LogOptions, since: object
 ) -> dict[str, Any]:
     """Two runs or bundles on the same cases. `since` is a time in any form that HTTP takes, or a date in UTC."""
     try:
@@ -125,11 +127,12 @@ def _evaluate_against(
     return against.compare_models(new, live, log, start, str(live_folder))
 
 
-def _open_model(folder: Path) -> Model:
-    if (folder / MANIFEST).exists():
+def _open_model(folder: Location) -> Model:
+    if isinstance(folder, Url) or (folder / MANIFEST).exists():
         from nownext_core.bundle.bundle import Bundle
 
-        return Bundle(folder, threads=min(os.cpu_count() or 1, 4))
+        with local_bundle(folder) as local:
+            return Bundle(local, threads=min(os.cpu_count() or 1, 4))
     if (folder / "run.json").exists():
         from nownext_training.run import Run
 

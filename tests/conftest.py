@@ -4,11 +4,13 @@ import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests share the machine with the servers that they start.
 os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"  # Tiny models can keep all.
 
@@ -17,6 +19,7 @@ from support.cli import NETWORK_ALONE, nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
 from support.shared import THOROUGH, once
+from support.storage import Minio
 
 gc.set_threshold(50_000)  # With PyTorch imported, a full collection takes a third of a second.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -172,6 +175,14 @@ def shared_redis(tmp_path_factory):
 def empty_redis(shared_redis):
     shared_redis.call("FLUSHALL")
     return shared_redis
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    """s3:// URLs lead to it, in this process and in those that it starts."""
+    with Minio(tmp_path_factory.mktemp("minio")) as server, patch.dict(os.environ, server.client_env):
+        server.files.clear_instance_cache()
+        yield server
 
 
 @pytest.fixture(scope="session")

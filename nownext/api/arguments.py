@@ -14,6 +14,7 @@ import numpy as np
 from nownext.calls import plain
 from nownext.mistakes import plain_errors
 from nownext_core.errors import NownextError
+from nownext_core.util.urls import Location, Url, location
 
 PathLike = str | os.PathLike[str]
 _KEYWORDS = {"--from": "from_=", "--keep-seen": "exclude_seen=False", "--no-context": "context=False"}
@@ -32,10 +33,16 @@ def python_errors() -> Iterator[None]:
         raise
 
 
-def as_path(name: str, value: object) -> Path:
+def as_location(name: str, value: object) -> Location:
     if not isinstance(value, str | os.PathLike):
         raise NownextError(f"{name} must be a path, not {type(value).__name__}.")
-    return Path(value).expanduser()
+    return location(value)
+
+
+def as_path(name: str, value: object) -> Path:
+    if isinstance(path := as_location(name, value), Url):
+        raise NownextError(f"{name} must be on this machine. Only logs, items and bundles take a URL.")
+    return path
 
 
 def plain_values(given: Mapping[str, Any]) -> dict[str, Any]:

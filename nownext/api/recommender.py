@@ -10,11 +10,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
 from nownext import calls, workflows
-from nownext.api.arguments import PathLike, as_path, python_errors, require_known
+from nownext.api.arguments import PathLike, as_location, python_errors, require_known
 from nownext.api.training import LogFlags, as_data, as_options
 from nownext.replies import Attribute, Recommendations, SimilarItems
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.runtime import Device
+from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.data.history import History
 from nownext_core.data.recent import RecentInMemory
@@ -43,9 +44,8 @@ class Recommender:
     """
 
     def __init__(self, bundle: PathLike, *, device: Device = "cpu", threads: int = 1) -> None:
-        """`bundle` is the folder that `export` wrote. `threads` is for each run of the model."""
-        with python_errors():
-            folder = as_path("bundle", bundle)
+        """`bundle` is the folder or URL that `export` wrote. `threads` is for each run of the model."""
+        with python_errors(), local_bundle(as_location("bundle", bundle)) as folder:
             if (folder / "run.json").exists():
                 raise NownextError(f"{folder} is a run. Export it, and pass the bundle's folder.")
             if device not in ("cpu", "cuda") or type(threads) is not int or threads < 1:

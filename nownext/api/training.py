@@ -10,7 +10,8 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from pydantic import ValidationError
 
 from nownext import workflows
-from nownext.api.arguments import PathLike, as_path, plain_values, python_errors, require_known
+from nownext.api.arguments import PathLike, as_location, as_path, plain_values, python_errors, require_known
+from nownext_core.bundle.transfer import new_bundle
 from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Data, Frame
@@ -80,19 +81,20 @@ class Run:
         with python_errors():
             require_known(log_flags, LogOptions.model_fields)
             data, options = as_data("events", events), as_options(LogOptions, log_flags)
-            live = None if against is None else as_path("against", against)
+            live = None if against is None else as_location("against", against)
             start = since.isoformat() if isinstance(since, datetime) else since
             return workflows.evaluate_model(self.folder, data, options, live, start)
 
-    def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path:
-        """Write a bundle, which serves without PyTorch, to a new folder. Returns that folder."""
+    def export(self, out: PathLike, *, quantize: bool = False, index: bool | None = None) -> Path | Any:
+        """Write a bundle, which serves without PyTorch, to a new folder or URL. Returns that Path, or that text."""
         with python_errors():
             from nownext_export.exporter import export
             from nownext_training.run import Run as RunFolder
 
-            folder = as_path("out", out)
-            export(RunFolder(self.folder), folder, quantize, index)
-            return folder
+            target = as_location("out", out)
+            with new_bundle(target) as folder:
+                export(RunFolder(self.folder), folder, quantize, index)
+            return target if isinstance(target, Path) else out
 
 
 def train(
@@ -182,7 +184,7 @@ def load_run(folder: PathLike) -> Run:
 
 def as_data(name: str, value: Any) -> Data:
     if isinstance(value, str | os.PathLike):
-        return as_path(name, value)
+        return as_location(name, value)
     if not (hasattr(value, "__arrow_c_stream__") and (hasattr(value, "columns") or hasattr(value, "schema"))):
         fix = " Call collect() on it first." if hasattr(value, "collect") else ""
         raise NownextError(

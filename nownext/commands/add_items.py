@@ -1,22 +1,27 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nownext.commands.options import reads_items
+from nownext.commands.options import BundleOut, PathOrUrl, reads_items
 from nownext.workflows import open_items
 from nownext_core.bundle.manifest import read_checked
+from nownext_core.bundle.transfer import local_bundle, new_bundle
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions
 from nownext_core.model.vocabulary import KnownIds
 from nownext_core.util.folders import require_unused
+from nownext_core.util.urls import location
 
 
 @reads_items
 def add_items(
-    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="One that was trained with --items.")],
-    items: Annotated[Path, typer.Option(metavar="FILE", help="The new items, or the whole catalogue.")],
-    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+    bundle: Annotated[
+        PathOrUrl, typer.Argument(metavar="BUNDLE", parser=location, help="One that was trained with --items.")
+    ],
+    items: Annotated[
+        PathOrUrl, typer.Option(metavar="FILE", parser=location, help="The new items, or the whole catalogue.")
+    ],
+    out: BundleOut,
     exposure: Annotated[
         float | None,
         typer.Option(
@@ -33,13 +38,14 @@ def add_items(
     """Write a bundle that also recommends new items, without training."""
     from nownext_export import adding
 
-    manifest = adding.growable_manifest(bundle)
-    if out.resolve() == bundle.resolve():
-        raise NownextError("A bundle never changes. Give --out a new folder, and swap that in.")
-    require_unused(out)
-    known = KnownIds.model_validate_json(read_checked(bundle, manifest, manifest.items)).ids
-    file = open_items(items, item_options.or_charset(charset), known, content=manifest.scorer.kind == "semantic")
-    added = adding.add_items(bundle, file, out, exposure, text_model)
+    with local_bundle(bundle) as source, new_bundle(out) as target:
+        manifest = adding.growable_manifest(source)
+        if target.resolve() == source.resolve():
+            raise NownextError("A bundle never changes. Give --out a new folder, and swap that in.")
+        require_unused(target)
+        known = KnownIds.model_validate_json(read_checked(source, manifest, manifest.items)).ids
+        file = open_items(items, item_options.or_charset(charset), known, content=manifest.scorer.kind == "semantic")
+        added = adding.add_items(source, file, target, exposure, text_model)
     print(
         f"Wrote {out}, version {added.version}: {added.trained:,} trained items and {added.added:,} added "
         f"({added.new:,} new, {added.recoded:,} changed), at exposure {added.exposure:g}"

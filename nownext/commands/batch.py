@@ -2,22 +2,23 @@ import asyncio
 import json
 import os
 from collections import Counter
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
-from nownext.commands.options import RecordsOut, StoreUrl
+from nownext.commands.options import PathOrUrl, RecordsOut, StoreUrl
+from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.times import format_time, now, parse_time
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.recommend.fields import MAX_K
 from nownext_core.recommend.request import RecommendOptions
+from nownext_core.util.urls import location
 from nownext_service.store import DEFAULT_STORE, open_store
 
 
 def batch(
-    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE")],
+    bundle: Annotated[PathOrUrl, typer.Argument(metavar="BUNDLE", parser=location)],
     out: RecordsOut,
     store: StoreUrl = DEFAULT_STORE,
     at: Annotated[
@@ -44,7 +45,8 @@ def batch(
     given = {"at": time, "k": k, "target_type": target_type, "scenario": scenario, "params": _params(params, scenario)}
     # They are checked already.
     options = RecommendOptions().model_copy(update={name: value for name, value in given.items() if value is not None})
-    recommender = Recommender(Bundle(bundle, threads=min(os.cpu_count() or 1, 8)))
+    with local_bundle(bundle) as folder:
+        recommender = Recommender(Bundle(folder, threads=min(os.cpu_count() or 1, 8)))
     if target_type and recommender.card.event_types.to_predict(target_type) != target_type:
         raise NownextError(f"This model cannot predict the type {target_type}. Leave out --target-type.")
 

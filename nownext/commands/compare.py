@@ -8,6 +8,7 @@ from nownext.commands.evaluate import print_table
 from nownext.commands.options import ItemsPath, LogPath, NegativeTypes, TargetTypes, Types, reads_items, reads_log
 from nownext.workflows import listed, open_items, open_log
 from nownext_core.logs.options import ItemOptions, LogOptions
+from nownext_core.util.folders import require_local
 from nownext_core.util.progress import say
 
 
@@ -50,6 +51,7 @@ def compare(
     protocol |= {"target_types": listed(target_types), "negative_types": listed(negative_types)}
     choices = gather_choices(preset, config, {**protocol, "epochs": epochs, "text_model": text_model})
     hardware, item_options = Hardware(find_device(device)), item_options.or_charset(log_options.charset)
+    require_local(out)
     events = open_log(log, log_options)
     item_file = open_items(items, item_options, events, content=uses_codes(choices))
     spec = JobSpec(events, log_options, choices, item_file, device=str(hardware.device))

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import reads_items, reads_log
+from nownext.commands.options import PathOrUrl, reads_items, reads_log
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
+from nownext_core.util.folders import require_local
+from nownext_core.util.urls import location
 from nownext_service.store import open_store
 
 
@@ -15,11 +17,17 @@ from nownext_service.store import open_store
 @reads_log
 def demo(
     data: Annotated[
-        Path | None,
-        typer.Option(metavar="LOG", envvar="NOWNEXT_DEMO_DATA", help="Your own log, instead of the made-up shop."),
+        PathOrUrl | None,
+        typer.Option(
+            metavar="LOG",
+            parser=location,
+            envvar="NOWNEXT_DEMO_DATA",
+            help="Your own log, instead of the made-up shop.",
+        ),
     ] = None,
     items: Annotated[
-        Path | None, typer.Option(metavar="FILE", envvar="NOWNEXT_DEMO_ITEMS", help="Item titles.")
+        PathOrUrl | None,
+        typer.Option(metavar="FILE", parser=location, envvar="NOWNEXT_DEMO_ITEMS", help="Item titles."),
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     folder: Annotated[Path, typer.Option("--dir", help="Where it keeps its models.")] = Path("nownext-demo"),
@@ -44,6 +52,7 @@ def demo(
     from nownext_service.settings import ServeSettings
 
     # A taken port or a mistyped store should not come to light only after the training.
+    require_local(folder)
     if serve:
         server.listen("127.0.0.1", port).close()
     if visitors and (store or not serve):

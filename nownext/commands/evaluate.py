@@ -1,6 +1,5 @@
 import json
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,22 +7,26 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from nownext.commands.options import AsJson, LogPath, reads_log
+from nownext.commands.options import AsJson, LogPath, PathOrUrl, reads_log
 from nownext.workflows import evaluate_model
 from nownext_core.evaluation.against import WORSE_STATUS, describe
 from nownext_core.logs.options import LogOptions
 from nownext_core.util.progress import printable_line
+from nownext_core.util.urls import location
 
 _PARTS = {"repeat": "repeats", "new": "new to the user", "born_after_training": "items born after training"}
 
 
 @reads_log
 def evaluate(
-    model: Annotated[Path, typer.Argument(metavar="RUN_OR_BUNDLE")],
+    model: Annotated[PathOrUrl, typer.Argument(metavar="RUN_OR_BUNDLE", parser=location)],
     log: LogPath,
     as_json: AsJson = False,
     against: Annotated[
-        Path | None, typer.Option(metavar="LIVE", help="Judge it against this model, on events that are new to both.")
+        PathOrUrl | None,
+        typer.Option(
+            metavar="LIVE", parser=location, help="Judge it against this model, on events that are new to both."
+        ),
     ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="The first of those.  [default: after both models' logs]")

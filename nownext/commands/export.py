@@ -3,10 +3,13 @@ from typing import Annotated
 
 import typer
 
+from nownext.commands.options import BundleOut
+from nownext_core.bundle.transfer import new_bundle
+
 
 def export(
     run: Annotated[Path, typer.Argument(metavar="RUN")],
-    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+    out: BundleOut,
     quantize: Annotated[bool, typer.Option("--quantize", help="Eight-bit weights, for a large model.")] = False,
     index: Annotated[
         bool | None,
@@ -17,4 +20,6 @@ def export(
     from nownext_export import exporter
     from nownext_training.run import Run
 
-    print(f"Wrote {out}, version {exporter.export(Run(run), out, quantize, index).version}")
+    with new_bundle(out) as folder:
+        version = exporter.export(Run(run), folder, quantize, index).version
+    print(f"Wrote {out}, version {version}")

@@ -1,6 +1,5 @@
 import json
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.defaults import find_event_types, uses_local_time
 from nownext_core.model.event_types import EventTypes
 from nownext_core.util.progress import printable_line
+from nownext_core.util.urls import Location
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -88,7 +88,7 @@ def _facts(log: Log, types: EventTypes, timezone: str | None) -> dict[str, Any]:
     }
 
 
-def _item_facts(path: Path, options: ItemOptions, log: Log) -> dict[str, Any]:
+def _item_facts(path: Location, options: ItemOptions, log: Log) -> dict[str, Any]:
     from nownext_core.logs.items import read_items
 
     file, reading = read_items(path, options, known=log)

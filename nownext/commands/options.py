@@ -3,24 +3,32 @@
 import functools
 import inspect
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic import BaseModel
 
 from nownext_core.logs.options import ItemOptions, LogOptions
+from nownext_core.util.urls import Location, location
+
+if TYPE_CHECKING:
+    PathOrUrl = Location
+else:
+    PathOrUrl = object  # Typer takes no union. Give each such parameter `parser=location`.
 
 LogPath = Annotated[
-    Path, typer.Argument(metavar="LOG", help="A file, folder or glob of events, or - for standard input.")
+    PathOrUrl,
+    typer.Argument(metavar="LOG", parser=location, help="A file, folder, glob or URL, or - for standard input."),
 ]
 ItemsPath = Annotated[
-    Path | None,
+    PathOrUrl | None,
     typer.Option(
         metavar="FILE",
+        parser=location,
         help="Item ids with titles, categories, brands and prices; or texts or vectors for semantic ids.",
     ),
 ]
+BundleOut = Annotated[PathOrUrl, typer.Option(metavar="BUNDLE", parser=location, help="The folder or URL to write.")]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
 Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
 TargetTypes = Annotated[
@@ -29,7 +37,9 @@ TargetTypes = Annotated[
 NegativeTypes = Annotated[
     str | None, typer.Option(metavar="A,B", help="Such as refunds: their items are left out of that user's lists.")
 ]
-RecordsOut = Annotated[Path, typer.Option(metavar="FILE", help="FILE.parquet or FILE.jsonl.")]
+RecordsOut = Annotated[
+    PathOrUrl, typer.Option(metavar="FILE", parser=location, help="FILE.parquet or FILE.jsonl, here or at a URL.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _LOG_FLAGS = {

@@ -1,13 +1,13 @@
 import asyncio
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nownext.commands.evaluate import print_table
-from nownext.commands.options import AsJson, StoreUrl
+from nownext.commands.options import AsJson, PathOrUrl, StoreUrl
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import console, printable_line, say
+from nownext_core.util.urls import location
 from nownext_service.experiments.replies import ArmCounts, Report
 from nownext_service.store import DEFAULT_STORE, open_store
 
@@ -18,7 +18,8 @@ def report(
     name: Annotated[str | None, typer.Argument(metavar="[EXPERIMENT]", help="[default: the running one]")] = None,
     store: StoreUrl = DEFAULT_STORE,
     outcomes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each user's outcome, as .parquet or .jsonl.")
+        PathOrUrl | None,
+        typer.Option(metavar="FILE", parser=location, help="Also write each user's outcome, as .parquet or .jsonl."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

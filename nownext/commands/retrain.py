@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nownext.commands.options import StoreUrl, reads_items
+from nownext.commands.options import PathOrUrl, StoreUrl, reads_items
 from nownext.commands.train import DeviceName
 from nownext_core.data.times import SECOND, format_time, now, parse_duration, parse_time
 from nownext_core.errors import NownextError
@@ -14,6 +14,7 @@ from nownext_core.logs.options import ItemOptions
 from nownext_core.recommend.fields import NAME_PATTERN
 from nownext_core.util.memory import release_freed_memory
 from nownext_core.util.progress import printable_line, say, warn
+from nownext_core.util.urls import location
 from nownext_service.store import DEFAULT_STORE, open_store
 
 if TYPE_CHECKING:
@@ -26,12 +27,15 @@ _LONGEST_SLEEP = 60 * SECOND
 def retrain(
     model: Annotated[list[str], typer.Option(metavar="NAME", help="A model that is served. Repeat it for more.")],
     models_dir: Annotated[
-        Path, typer.Option(metavar="DIR", envvar="NOWNEXT_MODELS_DIR", help="The one that the servers use.")
+        PathOrUrl,
+        typer.Option(metavar="DIR", parser=location, envvar="NOWNEXT_MODELS_DIR", help="The one that the servers use."),
     ],
     store: StoreUrl = DEFAULT_STORE,
     items: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", envvar="NOWNEXT_RETRAIN_ITEMS", help="[default: the items in the store]"),
+        PathOrUrl | None,
+        typer.Option(
+            metavar="FILE", parser=location, envvar="NOWNEXT_RETRAIN_ITEMS", help="[default: the items in the store]"
+        ),
     ] = None,
     every: Annotated[str | None, typer.Option(metavar="DURATION", help="Keep running, and retrain so often.")] = None,
     history: Annotated[
@@ -49,7 +53,7 @@ def retrain(
     interval, period = _duration("--every", every), _duration("--history", history)
     if wrong := [name for name in model if not re.fullmatch(NAME_PATTERN, name)]:
         raise NownextError(f"--model takes the name of a served model, and {wrong[0]!r} cannot be one.")
-    if not models_dir.is_dir():
+    if isinstance(models_dir, Path) and not models_dir.is_dir():
         raise NownextError(f"--models-dir {models_dir} is not a folder.")
     if interval and dry_run:
         raise NownextError("--dry-run is for one run. Leave out --every.")

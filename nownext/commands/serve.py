@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nownext.commands.options import StoreUrl
+from nownext.commands.options import PathOrUrl, StoreUrl
 from nownext_core.data.times import DAY, parse_duration
 from nownext_core.errors import NownextError
 from nownext_core.recommend.fields import NAME_PATTERN
+from nownext_core.util.urls import location
 from nownext_service.limits import ARMS
 from nownext_service.store import DEFAULT_STORE
 
@@ -23,8 +24,16 @@ def serve(
     ],
     weight: Annotated[list[str] | None, _option("weight", "An arm's weight.  [default: 1]", metavar="NAME=N")] = None,
     models_dir: Annotated[
-        Path | None, _option("models-dir", "The folder from which PUT /models loads bundles.", metavar="DIR")
+        PathOrUrl | None,
+        _option(
+            "models-dir", "The folder or URL from which PUT /models loads bundles.", metavar="DIR", parser=location
+        ),
     ] = None,
+    download_dir: Annotated[
+        Path | None,
+        _option("download-dir", "For copies of bundles at URLs.  [default: a temporary one]", metavar="DIR"),
+    ] = None,
+    download_mb: Annotated[int, _option("download-mb", "Above this size, unused copies go.", min=0)] = 2000,
     store: StoreUrl = DEFAULT_STORE,
     host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, _option("port", "0 takes any free port.", min=0, max=65535)] = 8000,
@@ -34,6 +43,7 @@ def serve(
     no_auth: Annotated[bool, _option("no-auth", "Serve beyond loopback without keys.")] = False,
     max_queue: Annotated[int, _option("max-queue", "Requests in flight in a worker before 429.", min=1)] = 512,
     cache_mb: Annotated[int, _option("cache-mb", "For each model that was trained with a cache.", min=0)] = 1024,
+    drain: Annotated[int, _option("drain", "Seconds to go on serving after SIGTERM.", min=0, max=3600)] = 0,
     access_log: Annotated[bool, _option("access-log", "Log every request, not only failures.")] = False,
     root_path: Annotated[
         str | None, _option("root-path", "A proxy's prefix, such as /recs, or / for none.", metavar="PATH")
@@ -49,15 +59,18 @@ def serve(
     from nownext_service import server
     from nownext_service.settings import ServeSettings
 
-    models = {name: Path(folder).expanduser() for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
+    models = {name: location(folder) for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
     if len(models) > ARMS:
         raise NownextError(f"--model is given {len(models)} times, and an experiment has {ARMS} arms at most.")
-    if models_dir and not models_dir.expanduser().is_dir():
+    if isinstance(models_dir, Path) and not models_dir.is_dir():
         raise NownextError(f"--models-dir {models_dir} is not a folder.")
     settings = ServeSettings(
         models=models,
         weights=_weights(_pairs("--weight", "NAME=N", weight or []), list(models)),
-        models_dir=models_dir and models_dir.expanduser(),
+        models_dir=models_dir,
+        download_dir=download_dir and download_dir.expanduser(),
+        download_mb=download_mb,
+        drain=drain,
         store=store,
         host=host,
         port=port,

@@ -16,6 +16,7 @@ from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.recommend.scenarios import Scenario
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import say
+from nownext_core.util.urls import Location
 from nownext_service.deployment.scenarios import change_scenarios
 from nownext_service.offline.loading import load_events, load_items
 from nownext_service.store import open_store
@@ -36,8 +37,8 @@ class Prepared:
 
 def prepare(
     folder: Path,
-    data: Path | None,
-    items: Path | None,
+    data: Location | None,
+    items: Location | None,
     options: LogOptions,
     item_options: ItemOptions,
     store: str | None,

@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from nownext.mistakes import plain_errors
-from nownext.retraining.bundles import find_live, prune, publish, workspace
+from nownext.retraining.bundles import find_live, prune, publish
 from nownext.retraining.swapping import read_state, swap, wanted_version
+from nownext.retraining.workspace import workspace
 from nownext.workflows import open_items, open_log
-from nownext_core.bundle.manifest import read_manifest
+from nownext_core.bundle.manifest import manifest_bytes, read_manifest
+from nownext_core.bundle.transfer import download_bundle
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.against import describe
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import ItemOptions, LogOptions
-from nownext_core.util.progress import counted, say
+from nownext_core.util.progress import counted, say, warn
+from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.deployment.retraining import Retraining, record_retraining
 from nownext_service.offline.writing import dump_events
 from nownext_service.store import open_store
@@ -32,8 +35,8 @@ class Retrainer:
     """The settings of `nownext retrain`."""
 
     store: str
-    models_dir: Path
-    items: Path | None
+    models_dir: Location
+    items: Location | None
     item_options: ItemOptions
     history: int | None
     afresh: bool
@@ -51,7 +54,7 @@ class Retrainer:
 
     def run(self, model: str) -> Retraining:
         """It raises only if the result cannot be recorded."""
-        with workspace(self.models_dir, model) as (scratch, was_killed):
+        with workspace(self.models_dir, model, self.in_store) as (scratch, was_killed):
             if scratch is None:
                 return _result("skipped", "Another retraining of this model is running.")
             if was_killed and not self.dry_run:  # If it is killed every time, this is the only trace.
@@ -68,7 +71,10 @@ class Retrainer:
             if not self.dry_run:
                 self.in_store(lambda store: record_retraining(store, model, result))
             if result.result == "live":  # After a failure, the store may not be the one that knows what is needed.
-                prune(self.models_dir, model, *self.in_store(read_state), scratch)
+                try:
+                    prune(self.models_dir, model, *self.in_store(read_state), scratch)
+                except StorageError as error:
+                    warn(f"{error} The next run will try again to remove old bundles.")
             return result
 
     def _retrain(self, model: str, scratch: Path) -> Retraining:
@@ -79,8 +85,11 @@ class Retrainer:
         if deployment.models.get(model, True) is None:
             return _result("skipped", "The model has been unloaded.")
         folder, live = find_live(self.models_dir, model, deployment, workers)
-        card, hardware = read_manifest(folder), Hardware(find_device(self.device))
         say(f"Retraining {model}, from {folder}")
+        if isinstance(folder, Url):
+            download_bundle(folder, scratch / "fetched", manifest_bytes(folder))
+            folder = scratch / "fetched"
+        card, hardware = read_manifest(folder), Hardware(find_device(self.device))
         self.in_store(lambda store: dump_events(store, scratch / "events.parquet"))
         log = open_log(scratch / "events.parquet", LogOptions(), describe=False)
         log = log.where(log.times > log.times.max() - self.history) if self.history else log

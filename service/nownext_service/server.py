@@ -19,6 +19,7 @@ from nownext_service.http.app import create_app
 from nownext_service.http.auth import Auth
 from nownext_service.http.protocol import JoiningProtocol
 from nownext_service.logs import LOGGING, log
+from nownext_service.models.sources import BundleSources
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
 from nownext_service.store.base import StoreError, WrongStoreError
@@ -54,10 +55,11 @@ def serve(settings: ServeSettings, listening: Callable[[str], None] | None = Non
         listen(settings.host, settings.port) as listener,
         tempfile.TemporaryDirectory(prefix="nownext-") as folder,
     ):
+        settings = settings.model_copy(update={"download_dir": settings.download_dir or Path(folder, "bundles")})
         if settings.workers == 1:
             config = uvicorn.Config(create_app(settings), **_UVICORN)
         else:
-            for bundle in settings.models.values():
+            for bundle in BundleSources(settings).fetch_at_start().values():
                 Bundle(bundle, settings.device)
             shared = settings.model_copy(update={"metrics_folder": Path(folder)})
             os.environ[_WORKER_SETTINGS] = shared.model_dump_json()

@@ -5,15 +5,18 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from nownext_core.bundle.runtime import Device
+from nownext_core.util.urls import Location
 from nownext_service.store import DEFAULT_STORE
 
 
 class ServeSettings(BaseModel):
     """The options of `serve`."""
 
-    models: dict[str, Path]
+    models: dict[str, Location]
     weights: dict[str, float] = {}
-    models_dir: Path | None = None
+    models_dir: Location | None = None
+    download_dir: Path | None = None  # `serve` gives it a temporary one.
+    download_mb: int = 2000
     store: str = Field(default=DEFAULT_STORE, repr=False)
     host: str = "127.0.0.1"
     port: int = 8000
@@ -23,6 +26,7 @@ class ServeSettings(BaseModel):
     no_auth: bool = False
     max_queue: int = 512
     cache_mb: int = 1024
+    drain: float = 0
     access_log: bool = False
     expire_idle: int | None = None
     root_path: str | None = None  # Without a slash at its end. None if there is no proxy.

@@ -61,6 +61,7 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis, smalle
     run(*install, wheel, cwd=tmp_path)
     assert "No module named 'torch'" in run(python, "-c", "import torch", cwd=tmp_path, status=1).stderr
     assert "[train]" in run(nownext, "train", shop.log, "--out", "run", cwd=tmp_path, status=2).stderr
+    assert "[s3]" in run(nownext, "inspect", "s3://shop/log.csv", cwd=tmp_path, status=2).stderr
     training = f"import nownext; nownext.train('{shop.log}', out='run')"
     assert "NownextError: This needs" in run(python, "-c", training, cwd=tmp_path, status=1).stderr
     assert "NDCG@10" in run(nownext, "evaluate", shop.bundle, shop.log, cwd=tmp_path).stdout

@@ -1,6 +1,5 @@
 """The nightly loop. In the made-up shop, a user goes from each item to the next."""
 
-import random
 import shutil
 from unittest.mock import patch
 
@@ -8,24 +7,17 @@ import pytest
 
 import nownext as api
 from nownext.retraining import candidate
-from nownext.retraining.bundles import workspace
+from nownext.retraining.workspace import workspace
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.times import format_time
+from nownext_service.deployment import leases
 from nownext_training.run import Run
 from support import groups
 from support.cli import NETWORK_ALONE, attempt, nownext, refusal
-from support.logs import DAY, START, write_csv
+from support.logs import DAY, START, visits, write_csv
 from support.processes import NOWNEXT, Process, Server, eventually
 
 pytestmark = pytest.mark.slow
-
-
-def visits(days, items=40):
-    for day in days:
-        chance = random.Random(day)
-        for user in range(40):
-            first, time = chance.randrange(items), START + day * DAY + 600 * user
-            yield from ((f"{day}-{user}", f"p{(first + n) % items}", time + n) for n in range(5))
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +80,7 @@ def test_a_night_goes_live_a_worse_one_does_not_and_old_bundles_are_pruned(tmp_p
     server, command, add = shop
     assert "too few new events" in nownext(*command).out
     add(10, items=45)
-    with workspace(command[-1], "main"):
+    with workspace(command[-1], "main", None):
         assert "Another retraining" in nownext(*command).out
     with patch.dict(candidate._NIGHTLY, learning_rate_scale=300.0):
         assert attempt(*command).status == 3
@@ -130,3 +122,20 @@ def test_semantic_ids_and_the_item_file(tmp_path, semantic):
         assert "Pass --items" in refusal(*command)
         nownext(*command, "--items", items)
         assert status(server)["loaded"]["items"] == len(groups.TRAINED) + len(groups.NEW)
+
+
+def test_with_object_storage_no_disk_is_shared(tmp_path, minio, live, empty_redis):
+    nownext("load", write_csv(tmp_path / "log.csv", visits(range(11), items=40)), "--store", empty_redis.url)
+    old = "main-20240101T000000Z-00000000"
+    first, _ = minio.put(live.bundle, "elsewhere"), minio.put(live.bundle / "encoder.onnx", f"models/{old}/a")
+    minio.put(live.log, "models/my-own/log.csv")
+    shared = "--models-dir", "s3://shop/models", "--store", empty_redis.url
+    command = "retrain", "--model", "main", *shared
+    with Server(tmp_path, "--model", f"main={first}", *shared) as server:
+        with Process([*NOWNEXT, *command], tmp_path, {"TMPDIR": str(tmp_path)}) as killed:
+            eventually(lambda: "Retraining main" in killed.log(), patience=240)
+        assert "Another retraining" in nownext(*command).out
+        with patch.object(leases, "LEASE_SECONDS", 0):
+            assert "Loaded by 1 worker" in nownext(*command).out
+        assert minio.names("models") == [status(server)["loaded"]["bundle"], "my-own"]
+        assert "too few new events" in nownext(*command).out

@@ -46,3 +46,12 @@ def shop_item_rows():
 
 def events_of(log):
     return [(log.user_ids[u], log.item_ids[i], t) for u, i, t in zip(log.users, log.items, log.times, strict=True)]
+
+
+def visits(days, items=40):
+    """New users each day, who go from each item to the next."""
+    for day in days:
+        chance = random.Random(day)
+        for user in range(40):
+            first, time = chance.randrange(items), START + day * DAY + 600 * user
+            yield from ((f"{day}-{user}", f"p{(first + n) % items}", time + n) for n in range(5))

@@ -15,7 +15,8 @@ from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import EventTypes
 from nownext_core.model.schema import CODES, InputSchema, item_column_file
-from nownext_core.util.formats import read_description
+from nownext_core.util.formats import description_bytes, parse_description
+from nownext_core.util.urls import Location, Url
 
 FIRST_FORMAT, FORMAT_VERSION = 1, 2
 MANIFEST = "manifest.json"
@@ -135,19 +136,28 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
 
 
-def read_manifest(folder: Path) -> Manifest:
-    manifest = read_description(folder / MANIFEST, Manifest, "bundle", FORMAT_VERSION)
-    if manifest.version != _content_version(json.loads((folder / MANIFEST).read_bytes())):
-        raise _broken(folder, f"{MANIFEST} was changed after the export")
+def read_manifest(folder: Location) -> Manifest:
+    return parse_manifest(manifest_bytes(folder), folder)
+
+
+def manifest_bytes(folder: Location) -> bytes:
+    return description_bytes(folder, MANIFEST, "bundle")
+
+
+def parse_manifest(content: bytes, folder: Location) -> Manifest:
+    manifest = parse_description(content, f"The bundle {folder}", MANIFEST, Manifest, FORMAT_VERSION)
+    if manifest.version != _content_version(json.loads(content)):
+        raise broken(folder, f"{MANIFEST} was changed after the export")
     return manifest
 
 
-def read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
-    if not (folder / name).is_file():
-        raise _broken(folder, f"{name} is missing")
-    content = (folder / name).read_bytes()
+def read_checked(folder: Location, manifest: Manifest, name: str) -> bytes:
+    file = folder / name
+    content = file.read_small() if isinstance(file, Url) else file.read_bytes() if file.is_file() else None
+    if content is None:
+        raise broken(folder, f"{name} is missing")
     if checksum(content) != manifest.checksums.get(name):
-        raise _broken(folder, f"{name} does not match its checksum")
+        raise broken(folder, f"{name} does not match its checksum")
     return content
 
 
@@ -156,5 +166,5 @@ def read_array(folder: Path, manifest: Manifest, name: str) -> NDArray[Any]:
     return array
 
 
-def _broken(folder: Path, cause: str) -> NownextError:
+def broken(folder: Location, cause: str) -> NownextError:
     return NownextError(f"The bundle {folder} is broken: {cause}. Copy or export it again.")

@@ -4,11 +4,11 @@ import glob
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Literal
 from urllib.parse import unquote
 
@@ -17,6 +17,8 @@ import duckdb
 from nownext_core.errors import NownextError
 from nownext_core.logs.source import Column, literal, path_literal
 from nownext_core.logs.structured import json_objects
+from nownext_core.util.progress import progress_bar
+from nownext_core.util.urls import Location, Url
 
 Format = Literal["delimited", "json", "parquet"]
 
@@ -36,6 +38,7 @@ class File:
 
     path: Path
     name: str
+    folders: tuple[str, ...] = ()  # Those that it is in, where the user keeps it.
 
     def opened(self, db: duckdb.DuckDBPyConnection) -> tuple[Format, str]:
         """Its format, and the first arguments of DuckDB's reader. Many tools give their files no suffix."""
@@ -57,7 +60,7 @@ class File:
 
     def folder_columns(self) -> list[Column]:
         """Spark and Athena take a partition's column out of its files, and put it in the folder's name."""
-        pairs = (part.partition("=")[::2] for part in self.path.resolve().parent.parts if "=" in part[1:])
+        pairs = (part.partition("=")[::2] for part in self.folders if "=" in part[1:])
         values = {name: None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for name, text in pairs}
         return [Column(name, f"{literal(value)}::VARCHAR") for name, value in values.items()]
 
@@ -67,10 +70,14 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def files_of(path: Path) -> Iterator[list[File]]:
-    """A file, a folder, a glob or a stream. A stream is copied, because a file is read more than once."""
+def files_of(path: Location) -> Iterator[list[File]]:
+    """A file, a folder, a glob or a stream. Streams and URLs are copied, because a file is read more than once."""
+    if isinstance(path, Url):
+        with TemporaryDirectory(prefix="nownext-") as scratch:
+            yield _downloaded(path, Path(scratch))
+        return
     if not is_stream(path):
-        yield [File(file, str(file)) for file in _found(path)]
+        yield [File(file, str(file), file.resolve().parent.parts) for file in _found(path)]
         return
     if path == STANDARD_INPUT and sys.stdin.isatty():
         raise NownextError("The log is to come from standard input, but nothing is piped in.")
@@ -90,13 +97,34 @@ def _found(path: Path) -> list[Path]:
         return [path]
     pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path.expanduser())
     parts = Path(pattern).parts
-    named = len(path.parts) if path.is_dir() else next((n for n, p in enumerate(parts) if glob.escape(p) != p), 0)
+    named = len(path.parts) if path.is_dir() else _before_the_glob(parts)
     found = [Path(name) for name in glob.glob(pattern, recursive=True)]  # noqa: PTH207
-    files = [
-        file
-        for file in sorted(found)
-        if file.is_file() and not any(part.startswith("_") and part not in parts for part in file.parts[named:])
-    ]
+    files = [file for file in sorted(found) if file.is_file() and _is_data(file.parts[named:], parts)]
     if not files:
         raise NownextError(f"The folder {path} has no files." if path.is_dir() else f"There is no file {path}.")
     return [file for file in files if file.stat().st_size] or files
+
+
+def _downloaded(url: Url, scratch: Path) -> list[File]:
+    parts = str(url).rstrip("/").split("/")
+    named = _before_the_glob(parts) or len(parts)
+    sizes = {f: size for f, size in url.files().items() if f == url or _is_data(f.text.split("/")[named:], parts)}
+    if not sizes:
+        raise NownextError(f"There is no file at {url}.")
+    files = []
+    with progress_bar() as bar:
+        task = bar.add_task("Fetching bytes", total=sum(sizes.values()))
+        for number, file in enumerate([file for file, size in sizes.items() if size] or sizes):
+            copy = scratch / f"{number}-{file.name[-40:]}"  # Only its suffixes matter.
+            file.download(copy)
+            files.append(File(copy, str(file), tuple(str(file).split("/")[:-1])))
+            bar.advance(task, sizes[file])
+    return files
+
+
+def _before_the_glob(parts: Sequence[str]) -> int:
+    return next((count for count, part in enumerate(parts) if glob.escape(part) != part), 0)
+
+
+def _is_data(found: Sequence[str], given: Sequence[str]) -> bool:
+    return not any(part.startswith(("_", ".")) and part not in given for part in found)

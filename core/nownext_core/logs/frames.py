@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 import duckdb
@@ -13,6 +12,7 @@ from nownext_core.logs.files import STANDARD_INPUT
 from nownext_core.logs.names import LIKELY
 from nownext_core.logs.source import Source
 from nownext_core.logs.structured import typed_source
+from nownext_core.util.urls import Location
 
 
 class Frame(Protocol):
@@ -21,7 +21,7 @@ class Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Data = Path | Frame
+Data = Location | Frame
 
 
 class _Stream:
@@ -35,7 +35,7 @@ class _Stream:
 
 
 def name_of(data: Data) -> str:
-    return "The table" if not isinstance(data, Path) else "Standard input" if data == STANDARD_INPUT else str(data)
+    return "The table" if not isinstance(data, Location) else "Standard input" if data == STANDARD_INPUT else str(data)
 
 
 def frame_source(db: duckdb.DuckDBPyConnection, frame: Any, roles: Sequence[Role], whole: bool = False) -> Source:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import duckdb
 
@@ -17,6 +16,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import MAX_LINE_BYTES, Source
 from nownext_core.logs.structured import json_source, parquet_source
 from nownext_core.logs.table import FILE_ERRORS, NOT_TEXT, RowError, Table
+from nownext_core.util.urls import Location
 
 _QUOTED_LINES = "quoted new lines"
 _ABOUT_QUOTES = f"{INVALID_STATE}|unterminated quote|when sniffing|Maximum line size|{NEVER_CLOSED}"
@@ -32,7 +32,7 @@ def open_table(
 ) -> Iterator[Table]:
     """`given` has the user's flags, for a message. An item file has `not_others`, as Table describes."""
     with ExitStack() as stack:
-        files = stack.enter_context(files_of(data)) if isinstance(data, Path) else []
+        files = stack.enter_context(files_of(data)) if isinstance(data, Location) else []
         db = stack.enter_context(duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}))
         db.execute("SET enable_progress_bar = false")
         try:
@@ -42,7 +42,7 @@ def open_table(
         table = Table(db, name_of(data), roles, not_others)
         name = table.name
         try:
-            if not isinstance(data, Path):
+            if not isinstance(data, Location):
                 table.append(name, frame_source(db, data, roles, not_others is not None))
             for file in files:
                 name = file.name

@@ -11,6 +11,8 @@ from pydantic_core import to_json
 from nownext_core.errors import NownextError
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.folders import replaced_file
+from nownext_core.util.progress import console
+from nownext_core.util.urls import Location, Url
 
 EVENT_COLUMNS = {  # Of `dump`.
     **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
@@ -20,10 +22,18 @@ Write = Callable[[Iterable[Mapping[str, object]]], None]
 
 
 @contextmanager
-def record_file(path: Path, columns: Mapping[str, str]) -> Iterator[Write]:
+def record_file(path: Location, columns: Mapping[str, str]) -> Iterator[Write]:
     """`columns` has each field's DuckDB type. The file appears whole, or not at all."""
-    if path.suffix not in (".jsonl", ".parquet") or path.is_dir():
+    if path.suffix not in (".jsonl", ".parquet") or (isinstance(path, Path) and path.is_dir()):
         raise NownextError(f"{path} must be a file whose name ends in .jsonl or .parquet.")
+    if isinstance(path, Url):
+        with TemporaryDirectory(prefix="nownext-") as folder:
+            copy = Path(folder, f"records{path.suffix}")
+            with record_file(copy, columns) as write:
+                yield write
+            with console.status(f"Uploading to {path}"):
+                path.upload(copy)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     with replaced_file(path) as draft, TemporaryDirectory(prefix=".draft.", dir=path.parent) as scratch:
         lines = draft if path.suffix == ".jsonl" else Path(scratch, "records.jsonl")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -11,7 +12,14 @@ from pathlib import Path
 from nownext_core.errors import NownextError
 
 
+def require_local(target: Path) -> None:
+    """Path has made one slash of a URL's two."""
+    if re.match(r"[A-Za-z][A-Za-z0-9+]+:/", target.as_posix()) and not target.exists():
+        raise NownextError("Runs and reports are folders on this machine. Only logs, items and bundles take a URL.")
+
+
 def require_unused(target: Path) -> None:
+    require_local(target)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise NownextError(f"{target} already exists. Choose another --out, or remove it first.")
 
@@ -24,7 +32,7 @@ def new_folder(target: Path) -> Iterator[Path]:
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
     try:
         draft.mkdir(parents=True)
-        with _naming(target):
+        with naming_a_full_disk(target):
             yield draft
             for file in draft.iterdir():
                 _flush(file)
@@ -39,7 +47,7 @@ def replaced_file(target: Path) -> Iterator[Path]:
     """Yield a draft path that replaces the target only if the block succeeds."""
     draft = target.with_name(f".draft.{secrets.token_hex(4)}{target.suffix}")  # Two processes may write one target.
     try:
-        with _naming(target):
+        with naming_a_full_disk(target):
             yield draft
             _flush(draft)
         draft.replace(target)
@@ -54,7 +62,7 @@ def remove_drafts(folder: Path) -> None:
 
 
 @contextmanager
-def _naming(target: Path) -> Iterator[None]:
+def naming_a_full_disk(target: Path) -> Iterator[None]:
     """Each library has its own error for a full disk, but all of them quote the system's words."""
     try:
         yield

@@ -7,6 +7,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from nownext_core.errors import NownextError, describe_invalid
+from nownext_core.util.folders import require_local
+from nownext_core.util.urls import Location, Url
 
 Description = TypeVar("Description", bound=BaseModel)
 
@@ -22,17 +24,31 @@ def require_known_format(subject: str, found: object, newest: int) -> None:
         )
 
 
-def read_description(file: Path, schema: type[Description], kind: str, newest: int) -> Description:
-    """`schema` has to read every version up to `newest`: a field that a later one adds needs a default."""
-    folder = file.parent
-    if not file.is_file():
-        cause = f"it has no {file.name}" if folder.is_dir() else "there is no such folder"
+def description_bytes(folder: Location, name: str, kind: str) -> bytes:
+    if isinstance(folder, Url):
+        content = (folder / name).read_small()
+        cause = f"it has no {name}"
+    else:
+        require_local(folder)
+        content = (folder / name).read_bytes() if (folder / name).is_file() else None
+        cause = f"it has no {name}" if folder.is_dir() else "there is no such folder"
+    if content is None:
         raise NownextError(f"{folder} is not a {kind}: {cause}.")
+    return content
+
+
+def read_description(file: Path, schema: type[Description], kind: str, newest: int) -> Description:
+    content = description_bytes(file.parent, file.name, kind)
+    return parse_description(content, f"The {kind} {file.parent}", file.name, schema, newest)
+
+
+def parse_description(content: bytes, subject: str, name: str, schema: type[Description], newest: int) -> Description:
+    """`schema` has to read every version up to `newest`: a field that a later one adds needs a default."""
     try:
-        content = json.loads(file.read_bytes())
-        require_known_format(f"The {kind} {folder}", content["format_version"], newest)
-        return schema.model_validate(content)
+        fields = json.loads(content)
+        require_known_format(subject, fields["format_version"], newest)
+        return schema.model_validate(fields)
     except ValidationError as error:
-        raise NownextError(f"The {kind} {folder} is broken: {file.name}: {describe_invalid(error)}.") from None
+        raise NownextError(f"{subject} is broken: {name}: {describe_invalid(error)}.") from None
     except (ValueError, KeyError, TypeError):
-        raise NownextError(f"The {kind} {folder} is broken: {file.name} is unreadable.") from None
+        raise NownextError(f"{subject} is broken: {name} is unreadable.") from None

@@ -8,6 +8,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
+from nownext_service.http.draining import Draining
 from nownext_service.http.errors import add_error_handlers
 from nownext_service.http.fast_path import FastPath
 from nownext_service.http.keys import RouteKeys
@@ -46,7 +47,9 @@ def create_app(settings: ServeSettings) -> ASGIApp:
     schema["security"] = [{"key": []}, {}]
     gc.freeze()  # A full collection over all that was imported would stall requests for tens of milliseconds.
     gc.set_threshold(20_000)  # Requests in flight hold thousands of objects, and next to no cycles.
-    app = Middleware(FastPath(api, worker), worker, keys)
+    app: ASGIApp = Middleware(FastPath(api, worker), worker, keys)
+    if settings.drain:
+        app = Draining(app, worker)
     if not settings.origins:
         return app
     headers = ["Authorization", "Content-Type"]

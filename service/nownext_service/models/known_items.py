@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Container
-from pathlib import Path
 
 import numpy as np
 
 from nownext_core.bundle.manifest import Manifest, read_checked
 from nownext_core.data.log import Log
 from nownext_core.model.vocabulary import read_items_file
+from nownext_core.util.urls import Location
 
 _NEWEST_EVENTS, _LEAST_SHARE = 5000, 0.5
 
@@ -23,7 +23,7 @@ def known_share(events: Counter[bytes], known: Container[bytes]) -> float | None
     return sum(count for item_id, count in events.items() if item_id in known) / events.total() if events else None
 
 
-def share_of_bundle(events: Counter[bytes], folder: Path, manifest: Manifest) -> float | None:
+def share_of_bundle(events: Counter[bytes], folder: Location, manifest: Manifest) -> float | None:
     """It is slow, so call it in a thread."""
     ids = read_items_file(read_checked(folder, manifest, manifest.items), b"")[0].ids if events else []
     return known_share(events, {item_id.encode() for item_id in ids})

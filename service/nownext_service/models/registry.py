@@ -7,7 +7,6 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from time import monotonic, thread_time
 
 from nownext_core.bundle.manifest import read_manifest
@@ -20,6 +19,7 @@ from nownext_service.logs import log
 from nownext_service.metrics import Metrics
 from nownext_service.models.known_items import known_share, newest_items
 from nownext_service.models.runner import Runner
+from nownext_service.models.sources import BundleSources
 from nownext_service.settings import ServeSettings
 from nownext_service.store.link import StoreLink
 
@@ -28,21 +28,16 @@ _FIRST_COLLECTION_SECONDS = 1.0
 _USUAL_TURN = sys.getswitchinterval()
 
 
-def bundle_folder(settings: ServeSettings, name: str) -> Path:
-    if settings.models_dir is None:
-        raise NownextError("This server was started without --models-dir.")
-    folder = (settings.models_dir / name).resolve()
-    if not (folder.is_dir() and folder.is_relative_to(settings.models_dir.resolve())):
-        raise NownextError("--models-dir has no folder of that name. A link may not lead out of it.")
-    return folder
-
-
 class ModelRegistry:
     """Loads, swaps and unloads a worker's models, and gives each the present catalogue and recent events."""
 
     def __init__(self, settings: ServeSettings, link: StoreLink, metrics: Metrics) -> None:
         self._settings, self._link, self._metrics = settings, link, metrics
-        self.runners = {name: Runner(name, folder, settings, metrics) for name, folder in settings.models.items()}
+        self.sources = BundleSources(settings)
+        self.runners = {
+            name: Runner(name, folder, settings, metrics, settings.models[name])
+            for name, folder in self.sources.fetch_at_start().items()
+        }
         self.at_start = {name: runner.card.version for name, runner in self.runners.items()}
         self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
         self.errors: dict[str, str] = {}
@@ -66,13 +61,6 @@ class ModelRegistry:
     def serving(self, name: str) -> Version | None:
         runner = self.runners.get(name)
         return Version(bundle=self.bundles.get(name, FROM_FLAG), version=runner.card.version) if runner else None
-
-    def folder_of(self, name: str, bundle: str) -> Path:
-        if bundle != FROM_FLAG:
-            return bundle_folder(self._settings, bundle)
-        if name not in self._settings.models:
-            raise NownextError(f"This server was started without --model {name}.")
-        return self._settings.models[name]
 
     async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
         for name, target in wanted.items():
@@ -108,10 +96,11 @@ class ModelRegistry:
                     await self._load(name, target.last_good)
 
     async def _load(self, name: str, target: Version) -> None:
-        folder = self.folder_of(name, target.bundle)
+        source = self.sources.source_of(name, target.bundle)
+        folder = await self.sources.fetch(source, target.version, [runner.folder for runner in self.runners.values()])
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
-        runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics)
+        runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics, source)
         await runner.follower.catch_up(self._link.store, self._link.call)
         given = None
         for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.

@@ -13,6 +13,7 @@ from nownext_core.data.history import History
 from nownext_core.data.times import now
 from nownext_core.recommend.recommender import Prepared, Recommender, Result, with_no_baskets_warning
 from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.util.urls import Location, Url
 from nownext_service.batching import Batcher
 from nownext_service.metrics import Metrics, labelled
 from nownext_service.models.descriptions import training_of
@@ -25,8 +26,11 @@ _LONGEST_RUN_ON_THE_LOOP = 0.025  # Seconds. For a shorter run, the switch to a 
 class Runner:
     """Loads a bundle, and lets concurrent requests share the runs of its Recommender."""
 
-    def __init__(self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics) -> None:
+    def __init__(
+        self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics, source: Location | None = None
+    ) -> None:
         self.name, self.folder, self._metrics = name, folder, metrics
+        self.source = source if isinstance(source, Url) else folder.absolute()  # At a URL, the folder is a copy.
         self.known_share: float | None = None  # Of the newest events.
         bundle = Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6)
         self.card, self.recommender = bundle.card, Recommender(bundle)

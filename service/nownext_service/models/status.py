@@ -89,7 +89,7 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
             version=card.version,
             bundle=None if registry.bundles.get(name) == FROM_FLAG else registry.bundles.get(name),
             known_share=runner.known_share,
-            folder=runner.folder.absolute().name,
+            folder=runner.source.name,
             training=runner.training,
             encoding=card.encoding,
             items=len(runner.recommender.bundle.item_ids),
@@ -97,7 +97,7 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
             offline={key: card.metrics[key] for key in ("hr@10", "ndcg@10") if key in card.metrics},
             latency_ms={f"p{p}": round(1000 * seconds[len(seconds) * p // 100], 3) for p in (50, 99) if seconds},
         )
-    folders = {name: str(runner.folder.absolute()) for name, runner in registry.runners.items()}
+    folders = {name: str(runner.source) for name, runner in registry.runners.items()}
     return WorkerStatus(
         worker=worker,
         loaded=loaded,

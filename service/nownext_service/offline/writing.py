@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time
@@ -13,6 +12,7 @@ from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_core.recommend.scenarios import with_scenarios
 from nownext_core.rules.catalogue import ColumnCatalogue
 from nownext_core.util.progress import console, progress_bar, warn
+from nownext_core.util.urls import Location
 from nownext_service.deployment.document import Experiment
 from nownext_service.deployment.scenarios import read_scenarios
 from nownext_service.store.base import Store
@@ -27,7 +27,7 @@ _LIST_COLUMNS = {"user_id": "VARCHAR", "at": "TIMESTAMPTZ", "model_version": "VA
 _SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "boolean": "BOOLEAN", "list": "VARCHAR[]"}
 
 
-async def dump_events(store: Store, out: Path) -> Counter[str]:
+async def dump_events(store: Store, out: Location) -> Counter[str]:
     """Counts `users`, `events`, and the users who are `at_cap`."""
     tally: Counter[str] = Counter()
     cap = await store.current_cap()
@@ -40,7 +40,7 @@ async def dump_events(store: Store, out: Path) -> Counter[str]:
     return tally
 
 
-async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Path) -> Counter[str]:
+async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Location) -> Counter[str]:
     """What POST /recommend would give each user with these options. Counts the users by source."""
     with console.status("Reading the catalogue"):
         await CatalogueFollower(recommender).catch_up(store)
@@ -74,7 +74,7 @@ def _list_columns(options: RecommendOptions, catalogue: ColumnCatalogue) -> dict
     return {**_LIST_COLUMNS, "items": f"STRUCT({', '.join(item)})[]"}
 
 
-async def write_outcomes(store: Store, experiment: Experiment, out: Path) -> int:
+async def write_outcomes(store: Store, experiment: Experiment, out: Location) -> int:
     """One record for each exposed user. `converted` and `value` are null while their horizon is open."""
     count = 0
     with record_file(out, _OUTCOME_COLUMNS) as write, progress_bar() as bar:

@@ -33,7 +33,7 @@ class Worker:
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self._expiry = Expiry(link, settings.expire_idle, metrics)
-        self.in_flight = InFlight()
+        self.in_flight, self.is_draining = InFlight(), False
         self.reporter = StatusReporter(link, registry, self.in_flight, metrics)
 
     @asynccontextmanager

@@ -4,6 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from nownext_service.errors import ApiError
+from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.http.schemas import HealthReply, ReadyReply
@@ -17,10 +19,12 @@ async def health() -> HealthReply:
     return HealthReply(status="ok")
 
 
-@router.get("/readyz", response_model_exclude_none=True, openapi_extra=needs(Key.NONE))
+@router.get("/readyz", response_model_exclude_none=True, responses=documented(503), openapi_extra=needs(Key.NONE))
 async def readiness(request: Request) -> ReadyReply:
-    """The models are loaded and warm. It is 200 without the store too, as replies then degrade."""
+    """The models are loaded and warm. It is 503 during --drain, but 200 without the store: replies then degrade."""
     worker = worker_of(request)
+    if worker.is_draining:
+        raise ApiError(503, "draining", "This server is about to stop.")
     return ReadyReply(
         status="ready",
         models={name: runner.card.version for name, runner in worker.registry.runners.items()},

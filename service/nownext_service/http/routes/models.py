@@ -1,6 +1,5 @@
 """Swapping models, and seeing how they do."""
 
-import asyncio
 from contextlib import suppress
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from pydantic import Field
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
 from nownext_core.recommend.fields import NAME_PATTERN, Body, example
+from nownext_core.util.urls import StorageError
 from nownext_service import limits
 from nownext_service.deployment.document import FROM_FLAG, Deployment, Version, read_deployment
 from nownext_service.deployment.retraining import read_retrainings
@@ -53,7 +53,8 @@ async def list_models(request: Request) -> ModelsReply:
 @router.get("/bundles", openapi_extra=needs(Key.ADMIN))
 async def list_bundles(request: Request) -> BundlesReply:
     """The bundles in --models-dir, newest first."""
-    return await asyncio.to_thread(bundles_in, worker_of(request).settings.models_dir)
+    worker = worker_of(request)
+    return await worker.registry.sources.look(lambda: bundles_in(worker.settings.models_dir))
 
 
 @router.get("/quality", openapi_extra=needs(Key.API))
@@ -70,7 +71,7 @@ async def get_quality(request: Request) -> Quality:
 async def put_model(name: ModelName, body: SwapRequest, request: Request) -> SwapReply:
     """Every worker checks and warms the bundle, then switches. GET /models shows how that went."""
     worker = worker_of(request)
-    reply, registry = await _looked_at(worker, name, body.bundle), worker.registry
+    reply, registry = await _looked_at(worker, name, Version(bundle=body.bundle, version=None)), worker.registry
 
     def want(deployment: Deployment) -> None:
         if len({name, *registry.runners, *(n for n, target in deployment.models.items() if target)}) > limits.MODELS:
@@ -91,7 +92,7 @@ async def roll_back(name: ModelName, request: Request) -> SwapReply:
     earlier = seen.roll_back(name)
     if earlier.bundle == FROM_FLAG and await worker.link.call(worker.link.store.has_older_workers):
         raise ApiError(409, "older_workers", "Workers of nownext 0.1 cannot go back to --model. PUT that bundle.")
-    reply = await _looked_at(worker, name, earlier.bundle)
+    reply = await _looked_at(worker, name, earlier)
     if reply.version != earlier.version:
         raise ApiError(409, "bundle_changed", f"The earlier bundle, {earlier.bundle}, is no longer as it was.")
 
@@ -103,17 +104,23 @@ async def roll_back(name: ModelName, request: Request) -> SwapReply:
     return reply
 
 
-async def _looked_at(worker: Worker, name: str, bundle: str) -> SwapReply:
+async def _looked_at(worker: Worker, name: str, target: Version) -> SwapReply:
+    def look() -> SwapReply:
+        version = share = None
+        folder = worker.registry.sources.readable(name, target)
+        try:
+            version = (manifest := read_manifest(folder)).version
+            share = share_of_bundle(worker.registry.newest_items, folder, manifest)
+        except (NownextError, OSError) as error:  # Loading it will fail too, and show the cause.
+            if version is None and isinstance(error, StorageError):
+                raise
+        return SwapReply(bundle=target.bundle, version=version, warnings=share_warnings(share))
+
     try:
-        folder = worker.registry.folder_of(name, bundle)
+        with quick_turns():
+            return await worker.registry.sources.look(look)
     except NownextError as error:
         raise ApiError(404, "unknown_bundle", str(error), "bundle") from None
-    version = share = None
-    with suppress(NownextError, OSError):  # Loading it will fail too, and show the cause.
-        version = (manifest := read_manifest(folder)).version
-        with quick_turns():
-            share = await asyncio.to_thread(share_of_bundle, worker.registry.newest_items, folder, manifest)
-    return SwapReply(bundle=bundle, version=version, warnings=share_warnings(share))
 
 
 @router.delete("/models/{name}", openapi_extra=needs(Key.ADMIN))

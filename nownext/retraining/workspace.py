@@ -1,0 +1,73 @@
+"""A scratch folder for one retraining, and keeping other runs off the same model."""
+
+import secrets
+import shutil
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from nownext_core.errors import NownextError
+from nownext_core.util.urls import Location
+from nownext_service.deployment.leases import LEASE_SECONDS, end_lease, take_lease
+from nownext_service.store.base import Store
+
+InStore = Callable[[Callable[[Store], Awaitable[Any]]], Any]
+Workspace = tuple[Path | None, bool]
+
+
+def workspace(models_dir: Location, model: str, in_store: InStore) -> AbstractContextManager[Workspace]:
+    """An empty folder, or None if another run has the model; and whether the run before was killed."""
+    return _locked(models_dir, model) if isinstance(models_dir, Path) else _leased(model, in_store)
+
+
+@contextmanager
+def _locked(models_dir: Path, model: str) -> Iterator[Workspace]:
+    """It is on the bundles' disk, so that a new one can be moved there in one step."""
+    import fcntl  # Its lock ends with the process.
+
+    with (models_dir / f".retrain-{model}.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield None, False
+            return
+        folder = models_dir / f".retrain-{model}"
+        was_left = folder.exists()
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder, was_left
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _leased(model: str, in_store: InStore) -> Iterator[Workspace]:
+    """Runs on other machines share only the store. If a lease lapses, the swap still lets only one run go live."""
+    name, owner = f"retrain-{model}", secrets.token_hex(8)
+    take = partial(take_lease, name=name, owner=owner)
+    is_ours, had_lapsed = in_store(take)
+    if not is_ours:
+        yield None, False
+        return
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(LEASE_SECONDS / 6):
+            with suppress(NownextError):
+                in_store(take)
+
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        with TemporaryDirectory(prefix="nownext-") as folder:
+            yield Path(folder), had_lapsed
+    finally:
+        done.set()
+        renewing.join()
+        with suppress(NownextError):
+            in_store(partial(end_lease, name=name, owner=owner))
