@@ -1,4 +1,10 @@
 # The local stack. For your own log, put it in ./data and run: LOG=/data/events.csv docker-compose up
+x-locked: &locked
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
 services:
   redis:
     image: redis:7.4-alpine
@@ -10,6 +16,7 @@ services:
       retries: 60
 
   prepare:
+    <<: *locked
     build: {context: ., dockerfile: docker/Dockerfile, target: train}
     command: [demo, --no-serve, --dir, /models, --store, "redis://redis:6379"]
     environment:
@@ -20,6 +27,7 @@ services:
       redis: {condition: service_healthy}
 
   nownext:
+    <<: *locked
     build: {context: ., dockerfile: docker/Dockerfile, target: serve}
     command: [serve]
     environment:
@@ -44,6 +52,7 @@ services:
       retries: 60
 
   retrain:
+    <<: *locked
     build: {context: ., dockerfile: docker/Dockerfile, target: train}
     command: [retrain, --model, order, --model, time, --models-dir, /models/bundles, --every, 24h]
     environment:

@@ -24,6 +24,13 @@ def nownext(*arguments: object) -> str:
     return subprocess.run([*NOWNEXT, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def check(what: str, is_right: object) -> None:
+    """Says how a check went, and ends the script if it failed."""
+    print(f"{'ok' if is_right else 'FAILED'}: {what}", flush=True)
+    if not is_right:
+        raise SystemExit(1)
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])

@@ -1,31 +1,55 @@
-# Three images: `serve` (no PyTorch), `serve-gpu` and `train`. None runs as root.
-FROM python:3.12-slim AS wheel
-COPY . /source
-RUN pip wheel --no-deps --wheel-dir /wheel /source
+# Four images: `serve` (no PyTorch), `train`, and the two with CUDA. They write only to /tmp and to mounted folders.
+# BASE is any Debian or Ubuntu with Python 3.11 or newer and its venv module.
+ARG BASE=python:3.12-slim
 
-FROM python:3.12-slim AS base
-ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 ORT_DISABLE_TELEMETRY=1
+FROM ${BASE} AS builder
+ENV UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never VIRTUAL_ENV=/opt/nownext
+RUN python3 -m venv /tools && /tools/bin/pip install --no-cache-dir "uv>=0.9" && python3 -m venv --without-pip /opt/nownext
+COPY . /source
+WORKDIR /source
+
+FROM ${BASE} AS base
+ENV PATH=/opt/nownext/bin:$PATH PYTHONUNBUFFERED=1 ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1 \
+    XDG_CACHE_HOME=/tmp/cache MPLCONFIGDIR=/tmp/matplotlib
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 nownext && install -d -o nownext /models
-COPY --from=wheel /wheel /wheel
-RUN pip install /wheel/*.whl
+USER 10001
 WORKDIR /home/nownext
 ENTRYPOINT ["nownext"]
 
-# PyTorch's default Linux build includes CUDA, so this one image trains on a CPU or a GPU.
-FROM base AS train
-RUN pip install "$(echo /wheel/*.whl)[text]"
-USER 10001
-
-# The two ONNX Runtime packages share one folder, so the first has to go.
-FROM base AS serve-gpu
-RUN pip uninstall -y onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]>=1.32"
-ENV NOWNEXT_DEVICE=cuda
-USER 10001
-EXPOSE 8000
-CMD ["serve"]
+# Docker's older builder makes every stage above its target, so the small images come first.
+FROM builder AS serve-packages
+RUN /tools/bin/uv pip install ".[s3]" && sh docker/trim.sh
 
 FROM base AS serve
-USER 10001
+COPY --from=serve-packages /opt/nownext /opt/nownext
 EXPOSE 8000
 CMD ["serve"]
+
+# PyTorch's default Linux build brings CUDA. TORCH can be the path or URL of a CPU wheel, instead of PyTorch's own index.
+FROM builder AS train-packages
+ARG TORCH=torch
+RUN /tools/bin/uv pip install --torch-backend cpu "$TORCH" ".[text,s3]" && sh docker/trim.sh
+
+FROM base AS train
+COPY --from=train-packages /opt/nownext /opt/nownext
+
+# The two ONNX Runtime packages share one folder, so the first has to go.
+FROM builder AS serve-gpu-packages
+RUN /tools/bin/uv pip install ".[s3]" && /tools/bin/uv pip uninstall onnxruntime \
+    && /tools/bin/uv pip install "onnxruntime-gpu[cuda,cudnn]>=1.32" && sh docker/trim.sh
+
+FROM base AS serve-gpu
+COPY --from=serve-gpu-packages /opt/nownext /opt/nownext
+ENV NOWNEXT_DEVICE=cuda
+EXPOSE 8000
+CMD ["serve"]
+
+FROM builder AS train-gpu-packages
+RUN /tools/bin/uv pip install ".[text,s3]" && sh docker/trim.sh
+
+FROM base AS train-gpu
+COPY --from=train-gpu-packages /opt/nownext /opt/nownext
+
+# With no --target.
+FROM serve

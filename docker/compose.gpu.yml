@@ -6,6 +6,8 @@ x-gpu: &gpu
 
 services:
   prepare:
+    build: {target: train-gpu}
+    image: nownext-train-gpu
     environment: {NOWNEXT_DEMO_DEVICE: cuda}
     deploy: *gpu
 

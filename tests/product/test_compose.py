@@ -1,33 +1,20 @@
 """No container engine is needed: compose checks its files, and their commands run as plain processes."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import httpx
 import pytest
 import yaml
 
+from support.compose import ROOT, services
 from support.processes import NOWNEXT, Process, Redis, Server, eventually, free_port, program
 
 pytestmark = pytest.mark.slow
-
-ROOT = Path(__file__).parents[2]
-
-
-def services(*overrides, **variables):
-    files = [part for file in ("docker-compose.yml", *overrides) for part in ("-f", file)]
-    environment = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables}
-    checked = subprocess.run(
-        [program("docker-compose"), *files, "config"], cwd=ROOT, env=environment, capture_output=True, text=True
-    )
-    assert checked.returncode == 0, checked.stderr
-    return yaml.safe_load(checked.stdout)["services"]
 
 
 def test_ports_stay_on_loopback_and_health_checks_order_the_start():
@@ -49,9 +36,11 @@ def test_the_gpu_override_asks_for_cuda_and_every_target_exists():
         == "cuda"
     )
     stages = (ROOT / "docker" / "Dockerfile").read_text().split("\nFROM ")
-    for service in (gpu["nownext"], gpu["prepare"], services()["nownext"]):
-        (stage,) = (stage for stage in stages if stage.startswith(f"base AS {service['build']['target']}\n"))
-        assert "\nUSER 10001" in stage
+    assert ["\nUSER 10001" in stage for stage in stages if stage.startswith("${BASE} AS base\n")] == [True]
+    for service in (*gpu.values(), *services().values()):
+        if "build" in service:
+            (stage,) = (stage for stage in stages if stage.startswith(f"base AS {service['build']['target']}\n"))
+            assert ("\nUSER" in stage, service["read_only"]) == (False, True)
 
 
 @pytest.fixture(scope="module")

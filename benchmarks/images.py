@@ -1,0 +1,162 @@
+"""Builds the images without a container engine, and runs the Compose services in them. About 10 minutes.
+
+    sudo PYTHONPATH=tests python benchmarks/images.py [--torch WHEEL] [--gpu]
+
+It needs buildah, debootstrap, docker-compose and redis-server. The base is a Debian that debootstrap makes.
+Each command runs as the image's user on a read-only root, but in this machine's network, on loopback.
+"""
+
+import argparse
+import json
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from harness import check
+from support.compose import ROOT, services
+from support.processes import Process, Redis, Server, eventually
+
+MOST_MEGABYTES = {"serve": 500, "train": 2000}
+AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
+
+
+class Images:
+    """They are kept in one folder, so that nothing stays behind."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._buildah = ["buildah", f"--root={folder / 'storage'}", f"--runroot={folder / 'run'}"]
+
+    def buildah(self, *arguments: object) -> str:
+        return subprocess.check_output([*self._buildah, *map(str, arguments)], text=True).strip()
+
+    def make_base(self) -> None:
+        root = self._folder / "debian"
+        packages = "--include=python3,python3-venv,ca-certificates"
+        subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", root], check=True)
+        for unused in ("var/lib/apt/lists", "var/cache/apt", "usr/share/locale", "usr/share/doc"):  # As in slim images.
+            shutil.rmtree(root / unused)
+        shutil.copy(AUTHORITIES, f"{root}{AUTHORITIES}")  # This machine may reach packages through a proxy.
+        container = self.buildah("from", "scratch")
+        self.buildah("add", container, root, "/")
+        self.buildah("config", "--env=PATH=/usr/sbin:/usr/bin", f"--env=SSL_CERT_FILE={AUTHORITIES}", container)
+        self.buildah("commit", "--rm", container, "base")
+
+    def build(self, target: str, torch: Path | None) -> None:
+        flags = ["--isolation=chroot", "--pull-never", "--layers", "--build-arg=BASE=localhost/base"]
+        if torch:
+            flags += [f"--volume={torch.resolve().parent}:/wheels:ro", f"--build-arg=TORCH=/wheels/{torch.name}"]
+        build = ["build", *flags, f"--file={ROOT}/docker/Dockerfile", f"--target={target}", f"--tag={target}", ROOT]
+        subprocess.run([*self._buildah, *build], check=True)
+
+    def megabytes(self, image: str) -> float:
+        """Of its layers, uncompressed, as `docker images` counts."""
+        layers = json.loads(json.loads(self.buildah("inspect", "--type=image", image))["Manifest"])["layers"]
+        return sum(layer["size"] for layer in layers) / 1e6
+
+    def command(self, image: str, env: Mapping[str, str], volumes: Sequence[str] = (), own: bool = True) -> list[str]:
+        """The start of a command that runs in a new container: the image's own program, or one that follows."""
+        container = self.buildah("from", "--pull-never", image)
+        root, scratch = self.buildah("mount", container), self._folder / f"tmp-{container}"
+        scratch.mkdir()
+        scratch.chmod(0o1777)
+        config = json.loads(self.buildah("inspect", "--type=image", image))["OCIv1"]["config"]
+        mounts, script = [f"{scratch}:/tmp:rw", "/dev:/dev:rw", "/proc:/proc:rw", *volumes], []
+        for source, target, mode in (mount.split(":") for mount in mounts):
+            Path(root + target).mkdir(exist_ok=True)
+            script.append(f"mount --rbind -o {mode} {shlex.quote(source)} {shlex.quote(root + target)}")
+        script = [f"mount --bind -o ro {shlex.quote(root)} {shlex.quote(root)}", *script, 'exec "$@"']
+        user = config["User"]
+        return [
+            *("unshare", "--mount", "sh", "-ec", "\n".join(script), "sh"),
+            *("chroot", f"--userspec={user}:{user}", root, "env", "-i", f"--chdir={config['WorkingDir']}"),
+            *(*config["Env"], f"HOME={config['WorkingDir']}", *(f"{name}={value}" for name, value in env.items())),
+            *(config["Entrypoint"] if own else ()),
+        ]
+
+    def output(self, image: str, *command: str) -> str:
+        return subprocess.check_output([*self.command(image, {}, own=False), *command], text=True)
+
+
+def inspect(images: Images, target: str) -> None:
+    size = images.megabytes(target)
+    check(f"{target} takes {size:,.0f} MB", size < MOST_MEGABYTES.get(target, 10_000))
+    packages = images.output(target, "sh", "-c", "ls /opt/nownext/lib/python3*/site-packages")
+    check(f"{target} has CUDA only if it is for a GPU", ("nvidia" in packages) == target.endswith("gpu"))
+    said = images.output(target, "sh", "-c", "id -u; touch ~/file 2>&1; nownext --version")
+    check(f"{target} runs as a user, on a read-only root", said.startswith("10001\n") and "Read-only" in said)
+
+
+def run_stack(images: Images, folder: Path) -> None:
+    """Only addresses and the volumes' places differ from the Compose file."""
+    stack, volumes = services(), {"/models": folder / "models", "/data": folder / "data"}
+    for volume in volumes.values():
+        volume.mkdir()
+        shutil.chown(volume, 10001)
+    with Redis(folder, *stack["redis"]["command"][1:]) as redis:
+
+        def here(text: str | None) -> str:
+            return (text or "").replace("redis://redis:6379", redis.url).replace("0.0.0.0", "127.0.0.1")
+
+        def command(name: str) -> list[str]:
+            service = stack[name]
+            env = {variable: here(value) for variable, value in service["environment"].items()}
+            mounts = [f"{volumes[target]}:{target}:{mode}" for target, mode in map(mount_of, service["volumes"])]
+            return [*images.command(service["build"]["target"], env, mounts), *map(here, service["command"])]
+
+        subprocess.run(command("prepare"), check=True)
+        with Server(folder, command=command("nownext")) as server:
+            health = [part.replace(":8000", f":{server.port}") for part in stack["nownext"]["healthcheck"]["test"][1:]]
+            images.output("serve", *health)
+            replies = {(reply["arm"], reply["source"]) for reply in (server.recommend(user_id=n) for n in range(1, 30))}
+            check("both models answer /recommend", replies == {("order", "model"), ("time", "model")})
+            check("the console is there", "<html" in server.http.get("/").text)
+            visit_again(server)
+            with Process(command("retrain"), folder) as retrain:
+
+                def results() -> list[str]:
+                    assert retrain.process.poll() is None, retrain.log()
+                    ends = [model["retraining"] for model in server.ask("GET", "/models")["models"].values()]
+                    return [end["result"] for end in ends] if all(ends) else []
+
+                found = eventually(results, patience=900)
+                check(f"both models are retrained: {found}", set(found) <= {"live", "worse"})
+
+
+def mount_of(volume: str | dict[str, str]) -> tuple[str, str]:
+    """Versions of Compose print a volume in different forms."""
+    if isinstance(volume, str):
+        return volume.split(":")[1], volume.split(":")[2]
+    return volume["target"], "ro" if volume.get("read_only") else "rw"
+
+
+def visit_again(server: Server) -> None:
+    """So that retraining has new events."""
+    for user in range(1, 200):
+        server.post(str(user), *((item,) for item in server.top(user_id=user, k=2)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--torch", type=Path, help="a CPU wheel of PyTorch for Python 3.11, instead of PyTorch's index")
+    parser.add_argument("--gpu", action="store_true", help="also build the GPU images, which download about 5 GB")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        images = Images(Path(scratch))
+        try:
+            images.make_base()
+            print(f"The base takes {images.megabytes('base'):,.0f} MB")
+            for target in ("serve", "train", *(("serve-gpu", "train-gpu") if arguments.gpu else ())):
+                images.build(target, arguments.torch)
+                inspect(images, target)
+            run_stack(images, Path(scratch))
+        finally:
+            images.buildah("rm", "--all")
+            subprocess.run(["umount", Path(scratch, "storage", "overlay")], capture_output=True)
+
+
+if __name__ == "__main__":
+    main()
