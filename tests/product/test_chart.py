@@ -1,0 +1,60 @@
+"""What the Helm chart renders. benchmarks/chart.py installs it on a real API server."""
+
+import json
+import subprocess
+from importlib.metadata import version
+
+import pytest
+import yaml
+
+from support.compose import ROOT
+from support.processes import NOWNEXT, Server, program
+
+CHART = ROOT / "docker" / "helm"
+
+
+def helm(values):
+    command = [program("helm"), "template", "shop", CHART, "--values=-"]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+
+def rendered(**values):
+    done = helm(values)
+    assert done.returncode == 0, done.stderr
+    return {found["kind"]: found for found in yaml.safe_load_all(done.stdout)}
+
+
+def container(objects):
+    return objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]
+
+
+def test_the_defaults_and_the_alerts():
+    objects = rendered()
+    kinds = "CronJob Deployment HorizontalPodAutoscaler PodDisruptionBudget Service ServiceAccount"
+    assert sorted(objects) == kinds.split()
+    assert container(objects)["image"] == f"nownext-serve:{version('nownext')}"
+    job_labels = objects["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"]
+    assert not objects["Service"]["spec"]["selector"].items() <= job_labels.items()
+    alerts = yaml.safe_load((ROOT / "docker" / "prometheus" / "alerts.yml").read_text())
+    assert rendered(prometheus={"enabled": True})["PrometheusRule"]["spec"] == alerts
+    assert "at least one" in helm({"models": []}).stderr
+
+
+def test_values_stay_text():
+    env = {"A": 'a: "b" # c\n{{ d }}', "B": 10_000_000, "C": False}
+    found = {each["name"]: each.get("value") for each in container(rendered(env=env))["env"]}
+    assert [found[name] for name in env] == [env["A"], "10000000", "false"]
+
+
+@pytest.mark.slow
+def test_the_rendered_command_serves(tmp_path, bundles, empty_redis):
+    models = [{"name": "a", "bundle": "shop"}, {"name": "b", "bundle": str(bundles / "meals"), "weight": 0}]
+    serve = container(rendered(modelsDir=str(bundles), models=models))
+    secret = {"NOWNEXT_STORE": empty_redis.url, "NOWNEXT_API_KEY": "a" * 32, "NOWNEXT_ADMIN_KEY": "b" * 32}
+    env = {each["name"]: each.get("value") or secret.get(each["name"], "") for each in serve["env"]}
+    command = *NOWNEXT, *(part.replace("0.0.0.0", "127.0.0.1") for part in serve["args"])
+    with Server(tmp_path, env=env, command=command) as server:
+        for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+            server.ask("GET", serve[probe]["httpGet"]["path"])
+        server.http.headers["Authorization"] = f"Bearer {secret['NOWNEXT_API_KEY']}"
+        assert {server.recommend(user_id=user)["arm"] for user in range(20)} == {"a"}
