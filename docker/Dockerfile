@@ -37,7 +37,7 @@ COPY --from=train-packages /opt/nownext /opt/nownext
 # The two ONNX Runtime packages share one folder, so the first has to go.
 FROM builder AS serve-gpu-packages
 RUN /tools/bin/uv pip install ".[s3]" && /tools/bin/uv pip uninstall onnxruntime \
-    && /tools/bin/uv pip install "onnxruntime-gpu[cuda,cudnn]>=1.32" && sh docker/trim.sh
+    && /tools/bin/uv pip install "onnxruntime-gpu[cuda,cudnn]>=1.32" onnx && sh docker/trim.sh
 
 FROM base AS serve-gpu
 COPY --from=serve-gpu-packages /opt/nownext /opt/nownext

@@ -4,7 +4,7 @@ import os
 import secrets
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
@@ -48,8 +48,8 @@ class Recommender:
         with python_errors(), local_bundle(as_location("bundle", bundle)) as folder:
             if (folder / "run.json").exists():
                 raise NownextError(f"{folder} is a run. Export it, and pass the bundle's folder.")
-            if device not in ("cpu", "cuda") or type(threads) is not int or threads < 1:
-                raise NownextError("device must be 'cpu' or 'cuda', and threads a whole number from 1.")
+            if device not in get_args(Device) or type(threads) is not int or threads < 1:
+                raise NownextError("device must be 'cpu', 'cuda' or 'cuda-fp16', and threads a whole number from 1.")
             self._core = core.Recommender(Bundle(folder, device, threads))
         self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
         self._recent, self._scenarios = RecentInMemory(), dict[str, Scenario]()

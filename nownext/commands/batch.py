@@ -2,7 +2,7 @@ import asyncio
 import json
 import os
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import ValidationError
@@ -32,6 +32,7 @@ def batch(
     params: Annotated[
         str | None, typer.Option(metavar="JSON", help="""The scenario's parameters, as in '{"shop": "leeds"}'.""")
     ] = None,
+    device: Annotated[Literal["cpu", "cuda", "cuda-fp16"], typer.Option(help="Where the model runs.")] = "cpu",
 ) -> None:
     """Write every user's list for one time, as for tomorrow's mail."""
     from nownext_core.bundle.bundle import Bundle
@@ -46,7 +47,7 @@ def batch(
     # They are checked already.
     options = RecommendOptions().model_copy(update={name: value for name, value in given.items() if value is not None})
     with local_bundle(bundle) as folder:
-        recommender = Recommender(Bundle(folder, threads=min(os.cpu_count() or 1, 8)))
+        recommender = Recommender(Bundle(folder, device, threads=min(os.cpu_count() or 1, 8)))
     if target_type and recommender.card.event_types.to_predict(target_type) != target_type:
         raise NownextError(f"This model cannot predict the type {target_type}. Leave out --target-type.")
 

@@ -39,7 +39,7 @@ def serve(
     port: Annotated[int, _option("port", "0 takes any free port.", min=0, max=65535)] = 8000,
     workers: Annotated[int, _option("workers", "Processes; one for each core.", min=1)] = 1,
     threads: Annotated[int, _option("threads", "Threads for each model run.", min=1)] = 1,
-    device: Annotated[Literal["cpu", "cuda"], _option("device", "Where the encoder runs.")] = "cpu",
+    device: Annotated[Literal["cpu", "cuda", "cuda-fp16"], _option("device", "Where the model runs.")] = "cpu",
     no_auth: Annotated[bool, _option("no-auth", "Serve beyond loopback without keys.")] = False,
     max_queue: Annotated[int, _option("max-queue", "Requests in flight in a worker before 429.", min=1)] = 512,
     cache_mb: Annotated[int, _option("cache-mb", "For each model that was trained with a cache.", min=0)] = 1024,

@@ -1,10 +1,12 @@
 """What every Ranker must do. A new kind joins by an entry in RANKERS."""
 
+import os
 import pickle
 
 import numpy as np
 import pytest
 
+from nownext_core.bundle.device_ranker import DeviceRanker
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encoded
@@ -47,7 +49,14 @@ def semantic(repeats, cold=0, per_codebook=False):
     return SemanticRanker(encode, CODE_VECTORS, CENTROIDS, ITEM_CODES, cold_items, per_codebook)
 
 
+def on_device(repeats, half=False):
+    similarities = ExactRanker(encoder(repeats), VECTORS.T).similarities
+    return DeviceRanker(encoder(repeats), VECTORS, similarities, os.environ.get("NOWNEXT_TEST_DEVICE", "cpu"), half)
+
+
 RANKERS = {
+    "device": on_device,
+    "device, float16": lambda repeats: on_device(repeats, half=True),
     "exact": lambda repeats: ExactRanker(encoder(repeats), VECTORS.T),
     "shortlist": lambda repeats: ShortlistRanker(encoder(repeats), VECTORS, quantise(VECTORS), 500, threads=1),
     "semantic": semantic,
@@ -103,6 +112,20 @@ def test_a_list_is_the_best_eligible_items_whatever_else_is_in_the_batch(ranker,
             assert [number for number, _ in ranking] == expected[row]
             np.testing.assert_allclose([score for _, score in ranking], scores[row, expected[row]], atol=1e-2)
     assert pickle.dumps(constraints) == unchanged
+
+
+@pytest.mark.parametrize("name", ["none", "half blocked", "the best excluded", "candidates", "many boosted"])
+def test_a_score_table_has_the_best_eligible_items_and_their_plain_scores(ranker, name):
+    scores, skipped = ranker.scores(WINDOWS), (np.arange(USERS), ranker.scores(WINDOWS).argmax(axis=1))
+    constraints = [*map(FILTERS[name], scores[:-1]), Constraints()]
+    table = ranker.score_table(WINDOWS, constraints)
+    np.testing.assert_allclose(table.highest, scores.max(axis=1), atol=1e-2)
+    rows, items = table.best([10] * USERS, skipped)
+    every = table.of(np.repeat(np.arange(USERS), ITEMS), np.tile(NUMBERS, USERS)).reshape(USERS, ITEMS)
+    for row, own in enumerate(constraints):
+        best = by_sorting(scores[row] + (0 if own.bonus is None else own.bonus), own.without(skipped[1][[row]]), 10)
+        assert set(best) <= set(items[rows == row]) - {skipped[1][row]} == set(items[rows == row])
+        np.testing.assert_allclose(every[row], np.where(own.allows(NUMBERS), scores[row], -np.inf), atol=1e-2)
 
 
 @pytest.mark.parametrize("name", RANKERS)

@@ -192,7 +192,7 @@ EVENT = {"item_id": "i1", "timestamp": START}
         (lambda shop: nownext.load_run(shop.run).export(shop.bundle), "already exists"),
         (lambda shop: nownext.Recommender(nownext.load_run(shop.run)), "is a run. Export it"),
         (lambda shop: nownext.Recommender("absent"), "no such folder"),
-        (lambda shop: nownext.Recommender(shop.bundle, device="tpu"), "'cpu' or 'cuda'"),
+        (lambda shop: nownext.Recommender(shop.bundle, device="tpu"), "'cpu', 'cuda' or"),
         (lambda shop: nownext.Recommender(shop.bundle).recommend(), "needs history"),
         (lambda shop: nownext.Recommender(shop.bundle).recommend("u1"), "list of dicts"),
         (lambda shop: nownext.Recommender(shop.bundle).recommend(user_id="u1"), "user_id needs a server"),

@@ -49,7 +49,7 @@ def test_the_server_process_holds_neither_pytorch_nor_duckdb(server):
         (("--store", "mysql://db"), "--store must be"),
         pytest.param(
             ("--device", "cuda"),
-            "install onnxruntime-gpu",
+            "onnxruntime-gpu[cuda,cudnn]",
             marks=pytest.mark.skipif("CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="CUDA"),
         ),
     ],

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 from torch import distributed
@@ -14,6 +15,9 @@ from nownext_core.errors import NownextError
 # Each batch has a new shape. oneDNN would keep a thousand kernels for them, and those pin gigabytes of freed memory.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_cache, "32")
+
+# The others wait while the first process validates and tests. If a process dies, torchrun ends them.
+_LONGEST_WAIT = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,19 @@ def threads_for(parameters: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """By default, CUDA adds up gradients in whatever order its threads finish, so one seed gives many models."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def find_device(name: str) -> torch.device:
     if name == "cpu":
         return torch.device("cpu")
@@ -79,7 +96,7 @@ def claim_hardware(device: torch.device) -> Iterator[Hardware]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Hardware(device)
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_LONGEST_WAIT)
     try:
         yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
     finally:

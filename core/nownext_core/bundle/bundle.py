@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from nownext_core.bundle.encoder import ItemColumns, open_encoder
 from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest, reranker_file
 from nownext_core.bundle.runtime import Device, open_graph
 from nownext_core.data.catalogue import Catalogue
+from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
 from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items_file
@@ -18,6 +20,7 @@ from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Ranker
 from nownext_core.rerank.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.util.arrays import Floats
+from nownext_core.util.progress import warn
 
 
 class Bundle:
@@ -30,9 +33,11 @@ class Bundle:
         self.item_ids = vocabulary.ids
         self.popularity: Floats = np.array(vocabulary.popularity, dtype=np.float32)
         item_columns = {name: read_array(folder, card, item_column_file(name)) for name in card.inputs.items}
-        graph = open_graph(read_checked(folder, card, card.graphs.encoder), device, threads)
+        graph = open_graph(_for_device(read_checked(folder, card, card.graphs.encoder), device), device, threads)
         self.encoder = open_encoder(graph, item_columns, cache_bytes)
         self.ranker = _open_ranker(folder, card, self.encoder.encode, item_columns, threads)
+        if device != "cpu":
+            self.ranker = _on_device(self.ranker, self.encoder.encode, device)
         self.reranker = _open_reranker(folder, card)
         self.complements: Complements | None = None
         if Complements.files()[0] in card.checksums:
@@ -44,6 +49,27 @@ class Bundle:
     def scores(self, windows: Windows) -> Floats:
         """The network's, [batch, items]. They are exact even where there is an index."""
         return self.ranker.scores(windows)
+
+
+def _for_device(graph: bytes, device: Device) -> bytes:
+    if device != "cuda-fp16":
+        return graph
+    if not find_spec("onnx"):
+        raise NownextError("--device cuda-fp16 needs one more package. Run: pip install onnx")
+    from nownext_core.bundle.device_graphs import with_half_weights
+
+    return with_half_weights(graph)
+
+
+def _on_device(ranker: Ranker, encode: Encode, device: Device) -> Ranker:
+    if (vectors := ranker.item_vectors) is None:
+        return ranker
+    if not find_spec("onnx"):  # The first release did not ask for it.
+        warn("only the encoder runs on the GPU. To score items there too, run: pip install onnx")
+        return ranker
+    from nownext_core.bundle.device_ranker import DeviceRanker
+
+    return DeviceRanker(encode, vectors, ranker.similarities, device, half=device == "cuda-fp16")
 
 
 def _open_reranker(folder: Path, card: Manifest) -> Reranker | None:

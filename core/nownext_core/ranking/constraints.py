@@ -18,6 +18,9 @@ class Constraints(NamedTuple):
     candidates: Sequence[int] | None = None  # If given, no other item is eligible.
     bonus: Floats | None = None  # For each item, what its boosts add to its score.
 
+    def without(self, numbers: Ints) -> "Constraints":
+        return self._replace(excluded=[*self.excluded, *numbers.tolist()])
+
     def among(self, numbers: Ints) -> Ints:
         """The eligible ones of these items, in the same order."""
         return numbers[self.allows(numbers)] if self.restricts() else numbers

@@ -18,6 +18,10 @@ class ExactRanker(Ranker):
     def __init__(self, encode: Encode, columns: Floats) -> None:
         self._encode, self._columns = encode, columns  # [width, items]
 
+    @property
+    def item_vectors(self) -> Floats:
+        return self._columns.T
+
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
         return list(map(top_k, self.scores(windows), n, constraints))
 

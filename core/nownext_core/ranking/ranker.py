@@ -32,6 +32,11 @@ class Ranker(ABC):
         """For a second stage."""
         return DenseScores(self.scores(windows), constraints)
 
+    @property
+    def item_vectors(self) -> Floats | None:
+        """[items, width], if every score is one dot product."""
+        return None
+
     @abstractmethod
     def similarities(self, item: int) -> Floats:
         """Every item's cosine with one item."""

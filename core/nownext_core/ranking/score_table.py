@@ -6,11 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import best_numbers
+from nownext_core.ranking.top_k import Ranking, best_numbers
 from nownext_core.util.arrays import Floats, Ints
 
 Cells = tuple[Ints, Ints]  # Rows, in rising order, and item numbers.
 _GROUPS = 512
+
+
+def cells_in(rankings: Sequence[Ranking]) -> Cells:
+    items = np.array([number for ranking in rankings for number, _ in ranking], dtype=np.int64)
+    return np.repeat(np.arange(len(rankings)), list(map(len, rankings))), items
 
 
 class ScoreTable(ABC):

@@ -11,7 +11,7 @@ from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Encoded
-from nownext_core.ranking.score_table import Cells, ScoreTable
+from nownext_core.ranking.score_table import Cells, ScoreTable, cells_in
 from nownext_core.ranking.top_k import Ranking, top_k
 from nownext_core.util.arrays import Bytes, Floats, Ints
 
@@ -88,7 +88,7 @@ class _Row:
         """The n best. The shortlist is long enough to hold the `sure` best nearly always."""
         constraints, numbers = self.constraints, self._shortlist(sure)
         if skipped is not None:
-            constraints = constraints._replace(excluded=[*constraints.excluded, *skipped.tolist()])
+            constraints = constraints.without(skipped)
         ranking = [] if numbers is None else self._best_of(constraints.among(self._with_own(numbers)), n)
         if len(ranking) >= n or constraints.candidates is not None:
             return ranking
@@ -159,8 +159,7 @@ class _ShortlistScores(ScoreTable):
             row.top(count, count // 5, None if skipped is None else skipped[1][skipped[0] == place])
             for place, (row, count) in enumerate(zip(self._rows, n, strict=True))
         ]
-        items = np.array([number for ranking in found for number, _ in ranking], dtype=np.int64)
-        return np.repeat(np.arange(len(found)), list(map(len, found))), items
+        return cells_in(found)
 
     def of(self, rows: Ints, items: Ints) -> Floats:
         scores = np.full(len(items), -np.inf, dtype=np.float32)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from nownext_training.model.network import Items
 
-_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
+_LOGITS_AT_ONCE, _LOGITS_AT_ONCE_ON_A_GPU = 2**22, 2**28
 _TARGETS_A_SAMPLE = 1024
 
 
@@ -74,7 +74,8 @@ class _CrossEntropy(torch.autograd.Function):
         vector_gradient = vectors.new_zeros(vectors.shape[::-1])
         losses, shares = states.new_empty(len(states)), states.new_ones(len(states), 1)
         states, vectors = states.to(dtype), vectors.to(dtype)
-        size = min(max(_LOGITS_AT_ONCE[device] // len(vectors), 256), len(states))
+        at_once = _LOGITS_AT_ONCE if states.is_cpu else _LOGITS_AT_ONCE_ON_A_GPU
+        size = min(max(at_once // len(vectors), 256), len(states))
         buffer = states.new_empty(size, len(vectors))
         for start in range(0, len(states), size):
             part = slice(start, start + size)

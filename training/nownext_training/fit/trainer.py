@@ -16,7 +16,7 @@ from nownext_core.util.progress import progress_bar, say, warn
 from nownext_training.fit.learner import Learner
 from nownext_training.fit.plots import plot_epochs
 from nownext_training.fit.second_stage import fit_second_stage, item_priors
-from nownext_training.hardware import Hardware, threads_for
+from nownext_training.hardware import Hardware, repeatable, threads_for
 from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, Content, EpochFigures, Run, RunRecord, TorchModel
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.setup.content import make_content
@@ -45,7 +45,7 @@ def train(
             return run.record()
     content = run.content() if begun else content or make_content(job)
     learner = Learner(initial_network(job, content), job.data.sequences, hardware)
-    with threads_for(learner.network.size()):
+    with threads_for(learner.network.size()), repeatable(hardware.device):
         return _train(job, content, learner, run, begun, before_refit)
 
 

@@ -81,7 +81,7 @@ class SemanticItems(nn.Module):
         # One codebook at a time stays in the processor's cache.
         for weight, bias, own, codes in zip(weights, biases, vectors, self.codes[targets].T.long(), strict=True):
             logits = self._residual(states, functional.linear(states, weight, bias)) @ own.T
-            losses.append(functional.cross_entropy(logits, codes, reduction="sum"))
+            losses.append(-logits.float().log_softmax(1).gather(1, codes[:, None]).sum())  # CUDA's NLLLoss varies.
         return torch.stack(losses).mean()
 
     def _residual(self, states: Tensor, projected: Tensor) -> Tensor:

@@ -51,6 +51,10 @@ class SemanticRanker(Ranker):
         self._cold_look_up = LookUp(codes[trained:], centroids.shape[1])
         self.merits = Merits(centroids, codes, trained)
 
+    @property
+    def item_vectors(self) -> Floats | None:
+        return None if self._cold or self._folded is None else self._folded.T
+
     def tables(self, user_vectors: Floats) -> Floats:
         """Every code's logit, [batch, codebooks, codes]."""
         width, codebooks, codes = self._columns.shape

@@ -60,4 +60,5 @@ class Ladder(nn.Module):
         if self.raw_scales is None:
             return self.frequencies
         steps = self.frequencies - functional.pad(self.frequencies[1:], (0, 1))
-        return (functional.softplus(self.raw_scales.double()) * steps).flip(0).cumsum(0).flip(0)
+        scaled = functional.softplus(self.raw_scales.double()) * steps
+        return scaled.expand(len(steps), -1).triu().sum(1)  # On CUDA, cumsum is not repeatable.
