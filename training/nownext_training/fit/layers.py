@@ -16,6 +16,7 @@ from nownext_core.util.progress import progress_bar
 _WIDTHS = 32, 16
 _CANDIDATES_A_STEP, _MOST_CHECKS, _PATIENCE = 8192, 60, 8
 _HELD_OUT = 8  # One user in so many.
+_LEAST_SPREAD = 0.02  # A nearly constant feature would get weights so large that rounding changes scores.
 
 
 class Choice(NamedTuple):
@@ -53,7 +54,8 @@ def fit_layers(choices: Sequence[Choice], seed: int) -> Layers | None:
     sample = np.concatenate([choices[place].features for place in order[:1000]])
     bounds = np.stack([end([end(choice.features, axis=0) for choice in choices], axis=0) for end in (np.min, np.max)])
     mean, varies = sample.mean(axis=0), bounds[1] > bounds[0]
-    scale = np.where(varies, 1 / np.maximum(sample.std(axis=0), (bounds[1] - bounds[0]) / 10 + 1e-6), 0).astype("f4")
+    spread = np.maximum(sample.std(axis=0), (bounds[1] - bounds[0]) / 10 + 1e-6).clip(min=_LEAST_SPREAD)
+    scale = np.where(varies, 1 / spread, 0).astype("f4")
     for choice in choices:
         choice.features[:] = (choice.features - mean) * scale
     training, held_out = ([choices[place] for place in order[is_held_out[order] == out]] for out in (False, True))
