@@ -2,21 +2,29 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from time import perf_counter
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_WORTH_WAITING_FOR, _LONGEST_LINGER = 4, 0.001
 
 
 class Batcher(Generic[Job, Result]):
     """Does concurrent callers' work in batches.
 
-    A batch is whatever has queued by the time that the one before is done; there is no timer. The work runs in a task
+    A batch is whatever has queued by the time that the one before is done. The work runs in a task
     of its own, so a caller that gives up disturbs no other.
     """
 
-    def __init__(self, work: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]], size: int) -> None:
-        self._work, self._size = work, size
+    def __init__(
+        self,
+        work: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]],
+        size: int,
+        coming: Callable[[], int] = int,
+    ) -> None:
+        """`coming` counts the jobs that are about to be submitted. By default there are none."""
+        self._work, self._size, self._coming = work, size, coming
         self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
         self._task: asyncio.Task[None] | None = None
 
@@ -32,9 +40,16 @@ class Batcher(Generic[Job, Result]):
             self._task = loop.create_task(self._drain())
         return future
 
+    async def _linger(self) -> None:
+        """A batch has a fixed cost, so under load it pays to let the next jobs join."""
+        deadline = perf_counter() + _LONGEST_LINGER
+        while self._coming() >= _WORTH_WAITING_FOR and len(self._waiting) < self._size and perf_counter() < deadline:
+            await asyncio.sleep(0)
+
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                await self._linger()
                 batch, self._waiting = self._waiting[: self._size], self._waiting[self._size :]
                 try:
                     results = await self._work([job for job, _ in batch])

@@ -17,7 +17,7 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
 from nownext_service.http.app import create_app
 from nownext_service.http.auth import Auth
-from nownext_service.http.protocol import JoiningProtocol
+from nownext_service.http.protocol import Protocol
 from nownext_service.logs import LOGGING, log
 from nownext_service.models.sources import BundleSources
 from nownext_service.settings import ServeSettings
@@ -30,7 +30,7 @@ _UVICORN: dict[str, Any] = {
     "access_log": False,  # Its lines would hold query strings, and so user ids.
     "proxy_headers": False,
     "server_header": False,
-    "http": JoiningProtocol,
+    "http": Protocol,
     "ws": "none",
     "timeout_keep_alive": 75,  # Longer than load balancers keep an idle connection.
     "timeout_graceful_shutdown": 20,
@@ -56,14 +56,15 @@ def serve(settings: ServeSettings, listening: Callable[[str], None] | None = Non
         tempfile.TemporaryDirectory(prefix="nownext-") as folder,
     ):
         settings = settings.model_copy(update={"download_dir": settings.download_dir or Path(folder, "bundles")})
+        options = {**_UVICORN, "timeout_lame_duck": settings.drain}
         if settings.workers == 1:
-            config = uvicorn.Config(create_app(settings), **_UVICORN)
+            config = uvicorn.Config(create_app(settings), **options)
         else:
             for bundle in BundleSources(settings).fetch_at_start().values():
                 Bundle(bundle, settings.device)
             shared = settings.model_copy(update={"metrics_folder": Path(folder)})
             os.environ[_WORKER_SETTINGS] = shared.model_dump_json()
-            config = uvicorn.Config(f"{__name__}:worker_app", factory=True, workers=settings.workers, **_UVICORN)
+            config = uvicorn.Config(f"{__name__}:worker_app", factory=True, workers=settings.workers, **options)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         listening(url) if listening else log.info("Serving %s on %s", ", ".join(settings.models), url)

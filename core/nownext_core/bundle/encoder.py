@@ -14,7 +14,7 @@ from nownext_core.util.arrays import Floats, Ints
 
 PAST, ADDED = "past", "added"  # A caching graph's last input and output: [slots, batch, groups, events, head width]
 ItemColumns = Mapping[str, NDArray[Any]]  # Each has a row for every item.
-_EVENTS_THAT_COST_A_RUN = 80
+_EVENTS_THAT_COST_A_RUN = 55
 _EVENTS_IN_A_KEY = 4
 
 

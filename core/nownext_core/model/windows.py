@@ -52,6 +52,9 @@ def cut_windows(events: Columns, starts: Ints, ends: Ints, requests: Columns, si
         full = lengths == size
         firsts = (ends[full] - size)[:, None] + np.arange(step)
         lengths[full] -= _hash(events[ITEMS][firsts], events[TIMES][firsts]).argmin(axis=1)
+    if len(lengths) == 1:  # It needs no padding.
+        newest = slice(ends[0] - lengths[0], ends[0])
+        return Windows({name: column[None, newest].copy() for name, column in events.items()}, lengths, requests)
     # Padding repeats the last event, so that every value is one that the graph can look up.
     positions = np.minimum((ends - lengths)[:, None] + np.arange(lengths.max()), ends[:, None] - 1)
     return Windows({name: column[positions] for name, column in events.items()}, lengths, requests)

@@ -52,6 +52,17 @@ class Constraints(NamedTuple):
         return 1.0 if self.blocked is None else 1 - int(np.count_nonzero(self.blocked)) / len(self.blocked)
 
 
+def mask_rows(scores: Floats, constraints: Sequence[Constraints]) -> None:
+    """`mask` for each row. Most rows only exclude some items, and those share one step."""
+    size, cells = scores.shape[1], list[int]()
+    for row, own in enumerate(constraints):
+        if own.blocked is None and own.candidates is None:
+            cells += [row * size + item for item in own.excluded]
+        else:
+            own.mask(scores[row])
+    scores.put(cells, -np.inf)
+
+
 def _is_in(numbers: Ints, members: Sequence[int]) -> Bools:
     if len(numbers) * len(members) > _MOST_PAIRS_TO_COMPARE:
         return np.isin(numbers, members)

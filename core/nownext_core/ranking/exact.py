@@ -8,7 +8,7 @@ import numpy as np
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.ranker import Encode, Encoded, Ranker
-from nownext_core.ranking.top_k import Ranking, top_k
+from nownext_core.ranking.top_k import Ranking, top_k_of_rows
 from nownext_core.util.arrays import Floats
 
 
@@ -23,7 +23,7 @@ class ExactRanker(Ranker):
         return self._columns.T
 
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
-        return list(map(top_k, self.scores(windows), n, constraints))
+        return top_k_of_rows(self.scores(windows), n, constraints)
 
     def scores(self, windows: Windows) -> Floats:
         return self.every_score(windows, self._encode(windows))

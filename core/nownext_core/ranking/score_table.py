@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import Ranking, best_numbers
+from nownext_core.ranking.constraints import Constraints, mask_rows
+from nownext_core.ranking.top_k import Ranking, best_cells
 from nownext_core.util.arrays import Floats, Ints
 
 Cells = tuple[Ints, Ints]  # Rows, in rising order, and item numbers.
-_GROUPS = 512
 
 
 def cells_in(rankings: Sequence[Ranking]) -> Cells:
@@ -38,8 +37,7 @@ class DenseScores(ScoreTable):
 
     def __init__(self, scores: Floats, constraints: Sequence[Constraints]) -> None:
         self._scores, self.highest, self.constraints = scores, scores.max(axis=1), constraints
-        for row, own in zip(scores, constraints, strict=True):
-            own.mask(row)
+        mask_rows(scores, constraints)
         boosted = [(row, own.bonus) for row, own in enumerate(constraints) if own.bonus is not None]
         self._with_bonus = scores.copy() if boosted else scores
         for number, bonus in boosted:
@@ -47,28 +45,13 @@ class DenseScores(ScoreTable):
 
     def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
         if skipped is None:
-            return self._best(n)
+            return best_cells(self._with_bonus, n)
         kept = self._with_bonus[skipped]
         self._with_bonus[skipped] = -np.inf
-        found = self._best(n)
+        found = best_cells(self._with_bonus, n)
         self._with_bonus[skipped] = kept
         return found
 
     def of(self, rows: Ints, items: Ints) -> Floats:
         scores: Floats = self._scores.take(rows * self._scores.shape[1] + items)
         return scores
-
-    def _best(self, n: Sequence[int]) -> Cells:
-        scores, (batch, size) = self._with_bonus, self._scores.shape
-        floors = np.full(batch, np.finfo(np.float32).min)
-        by_groups = size >= 4 * _GROUPS
-        if by_groups:
-            # The n-th best of some groups' best scores is a floor for the n-th best of all, and far cheaper to find.
-            best_of_groups = scores[:, : size - size % _GROUPS].reshape(batch, -1, _GROUPS).max(axis=1)
-            best_of_groups.sort()
-            np.maximum(floors, best_of_groups[np.arange(batch), -np.minimum(n, _GROUPS)], out=floors)
-        for row, count in enumerate(n):
-            if not by_groups or 4 * count > _GROUPS:
-                floors[row] = scores[row, best_numbers(scores[row], count)].min(initial=np.inf)
-        rows, items = np.divmod(np.flatnonzero(scores >= floors[:, None]), size)
-        return rows, items

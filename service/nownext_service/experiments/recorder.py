@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from nownext_core.data.codec import RECORD
-from nownext_core.data.times import CLOCK_LEAD, SECOND, now
-from nownext_core.recommend.recommender import ListedItem
+from nownext_core.data.times import CLOCK_LEAD, SECOND
 from nownext_service import limits
 from nownext_service.experiments.routing import Routing
 from nownext_service.metrics import Metrics
@@ -41,9 +40,8 @@ class Recorder:
         self._lock = asyncio.Lock()
 
     def record(
-        self, routing: Routing, arm: str, user_id: str, source: str, items: list[ListedItem], newest: int
+        self, routing: Routing, arm: str, user_id: str, source: str, item_ids: list[str], sent: int, newest: int
     ) -> None:
-        """`newest` is the time of the newest event that the reply knew of, which cannot be its result."""
         if routing.id is None:
             return
         if self._waiting >= limits.WAITING_EXPOSURES:
@@ -54,12 +52,12 @@ class Recorder:
             self._sequence += 1
             batch = self._filling = _Batch(routing.id, self._sequence)
             self._batches.append(batch)
-        time, cell = now() // SECOND * SECOND, routing.cells[arm]  # Many callers stamp events in whole seconds.
+        time, cell = sent // SECOND * SECOND, routing.cells[arm]  # Many callers stamp events in whole seconds.
         if time <= newest <= time + CLOCK_LEAD:
             time = newest + 1
-        listed = items[:_ITEMS_OF_A_LIST] if routing.keeps_shown else ()
-        shown = RECORD.join([b"", *[item["item_id"].encode() for item in listed]])
-        batch.exposures.append(Exposure(user_id, cell, time, max(time, now()) + routing.wait, shown))
+        listed = item_ids[:_ITEMS_OF_A_LIST] if routing.keeps_shown else ()
+        shown = RECORD.join([b"", *map(str.encode, listed)])
+        batch.exposures.append(Exposure(user_id, cell, time, max(time, sent) + routing.wait, shown))
         batch.counts[f"{cell}:requests"] += 1
         if source in ("popular", "degraded"):
             batch.counts[f"{cell}:{source}"] += 1

@@ -1,6 +1,8 @@
 """The ASGI application of one worker."""
 
 import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -8,7 +10,6 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from nownext_service.http.draining import Draining
 from nownext_service.http.errors import add_error_handlers
 from nownext_service.http.fast_path import FastPath
 from nownext_service.http.keys import RouteKeys
@@ -24,11 +25,20 @@ def create_app(settings: ServeSettings) -> ASGIApp:
     threadpool_limits(settings.threads)  # NumPy's BLAS would take every core of the host.
     metrics = Metrics(settings.metrics_folder)
     worker = Worker(settings, metrics)
+    subjects = recommend, events, items, scenarios, experiment, models, health, console, docs
+    routers = [subject.router for subject in subjects]
+    keys = RouteKeys((route for router in routers for route in router.routes), open_paths=["/openapi.json"])
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, FastPath]]:
+        async with worker.running():
+            yield {"fast_path": FastPath(worker, keys)}  # uvicorn passes it to each connection's Protocol.
+
     api = FastAPI(
         title="nownext",
         summary="Next-item recommendations that know what time it is",
         version=version("nownext"),
-        lifespan=lambda _: worker.running(),
+        lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
         servers=[{"url": settings.root_path}] if settings.root_path else None,
@@ -36,20 +46,15 @@ def create_app(settings: ServeSettings) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.worker = worker
-    subjects = recommend, events, items, scenarios, experiment, models, health, console, docs
-    routers = [subject.router for subject in subjects]
     for router in routers:
         api.include_router(router)
-    keys = RouteKeys((route for router in routers for route in router.routes), open_paths=["/openapi.json"])
     add_error_handlers(api)
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}, {}]
     gc.freeze()  # A full collection over all that was imported would stall requests for tens of milliseconds.
     gc.set_threshold(20_000)  # Requests in flight hold thousands of objects, and next to no cycles.
-    app: ASGIApp = Middleware(FastPath(api, worker), worker, keys)
-    if settings.drain:
-        app = Draining(app, worker)
+    app = Middleware(api, worker, keys)
     if not settings.origins:
         return app
     headers = ["Authorization", "Content-Type"]

@@ -32,10 +32,8 @@ class Bodies:
         first = await self._next_part(receive, limits.BODY_STALL_SECONDS)
         body = await self._with_the_rest(first["body"], receive) if first.get("more_body") else first["body"]
         _check_size(len(body))
-        if len(body) > limits.OBJECT_FIELDS and body.count(b":") > limits.OBJECT_FIELDS:
-            with suppress(ValueError, RecursionError):  # The route says what is wrong with such JSON.
-                json.loads(body, object_pairs_hook=_check_fields)
-        return replaying(body, receive)
+        check_objects(body)
+        return _replaying(body, receive)
 
     async def _with_the_rest(self, start: bytes, receive: Receive) -> bytes:
         body, deadline = bytearray(start), monotonic() + limits.BODY_SECONDS
@@ -77,7 +75,13 @@ class Bodies:
         self._timer = loop.call_later(_SECONDS_BETWEEN_LOOKS, self._cancel_late) if self._deadlines else None
 
 
-def replaying(body: bytes, receive: Receive) -> Receive:
+def check_objects(body: bytes) -> None:
+    if len(body) > limits.OBJECT_FIELDS and body.count(b":") > limits.OBJECT_FIELDS:
+        with suppress(ValueError, RecursionError):  # The route says what is wrong with such JSON.
+            json.loads(body, object_pairs_hook=_check_fields)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
     unread = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -1,47 +1,80 @@
-"""A well-formed POST /recommend skips FastAPI's routing and middleware, which cost more than its model run.
+"""A well-formed POST /recommend skips ASGI and FastAPI, which cost more than its model run.
 
-Anything else goes on to FastAPI, so errors and the OpenAPI description have one source.
+Anything else is left to them, so refusals and the OpenAPI description have one source.
 """
 
-from types import SimpleNamespace
+from collections.abc import Mapping
+from time import perf_counter
 
 from pydantic import ValidationError
 from pydantic_core import to_json
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nownext_core.errors import FieldError
-from nownext_service.http.bodies import replaying
-from nownext_service.http.errors import as_refusal
+from nownext_service.errors import ApiError
+from nownext_service.http.auth import Auth
+from nownext_service.http.bodies import check_objects
+from nownext_service.http.errors import as_refusal, error_response, internal_error
+from nownext_service.http.keys import RouteKeys
+from nownext_service.http.middleware import log_failure, new_request_id, record_reply
 from nownext_service.http.routes import recommend
 from nownext_service.http.schemas import RecommendRequest
 from nownext_service.store.base import StoreError
 from nownext_service.worker.worker import Worker
 
-_ROUTE = SimpleNamespace(path="/recommend")  # As much of a route as the metrics read.
-_JSON = (b"content-type", b"application/json")
+Reply = tuple[int, bytes, bytes]  # The status, the header lines and the body.
+_ROUTE, _JSON = "/recommend", b"application/json"
+_MOST_BYTES = 2**18
+_HEADERS = b"content-type: application/json\r\ncontent-length: %d\r\n"
 
 
 class FastPath:
-    """Answers a well-formed POST /recommend itself, and passes every other request on."""
+    """Says which requests it takes, and answers them."""
 
-    def __init__(self, app: ASGIApp, worker: Worker) -> None:
-        self._app, self._worker = app, worker
+    def __init__(self, worker: Worker, keys: RouteKeys) -> None:
+        self._worker, self._auth = worker, Auth(worker.settings)
+        self._key = keys.needed_for({"method": "POST", "path": _ROUTE})
+        self.urls = {f"{root}{_ROUTE}".encode() for root in ("", worker.settings.root_path or "")}
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not (scope.get("path") == _ROUTE.path and scope["method"] == "POST" and _JSON in scope["headers"]):
-            await self._app(scope, receive, send)
-            return
-        sent = (await receive()).get("body", b"")  # The middleware has put it together.
+    def takes(self, headers: Mapping[bytes, bytes]) -> bool:
+        is_small = int(headers.get(b"content-length", _MOST_BYTES)) < _MOST_BYTES
+        if not is_small or headers.get(b"content-type") != _JSON or b"origin" in headers:
+            return False
         try:
-            body = RecommendRequest.model_validate_json(sent)
-        except ValidationError:
-            await self._app(scope, replaying(sent, receive), send)
-            return
-        scope["route"] = _ROUTE
+            self._auth.check(self._key, headers)
+        except ApiError:
+            return False
+        return True
+
+    def admit(self, body: bytes) -> RecommendRequest | None:
+        """A request that is returned has a place in the queue, which `answer` gives back."""
+        if self._worker.in_flight.now >= self._worker.settings.max_queue:
+            return None
         try:
-            reply = to_json(await recommend.answer(self._worker, body, scope["request_id"]), inf_nan_mode="null")
-        except (FieldError, StoreError) as error:
-            raise as_refusal(error) from None
-        headers = [_JSON, (b"content-length", b"%d" % len(reply))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
+            check_objects(body)
+            request = RecommendRequest.model_validate_json(body)
+        except (ApiError, ValidationError):
+            return None
+        self._worker.in_flight.enter()
+        return request
+
+    async def answer(self, request: RecommendRequest, started: float) -> Reply:
+        request_id = new_request_id()
+        try:
+            body = to_json(await recommend.answer(self._worker, request, request_id), inf_nan_mode="null")
+            status, headers = 200, _HEADERS % len(body)
+        except Exception as error:
+            status, headers, body = _refusal(error, request_id)
+        finally:
+            self._worker.in_flight.leave()
+        record_reply(self._worker, _ROUTE, status, perf_counter() - started, request_id)
+        return status, b"%bx-request-id: %b\r\n" % (headers, request_id.encode()), body
+
+
+def _refusal(error: Exception, request_id: str) -> Reply:
+    if isinstance(error, FieldError | StoreError):
+        error = as_refusal(error)
+    if not isinstance(error, ApiError):
+        log_failure(request_id)
+        error = internal_error()
+    response = error_response(error)
+    return response.status_code, b"".join(b"%b: %b\r\n" % pair for pair in response.raw_headers), bytes(response.body)

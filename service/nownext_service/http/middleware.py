@@ -1,6 +1,6 @@
 """What every request passes through: an id, access, limits, metrics and the log."""
 
-import os
+from random import Random
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,6 +15,7 @@ from nownext_service.metrics import labelled
 from nownext_service.worker.worker import Worker
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
+_IDS = Random()  # An id is no secret, so it needs no system call. Each worker imports this anew.
 
 
 class Middleware:
@@ -22,14 +23,14 @@ class Middleware:
 
     def __init__(self, app: ASGIApp, worker: Worker, keys: RouteKeys) -> None:
         self._app, self._keys, self._auth, self._bodies = app, keys, Auth(worker.settings), Bodies()
-        self._in_flight, self._settings, self._metrics = worker.in_flight, worker.settings, worker.metrics
+        self._in_flight, self._settings, self._worker = worker.in_flight, worker.settings, worker
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
         started, status = perf_counter(), 0
-        scope["request_id"] = request_id = os.urandom(12).hex()
+        scope["request_id"] = request_id = new_request_id()
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -46,11 +47,12 @@ class Middleware:
         except ApiError as refusal:
             await error_response(refusal)(scope, receive, send_with_id)
         except Exception:
-            log.exception("A request failed", extra={"fields": {"request_id": request_id}})
+            log_failure(request_id)
             if not status:
                 await error_response(internal_error())(scope, receive, send_with_id)
         finally:
-            self._record(scope, status, perf_counter() - started)
+            route = getattr(scope.get("route"), "path", "other")
+            record_reply(self._worker, route, status, perf_counter() - started, request_id)
 
     def _as_routed(self, scope: Scope) -> Scope:
         if scope["method"] == "HEAD":  # uvicorn keeps its own scope, and so leaves the reply's body out.
@@ -70,11 +72,19 @@ class Middleware:
         finally:
             self._in_flight.leave()
 
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        route = getattr(scope.get("route"), "path", "other")
-        labelled(self._metrics.requests, route, status).inc()
-        labelled(self._metrics.request_seconds, route).observe(seconds)
-        # A line for each refusal under overload would add to the load.
-        if self._settings.access_log or (status >= 400 and status != 429):
-            fields = {"request_id": scope["request_id"], "route": route, "status": status}
-            log.info("Request", extra={"fields": {**fields, "milliseconds": round(seconds * 1000, 1)}})
+
+def new_request_id() -> str:
+    return _IDS.randbytes(12).hex()
+
+
+def log_failure(request_id: str) -> None:
+    log.exception("A request failed", extra={"fields": {"request_id": request_id}})
+
+
+def record_reply(worker: Worker, route: str, status: int, seconds: float, request_id: str) -> None:
+    labelled(worker.metrics.requests, route, status).inc()
+    labelled(worker.metrics.request_seconds, route).observe(seconds)
+    # A line for each refusal under overload would add to the load.
+    if worker.settings.access_log or (status >= 400 and status != 429):
+        fields = {"request_id": request_id, "route": route, "status": status}
+        log.info("Request", extra={"fields": {**fields, "milliseconds": round(seconds * 1000, 1)}})

@@ -35,7 +35,7 @@ class ModelRegistry:
         self._settings, self._link, self._metrics = settings, link, metrics
         self.sources = BundleSources(settings)
         self.runners = {
-            name: Runner(name, folder, settings, metrics, settings.models[name])
+            name: Runner(name, folder, settings, metrics, settings.models[name], lambda: link.reading)
             for name, folder in self.sources.fetch_at_start().items()
         }
         self.at_start = {name: runner.card.version for name, runner in self.runners.items()}
@@ -100,7 +100,9 @@ class ModelRegistry:
         folder = await self.sources.fetch(source, target.version, [runner.folder for runner in self.runners.values()])
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
-        runner = await asyncio.to_thread(Runner, name, folder, self._settings, self._metrics, source)
+        runner = await asyncio.to_thread(
+            Runner, name, folder, self._settings, self._metrics, source, lambda: self._link.reading
+        )
         await runner.follower.catch_up(self._link.store, self._link.call)
         given = None
         for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import perf_counter, thread_time
 
@@ -27,7 +27,13 @@ class Runner:
     """Loads a bundle, and lets concurrent requests share the runs of its Recommender."""
 
     def __init__(
-        self, name: str, folder: Path, settings: ServeSettings, metrics: Metrics, source: Location | None = None
+        self,
+        name: str,
+        folder: Path,
+        settings: ServeSettings,
+        metrics: Metrics,
+        source: Location | None = None,
+        coming: Callable[[], int] = int,
     ) -> None:
         self.name, self.folder, self._metrics = name, folder, metrics
         self.source = source if isinstance(source, Url) else folder.absolute()  # At a URL, the folder is a copy.
@@ -37,7 +43,9 @@ class Runner:
         self.training = training_of(self.card)
         self.shadow_runs, self.shadow_overlap = 0, 0.0
         self.follower = CatalogueFollower(self.recommender)
-        self._batcher: Batcher[tuple[Prepared, float], Result] = Batcher(self._run, self.recommender.scorer.batch_size)
+        self._batcher: Batcher[tuple[Prepared, float], Result] = Batcher(
+            self._run, self.recommender.scorer.batch_size, coming
+        )
         self._on_one_cpu = settings.device == "cpu" and settings.threads == 1
         # With a cache or an index, one run's time says little of the next.
         self._predictable = not isinstance(bundle.encoder, CachingEncoder) and self.card.scorer.kind != "index"
@@ -48,11 +56,8 @@ class Runner:
 
     async def recommend(self, request: Request) -> Result:
         prepared = self.recommender.prepare(request)
-        query = prepared.query
-        self._history_items.inc(len(query.events.items) + query.events.unknown)
-        if query.events.unknown:
-            self._unknown_items.inc(query.events.unknown)
-        if not query.needs_model:  # A popular list need not wait for the model's queue.
+        if not prepared.query.needs_model:  # A popular list need not wait for the model's queue.
+            self._count_events([prepared])
             return self.recommender.answer([prepared])[0]
         return await self._batcher.submit((prepared, perf_counter()))
 
@@ -77,11 +82,18 @@ class Runner:
             results = self._answer_apart_on_failure(queries)
         else:
             results = await asyncio.to_thread(self._answer_apart_on_failure, queries)
+        self._count_events(queries)
         labelled(self._metrics.stage_seconds, "queue").observe(started - jobs[0][1])
         labelled(self._metrics.stage_seconds, "model").observe(perf_counter() - started)
         self.recent_seconds.append(perf_counter() - jobs[0][1])
         labelled(self._metrics.batch_size, self.name).observe(len(queries))
         return results
+
+    def _count_events(self, queries: list[Prepared]) -> None:
+        unknown = sum(prepared.query.events.unknown for prepared in queries)
+        self._history_items.inc(unknown + sum(len(prepared.query.events.items) for prepared in queries))
+        if unknown:
+            self._unknown_items.inc(unknown)
 
     def _answer_apart_on_failure(self, queries: list[Prepared]) -> Sequence[Result | Exception]:
         started, cpu_started = perf_counter(), thread_time()
@@ -93,5 +105,6 @@ class Runner:
             return [result for query in queries for result in self._answer_apart_on_failure([query])]
         # A thread's wait for the interpreter is no part of the model's cost, but a wait for a GPU is.
         spent = thread_time() - cpu_started if self._on_one_cpu else perf_counter() - started
-        self._seconds_a_query += (spent / len(queries) - self._seconds_a_query) / 4
+        weight = len(queries) / (len(queries) + 15)  # A lone query bears a run's whole fixed cost, so it says little.
+        self._seconds_a_query += (spent / len(queries) - self._seconds_a_query) * weight
         return results

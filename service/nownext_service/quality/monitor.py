@@ -11,7 +11,6 @@ from time import monotonic
 from nownext_core.data.codec import FIELD, RECORD, time_of
 from nownext_core.data.recent import MARK_BYTES, user_mark
 from nownext_core.data.times import DAY, HOUR, SECOND, now
-from nownext_core.recommend.recommender import ListedItem
 from nownext_service.metrics import Metrics
 from nownext_service.quality.figures import Day, Quality, figures_of, sketch_name, write_days
 from nownext_service.quality.sketch import HASHES, KEPT, Sketch, smallest
@@ -65,18 +64,17 @@ class QualityMonitor:
         model: str,
         scenario: str | None,
         user_id: str | None,
-        items: list[ListedItem],
+        item_ids: list[str],
         is_fallback: bool,
+        time: int,
         newest: int,
         catalogue: int,
     ) -> None:
-        """`newest` is the time of the newest event that the reply knew of, which cannot be its result."""
-        time = now()
         if (tally := self._tallies.get(key := (time // DAY, model, scenario))) is None:
             if len(self._tallies) >= _MOST_TALLIES:
                 return
             tally = self._tallies[key] = _Tally()
-        ids = [item["item_id"] for item in items[:_ITEMS_OF_A_LIST]]
+        ids = item_ids[:_ITEMS_OF_A_LIST]
         tally.replies, tally.fallbacks = tally.replies + 1, tally.fallbacks + is_fallback
         tally.catalogue, tally.changed = catalogue, True
         tally.new_items.update(ids)

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from nownext_core.data.history import History
 from nownext_core.errors import NownextError
-from nownext_service.batching import Batcher
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics, labelled
 from nownext_service.store.base import Store, StoreError, StoreReadOnlyError
+from nownext_service.store.reads import LOOKS, ShardReads
 from nownext_service.store.shards import WHOLE
 
 Result = TypeVar("Result")
@@ -22,7 +22,6 @@ READ_SECONDS = 0.15
 CALL_SECONDS = 2.0
 BULK_SECONDS = 20.0  # For work of many exchanges. Each of those still has CALL_SECONDS.
 _PROBE_SECONDS = 1.0
-_LOOKS = 5
 _LATE_READS_TO_FAIL = 2
 
 
@@ -38,9 +37,9 @@ class StoreLink:
         self.store, self._metrics = store, metrics
         self._failures: dict[str, StoreError] = {}
         self._read_only = False
-        self._reads: dict[str, Batcher[str, History | None]] = {}
+        self.reading = 0  # Requests that wait for a history.
+        self._reads: dict[str, ShardReads] = {}
         self._late_in_a_row: Counter[str] = Counter()
-        self._late_reads: set[asyncio.Future[list[History]]] = set()
         self._losses, self._warned = 0, False
 
     @property
@@ -62,8 +61,12 @@ class StoreLink:
         if self._failure_of(shard):
             return None
         if shard not in self._reads:
-            self._reads[shard] = Batcher(partial(self._read, shard), 256)
-        return await self._reads[shard].submit(user_id)
+            self._reads[shard] = ShardReads(partial(self._read, shard), READ_SECONDS, partial(self._note_late, shard))
+        self.reading += 1
+        try:
+            return await self._reads[shard].submit(user_id)
+        finally:
+            self.reading -= 1
 
     async def call(
         self, work: Callable[[], Awaitable[Result]], seconds: float = CALL_SECONDS, users: Iterable[str] = ()
@@ -111,8 +114,8 @@ class StoreLink:
     async def close(self) -> None:
         with suppress(StoreError):
             await self.call(self.store.shards.stop_beating, _PROBE_SECONDS)
-        for read in list(self._late_reads):
-            read.cancel()
+        for reads in self._reads.values():
+            reads.close()
         await self.store.close()
 
     def _failure_of(self, shard: str) -> StoreError | None:
@@ -143,30 +146,26 @@ class StoreLink:
     async def _read(self, shard: str, user_ids: list[str]) -> list[History] | list[None]:
         if self._failure_of(shard):
             return [None] * len(user_ids)
-        started, read = perf_counter(), asyncio.ensure_future(self.store.histories(user_ids))
+        started = perf_counter()
         try:
-            if not await _ends_within(READ_SECONDS, read):
-                self._late_in_a_row[shard] += 1
-                self._late_reads.add(read)
-                read.add_done_callback(partial(self._late_read_ended, shard))
-                raise _LateError(READ_SECONDS)
-            found = read.result()
+            found = await self.store.histories(user_ids)
         except StoreError as error:
-            self._metrics.store_errors.labels(error.code).inc()
-            if not isinstance(error, _LateError) or self._late_in_a_row[shard] >= _LATE_READS_TO_FAIL:
+            if self._reads[shard].is_on_time():  # A late read was counted already, and its error is old news.
+                self._metrics.store_errors.labels(error.code).inc()
                 self._set_failures({shard: error} | self._failures)
             return [None] * len(user_ids)
         self._late_in_a_row[shard] = 0
+        if isinstance(self._failures.get(shard), _LateError):  # A shard that only paused is used again at once.
+            self._set_failures({other: error for other, error in self._failures.items() if other != shard})
         labelled(self._metrics.stage_seconds, "store").observe(perf_counter() - started)
         return found
 
-    def _late_read_ended(self, shard: str, read: asyncio.Future[list[History]]) -> None:
-        """A shard that only paused is used again as soon as it answers."""
-        self._late_reads.discard(read)
-        if not (read.cancelled() or read.exception()):
-            self._late_in_a_row[shard] = 0
-            if isinstance(self._failures.get(shard), _LateError):
-                self._set_failures({other: error for other, error in self._failures.items() if other != shard})
+    def _note_late(self, shard: str) -> None:
+        error = _LateError(READ_SECONDS)
+        self._metrics.store_errors.labels(error.code).inc()
+        self._late_in_a_row[shard] += 1
+        if self._late_in_a_row[shard] >= _LATE_READS_TO_FAIL:
+            self._set_failures({shard: error} | self._failures)
 
     async def _attempt(self, work: Callable[[], Awaitable[Result]], seconds: float) -> Result:
         task = asyncio.ensure_future(work())
@@ -198,8 +197,7 @@ class _RefusedError(StoreError):
 
 
 async def _ends_within(seconds: float, task: asyncio.Future[Result]) -> bool:
-    """The deadline is spent in parts, so that one long pause of our own is not taken for the store's."""
-    for _ in range(_LOOKS):
-        if (await asyncio.wait([task], timeout=seconds / _LOOKS))[0]:
+    for _ in range(LOOKS):
+        if (await asyncio.wait([task], timeout=seconds / LOOKS))[0]:
             return True
     return False

@@ -16,6 +16,7 @@ from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
 from nownext_service.worker.expiry import Expiry
 from nownext_service.worker.recent_sync import RecentSync
+from nownext_service.worker.replies import Replies
 from nownext_service.worker.reporting import InFlight, StatusReporter
 from nownext_service.worker.scheduler import Periodic, scheduled
 
@@ -32,8 +33,9 @@ class Worker:
         self.recent = RecentSync(link, registry, self.quality.note_events)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
+        self.replies = Replies(metrics, self.quality, self.recorder)
         self._expiry = Expiry(link, settings.expire_idle, metrics)
-        self.in_flight, self.is_draining = InFlight(), False
+        self.in_flight = InFlight()
         self.reporter = StatusReporter(link, registry, self.in_flight, metrics)
 
     @asynccontextmanager

@@ -23,7 +23,7 @@ async def health() -> HealthReply:
 async def readiness(request: Request) -> ReadyReply:
     """The models are loaded and warm. It is 503 during --drain, but 200 without the store: replies then degrade."""
     worker = worker_of(request)
-    if worker.is_draining:
+    if request.state.server.lame_duck:
         raise ApiError(503, "draining", "This server is about to stop.")
     return ReadyReply(
         status="ready",

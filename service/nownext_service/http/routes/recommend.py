@@ -7,7 +7,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from nownext_core.data.history import History
-from nownext_core.data.times import format_time
+from nownext_core.data.times import format_time, now
 from nownext_core.errors import FieldError
 from nownext_core.recommend.recommender import Result
 from nownext_core.recommend.request import Request as ListRequest
@@ -22,8 +22,8 @@ from nownext_service.http.schemas import (
     SimilarReply,
     SimilarRequest,
 )
-from nownext_service.metrics import labelled
 from nownext_service.models.runner import Runner
+from nownext_service.worker.replies import Served
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429, 503))
@@ -53,17 +53,10 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
             request, result = await worker.catalogue.again_if_new(error, again)
     items, source = result["items"], "external" if not runner else "degraded" if stored is None else result["source"]
 
-    labelled(worker.metrics.replies, name or "", source).inc()
     is_tracked, newest = body.at is None if body.track is None else body.track, request.history.newest_time
-    if runner and is_tracked:
-        scenario, size = (
-            body.scenario or (arm and routing.plan.arms[arm].scenario),
-            len(runner.recommender.bundle.item_ids),
-        )
-        worker.quality.note_reply(runner.name, scenario, body.user_id, items, source != "model", newest, size)
-    if arm is not None:
-        if body.user_id is not None and is_tracked:
-            worker.recorder.record(routing, arm, body.user_id, source, items, newest)
+    scenario = body.scenario or (arm and routing.plan.arms[arm].scenario)
+    worker.replies.add(Served(runner, source, is_tracked, routing, arm, scenario, body.user_id, items, now(), newest))
+    if arm is not None and routing.plan.shadow:
         for shadow in filter(None, map(worker.registry.runners.get, routing.plan.shadow)):
             worker.shadows.start(shadow, request, items, worker.in_flight.now)
     return {

@@ -25,11 +25,11 @@ class Job(NamedTuple):
     """One call of a script's function `each`, on keys of one bucket."""
 
     bucket: int
-    keys: Sequence[str]
+    keys: Sequence[str | bytes]
     arguments: Sequence[object]
 
 
-def script(name: str, keys: Sequence[str], arguments: Iterable[object]) -> Command:
+def script(name: str, keys: Sequence[str | bytes], arguments: Iterable[object]) -> Command:
     # EVAL, not EVALSHA: the script cache is lost on every restart and failover.
     return ("EVAL", _source(name), len(keys), *keys, *arguments)
 

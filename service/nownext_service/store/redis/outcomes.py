@@ -1,6 +1,7 @@
 """Experiment outcomes on Redis. A user's record and their bucket's totals change in one script."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 
 from nownext_core.data.history import History
@@ -11,11 +12,18 @@ from nownext_service.store.redis.connection import Job, RedisConnection, script
 from nownext_service.store.redis.errors import plain_errors
 
 _DUE_IN_A_BUCKET = 4
+_SHOWN_LIMIT = b"%d" % SHOWN_BYTES
 _EVERY_BUCKET = range(keys.BUCKETS)
 
 
 def _job(experiment: str, bucket: int, *arguments: object) -> Job:
     return Job(bucket, (*keys.outcomes(experiment, bucket), *keys.measures(experiment, bucket)), arguments)
+
+
+@lru_cache(maxsize=2 * keys.BUCKETS)
+def _keys_to_expose(experiment: str, bucket: int) -> list[bytes]:
+    """As bytes, which redis-py passes on far quicker than text."""
+    return [key.encode() for key in (keys.erasures(bucket), *keys.outcomes(experiment, bucket))]
 
 
 def _packed(own: Measures) -> str:
@@ -37,8 +45,8 @@ class RedisOutcomes(Outcomes):
         jobs = []
         for user_id, cell, time, due, shown in exposures:
             bucket = keys.bucket_of(user_id)
-            arguments = (user_id, erasure_mark(user_id), cell, time, due, shown, SHOWN_BYTES)
-            jobs.append(Job(bucket, (keys.erasures(bucket), *keys.outcomes(experiment, bucket)), arguments))
+            arguments = user_id.encode(), erasure_mark(user_id).encode(), cell.encode(), b"%d" % time, b"%d" % due
+            jobs.append(Job(bucket, _keys_to_expose(experiment, bucket), (*arguments, shown, _SHOWN_LIMIT)))
         await self._connection.for_each("expose", jobs)
 
     async def count(self, experiment: str, counts: Mapping[str, int], writer: str, sequence: int) -> None:
