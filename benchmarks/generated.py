@@ -11,13 +11,18 @@ import duckdb
 EVENTS_A_USER = 20
 
 
-def write_log(path: Path, events: int, items: int) -> Path:
-    """A CSV in time order. Each user keeps to two shelves of 100 items, and to their more popular ends."""
+def write_log(path: Path, events: int, items: int, skew: int = 1) -> Path:
+    """A CSV in time order. Each user keeps to two shelves of 100 items, and to their more popular ends.
+
+    With a `skew` above 1, some shelves are far more popular than others.
+    """
     users = events // EVENTS_A_USER
+    choice, shelves = "hash(user, hash(n, 1) % 2)", items // 100
+    shelf = f"({choice} % {shelves})" if skew == 1 else f"floor({shelves} * ({choice} / 2 ** 64) ** {skew})::UBIGINT"
     duckdb.execute(
         f"""COPY (
             SELECT 'u' || user AS user_id,
-                   'i' || (100 * (hash(user, hash(n, 1) % 2) % {items // 100})
+                   'i' || (100 * {shelf}
                            + floor(100 * (hash(n, 2) % 10000 / 10000) ** 2)::UBIGINT) AS item_id,
                    1700000000 + n * 31536000 // {events} AS timestamp
             FROM (SELECT range AS n, hash(range) % {users} AS user FROM range({events}))

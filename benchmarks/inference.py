@@ -1,6 +1,6 @@
-"""What an encoding, a large model and a large catalogue cost, on one thread and on generated logs.
+"""What an encoding and a large model cost, on one thread and on generated logs.
 
-python benchmarks/inference.py encodings|gpt2|million
+python benchmarks/inference.py encodings|gpt2
 """
 
 import argparse
@@ -12,27 +12,14 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 
 from generated import write_log
 from harness import NETWORK_ALONE, nownext, server
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import HOUR, now
-from nownext_core.logs.options import LogOptions
-from nownext_core.logs.reader import read_log
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.ranking.shortlist import Codes, ShortlistRanker
-from nownext_core.util.progress import progress_bar
-from nownext_export.index import write_index
-from nownext_training.fit.learner import Learner
-from nownext_training.hardware import Hardware
-from nownext_training.model.inputs import as_tensors
-from nownext_training.setup.job import JobSpec, plan_job
-from nownext_training.setup.weights import initial_network
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -100,45 +87,8 @@ def gpt2(folder: Path) -> None:
             )
 
 
-def million(folder: Path) -> None:
-    """Scoring and top-k for one request. The vectors have one epoch, and recall is on other users than the export's."""
-    log = read_log(write_log(folder / "log.csv", 5_000_000, 1_060_000), LogOptions())
-    job = plan_job(JobSpec(log, LogOptions(), {"exclude_seen": True, "batch_events": 32_768, "warmup_steps": 5}))
-    learner = Learner(initial_network(job), job.data.sequences, Hardware(torch.device("cpu")))
-    with progress_bar() as bar:
-        task = bar.add_task("Training")
-        learner.train_epoch(1, lambda done, total: bar.update(task, completed=done, total=total))
-    cases = job.data.split.test.sample(564)
-    network, windows = learner.average, job.data.events.windows(cases, job.settings.window)
-    files, vectors = write_index(network, windows.of_rows(np.arange(64)), folder), network.items.weight.numpy()
-    codes = Codes(np.load(folder / files.centroids), np.load(folder / files.codes))
-
-    def encode(_: Windows) -> Encoded:  # The network's own time is left out.
-        return encoded
-
-    rankers = (
-        ExactRanker(encode, np.ascontiguousarray(vectors.T)),
-        ShortlistRanker(encode, vectors, codes, files.shortlist, 1),
-    )
-    taken, recalls, hits = [], [], []
-    for row in range(64, len(cases)):
-        window = windows.of_rows([row])
-        encoded, question = Encoded(network(as_tensors(window)).numpy()), (window, [Constraints()], [10])
-        with threadpool_limits(1):
-            taken.append([milliseconds(partial(ranker.top, *question)) for ranker in rankers])
-        exact, found = (dict(ranker.top(*question)[0]) for ranker in rankers)
-        recalls.append(len(exact.keys() & found) / 10)
-        hits.append(job.data.events.numbers[cases.targets[row]] in exact)
-    exact_times, index_times = np.array(taken).T
-    print(
-        f"{len(vectors):,} items, HR@10 {np.mean(hits):.3f}: exact {np.median(exact_times):.1f} ms, index "
-        f"{np.median(index_times):.1f} ms; {np.median(exact_times / index_times):.1f}× faster; "
-        f"recall@10 {np.mean(recalls):.3f} with a shortlist of {files.shortlist:,}"
-    )
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (encodings, gpt2, million)}
+    parts = {part.__name__: part for part in (encodings, gpt2)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     part = parts[parser.parse_args().part]

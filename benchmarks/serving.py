@@ -1,22 +1,20 @@
 """nownext beside general model servers, all with the same weights and histories. It needs wrk and two cores.
 
-    python -m venv bento && bento/bin/pip install '.[train]' bentoml
-    python -m venv lit && lit/bin/pip install '.[train]' litserve
-    python benchmarks/serving.py RUN LOG --bentoml bento/bin/python --litserve lit/bin/python --plot serving.png
+    python -m venv mosec && mosec/bin/pip install '.[train]' mosec
+    python benchmarks/serving.py RUN LOG --mosec mosec/bin/python --plot serving.png
 
-Each server has core 0, and the others are paused meanwhile. Redis and wrk share core 1.
+Likewise --bentoml, --litserve, --ray (ray[serve]) and --triton (nvidia-pytriton). Each peer runs PyTorch and our graph,
+at the fastest of three batch sizes. Each server has core 0, and the others are paused. Redis and wrk share core 1.
 """
 
 import argparse
 import os
-import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import httpx
 import psutil
@@ -27,50 +25,33 @@ from harness import NOWNEXT, free_port, nownext, redis_server, running
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.progress import say
+from peer_servers import GENERAL_SERVERS, GRAPH, SETTINGS, TORCH, Contender, script
 
-PEERS = Path(__file__).parent / "peers"
-OURS, EMPTY = "nownext", "Empty FastAPI route"
-RIVALS = ("FastAPI + PyTorch", "BentoML", "LitServe")
+OURS, EMPTY, BARE = "nownext", "FastAPI + nothing", f"FastAPI + {GRAPH}"
 CONNECTIONS = (32, 1)
 Rounds = dict[tuple[str, int], list[load.Figures]]  # By contender and connections.
 
 
-class Contender(NamedTuple):
-    name: str
-    command: Callable[[int], Sequence[object]]  # For a port.
-    body: Callable[[str], object] = lambda user_id: {"user_id": user_id}
-
-
-def contenders(arguments: argparse.Namespace, bundle: Path, store: str) -> Iterator[Contender]:
-    serve = [*NOWNEXT, "serve", "--model", f"a={bundle}", "--store", store, "--device", arguments.device]
-    yield Contender(OURS, lambda port: [*serve, "--port", port])
-    for name, runtime in ((EMPTY, "empty"), (RIVALS[0], "torch"), ("FastAPI + ONNX Runtime", "onnx")):
-        yield Contender(name, lambda port, runtime=runtime: [sys.executable, PEERS / "with_fastapi.py", port, runtime])
-    for batch, suffix in ((1, ""), (32, ", batched")):
-        if arguments.bentoml:
-            bento = ["env", f"PEER_BATCH={batch}", arguments.bentoml, "-m", "bentoml", "serve", "with_bentoml:Service"]
-            bento += ["--working-dir", PEERS, "--host", "127.0.0.1", "--quiet", "--port"]
-            yield Contender(f"BentoML{suffix}", lambda port, bento=bento: [*bento, port], lambda u: {"user_ids": [u]})
-        if arguments.litserve:
-            lit = [arguments.litserve, PEERS / "with_litserve.py"]
-            yield Contender(f"LitServe{suffix}", lambda port, lit=lit, batch=batch: [*lit, port, batch])
-
-
 class Started:
     def __init__(self, contender: Contender, stack: ExitStack, users: list[str], folder: Path) -> None:
-        self.name, self._body, port = contender.name, contender.body, free_port()
+        self.name, self.contender, port = contender.name, contender, free_port()
         self.url = f"http://127.0.0.1:{port}"
-        self.script = load.write_script(folder / f"{port}.lua", map(contender.body, users))
+        self.script = load.write_script(folder / f"{port}.lua", map(contender.body, users), contender.route)
         command = ["taskset", "-c", 0, *contender.command(port)]
         self._process = psutil.Process(stack.enter_context(running(command, lambda: self.top(users[0]))).pid)
         stack.callback(self._signal, psutil.Process.resume)
         self._signal(psutil.Process.suspend)
 
     def top(self, user_id: str) -> list[str]:
-        reply = httpx.post(f"{self.url}/recommend", json=self._body(user_id), trust_env=False, timeout=60)
-        found = reply.raise_for_status().json()
-        items = found["items"] if self.name == OURS else found[0] if self.name.startswith("BentoML") else found
-        return [item["item_id"] for item in items]
+        _, _, body, items, route, _ = self.contender
+        reply = httpx.post(self.url + route, json=body(user_id), trust_env=False, timeout=60)
+        return [item["item_id"] for item in items(reply.raise_for_status().json())]
+
+    def measure(self, connections: int, seconds: int) -> load.Figures:
+        figures = load.finish(load.start(self.url, self.script, connections, seconds))
+        if figures.refused or figures.broken:
+            raise SystemExit(f"{self.name} failed requests: {figures}")
+        return figures
 
     def megabytes(self) -> float:
         return sum(process.memory_full_info().uss for process in self._family()) / 1e6
@@ -90,56 +71,67 @@ class Started:
                 send(process)
 
 
+def fastest(peer: Contender, runtime: str, users: list[str], folder: Path) -> Contender:
+    rates = {}
+    for batch, wait in SETTINGS:
+        with ExitStack() as stack:
+            server = Started(peer.using(runtime, batch, wait), stack, users, folder)
+            with server.awake():
+                server.measure(32, 2)
+                rates[server.contender] = server.measure(32, 3).rate
+        say(f"{server.name}, in batches of {batch}: {rates[server.contender]:,.0f}/s")
+    return max(rates, key=rates.__getitem__)
+
+
 def race(servers: list[Started], users: list[str], rounds: int, seconds: int) -> Rounds:
     lists, found = {}, defaultdict(list)
     for server in servers:
         with server.awake():
             lists[server.name] = [server.top(user_id) for user_id in users[:10]]
-            load.finish(load.start(server.url, server.script, 32, 3))
+            server.measure(32, 3)
         if server.name != EMPTY and lists[server.name] != lists[OURS]:
             raise SystemExit(f"{server.name} gives other lists than {OURS}.")
     for number in range(rounds):
         for server in servers[:: -1 if number % 2 else 1]:
             with server.awake():
-                for connections in CONNECTIONS:
+                for connections in CONNECTIONS if server.contender.batch == 1 else CONNECTIONS[:1]:
                     server.top(users[0])  # It may still be working off the last load.
-                    figures = load.finish(load.start(server.url, server.script, connections, seconds))
-                    if figures.refused or figures.broken:
-                        raise SystemExit(f"{server.name} failed requests: {figures}")
-                    found[server.name, connections].append(figures)
+                    found[server.name, connections].append(figures := server.measure(connections, seconds))
                     say(f"Round {number + 1}, {server.name}, {connections}: {figures.rate:,.0f}/s, {figures.p50} ms")
     return found
 
 
 def report(servers: list[Started], found: Rounds) -> None:
-    print("| Server | Requests a second | p50, ms | p99, ms | p50 on one connection | p99 | MB |\n" + "|---" * 7 + "|")
+    print(
+        "| Server | Batch | Requests a second | p50, ms | p99, ms | p50 on one connection | MB |\n" + "|---" * 7 + "|"
+    )
     for server in servers:
         many, one = (found[server.name, connections] for connections in CONNECTIONS)
-        times = [median(getattr(figures, key) for figures in runs) for runs in (many, one) for key in ("p50", "p99")]
-        cells = [f"{median(figures.rate for figures in many):,.0f}", *(f"{ms:.2f}" for ms in times)]
-        print(f"| {server.name} | {' | '.join(cells)} | {server.megabytes():.0f} |")
+        times = ((many, "p50"), (many, "p99"), (one, "p50"))
+        cells = [f"{median(getattr(figures, key) for figures in runs):.2f}" if runs else "" for runs, key in times]
+        rate = median(figures.rate for figures in many)
+        batch = "" if server.name == OURS else server.contender.batch
+        print(f"| {server.name} | {batch} | {rate:,.0f} | {' | '.join(cells)} | {server.megabytes():.0f} |")
 
-    def ratio(names: list[str], connections: int, key: str, best: Callable[..., float]) -> float:
+    def ratio(names: list[str], connections: int = 32, key: str = "rate") -> str:
         by_round = zip(*(found[name, connections] for name in (OURS, *names)), strict=True)
-        return median(getattr(ours, key) / best(getattr(one, key) for one in rest) for ours, *rest in by_round)
+        each = [getattr(ours, key) / max(getattr(one, key) for one in rest) for ours, *rest in by_round]
+        return f"{median(each):.2f}× ({min(each):.2f} to {max(each):.2f} by round)"
 
-    rivals = [server.name for server in servers if server.name.startswith(RIVALS)]
-    print(
-        f"\nThroughput: {ratio(rivals, 32, 'rate', max):.1f}× the best of {'; '.join(rivals)}, "
-        f"and {ratio([EMPTY], 32, 'rate', max):.0%} of the empty route's\n"
-        f"p50 on one connection: {ratio(rivals, 1, 'p50', min):.2f} of the best"
-    )
+    for runtime in (TORCH, GRAPH):
+        print(f"Against the best with {runtime}: {ratio([s.name for s in servers if s.name.endswith(runtime)])}")
+    print(f"Against {BARE}: {ratio([BARE])}\nAgainst {EMPTY}: {ratio([EMPTY])}")
+    print(f"p50 on one connection, against {BARE}: {ratio([BARE], 1, 'p50')}")
 
 
 def plot(names: list[str], found: Rounds, path: Path) -> None:
-    figure = Figure((9, 3), layout="constrained")
-    panels = ((32, "rate", "Requests a second, 32 connections", "{:,.0f}"), (1, "p50", "p50 in ms, one", "{:.2f}"))
-    for axes, (connections, key, title, form) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
-        values = [median(getattr(figures, key) for figures in found[name, connections]) for name in names]
-        bars = axes.barh(names, values, color=["#d9480f" if name == OURS else "#adb5bd" for name in names])
-        axes.bar_label(bars, fmt=form, padding=3)
-        axes.set(title=title, xticks=[], xlim=(0, 1.2 * max(values)), ylim=(len(names) - 0.5, -0.5))
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    rates = {name: median(figures.rate for figures in found[name, 32]) for name in names if name != EMPTY}
+    figure, names = Figure((7, 4), layout="constrained"), sorted(rates, key=rates.__getitem__)
+    axes = figure.subplots()
+    colours = ["#d9480f" if name == OURS else "#868e96" if name.endswith(GRAPH) else "#ced4da" for name in names]
+    axes.bar_label(axes.barh(names, [rates[name] for name in names], color=colours), fmt="{:,.0f}", padding=3)
+    axes.set(title="Requests a second on one core, 32 connections", xticks=[], xlim=(0, 1.15 * max(rates.values())))
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(path, dpi=100)
 
 
@@ -147,8 +139,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path, help="trained on LOG, with seen items left out")
     parser.add_argument("log", type=Path)
-    parser.add_argument("--bentoml", type=Path, help="the Python of its environment")
-    parser.add_argument("--litserve", type=Path, help="the Python of its environment")
+    for name in GENERAL_SERVERS:
+        parser.add_argument(f"--{name}", type=Path, help="the Python of its environment")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=4)
@@ -163,7 +155,13 @@ def main() -> None:
         nownext("load", arguments.log, "--store", store)
         os.environ.update(PEER_RUN=str(arguments.run.resolve()), PEER_BUNDLE=str(bundle), PEER_STORE=store)
         os.environ.update(PEER_DEVICE=arguments.device, BENTOML_DO_NOT_TRACK="True", BENTOML_HOME=str(folder))
-        servers = [Started(contender, stack, users, folder) for contender in contenders(arguments, bundle, store)]
+        serve = [*NOWNEXT, "serve", "--model", f"a={bundle}", "--store", store, "--device", arguments.device]
+        contenders = [Contender(OURS, lambda port: [*serve, "--port", port], items=lambda reply: reply["items"])]
+        contenders += [Contender("FastAPI", script("fastapi")).using(runtime) for runtime in ("nothing", GRAPH, TORCH)]
+        for name, peer in GENERAL_SERVERS.items():
+            if python := getattr(arguments, name):
+                contenders += [fastest(peer(python), runtime, users, folder) for runtime in (GRAPH, TORCH)]
+        servers = [Started(contender, stack, users, folder) for contender in contenders]
         found = race(servers, users, arguments.rounds, arguments.seconds)
         report(servers, found)
     if arguments.plot:

@@ -1,6 +1,7 @@
 """What every peer server runs: our network and weights, on our histories, with seen items left out.
 
-The variables PEER_RUN, PEER_BUNDLE, PEER_STORE and PEER_DEVICE say where they are.
+The variables PEER_RUN, PEER_BUNDLE, PEER_STORE and PEER_DEVICE say where they are. PEER_RUNTIME, PEER_BATCH and
+PEER_WAIT_MS say how they run.
 """
 
 import os
@@ -16,12 +17,13 @@ from nownext_service.store.redis import keys as redis_keys
 
 K = 10
 STORE, DEVICE = os.environ["PEER_STORE"], os.environ["PEER_DEVICE"]
+RUNTIME, BATCH, WAIT_MS = os.environ["PEER_RUNTIME"], int(os.environ["PEER_BATCH"]), int(os.environ["PEER_WAIT_MS"])
 Listed = list[dict[str, object]]
 
 
 class Recommender:
-    def __init__(self, runtime: str) -> None:
-        if runtime == "torch":
+    def __init__(self) -> None:
+        if RUNTIME == "PyTorch":
             import torch
 
             from nownext_training.run import Run

@@ -1,17 +1,13 @@
-"""PEER_BATCH=32 bentoml serve with_bentoml:Service"""
-
-import os
+"""bentoml serve with_bentoml:Service"""
 
 import bentoml
-from recommender import Recommender
-
-BATCH = int(os.environ["PEER_BATCH"])
+from recommender import BATCH, Recommender
 
 
 @bentoml.service(workers=1, metrics={"enabled": False}, logging={"access": {"enabled": False}})
 class Service:
     def __init__(self) -> None:
-        self.recommender = Recommender("torch")
+        self.recommender = Recommender()
 
     @bentoml.api(batchable=BATCH > 1, max_batch_size=max(BATCH, 2), max_latency_ms=10_000)
     async def recommend(self, user_ids: list[str]) -> list[list[dict]]:

@@ -1,11 +1,11 @@
-"""python with_fastapi.py PORT empty|torch|onnx"""
+"""python with_fastapi.py PORT"""
 
 import sys
 
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
-from recommender import STORE, Listed, Recommender
+from recommender import RUNTIME, STORE, Listed, Recommender
 from redis.asyncio import Redis
 
 from nownext_service.store.redis import keys as redis_keys
@@ -15,16 +15,16 @@ class Asked(BaseModel):
     user_id: str
 
 
-port, runtime = sys.argv[1:]
+port = sys.argv[1]
 app = FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False})
 
-if runtime == "empty":
+if RUNTIME == "nothing":
 
     @app.post("/recommend")
     async def empty(body: Asked) -> Listed:
         return []
 else:
-    recommender, store = Recommender(runtime), Redis.from_url(STORE)
+    recommender, store = Recommender(), Redis.from_url(STORE)
 
     @app.post("/recommend")
     async def recommend(body: Asked) -> Listed:  # On one core, the loop is quicker than the thread pool.

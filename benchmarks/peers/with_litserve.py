@@ -1,14 +1,14 @@
-"""python with_litserve.py PORT BATCH"""
+"""python with_litserve.py PORT"""
 
 import sys
 
 import litserve
-from recommender import Listed, Recommender
+from recommender import BATCH, WAIT_MS, Listed, Recommender
 
 
 class Api(litserve.LitAPI):
     def setup(self, device: str) -> None:
-        self.recommender = Recommender("torch")
+        self.recommender = Recommender()
 
     def decode_request(self, request: dict[str, str]) -> str:
         return request["user_id"]
@@ -18,7 +18,6 @@ class Api(litserve.LitAPI):
 
 
 if __name__ == "__main__":
-    port, batch = map(int, sys.argv[1:])
-    api = Api(api_path="/recommend", max_batch_size=batch, batch_timeout=0.005 if batch > 1 else 0)
+    api = Api(api_path="/recommend", max_batch_size=BATCH, batch_timeout=WAIT_MS / 1000)
     server = litserve.LitServer(api, accelerator="cpu", workers_per_device=1, fast_queue=True, timeout=False)
-    server.run(host="127.0.0.1", port=port, log_level="warning", generate_client_file=False)
+    server.run(host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", generate_client_file=False)

@@ -90,7 +90,7 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
             changed |= ~np.isclose(table[trained : len(old)], old[trained:], atol=1e-4).all(tuple(range(1, old.ndim)))
             np.save(draft / name, table)
         if files.kind == "index":
-            from nownext_core.ranking.shortlist import Codes, with_more
+            from nownext_core.ranking.index import Codes, with_more
 
             index = Codes(array(files.centroids), array(files.codes)[:trained])
             np.save(draft / files.codes, with_more(index, np.load(draft / files.vectors)[trained:]).codes)

@@ -43,9 +43,19 @@ def _floor_divide(dividend: INT64, divisor: INT64) -> INT64:
     return quotient
 
 
+def _divide(dividend: INT64, divisor: INT64, rounding_mode: str) -> INT64:
+    """The exporter's own goes through float32, which cannot hold a time."""
+    assert rounding_mode == "trunc"
+    quotient: INT64 = opset23.Div(dividend, divisor)
+    return quotient
+
+
 EXPORT_OPTIONS: dict[str, Any] = {
     "opset_version": 23,  # The first with Attention and RotaryEmbedding.
-    "custom_translation_table": {torch.ops.aten.floor_divide.default: _floor_divide},
+    "custom_translation_table": {
+        torch.ops.aten.floor_divide.default: _floor_divide,
+        torch.ops.aten.div.Tensor_mode: _divide,
+    },
     "verbose": False,
 }
 

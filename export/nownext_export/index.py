@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nownext_core.bundle.manifest import ExactScorerFiles, IndexScorerFiles
+from nownext_core.bundle.manifest import ExactScorerFiles, GroupFiles, IndexScorerFiles
+from nownext_core.model.schema import ITEMS
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.ranker import Encoded
+from nownext_core.ranking.ranker import Encoded, Ranker
+from nownext_core.util.arrays import Floats
 from nownext_core.util.progress import say, warn
 from nownext_training.model.inputs import as_tensors
 from nownext_training.model.network import Decoder
@@ -17,30 +19,56 @@ from nownext_training.model.network import Decoder
 FEWEST_ITEMS_FOR_AN_INDEX = 200_000
 RECALL = 0.995
 _SHORTLISTS = (256, 512, 1024, 2048, 4096, 8192)
+_GROUPS_READ = (4, 8, 16, 32, 64, 128, 256)
 
 
 def write_index(network: Decoder, sample: Windows, folder: Path) -> ExactScorerFiles | IndexScorerFiles:
-    """The exact scorer's files, if no shortlist will do."""
-    from nownext_core.ranking.shortlist import ShortlistRanker, quantise
+    with torch.inference_mode():
+        user_vectors = network(as_tensors(sample)).numpy()
+    return index_for(network.items.weight.numpy(), user_vectors, folder)
 
-    vectors = network.items.weight.numpy()
+
+def index_for(vectors: Floats, user_vectors: Floats, folder: Path) -> ExactScorerFiles | IndexScorerFiles:
+    """The exact scorer's files, if no shortlist will do."""
+    from nownext_core.ranking.index import grouped, quantise
+    from nownext_core.ranking.shortlist import ShortlistRanker
+
     if len(vectors) < 4 * _SHORTLISTS[0]:
         warn("the catalogue is too small for an index, so every item will be scored.")
         return ExactScorerFiles()
-    with torch.inference_mode():
-        encoded = Encoded(network(as_tensors(sample)).numpy())
-    question, codes = (sample, [Constraints()] * len(sample.lengths), [10] * len(sample.lengths)), quantise(vectors)
-    exact = ExactRanker(lambda _: encoded, vectors.T).top(*question)
-    ranker = ShortlistRanker(lambda _: encoded, vectors, codes, 0, torch.get_num_threads())
-    for shortlist in (size for size in _SHORTLISTS if 4 * size <= len(vectors)):
-        ranker.shortlist = shortlist
+    users, codes, threads = len(user_vectors), quantise(vectors), torch.get_num_threads()
+    # The user vectors are known, so the windows only say how many there are.
+    windows = Windows({ITEMS: np.zeros((users, 1), np.int64)}, np.ones(users, np.int64), {})
+    question = windows, [Constraints()] * users, [10] * users
+
+    def encode(_: Windows) -> Encoded:
+        return Encoded(user_vectors)
+
+    exact = ExactRanker(encode, vectors.T).top(*question)
+
+    def recall_of(ranker: Ranker) -> float:
         pairs = zip(exact, ranker.top(*question), strict=True)
-        recall = np.mean([len(dict(best).keys() & dict(found)) / 10 for best, found in pairs])
-        if recall >= RECALL:
-            say(f"The index's shortlist of {shortlist:,} holds {recall:.1%} of the top ten on real histories.")
-            files = IndexScorerFiles(shortlist=shortlist)
-            np.save(folder / files.centroids, codes.centroids)
-            np.save(folder / files.codes, codes.codes)
-            return files
-    warn(f"an index would find only {recall:.1%} of the top ten, so every item will be scored.")
-    return ExactScorerFiles()
+        return float(np.mean([len(dict(best).keys() & dict(found)) / 10 for best, found in pairs]))
+
+    ranker = ShortlistRanker(encode, vectors, codes, 0, threads)
+    for ranker.shortlist in (size for size in _SHORTLISTS if 4 * size <= len(vectors)):
+        if (recall := recall_of(ranker)) >= RECALL:
+            break
+    else:
+        warn(f"an index would find only {recall:.1%} of the top ten, so every item will be scored.")
+        return ExactScorerFiles()
+    say(f"The index's shortlist of {ranker.shortlist:,} holds {recall:.1%} of the top ten on real histories.")
+    files, groups = IndexScorerFiles(shortlist=ranker.shortlist), grouped(vectors)
+    np.save(folder / files.centroids, codes.centroids)
+    np.save(folder / files.codes, codes.codes)
+
+    ranker = ShortlistRanker(encode, vectors, codes, files.shortlist, threads, groups)
+    for read in (count for count in _GROUPS_READ if 4 * count <= len(groups.centres)):
+        ranker.groups = groups._replace(read=read)
+        if recall_of(ranker) >= RECALL:
+            files.groups = GroupFiles(read=2 * read)  # The sample is small, and other users may need more.
+            say(f"It reads {files.groups.read} of {len(groups.centres):,} groups of like items.")
+            np.save(folder / files.groups.centres, groups.centres)
+            np.save(folder / files.groups.of_items, groups.of_items.astype(np.int32))
+            break
+    return files

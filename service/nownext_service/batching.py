@@ -43,8 +43,10 @@ class Batcher(Generic[Job, Result]):
     async def _linger(self) -> None:
         """A batch has a fixed cost, so under load it pays to let the next jobs join."""
         deadline = perf_counter() + _LONGEST_LINGER
-        while self._coming() >= _WORTH_WAITING_FOR and len(self._waiting) < self._size and perf_counter() < deadline:
-            await asyncio.sleep(0)
+        while self._coming() >= _WORTH_WAITING_FOR and len(self._waiting) < self._size:
+            await asyncio.sleep(0)  # The loop's timers are too coarse for this.
+            if perf_counter() > deadline:
+                return
 
     async def _drain(self) -> None:
         try:

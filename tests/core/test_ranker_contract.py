@@ -9,10 +9,11 @@ import pytest
 from nownext_core.bundle.device_ranker import DeviceRanker
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.exact import ExactRanker
+from nownext_core.ranking.index import grouped, quantise
 from nownext_core.ranking.ranker import Encoded
 from nownext_core.ranking.semantic.cold_items import MeritScale
 from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
-from nownext_core.ranking.shortlist import ShortlistRanker, quantise
+from nownext_core.ranking.shortlist import ShortlistRanker
 from support.windows import windows_of
 
 ITEMS, USERS, WIDTH, CODEBOOKS, CODES = 8000, 6, 16, 8, 16
@@ -59,6 +60,9 @@ RANKERS = {
     "device, float16": lambda repeats: on_device(repeats, half=True),
     "exact": lambda repeats: ExactRanker(encoder(repeats), VECTORS.T),
     "shortlist": lambda repeats: ShortlistRanker(encoder(repeats), VECTORS, quantise(VECTORS), 500, threads=1),
+    "shortlist in groups": lambda repeats: ShortlistRanker(
+        encoder(repeats), VECTORS, quantise(VECTORS), 500, 1, grouped(VECTORS[:-50])._replace(read=60)
+    ),
     "semantic": semantic,
     "semantic, 3 cold": lambda repeats: semantic(repeats, cold=3),
     "semantic, 600 cold": lambda repeats: semantic(repeats, cold=600),

@@ -12,7 +12,8 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
-from nownext_core.ranking.shortlist import ShortlistRanker, quantise
+from nownext_core.ranking.index import quantise
+from nownext_core.ranking.shortlist import ShortlistRanker
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
 from support.catalogues import SETS, TAGS, Judge, random_filter, random_item

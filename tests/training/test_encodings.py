@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from nownext_core.data.times import DAY, HOUR, WEEK
+from nownext_core.data.times import DAY, END_OF_TIME, HOUR, WEEK
 from nownext_core.errors import NownextError
 from nownext_training.model.encodings import ENCODINGS
 from nownext_training.model.encodings.base import rotate
@@ -270,3 +270,14 @@ def test_a_split_by_head_reports_the_ratio_that_it_got():
 def test_settings_that_cannot_work_are_refused(encoding, choices, cause):
     with pytest.raises(NownextError, match=cause):
         network_for(encoding, **choices)
+
+
+@pytest.mark.parametrize("encoding", ["rote", "rote-y", "rote-ym"])
+def test_rotes_tables_give_its_angles_at_any_time(encoding):
+    rote, generator = network_for(encoding).encoding, torch.Generator().manual_seed(0)
+    times = torch.randint(END_OF_TIME, (4, 500), generator=generator)
+    times[0, :3] = torch.tensor([-400 * DAY, 0, END_OF_TIME + DAY])
+    at = Positions.in_line(torch.arange(499)[None], times)
+    computed = rote.rotations(at)[0]
+    rote.freeze()
+    torch.testing.assert_close(rote.rotations(at)[0], computed, atol=1e-5, rtol=0)

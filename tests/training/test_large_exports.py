@@ -1,7 +1,10 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 from nownext_core.bundle.bundle import Bundle
+from nownext_export.index import index_for
 from nownext_training.run import Run
 from support.cli import nownext, refusal
 from support.logs import START, shop_rows, write_csv
@@ -38,3 +41,18 @@ def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path, smallest):
         served = server.top(history=[{"item_id": bundle.item_ids[5], "timestamp": START}], at=START)
         assert len(server.ask("POST", "/similar", {"item_id": served[0]})["items"]) == 10
     assert served == [bundle.item_ids[number] for number in np.argsort(-scores)[:10]]
+
+    with patch("nownext_export.index.RECALL", 0):  # These vectors are too near to noise to be given groups otherwise.
+        nownext("export", tmp_path / "run", "--out", tmp_path / "grouped", "--index")
+    grouped = Bundle(tmp_path / "grouped").ranker
+    user = grouped.vectors[[5]]
+    nearest = np.argsort(-grouped.groups.centres @ user[0])[: grouped.groups.read]
+    assert set(grouped.groups.of_items[grouped.search(user, 256)]) <= set(nearest)
+    assert len(grouped.search(user, 3000)) == len(bundle.item_ids)
+
+
+def test_an_index_has_groups_only_where_they_lose_nothing(tmp_path):
+    random = np.random.default_rng(0)
+    noise, shelves = (random.standard_normal((count, 16), dtype=np.float32) for count in (10_000, 50))
+    assert index_for(noise, noise[:20], tmp_path).groups is None
+    assert index_for(np.tile(shelves, (200, 1)) + noise / 10, shelves[:20], tmp_path).groups.read <= 16

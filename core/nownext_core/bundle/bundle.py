@@ -92,8 +92,10 @@ def _open_ranker(folder: Path, card: Manifest, encode: Encode, item_columns: Ite
         cold = ColdItems(files.added, MeritScale(files.bars, files.exposure)) if files.added else None
         vectors, centroids = array(files.vectors), array(files.centroids)
         return SemanticRanker(encode, vectors, centroids, item_columns[CODES], cold, files.per_codebook)
-    from nownext_core.ranking.shortlist import Codes, ShortlistRanker
+    from nownext_core.ranking.index import Codes, Groups
+    from nownext_core.ranking.shortlist import ShortlistRanker
 
     index = Codes(array(files.centroids), array(files.codes))
     vectors = item_columns[VECTORS] if VECTORS in item_columns else array(files.vectors)
-    return ShortlistRanker(encode, vectors, index, files.shortlist, threads)
+    groups = Groups(array(own.centres), array(own.of_items), own.read) if (own := files.groups) else None
+    return ShortlistRanker(encode, vectors, index, files.shortlist, threads, groups)

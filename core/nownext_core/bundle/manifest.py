@@ -45,6 +45,14 @@ class ExactScorerFiles(AddedItems):
     vectors: FileName = "item_vectors.npy"
 
 
+class GroupFiles(BaseModel):
+    """Groups of like items. A release that does not know them searches all items, and finds no fewer."""
+
+    centres: FileName = "group_centres.npy"
+    of_items: FileName = "item_groups.npy"
+    read: int = Field(ge=1)
+
+
 class IndexScorerFiles(AddedItems):
     """The same scores, for a shortlist that is found by product quantisation."""
 
@@ -53,6 +61,7 @@ class IndexScorerFiles(AddedItems):
     centroids: FileName = "item_centroids.npy"
     codes: FileName = "item_codes.npy"
     shortlist: int = Field(ge=1)
+    groups: GroupFiles | None = None
 
 
 class TextModel(BaseModel):

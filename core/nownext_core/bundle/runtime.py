@@ -3,6 +3,7 @@
 import os
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.errors import NownextError
@@ -63,11 +64,11 @@ class BoundGraph:
     def upload(self, array: NDArray[Any]) -> OnDevice:
         return OnDevice.ortvalue_from_numpy(array, self._memory, 0)
 
-    def run(self, kept: str = "", **inputs: NDArray[Any] | OnDevice) -> list[Any]:
+    def run(self, kept: str = "", /, **inputs: NDArray[Any] | OnDevice) -> list[Any]:
         """The output that is named in `kept` stays on the device. The others come back as arrays."""
         binding = self._graph.io_binding()
         for name, value in inputs.items():
-            (binding.bind_ortvalue_input if isinstance(value, OnDevice) else binding.bind_cpu_input)(name, value)
+            (binding.bind_cpu_input if isinstance(value, np.ndarray) else binding.bind_ortvalue_input)(name, value)
         for name in self._outputs:
             binding.bind_output(name, self._memory if name == kept else "cpu")
         binding.synchronize_inputs()

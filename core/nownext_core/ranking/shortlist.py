@@ -1,8 +1,8 @@
 """Scoring a large catalogue: FAISS scans four-bit codes for a shortlist, and only that is scored exactly."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import NamedTuple
 
 import faiss
 import numpy as np
@@ -10,54 +10,28 @@ import numpy as np
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.ranking.exact import ExactRanker
+from nownext_core.ranking.index import Codes, Groups, Index
 from nownext_core.ranking.ranker import Encode, Encoded
 from nownext_core.ranking.score_table import Cells, ScoreTable, cells_in
 from nownext_core.ranking.top_k import Ranking, top_k
-from nownext_core.util.arrays import Bytes, Floats, Ints
+from nownext_core.util.arrays import Floats, Ints
 
-_BITS = 4
 _LONGEST = 2**15  # Beyond this, a shortlist saves little.
 _SHARE_LEFT = 0.75  # Of a shortlist, after filters. With less, every eligible item is scored.
 _SHARE_TO_GATHER = 0.125  # Up to this share of the items, scoring only those is quicker than scoring all.
 _GATHERS_A_FETCH = 8  # Scoring so many items costs as much as one more item in a search.
 
 
-class Codes(NamedTuple):
-    """Product quantisation, as plain arrays: FAISS's own files could change between its releases."""
-
-    centroids: Floats
-    codes: Bytes
-
-
-def quantise(vectors: Floats) -> Codes:
-    width = vectors.shape[1]
-    quantiser = faiss.ProductQuantizer(width, width // 2, _BITS)
-    quantiser.cp.max_points_per_centroid, quantiser.cp.min_points_per_centroid = 4096, 1
-    quantiser.train(vectors)
-    return Codes(faiss.vector_to_array(quantiser.centroids), quantiser.compute_codes(vectors))
-
-
-def with_more(codes: Codes, vectors: Floats) -> Codes:
-    """The same index, with rows for more items."""
-    quantiser = faiss.ProductQuantizer(vectors.shape[1], vectors.shape[1] // 2, _BITS)
-    faiss.copy_array_to_vector(codes.centroids, quantiser.centroids)
-    return Codes(codes.centroids, np.concatenate([codes.codes, quantiser.compute_codes(vectors)]))
-
-
 class ShortlistRanker(ExactRanker):
     """Scores only the items that an index finds. Where filters leave too few, it scores all eligible ones."""
 
-    def __init__(self, encode: Encode, vectors: Floats, codes: Codes, shortlist: int, threads: int) -> None:
+    def __init__(
+        self, encode: Encode, vectors: Floats, codes: Codes, shortlist: int, threads: int, groups: Groups | None = None
+    ) -> None:
         """`shortlist` is how many eligible items hold the best ten nearly always."""
         super().__init__(encode, vectors.T)
-        self.vectors, self.shortlist, self._threads = vectors, shortlist, threads
-        width = vectors.shape[1]
-        # The fast index points into this one, so it has to be kept.
-        self._plain = faiss.IndexPQ(width, width // 2, _BITS, faiss.METRIC_INNER_PRODUCT)
-        faiss.copy_array_to_vector(codes.centroids, self._plain.pq.centroids)
-        self._plain.is_trained = True
-        self._plain.add_sa_codes(codes.codes)
-        self._index = faiss.IndexPQFastScan(self._plain)  # type: ignore[arg-type]
+        self.vectors, self.shortlist, self.groups, self._threads = vectors, shortlist, groups, threads
+        self._index = Index(vectors, codes, groups)
 
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
         faiss.omp_set_num_threads(self._threads)  # It holds for the calling thread only.
@@ -73,8 +47,11 @@ class ShortlistRanker(ExactRanker):
         return _Row(self, windows.of_rows([row]), encoded.of_rows([row]), constraints)
 
     def search(self, user_vectors: Floats, count: int) -> Ints:
-        numbers: Ints = self._index.search(user_vectors, count)[1][0]
-        return numbers[numbers >= 0]
+        """A longer list, as for a filter, comes from as many times more groups."""
+        if self.groups is None:
+            return self._index.search(user_vectors, count)
+        read = math.ceil(self.groups.read * max(count / self.shortlist, 1))
+        return self._index.search(user_vectors, count, min(read, len(self.groups.centres)))
 
 
 class _Row:

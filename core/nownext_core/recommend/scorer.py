@@ -80,6 +80,8 @@ class Scorer:
                 alike.setdefault((query.reranked, query.live, not query.events.items), []).append(place)
         lists: dict[int, Scored] = {}
         for places in alike.values():
+            if len(places) > self.batch_size:  # Windows of like length need less padding.
+                places.sort(key=lambda place: len(queries[place].events.items))
             for start in range(0, len(places), self.batch_size):
                 batch = places[start : start + self.batch_size]
                 lists.update(zip(batch, self._rank([queries[place] for place in batch]), strict=True))

@@ -11,6 +11,7 @@ from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
 from nownext_core.recommend.scenarios import with_scenarios
 from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.util.memory import collector_paused
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_core.util.urls import Location
 from nownext_service.deployment.document import Experiment
@@ -53,9 +54,10 @@ async def write_lists(store: Store, recommender: Recommender, options: Recommend
     about = {"at": format_time(asked.at), "model_version": recommender.card.version}
     with record_file(out, _list_columns(asked.options, recommender.catalogue)) as write:
         async for page in _pages(store):
-            results = recommender.recommend(
-                asked._replace(history=history.until(asked.at)) for history in page.values()
-            )
+            with collector_paused():
+                results = recommender.recommend(
+                    asked._replace(history=history.until(asked.at)) for history in page.values()
+                )
             write(
                 {"user_id": user_id, **about, "source": result["source"], "items": result["items"]}
                 for user_id, result in zip(page, results, strict=True)

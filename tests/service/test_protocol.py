@@ -1,0 +1,61 @@
+"""The fast path beside FastAPI's, on one connection and over raw bytes."""
+
+import json
+import socket
+
+import httptools
+import pytest
+
+from support.logs import START
+
+ASKED = {"user_id": "u1", "at": START + 10**8, "model": "shop"}
+
+
+def request(body, *headers, version="1.1", path="/recommend"):
+    content = json.dumps(body).encode()
+    lines = [f"POST {path} HTTP/{version}", "Host: localhost", "Content-Type: application/json", *headers]
+    return "\r\n".join([*lines, f"Content-Length: {len(content)}", "", ""]).encode() + content
+
+
+class Replies(list):
+    """(status, body) of all that a server sends until it closes the connection."""
+
+    def __init__(self, server, parts):
+        self.parser, self.body = httptools.HttpResponseParser(self), b""
+        with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for part in parts:
+                connection.sendall(part)
+                server.ask("GET", "/healthz")  # So that the parts arrive apart.
+            while data := connection.recv(65536):
+                self.parser.feed_data(data)
+
+    def on_body(self, body):
+        self.body += body
+
+    def on_message_complete(self):
+        self.append((self.parser.get_status_code(), json.loads(self.body or "null")))
+        self.body = b""
+
+
+def test_pipelined_requests_are_answered_in_order_however_the_bytes_are_cut(server):
+    bodies = [{**ASKED, "k": 1}, {**ASKED, "k": 0}, {**ASKED, "k": 2}, {**ASKED, "model": "absent"}]
+    sent = b"".join(map(request, bodies)) + request({**ASKED, "k": 3}, "Connection: close")
+    for size in (len(sent), len(request(bodies[0])), 101, 7):
+        replies = Replies(server, [sent[start : start + size] for start in range(0, len(sent), size)])
+        found = [(status, len(body.get("items", ()))) for status, body in replies]
+        assert found == [(200, 1), (422, 0), (200, 2), (404, 0), (200, 3)], size
+
+
+def test_an_old_client_gets_its_connection_closed(server):
+    assert [status for status, _ in Replies(server, [request(ASKED, version="1.0")])] == [200]
+
+
+@pytest.mark.parametrize("more", [{}, {"filter": "price <"}, {"model": "absent"}, {"scenario": "absent"}])
+def test_both_paths_give_the_same_reply(server, more):
+    def ask(content_type):
+        reply = server.http.post("/recommend", content=json.dumps(ASKED | more), headers={"Content-Type": content_type})
+        assert reply.json().get("request_id") in (None, reply.headers["x-request-id"])
+        return reply.status_code, sorted(reply.headers), {**reply.json(), "request_id": None}
+
+    assert ask("application/json") == ask("application/json; charset=utf-8")
