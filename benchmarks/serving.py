@@ -3,8 +3,11 @@
     python -m venv mosec && mosec/bin/pip install '.[train]' mosec
     python benchmarks/serving.py RUN LOG --mosec mosec/bin/python --plot serving.png
 
-Likewise --bentoml, --litserve, --ray (ray[serve]) and --triton (nvidia-pytriton). Each peer runs PyTorch and our graph,
-at the fastest of three batch sizes. Each server has core 0, and the others are paused. Redis and wrk share core 1.
+Likewise --bentoml, --litserve, --ray (ray[serve]) and --triton (nvidia-pytriton, and then numpy<2).
+Each peer runs PyTorch and our graph, at the fastest of three batch sizes. Each server has core 0, and the others are
+paused. Redis and wrk share core 1. Some peers open more ports, so run it in a network that has only loopback:
+
+    unshare --net sh -c 'ip link set lo up; exec "$@"' sh python benchmarks/serving.py …
 """
 
 import argparse

@@ -14,6 +14,7 @@ Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
 os.environ.update(HOME=home.name, RAY_TMPDIR=home.name, RAY_USAGE_STATS_ENABLED="0")
 os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", PYTHONPATH=str(Path(__file__).parent))  # Loopback only.
 os.environ.update(RAY_SERVE_THROUGHPUT_OPTIMIZED="1", RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT=sys.argv[1])
+os.environ.update(RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT=str(int(sys.argv[1]) + 1))
 
 import ray  # noqa: E402
 from ray import serve  # noqa: E402

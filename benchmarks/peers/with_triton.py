@@ -1,7 +1,9 @@
 """python with_triton.py PORT"""
 
 import json
+import os
 import sys
+import sysconfig
 
 import numpy as np
 from pytriton.decorators import batch
@@ -9,6 +11,7 @@ from pytriton.model_config import DynamicBatcher, ModelConfig, Tensor
 from pytriton.triton import Triton, TritonConfig
 from recommender import BATCH, WAIT_MS, Recommender
 
+os.environ["LD_LIBRARY_PATH"] = sysconfig.get_config_var("LIBDIR")  # Triton has to load this very Python.
 recommender = Recommender()
 
 

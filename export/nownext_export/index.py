@@ -6,11 +6,9 @@ import numpy as np
 import torch
 
 from nownext_core.bundle.manifest import ExactScorerFiles, GroupFiles, IndexScorerFiles
-from nownext_core.model.schema import ITEMS
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.ranker import Encoded, Ranker
+from nownext_core.ranking.ranker import Encoded
+from nownext_core.ranking.top_k import best_numbers
 from nownext_core.util.arrays import Floats
 from nownext_core.util.progress import say, warn
 from nownext_training.model.inputs import as_tensors
@@ -36,19 +34,16 @@ def index_for(vectors: Floats, user_vectors: Floats, folder: Path) -> ExactScore
     if len(vectors) < 4 * _SHORTLISTS[0]:
         warn("the catalogue is too small for an index, so every item will be scored.")
         return ExactScorerFiles()
-    users, codes, threads = len(user_vectors), quantise(vectors), torch.get_num_threads()
-    # The user vectors are known, so the windows only say how many there are.
-    windows = Windows({ITEMS: np.zeros((users, 1), np.int64)}, np.ones(users, np.int64), {})
-    question = windows, [Constraints()] * users, [10] * users
+    codes, threads = quantise(vectors), torch.get_num_threads()
+    best = [best_numbers(vectors @ user, 10) for user in user_vectors]
 
     def encode(_: Windows) -> Encoded:
         return Encoded(user_vectors)
 
-    exact = ExactRanker(encode, vectors.T).top(*question)
-
-    def recall_of(ranker: Ranker) -> float:
-        pairs = zip(exact, ranker.top(*question), strict=True)
-        return float(np.mean([len(dict(best).keys() & dict(found)) / 10 for best, found in pairs]))
+    def recall_of(ranker: ShortlistRanker) -> float:
+        """Of the search alone. A ranker's lists would hide a poor search, because it can score every item instead."""
+        found = (ranker.search(user[None], ranker.shortlist) for user in user_vectors)
+        return float(np.mean(list(map(np.isin, best, found))))
 
     ranker = ShortlistRanker(encode, vectors, codes, 0, threads)
     for ranker.shortlist in (size for size in _SHORTLISTS if 4 * size <= len(vectors)):

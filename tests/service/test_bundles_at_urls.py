@@ -1,5 +1,6 @@
 """Servers whose bundles are in a real S3-compatible server."""
 
+import fcntl
 import signal
 
 import pytest
@@ -81,6 +82,19 @@ def test_in_an_outage_the_model_serves_and_a_rollback_and_a_restart_work(tmp_pat
             minio.start()
         server.ask("PUT", "/models/a", {"bundle": "meals-by-order"})
         eventually(lambda: status(server)["loaded"]["version"] == versions["meals-by-order"])
+
+
+def test_a_download_that_hangs_holds_up_no_rollback(tmp_path, minio, versions):
+    with replica(tmp_path, "copies", "sqlite:///store.db") as server:
+        server.ask("PUT", "/models/a", {"bundle": "meals"})
+        eventually(lambda: status(server)["loaded"]["version"] == versions["meals"])
+        with (tmp_path / "copies" / ".lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # As another worker's download would.
+            server.ask("PUT", "/models/b", {"bundle": "meals-by-order"})
+            server.ask("POST", "/models/a/rollback")
+            eventually(lambda: status(server)["loaded"]["version"] == versions["shop"])
+            assert "b" not in server.ask("GET", "/readyz")["models"]
+        eventually(lambda: "b" in server.ask("GET", "/readyz")["models"])
 
 
 def test_copies_are_bounded_and_a_damaged_one_is_fetched_again(tmp_path, bundles, versions):

@@ -47,7 +47,7 @@ def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path, smallest):
     grouped = Bundle(tmp_path / "grouped").ranker
     user = grouped.vectors[[5]]
     nearest = np.argsort(-grouped.groups.centres @ user[0])[: grouped.groups.read]
-    assert set(grouped.groups.of_items[grouped.search(user, 256)]) <= set(nearest)
+    assert set(grouped.groups.of_items[grouped.search(user, 10)]) <= set(nearest)
     assert len(grouped.search(user, 3000)) == len(bundle.item_ids)
 
 
@@ -55,4 +55,7 @@ def test_an_index_has_groups_only_where_they_lose_nothing(tmp_path):
     random = np.random.default_rng(0)
     noise, shelves = (random.standard_normal((count, 16), dtype=np.float32) for count in (10_000, 50))
     assert index_for(noise, noise[:20], tmp_path).groups is None
+    varied = noise * random.lognormal(0, 0.2, (len(noise), 1)).astype(np.float32)
+    with patch("nownext_export.index._SHORTLISTS", (256 * 4,)):  # More than a few groups hold.
+        assert index_for(varied, noise[:20], tmp_path).groups is None
     assert index_for(np.tile(shelves, (200, 1)) + noise / 10, shelves[:20], tmp_path).groups.read <= 16

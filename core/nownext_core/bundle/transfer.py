@@ -16,7 +16,8 @@ from nownext_core.util.urls import Location, Url
 def download_bundle(url: Url, target: Path, described: bytes) -> None:
     """`described` is the content of its manifest. The folder appears only if every file is right."""
     manifest = parse_manifest(described, url)
-    if absent := sorted(manifest.checksums.keys() - url.names()):
+    listed = url.names()  # Empty on a web server that lists no folders.
+    if listed and (absent := sorted(manifest.checksums.keys() - listed)):
         raise broken(url, f"{absent[0]} is missing")
     with new_folder(target) as draft:
         for name in manifest.checksums:

@@ -50,8 +50,10 @@ class ShortlistRanker(ExactRanker):
         """A longer list, as for a filter, comes from as many times more groups."""
         if self.groups is None:
             return self._index.search(user_vectors, count)
-        read = math.ceil(self.groups.read * max(count / self.shortlist, 1))
-        return self._index.search(user_vectors, count, min(read, len(self.groups.centres)))
+        read, every = math.ceil(self.groups.read * max(count / self.shortlist, 1)), len(self.groups.centres)
+        while len(found := self._index.search(user_vectors, count, min(read, every))) < count and read < every:
+            read *= 2  # Those groups were small.
+        return found
 
 
 class _Row:

@@ -26,9 +26,13 @@ class Downloads:
         copy = self._folder / f"{_key(url)}-{version}"
         return copy if copy.is_dir() else None
 
+    def usable(self, url: Url, version: str | None) -> Path | None:
+        """The copy, if it is here and whole."""
+        return copy if (copy := self.held(url, version)) and _is_usable(copy) else None
+
     def fetch(self, url: Url, version: str | None, in_use: Collection[Path]) -> Path:
         """A checked copy of that version, or else of what is at the URL now. Copies in use stay, even over the size."""
-        if (copy := self.held(url, version)) and _is_usable(copy):
+        if copy := self.usable(url, version):
             return copy
         described = manifest_bytes(url)
         copy = self._folder / f"{_key(url)}-{parse_manifest(described, url).version}"

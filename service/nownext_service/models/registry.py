@@ -84,8 +84,9 @@ class ModelRegistry:
         try:
             with quick_turns():
                 await self._load(name, target)
-            self.errors.pop(name, None)
-            self._failures.pop(name, None)
+            if self.has(name, target):
+                self.errors.pop(name, None)
+                self._failures.pop(name, None)
         except Exception as error:
             cause = str(error) if isinstance(error, NownextError) else f"It failed to load ({type(error).__name__})."
             if self.errors.get(name) != cause:
@@ -97,7 +98,9 @@ class ModelRegistry:
 
     async def _load(self, name: str, target: Version) -> None:
         source = self.sources.source_of(name, target.bundle)
-        folder = await self.sources.fetch(source, target.version, [runner.folder for runner in self.runners.values()])
+        folder = await self.sources.fetch(name, target, [runner.folder for runner in self.runners.values()])
+        if folder is None:
+            return
         if read_manifest(folder).version != target.version:
             raise NownextError(f"The bundle {target.bundle} has changed since it was asked for. Ask for it again.")
         runner = await asyncio.to_thread(

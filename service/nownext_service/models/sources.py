@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,8 +25,9 @@ class BundleSources:
         self._settings = settings
         self._downloads = Downloads(settings.download_dir or Path(), settings.download_mb * 10**6)
         self._at_start: dict[str, Path] = {}
-        # Storage that hangs must not take the threads that run the models, or the one that brings a rollback.
+        # Storage that hangs must not take the threads that run the models.
         self._looking, self._fetching = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
+        self._arriving: dict[str, tuple[tuple[Url, str], Future[Path]]] = {}
 
     def fetch_at_start(self) -> dict[str, Path]:
         """The folders of the --model bundles."""
@@ -70,8 +71,17 @@ class BundleSources:
         except (StorageError, TimeoutError) as error:
             raise ApiError(503, "storage_unavailable", str(error) or "--models-dir does not answer.") from None
 
-    async def fetch(self, source: Location, version: str | None, in_use: Collection[Path]) -> Path:
+    async def fetch(self, name: str, target: Version, in_use: Collection[Path]) -> Path | None:
+        """None while it is still on its way. Ask again then, so that a slow download holds up no other model."""
+        source = self.source_of(name, target.bundle)
         if isinstance(source, Path):
             return source
-        kept = {*in_use, *self._at_start.values()}
-        return await asyncio.wrap_future(self._fetching.submit(self._downloads.fetch, source, version, kept))
+        wanted = source, target.version
+        if name not in self._arriving or self._arriving[name][0] != wanted:
+            if earlier := self._arriving.pop(name, None):
+                earlier[1].cancel()
+            if copy := await asyncio.to_thread(self._downloads.usable, *wanted):
+                return copy
+            kept = {*in_use, *self._at_start.values()}
+            self._arriving[name] = wanted, self._fetching.submit(self._downloads.fetch, *wanted, kept)
+        return self._arriving.pop(name)[1].result() if self._arriving[name][1].done() else None

@@ -1,7 +1,7 @@
 """Reading one shard's histories in batches, with a deadline, and in few turns of the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from nownext_core.data.history import History
 
@@ -39,23 +39,27 @@ class ShardReads:
 
     async def _drain(self) -> None:
         own = self._task
-        while self._waiting and self._task is own:
-            batch, self._waiting = self._waiting[:_MOST_IN_A_READ], self._waiting[_MOST_IN_A_READ:]
-            self._look(batch, LOOKS)
-            try:
-                found = await self._read([user_id for user_id, _ in batch])
-                for (_, future), history in zip(batch, found, strict=True):
-                    if not future.done():
-                        future.set_result(history)
-            except Exception as error:
-                for _, future in batch:
-                    if not future.done():
-                        future.set_exception(error)
-            finally:
-                if self._timer and self._task is own:
-                    self._timer.cancel()
-        if self._task is own:
-            self._task = None
+        try:
+            while self._waiting and self._task is own:
+                batch, self._waiting = self._waiting[:_MOST_IN_A_READ], self._waiting[_MOST_IN_A_READ:]
+                await self._serve(batch)
+        finally:
+            if self._task is own:
+                self._task = None
+
+    async def _serve(self, batch: Waiting) -> None:
+        self._look(batch, LOOKS)
+        found: Sequence[History | Exception | None] = [None] * len(batch)
+        try:
+            found = await self._read([user_id for user_id, _ in batch])
+        except Exception as error:
+            found = [error] * len(batch)
+        finally:
+            if self._timer and self.is_on_time():
+                self._timer.cancel()
+            for (_, future), result in zip(batch, found, strict=True):
+                if not future.done():
+                    future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
 
     def _look(self, batch: Waiting, left: int) -> None:
         if left:
