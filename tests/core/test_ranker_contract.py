@@ -74,6 +74,7 @@ FILTERS = {
     "none": lambda scores: Constraints(),
     "a fifth blocked": lambda scores: Constraints(blocked=NUMBERS % 5 == 0),
     "half blocked": lambda scores: Constraints(blocked=NUMBERS % 2 == 0),
+    "a fifth open": lambda scores: Constraints(blocked=NUMBERS % 5 != 0),
     "most blocked": lambda scores: Constraints(blocked=NUMBERS % 50 != 0),
     "seven open": lambda scores: Constraints(blocked=NUMBERS >= 7),
     "none open": lambda scores: Constraints(blocked=NUMBERS >= 0),

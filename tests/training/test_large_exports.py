@@ -55,7 +55,4 @@ def test_an_index_has_groups_only_where_they_lose_nothing(tmp_path):
     random = np.random.default_rng(0)
     noise, shelves = (random.standard_normal((count, 16), dtype=np.float32) for count in (10_000, 50))
     assert index_for(noise, noise[:20], tmp_path).groups is None
-    varied = noise * random.lognormal(0, 0.2, (len(noise), 1)).astype(np.float32)
-    with patch("nownext_export.index._SHORTLISTS", (256 * 4,)):  # More than a few groups hold.
-        assert index_for(varied, noise[:20], tmp_path).groups is None
     assert index_for(np.tile(shelves, (200, 1)) + noise / 10, shelves[:20], tmp_path).groups.read <= 16

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import faiss
 import numpy as np
 
-from nownext_core.util.arrays import Bytes, Floats, Ints
+from nownext_core.util.arrays import Bools, Bytes, Floats, Ints
 
 _BITS = 4
 
@@ -79,8 +79,13 @@ class Index:
         self._plain.add_sa_codes(np.concatenate([heads, codes.codes], axis=1), np.arange(len(of_items)))
         self._fast = faiss.IndexIVFPQFastScan(self._plain)
 
-    def search(self, user_vectors: Floats, count: int, groups: int = 0) -> Ints:
+    def search(self, user_vectors: Floats, count: int, blocked: Bools | None, groups: int = 0) -> Ints:
         """For one user, in so many groups, if it has any."""
-        how = faiss.SearchParametersIVF(nprobe=groups) if groups else None  # type: ignore[call-arg]
+        how: Any = faiss.SearchParametersIVF() if groups else faiss.SearchParameters()
+        if groups:
+            how.nprobe = groups
+        if blocked is not None:  # FAISS holds only pointers to these two.
+            bits = ~np.packbits(blocked, bitorder="little")
+            how.sel = selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))  # noqa: F841
         numbers: Ints = self._fast.search(user_vectors, count, params=how)[1][0]
         return numbers[numbers >= 0]

@@ -14,10 +14,11 @@ from nownext_core.ranking.index import Codes, Groups, Index
 from nownext_core.ranking.ranker import Encode, Encoded
 from nownext_core.ranking.score_table import Cells, ScoreTable, cells_in
 from nownext_core.ranking.top_k import Ranking, top_k
-from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.arrays import Bools, Floats, Ints
 
 _LONGEST = 2**15  # Beyond this, a shortlist saves little.
 _SHARE_LEFT = 0.75  # Of a shortlist, after filters. With less, every eligible item is scored.
+_SHARE_TO_FILTER_FIRST = 0.3  # Below it, the index applies the filter. Above it, a longer shortlist is filtered.
 _SHARE_TO_GATHER = 0.125  # Up to this share of the items, scoring only those is quicker than scoring all.
 _GATHERS_A_FETCH = 8  # Scoring so many items costs as much as one more item in a search.
 
@@ -46,12 +47,13 @@ class ShortlistRanker(ExactRanker):
     def _row(self, windows: Windows, encoded: Encoded, row: int, constraints: Constraints) -> "_Row":
         return _Row(self, windows.of_rows([row]), encoded.of_rows([row]), constraints)
 
-    def search(self, user_vectors: Floats, count: int) -> Ints:
-        """A longer list, as for a filter, comes from as many times more groups."""
+    def search(self, user_vectors: Floats, count: int, blocked: Bools | None = None) -> Ints:
+        """A longer list comes from as many times more groups, and so does one under a filter."""
         if self.groups is None:
-            return self._index.search(user_vectors, count)
-        read, every = math.ceil(self.groups.read * max(count / self.shortlist, 1)), len(self.groups.centres)
-        while len(found := self._index.search(user_vectors, count, min(read, every))) < count and read < every:
+            return self._index.search(user_vectors, count, blocked)
+        depth, every = max(count / self.shortlist / Constraints(blocked).open_share(), 1), len(self.groups.centres)
+        read = math.ceil(self.groups.read * depth)
+        while len(found := self._index.search(user_vectors, count, blocked, min(read, every))) < count and read < every:
             read *= 2  # Those groups were small.
         return found
 
@@ -111,13 +113,17 @@ class _Row:
 
     def _found_by_the_index(self, n: int, constraints: Constraints) -> Ints | None:
         count, wanted = len(self._ranker.vectors), self._ranker.shortlist * max(n, 10) // 10
-        allowed = max(round(count * constraints.open_share()), 1)
-        fetched = wanted * count // allowed + len(constraints.excluded)
-        if fetched > min(_LONGEST, count) or (
-            allowed <= _SHARE_TO_GATHER * count and allowed < _GATHERS_A_FETCH * fetched
-        ):
+        share = constraints.open_share()
+        allowed, is_narrow = round(count * share), share < _SHARE_TO_FILTER_FIRST
+        if is_narrow:  # Fewer items leave the best ones fewer rivals.
+            wanted = max(round(wanted * math.sqrt(share)), min(wanted, 25 * n), 1)
+        fetched = (wanted if is_narrow else wanted * count // allowed) + len(constraints.excluded)
+        if fetched > min(_LONGEST, allowed) or allowed <= min(_SHARE_TO_GATHER * count, _GATHERS_A_FETCH * fetched):
             return None
-        numbers = constraints.among(self._search(fetched))
+        if is_narrow:
+            numbers = constraints.among(self._ranker.search(self._encoded.user_vectors, fetched, constraints.blocked))
+        else:
+            numbers = constraints.among(self._search(fetched))
         return numbers if len(numbers) >= _SHARE_LEFT * wanted else None
 
     def _with_own(self, numbers: Ints) -> Ints:

@@ -33,7 +33,7 @@ class SqliteConnection:
     def _transact(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         try:
             if self._db is None:
-                self._db = sqlite3.connect(self._path.absolute(), self._timeout, isolation_level=None)
+                self._db = sqlite3.connect(self._path.absolute(), timeout=self._timeout, isolation_level=None)
                 self._db.execute("PRAGMA synchronous = FULL")
             with self._db:
                 self._db.execute(self._begin)
