@@ -4,18 +4,21 @@
     python benchmarks/serving.py RUN LOG --mosec mosec/bin/python --plot serving.png
 
 Likewise --bentoml, --litserve, --ray (ray[serve]) and --triton (nvidia-pytriton, and then numpy<2).
-Each peer runs PyTorch and our graph, at the fastest of three batch sizes. Each server has core 0, and the others are
-paused. Redis and wrk share core 1. Some peers open more ports, so run it in a network that has only loopback:
+Each peer runs PyTorch and our graph, in three batch sizes. The fastest of all with each then races nownext and FastAPI.
+Each server has core 0, and the others are paused. Redis and wrk share core 1. Ray listens on every address, so run
+this in a network that has only loopback:
 
     unshare --net sh -c 'ip link set lo up; exec "$@"' sh python benchmarks/serving.py …
 """
 
 import argparse
+import json
 import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -52,7 +55,8 @@ class Started:
 
     def measure(self, connections: int, seconds: int) -> load.Figures:
         figures = load.finish(load.start(self.url, self.script, connections, seconds))
-        if figures.refused or figures.broken:
+        # After a pause, BentoML refuses a few requests. They count in a peer's favour.
+        if figures.broken or figures.refused > figures.requests * 0.05 * (self.contender.batch > 1):
             raise SystemExit(f"{self.name} failed requests: {figures}")
         return figures
 
@@ -74,15 +78,18 @@ class Started:
                 send(process)
 
 
-def fastest(peer: Contender, runtime: str, users: list[str], folder: Path) -> Contender:
-    rates = {}
-    for batch, wait in SETTINGS:
-        with ExitStack() as stack:
-            server = Started(peer.using(runtime, batch, wait), stack, users, folder)
-            with server.awake():
+def fastest(peers: list[Contender], runtime: str, users: list[str], folder: Path, kept: Path) -> Contender:
+    """`kept` holds each setting's requests a second, so that a later run need not try them again."""
+    rates, tried = {}, json.loads(kept.read_text()) if kept.exists() else {}
+    for peer, (batch, wait) in product(peers, SETTINGS):
+        contender = peer.using(runtime, batch, wait)
+        if (name := f"{contender.name}, in batches of {batch}") not in tried:
+            with ExitStack() as stack, (server := Started(contender, stack, users, folder)).awake():
                 server.measure(32, 2)
-                rates[server.contender] = server.measure(32, 3).rate
-        say(f"{server.name}, in batches of {batch}: {rates[server.contender]:,.0f}/s")
+                tried[name] = server.measure(32, 3).rate
+            kept.write_text(json.dumps(tried))
+        rates[contender] = tried[name]
+        say(f"{name}: {tried[name]:,.0f}/s")
     return max(rates, key=rates.__getitem__)
 
 
@@ -147,6 +154,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--tried", type=Path, help="a file that keeps how fast each peer's settings were")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {1})  # Redis and wrk inherit it.
@@ -161,9 +169,9 @@ def main() -> None:
         serve = [*NOWNEXT, "serve", "--model", f"a={bundle}", "--store", store, "--device", arguments.device]
         contenders = [Contender(OURS, lambda port: [*serve, "--port", port], items=lambda reply: reply["items"])]
         contenders += [Contender("FastAPI", script("fastapi")).using(runtime) for runtime in ("nothing", GRAPH, TORCH)]
-        for name, peer in GENERAL_SERVERS.items():
-            if python := getattr(arguments, name):
-                contenders += [fastest(peer(python), runtime, users, folder) for runtime in (GRAPH, TORCH)]
+        kept = arguments.tried or folder / "tried.json"
+        peers = [peer(python) for name, peer in GENERAL_SERVERS.items() if (python := getattr(arguments, name))]
+        contenders += [fastest(peers, runtime, users, folder, kept) for runtime in (GRAPH, TORCH) if peers]
         servers = [Started(contender, stack, users, folder) for contender in contenders]
         found = race(servers, users, arguments.rounds, arguments.seconds)
         report(servers, found)
