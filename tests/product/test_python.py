@@ -213,6 +213,7 @@ def test_a_mistake_raises_nownext_error_and_writes_nothing(tmp_path, monkeypatch
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_example_learns_a_morning_and_an_evening_drink(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(ROOT / "examples" / "quickstart.py")

@@ -111,6 +111,7 @@ def test_a_killed_run_does_no_harm_and_a_worker_that_cannot_load_gets_the_old_bu
     assert status(server)["retraining"]["result"] == "failed"
 
 
+@pytest.mark.thorough
 def test_semantic_ids_and_the_item_file(tmp_path, semantic):
     store, later = f"sqlite:///{tmp_path}/store.db", START + 700 * DAY
     rows = [(f"n{u}", item, later + time - START) for u, item, time in groups.group_rows(users=30)]

@@ -178,6 +178,7 @@ def test_popular_items_follow_recent_events_and_obey_the_filters(tmp_path, shop)
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_model_trained_on_some_types_reads_only_those(tmp_path, smallest):
     rows = [(*row, "buy") for row in shop_rows()] + [(user, "i0", time + 5, "view") for user, _, time in shop_rows()]
     log = write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp", "what"))

@@ -200,6 +200,7 @@ def test_with_the_store_away_the_model_answers_without_counts(tmp_path, trendy):
 
 
 @pytest.mark.parametrize("how", ["--refit", "--from"])
+@pytest.mark.thorough
 def test_a_refitted_or_continued_model_keeps_its_live_counts(tmp_path, trendy, smallest, how):
     flags = (*smallest, "--split", "time", "--refit") if how == "--refit" else ("--from", trendy.run)
     command("train", trendy.log, "--out", tmp_path / "run", "--epochs", 1, *flags)

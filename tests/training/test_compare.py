@@ -19,6 +19,7 @@ from support.windows import windows_of
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(
     tmp_path, meal_log, smallest, monkeypatch
 ):

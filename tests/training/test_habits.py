@@ -19,6 +19,7 @@ def rows():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_staple_comes_first_when_it_is_due(tmp_path):
     config = {"window": 4, "layers": 1, "exclude_seen": False}
     log = write_csv(tmp_path / "log.csv", rows())

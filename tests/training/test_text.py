@@ -62,6 +62,7 @@ def training(tmp_path):
     return "train", log, "--items", items, "--preset", "rpg", "--config", tmp_path / "config.toml", "--out"
 
 
+@pytest.mark.thorough
 def test_from_titles_to_new_items(tmp_path, training):
     assert "Embedding 48 texts" in nownext(*training, tmp_path / "run", *NETWORK_ALONE).err
     assert "Embedding 0 texts" in nownext(*training, tmp_path / "again", "--epochs", 1, *NETWORK_ALONE).err

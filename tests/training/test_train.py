@@ -126,6 +126,7 @@ def test_refit_learns_the_newest_items_and_keeps_the_honest_figures(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_two_processes_take_the_same_steps_as_one(tmp_path, shop_log):
     flags = ("--preset", "tiny", "--epochs", 2, "--refit", *config(tmp_path, 'dropout = 0\nprecision = "float32"'))
     nownext("train", shop_log, "--out", tmp_path / "one", *flags)

@@ -27,7 +27,7 @@ class BundleSources:
         self._at_start: dict[str, Path] = {}
         # Storage that hangs must not take the threads that run the models.
         self._looking, self._fetching = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
-        self._arriving: dict[str, tuple[tuple[Url, str], Future[Path]]] = {}
+        self._arriving: dict[str, tuple[tuple[Url, str | None], Future[Path]]] = {}
 
     def fetch_at_start(self) -> dict[str, Path]:
         """The folders of the --model bundles."""
