@@ -58,6 +58,27 @@ def test_sigterm_leaves_no_draft(tmp_path, shop, store, command):
     assert "Traceback" not in running.log()
 
 
+def test_a_sigterm_that_lands_in_a_finaliser_still_stops_the_command():
+    program = """
+import signal, time
+from nownext.signals import cleaning_up_on_signals
+class Dropped:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+with cleaning_up_on_signals():
+    try:
+        Dropped()
+        for _ in range(600):
+            time.sleep(0.1)
+        print("finished")
+    finally:
+        time.sleep(0.5)
+        print("cleaned", flush=True)
+"""
+    done = subprocess.run([NOWNEXT[0], "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGTERM, "cleaned\n", "")
+
+
 @pytest.mark.parametrize("name", ["events.parquet", "events.jsonl"])
 def test_a_dump_without_room_says_so_and_keeps_the_earlier_file(tmp_path, store, name):
     (tmp_path / name).write_text("earlier")
