@@ -10,6 +10,9 @@ from nownext_core.util.arrays import Ints
 
 MAX_ID_BYTES = 256
 DEFAULT_TYPE = "interaction"
+RETURN_TYPE = "return"
+# What programs write in place of a missing id. They are compared in lower case, without spaces around them.
+PLACEHOLDERS = frozenset({"", "undefined", "null", "(null)", "none", "nil", "nan", "[object object]", "(not set)"})
 
 
 class Event(NamedTuple):
@@ -66,3 +69,13 @@ def parse_id(value: object) -> str:
     if not 1 <= size <= MAX_ID_BYTES:
         raise ValueError(f"must be 1 to {MAX_ID_BYTES} bytes of UTF-8")
     return value
+
+
+def is_placeholder(text: str) -> bool:
+    """Return whether an id, such as `undefined`, only stands for a missing one."""
+    return text.strip().lower() in PLACEHOLDERS
+
+
+def type_key(name: str) -> str:
+    """Return the form in which event types are compared. A type keeps its own spelling wherever it is stored."""
+    return name.casefold()

@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.events import Labels
+from nownext_core.data.events import Labels, type_key
 from nownext_core.data.timezones import filled_timezones
 from nownext_core.errors import NownextError
 from nownext_core.util.arrays import Bools, Floats, Ints
@@ -107,8 +107,9 @@ class Log:
         """Only the events of these types, with only their users and items."""
         if names is None:
             return self
-        kept = np.isin(self.types, [number for number, name in enumerate(self.type_names) if name in names])
-        if absent := [name for name in names if name not in self.type_names]:
+        present = list(map(type_key, self.type_names))
+        kept = np.isin(present, list(map(type_key, names)))[self.types]
+        if absent := [name for name in names if type_key(name) not in present]:
             raise NownextError(
                 f"The log has no events of type {', '.join(absent)}. "
                 f"Its types are {', '.join(self.type_names[:20])}. Check --types and --type-col."

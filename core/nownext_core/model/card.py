@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from nownext_core.data.events import type_key
 from nownext_core.data.log import Log
 from nownext_core.data.resolution import Resolution
 from nownext_core.data.splits import Split, SplitKind, Ties, split_log
@@ -56,8 +57,11 @@ class ModelCard(BaseModel):
         return self.newest_event if self.tested_from is None else max(self.tested_from - 1, self.learned_until)
 
     def is_read(self, log: Log) -> Bools:
+        return np.array(list(map(self.reads_type, log.type_names)), dtype=bool)[log.types]
+
+    def reads_type(self, name: str) -> bool:
         read = self.types_read()
-        return np.array([read is None or name in read for name in log.type_names], dtype=bool)[log.types]
+        return read is None or type_key(name) in map(type_key, read)
 
     def readable(self, log: Log) -> Log:
         """The events that the model reads."""

@@ -32,6 +32,7 @@ class ColumnCatalogue:
         self.ids, self.known = list(ids), len(ids)
         self._known, self._others = numbers, dict[bytes, int]()
         self._recorded = np.zeros(0, dtype=bool)
+        self.has_item_file = False
         self._sets: dict[str, _ItemSet] = {}
         self._titles, self.categories = TextColumn(), ListColumn()
         self.columns: dict[str, Column] = {
@@ -69,6 +70,13 @@ class ColumnCatalogue:
     def recorded(self) -> Bools:
         """Which items have a record."""
         return self._recorded[: len(self)]
+
+    def note_item_file(self) -> None:
+        """Take the records for the shop's whole range, because an item file was loaded or trained with."""
+        with self.lock:
+            if not self.has_item_file:
+                self.has_item_file = True
+                self.revision = next_revision()
 
     def attributes(self) -> dict[str, tuple[AttributeType, int]]:
         """Each one's type, and how many items have it."""
