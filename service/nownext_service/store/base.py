@@ -39,7 +39,7 @@ class StoreFullError(StoreError):
 
 
 class StoreReadOnlyError(StoreError):
-    """The store is a replica. Reads still work."""
+    """The store is a replica, or a read-only file. Reads still work."""
 
 
 class WrongStoreError(StoreError):
@@ -142,6 +142,13 @@ class Store(ABC):
     @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:
         """Every user once, a page at a time."""
+
+    async def is_empty(self) -> bool:
+        """Return whether the store has no history and no item."""
+        async for page in self.scan():
+            if page:
+                return False
+        return not (await self.items.changed(0))[1]
 
     @abstractmethod
     async def expire(self, before: int) -> int:

@@ -38,4 +38,8 @@ class Documents(ABC):
         """It is forgotten after STATUS_SECONDS."""
 
     @abstractmethod
+    async def withdraw_status(self, worker: str) -> None:
+        """Forget a worker's status at once."""
+
+    @abstractmethod
     async def statuses(self) -> list[str]: ...

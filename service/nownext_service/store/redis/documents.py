@@ -32,6 +32,9 @@ class RedisDocuments(Documents):
             ("ZREMRANGEBYSCORE", keys.WORKERS, 0, now() - 100 * STATUS_SECONDS * SECOND),
         )
 
+    async def withdraw_status(self, worker: str) -> None:
+        await self._send(("DEL", keys.status(worker)), ("ZREM", keys.WORKERS, worker))
+
     async def statuses(self) -> list[str]:
         (workers,) = await self._send(("ZRANGE", keys.WORKERS, 0, -1))
         found = await self._send(*(("GET", keys.status(worker.decode())) for worker in workers))

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from nownext_service.store.base import StoreError, StoreFullError
+from nownext_service.store.base import StoreError, StoreFullError, StoreReadOnlyError
 
 Result = TypeVar("Result")
+_CANNOT_GROW = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")  # The last two: a size limit, or a quota.
 
 
 def has_table(db: sqlite3.Connection, name: str) -> bool:
@@ -39,10 +40,16 @@ class SqliteConnection:
                 self._db.execute(self._begin)
                 return work(self._db)
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
-                raise StoreFullError("The SQLite store's disk is full.") from None
-            fix = "" if self._path.parent.is_dir() else " Its folder is missing; absolute paths take sqlite:////."
-            raise StoreError(f"The SQLite store {self._path} failed: {error}.{fix}") from None
+            raise self._ours(error) from None
+
+    def _ours(self, error: sqlite3.Error) -> StoreError:
+        name = getattr(error, "sqlite_errorname", "")
+        if name in _CANNOT_GROW:
+            return StoreFullError("The SQLite store is full. Check its disk, and any limit on a file's size.")
+        if name.startswith("SQLITE_READONLY"):
+            return StoreReadOnlyError("The SQLite store is read-only. Check the permissions of its file and folder.")
+        fix = "" if self._path.parent.is_dir() else " Its folder is missing; absolute paths take sqlite:////."
+        return StoreError(f"The SQLite store {self._path} failed: {error}.{fix}")
 
     async def use_write_ahead_log(self) -> None:
         """With it, readers and a writer do not wait for each other. It stays set in the file."""

@@ -41,6 +41,9 @@ class SqliteDocuments(Documents):
 
         await self._writer.run(work)
 
+    async def withdraw_status(self, worker: str) -> None:
+        await self._writer.run(lambda db: db.execute("DELETE FROM statuses WHERE worker = ?", [worker]).rowcount)
+
     async def statuses(self) -> list[str]:
         query = "SELECT text FROM statuses WHERE expires BETWEEN ?1 AND ?1 + ?2"  # The clock may have gone back.
         longest = 2 * STATUS_SECONDS * SECOND
