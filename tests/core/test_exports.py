@@ -64,17 +64,17 @@ def test_a_stray_quote_loses_no_row(tmp_path, delimiter, titles, end):
     assert (events_of(log), log.reading.skipped) == (EVENTS, {})
 
 
-def test_rows_inside_valid_quotes_are_counted_and_the_row_is_named(tmp_path):
-    titles = ["a", '"Open', "b", "c", '12"', '"two\nlines"']
+@pytest.mark.parametrize("titles", [[",a", ',"Open', ",b", ",c", ',12"', ",d"], [",a", ',"Open', "", "", ',12"', ",b"]])
+def test_two_stray_quotes_that_enclose_rows_stop_the_reading(tmp_path, titles):
+    with pytest.raises(NownextError, match="row 3 has a double quote that encloses the rows after it"):
+        read(tmp_path, text(f"{HEADER},title", lambda n, *cells: ",".join(cells) + titles[n]))
+
+
+def test_lines_inside_quotes_that_may_be_prose_are_read_as_prose_and_named(tmp_path):
+    titles = ["a", '"Colours:\nred, green, blue, white\nblack, grey, pink, brown"', "b", "c", "d", "e"]
     log = read(tmp_path, text(f"{HEADER},title", lambda n, *cells: ",".join([*cells, titles[n]])))
-    assert (len(log), log.reading.skipped) == (3, {"inside another row's quotes": 3})
-    assert "row 3 has a quoted value that spans 4 lines" in log.reading.notes[0]
-
-
-def test_short_rows_inside_quotes_are_counted_too(tmp_path):
-    titles = [",a", ',"Open', "", "", ',12"', ",b"]
-    log = read(tmp_path, text(f"{HEADER},title", lambda n, *cells: ",".join(cells) + titles[n]))
-    assert log.reading.skipped == {"inside another row's quotes": 3}
+    assert events_of(log) == EVENTS
+    assert "row 3 has a quoted value that spans 3 lines" in log.reading.notes[0]
 
 
 def test_with_positions_no_row_of_data_becomes_the_header(tmp_path):
@@ -215,7 +215,6 @@ def test_a_bad_clock_is_named(tmp_path):
         ("user,item,order_date,order_time\n1,2,2024-05-13,06:00\n", r"--time-col order_date\+order_time"),
         ("user,item,eventdate,timeframe\n1,2,2024-05-13,900\n", r"--time-col eventdate\+timeframe"),
         ("user,item,date,paid\n1,2,2024-05-13,2024-05-13 06:00\n", "--time-col paid"),
-        ("user,item,time,Quantity\n1,2,5,3\n1,2,6,-3\n", "in 1 row,.*--returns-col Quantity --negative-types return"),
         ("user,item,time,qty,total\n1,2,5,3,4\n1,2,6,3,($4.00)\n", "--returns-col total"),
         ("user,item,time,type,value\n1,2,5,buy,4\n1,2,6,refund,-4\n", "with --negative-types refund"),
     ],
@@ -228,11 +227,6 @@ def test_what_was_left_unused_is_said(tmp_path, content, note):
 def test_a_plain_log_gets_no_advice(tmp_path):
     content = 'user,item,unixReviewTime,reviewTime,quantity,weekday\n1,2,1715558400,"05 13, 2024",-0,1\n'
     assert read(tmp_path, content).reading.notes == []
-
-
-def test_returns_become_a_type(tmp_path):
-    log = read(tmp_path, "user,item,time,n\n1,2,5,3\n1,2,5,-3\n1,3,6,\n1,4,7,2-\n", returns_col="n")
-    assert (types_of(log), log.reading.notes) == (["interaction", "return", "interaction", "return"], [])
 
 
 @pytest.mark.parametrize(

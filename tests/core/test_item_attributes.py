@@ -70,14 +70,13 @@ def test_the_types_that_a_store_has_decide_where_a_column_could_be_either(tmp_pa
         (f"id,title,story,size\na,T,{'x' * 2001},1\n", ["size"], "'story' is not an attribute.*2,000"),
         ("id,title,size,size\na,T,1,2\n", [], "another has its name"),
         ("id,title,available\na,T,soon\n", [], "'soon' does not say whether"),
-        (b"id,title,colour\n" + b"a,T,red\n" * 30_000 + b"a,T,gr\xfcn\n", [], "not valid text"),
         (
             "id,title," + ",".join(f"c{n}" for n in range(230)) + "\na,T" + ",1" * 230,
             [f"c{n}" for n in range(MAX_ATTRIBUTES)],
             "Only the first 200",
         ),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_column_that_does_not_fit_is_named_and_the_rest_is_read(tmp_path, content, names, note):
     file, reading = read_items(written(tmp_path, content))

@@ -81,7 +81,7 @@ def test_a_folder_or_a_glob_is_read_in_name_order(tmp_path):
 
 
 def test_ids_stay_text(tmp_path):
-    ids = [*ODD_IDS, "17850.0", "NA", "null", "1e5"]
+    ids = [*ODD_IDS, "17850.0", "NA", "nullable", "1e5"]
     log = read_log(write_csv(tmp_path / "log.csv", [(odd, odd, 5) for odd in ids]), LogOptions())
     assert sorted(events_of(log)) == sorted((odd, odd, 5000) for odd in ids)
 

@@ -36,6 +36,10 @@ def without_unused(names: list[str], numbers: Ints) -> tuple[list[str], Ints]:
     return (names, numbers) if used.all() else (list(compress(names, used)), (np.cumsum(used) - 1)[numbers])
 
 
+def _part(labels: Labels | None, kept: Bools | slice) -> Labels | None:
+    return labels and Labels(labels.names, labels.numbers[kept])
+
+
 @dataclass(frozen=True)
 class Log:
     """Distinct events, sorted by user, then time, then arrival. The columns index the lists."""
@@ -48,9 +52,11 @@ class Log:
     times: Ints
     types: Ints
     reading: Reading
-    # Most logs have neither of these, and then they take no memory.
+    # Most logs have none of these, and then they take no memory.
     given_values: NDArray[np.float64] | None = None
     given_timezones: Labels | None = None
+    given_event_ids: Labels | None = None  # Number 0 is the empty text, for an event without an id.
+    returns: Labels | None = None  # For a row with a negative quantity, the type that its file gave it. Else as above.
 
     def __len__(self) -> int:
         return len(self.times)
@@ -120,7 +126,6 @@ class Log:
         """Only these events, with only their users and items."""
         user_ids, users = without_unused(self.user_ids, self.users[kept])
         item_ids, items = without_unused(self.item_ids, self.items[kept])
-        values, zones = self.given_values, self.given_timezones
         return replace(
             self,
             user_ids=user_ids,
@@ -129,8 +134,10 @@ class Log:
             items=items,
             times=self.times[kept],
             types=self.types[kept],
-            given_values=None if values is None else values[kept],
-            given_timezones=zones and Labels(zones.names, zones.numbers[kept]),
+            given_values=None if self.given_values is None else self.given_values[kept],
+            given_timezones=_part(self.given_timezones, kept),
+            given_event_ids=_part(self.given_event_ids, kept),
+            returns=_part(self.returns, kept),
         )
 
     def fingerprint(self) -> str:

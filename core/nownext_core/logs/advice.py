@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from nownext_core.data.events import RETURN_TYPE
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY
 from nownext_core.errors import quoted
@@ -35,7 +36,7 @@ def advise_on_log(table: Table, log: Log) -> None:
     without = table.skipped.get("with no user", 0)
     if (share := without / (without + len(log) + table.skipped["duplicate"])) >= _SHARE_WITHOUT_USER:
         table.note(f"Column {quoted(table.labels['user'])} is empty in {share:.0%} of the rows.{other_users(table)}")
-    if len(log.type_names) == 1 and (
+    if len(set(log.type_names) - {RETURN_TYPE}) <= 1 and (
         types := [c for c in likely(table, "type") if table.source.samples.get(c.name) not in TYPES_OF_RECORD]
     ):
         table.note(f"All events have one type. If a column tells them apart, pass {suggest('--type-col', types)}.")
@@ -63,9 +64,17 @@ def _finer_times(table: Table) -> list[str]:
 
 
 def advise_on_records(table: Table, ids: Collection[str], log: Log) -> None:
-    """`ids` are those of an item file."""
-    missing = [item_id for item_id in log.item_ids if item_id not in ids]
-    if (have := len(log.item_ids) - len(missing)) >= _SHARE_WITH_RECORD * len(log.item_ids):
+    """Name the log's items that an item file lacks. `ids` are those of the file."""
+    has_record = np.array([item_id in ids for item_id in log.item_ids])
+    if has_record.all():
+        return
+    events = np.bincount(log.items, minlength=len(log.item_ids))
+    missing = [log.item_ids[number] for number in np.argsort(-events, kind="stable") if not has_record[number]]
+    covered = int(events[has_record].sum())
+    counts = f"{has_record.sum():,} of the log's {len(log.item_ids):,} items have a record"
+    share = f"they have {100 * covered // len(log)}% of its events"
+    if covered >= _SHARE_WITH_RECORD * len(log):
+        table.note(f"{counts}, and {share}. An item that has no record, such as {quoted(missing[0])}, is not listed.")
         return
     own, fix = table.labels["item_id"], "Check --items-id-col and --item-col."
     if own in log.reading.header and own != log.reading.columns.get("item"):
@@ -73,6 +82,7 @@ def advise_on_records(table: Table, ids: Collection[str], log: Log) -> None:
     elif not {item_id.lstrip("0") for item_id in ids}.isdisjoint(item_id.lstrip("0") for item_id in missing):
         fix = "One of the files has lost the zeros at the start of its ids, as happens in a spreadsheet."
     table.note(
-        f"Only {have:,} of the log's {len(log.item_ids):,} items have a record. The log has ids such as "
-        f"{quoted(missing[0])}, and column {quoted(own)} has {quoted(next(iter(ids)))}. {fix}"
+        f"Only {counts}, and {share}. That is probably a mistake. "
+        f"The log has ids such as {quoted(missing[0])}, and column {quoted(own)} has {quoted(next(iter(ids)))}. "
+        f"{fix} While records cover under half of a model's events, its lists also hold items that have no record."
     )

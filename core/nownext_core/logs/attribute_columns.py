@@ -7,6 +7,7 @@ from typing import Any
 
 from nownext_core.data.catalogue import (
     MAX_ATTRIBUTES,
+    MAX_TEXT_CHARACTERS,
     OWN_FIELDS,
     AttributeType,
     parse_attribute_name,
@@ -17,6 +18,7 @@ from nownext_core.logs.id_column import MISSING_MARKS, NULL_MARKS, SPACES
 from nownext_core.logs.names import CURRENCIES
 from nownext_core.logs.table import Table
 from nownext_core.logs.value_column import read_values
+from nownext_core.util.progress import counted
 
 Values = dict[str, Any]  # By how each is written. A missing one has no entry.
 
@@ -65,6 +67,17 @@ def _read(table: Table, column: str, stated: AttributeType | None, known: Attrib
     if kind == "list" or (kind is None and any("|" in text for text in texts.values())):
         with suppress(ValueError):
             return {written: parse_attribute_value(_split_list(text)) for written, text in texts.items()}
+    return _short_texts(table, column, texts)
+
+
+def _short_texts(table: Table, column: str, texts: Mapping[str, str]) -> Values:
+    """A text that is too long costs only its own item. A column that mostly has such texts is no attribute."""
+    too_long = f"length(trim({column}, {SPACES})) > {MAX_TEXT_CHARACTERS}"
+    long, total = table.one(f"SELECT count(*) FILTER ({too_long}), count(*) FROM raw WHERE trim({column}) <> ''")
+    if 0 < long <= total / 2:
+        cause = table.first_problem(column, too_long, f"has over {MAX_TEXT_CHARACTERS:,} characters.")
+        table.note(f"{cause} The attribute is left out in {counted(long, 'such row')}.")
+        texts = {written: text for written, text in texts.items() if len(text) <= MAX_TEXT_CHARACTERS}
     return {written: parse_attribute_value(text) for written, text in texts.items()}
 
 

@@ -31,19 +31,23 @@ class Chooser:
     """Finds the columns of one source. What it assumes goes into the source's notes."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._chosen = source, dict[str, Column]()
+        self._source = source
+        self._chosen: dict[str, Column] = {}
+        self.named: set[str] = set()  # The roles whose column a flag has named.
 
     def choose(self, roles: Sequence[Role]) -> dict[str, Column]:
         """By role. A time in two columns also gives `clock`, and a second column of types `other_type`."""
         if any(role.recorded for role in roles) and is_dump(self._source):
-            roles = [replace(r, chosen=None) if r.recorded and not _fits(r, self._source) else r for r in roles]
+            roles = [replace(role, chosen=None) if role.recorded else role for role in roles]
+        roles = [self._if_present(role) for role in roles]
+        self.named = {role.name for role in roles if role.chosen is not None}
         unclear: list[tuple[Role, list[Column]]] = []
         for role in sorted(roles, key=lambda role: role.name not in _ITEM_ROLES):  # Others may lie beside the item.
             found = self._candidates(role)
             if role.name == "time":
                 found = self._with_clock(role, found)
             if role.chosen is None and role.aside:
-                if found and (found[0].keys or not found[0].whole):
+                if found and (found[0].is_one_value or self._is_beside_items(role, found[0])):
                     self._chosen[role.name] = found[0]
             elif role.is_guessed and found and not (len(found) == 1 and self._is_free(found[0])):
                 fix = f" Name one with {role.flag}." if role.flag else ""
@@ -67,7 +71,18 @@ class Chooser:
         return find_fields(self._source)
 
     def _is_free(self, column: Column) -> bool:
-        return bool(column.keys or not column.whole) and column not in self._chosen.values()
+        return column.is_one_value and column not in self._chosen.values()
+
+    def _is_beside_items(self, role: Role, column: Column) -> bool:
+        """Return whether this is a list of quantities, with one for each item of a list."""
+        return role.name == "quantity" and column.is_list and "item" in self._chosen and self._chosen["item"].is_list
+
+    def _if_present(self, role: Role) -> Role:
+        """A later log need not have the optional columns of a model's training."""
+        if not (role.recorded and role.extra and role.chosen) or self._named(role.chosen):
+            return role
+        self._source.notes.append(f"There is no column {quoted(role.chosen)}, which training read with {role.flag}.")
+        return replace(role, chosen=None)
 
     def _candidates(self, role: Role) -> list[Column]:
         source = self._source
@@ -155,11 +170,6 @@ class Chooser:
                 free = [column for column in (*self._source.columns, *self._beside_item(role)) if self._is_free(column)]
                 if found := _matching(role, free):
                     self._chosen["other_type"] = found[0]
-
-
-def _fits(role: Role, source: Source) -> bool:
-    """Of the recorded flags, only one that finds returns by their value still means the same in a dump."""
-    return role.aside and role.chosen == "value" and "value" in source.header
 
 
 def _matching(role: Role, columns: Sequence[Column], by_end: bool = False) -> list[Column]:

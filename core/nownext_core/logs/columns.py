@@ -15,7 +15,7 @@ class Role:
     required: bool = True
     flag: str | None = None
     chosen: str | None = None  # The flag's value: a name, a dotted path, or a position from 1.
-    extra: bool = False  # If such a column was only guessed from its name, a problem in it does not stop the reading.
+    extra: bool = False  # If such a column was only guessed from its name, it may turn out to hold something else.
     aside: bool = False  # It is only looked at. It may have another role too, and it is not reported.
     marks: str = ""  # If given, only values with one of these characters are kept, which is quicker.
     recorded: bool = False  # Whether `chosen` comes from a model's training, and not from the user.

@@ -16,6 +16,10 @@ _MOVIELENS_RATINGS = re.compile(r"\S+ \S+ [0-5](\.\d)? \d{9,10}")
 _WHOLLY_QUOTED = r'"((?:[^"]|"")*)"'
 NEVER_CLOSED = "a double quote that is never closed"
 INVALID_STATE = "invalid state"
+_ROWS_IN_QUOTES = (
+    "has a double quote that encloses the rows after it. Remove the quote. "
+    "If those lines are really one value, save the file as JSON Lines or Parquet."
+)
 
 
 class Quotes(Enum):
@@ -128,11 +132,16 @@ def _marks(
     elif quotes is not Quotes.ON_ONE_LINE:
         lines = rf"string_split(rtrim({line}, e'\r\n'), chr(10))"
         cells = f"string_split(text, {between})"
+        id_at = fields.index(ids[0]) if ids else 0
         has_time = (
             f"coalesce(regexp_matches({cells}[{times[0] + 1}], '^({DATE}|[0-9]{{9}})'), false)" if times else "false"
         )
         rows = f"list_transform({lines}, lambda text: len({cells}) >= {max(len(fields), 2)} OR {has_time})"
         mostly = f"{rows}[1] AND 2 * list_sum({rows}[2:]::INT[]) >= len({lines})"
+        # A time where each line would have one leaves no doubt. In an item file, an id and every field do the same.
+        is_item = f"len({cells}) = {len(fields)} AND regexp_full_match({cells}[{id_at + 1}], '\\S*\\d\\S*')"
+        are_rows = f"list_bool_and(list_transform({lines}[2:], lambda text: {has_time if times else is_item}))"
+        checks[f"if(contains({line}, chr(10)), {rows}[1] AND {are_rows}, false)"] = _ROWS_IN_QUOTES
         marks["swallowed"] = f"if(contains({line}, chr(10)), if({mostly}, len({lines}) - 1, NULL), NULL)"
     cases = " ".join(f"WHEN {condition} THEN {literal(problem)}" for condition, problem in checks.items())
     return {"malformed": f"CASE {cases} END", **marks}

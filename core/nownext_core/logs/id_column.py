@@ -1,14 +1,19 @@
 """Numbering a column of ids, after undoing what a spreadsheet or a trip through floats did to them."""
 
+import re
+
 import numpy as np
 
-from nownext_core.data.events import MAX_ID_BYTES
+from nownext_core.data.events import MAX_ID_BYTES, PLACEHOLDERS
+from nownext_core.errors import quoted
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 
 SPACES = literal(" \t\u00a0")
 NULL_MARKS = "('\\N', 'NULL')"  # The only ones that no one uses as an id.
 MISSING_MARKS = "('\\N', 'NULL', 'NA', 'N/A', '#N/A', 'NaN', 'nan', '<NA>', 'null', 'None')"
+_BLANK = r"[\s\v\x1c-\x1f\x85\p{Z}]*"  # What Python's strip removes.
+_PLACEHOLDER = literal(f"(?i){_BLANK}({'|'.join(map(re.escape, sorted(PLACEHOLDERS)))}){_BLANK}")
 
 
 def number_ids(table: Table, role: str, default: str | None = None) -> list[str]:
@@ -48,6 +53,9 @@ def number_ids(table: Table, role: str, default: str | None = None) -> list[str]
         # pandas writes a column of integers this way as soon as one is missing.
         if all_match(r"-?\d+\.0+"):
             change("split_part(name, '.', 1)", "name NOTNULL", "whole numbers like 17850.0 are read as 17850.")
+    is_placeholder = f"regexp_full_match(name, {_PLACEHOLDER})"
+    if default is None and (found := table.one(f"SELECT name FROM written WHERE {is_placeholder} ORDER BY 1 LIMIT 1")):
+        change("NULL", is_placeholder, f"placeholders such as {quoted(found[0])} are read as missing.")
     refuse(f"strlen(name) > {MAX_ID_BYTES}", f"is longer than {MAX_ID_BYTES} bytes.")
     table.db.execute(
         f"""CREATE TABLE {names} AS

@@ -20,7 +20,7 @@ from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.opening import open_table
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.logs.table import Table
-from nownext_core.logs.value_column import read_values
+from nownext_core.logs.value_column import read_prices
 from nownext_core.logs.vector_column import read_vectors
 from nownext_core.util.arrays import Floats
 
@@ -160,11 +160,11 @@ def _fill_variants(table: Table) -> None:
 
 
 def _prices(table: Table) -> dict[str, float]:
-    """By how each is written."""
+    """By how each is written. Prices that cannot be compared, as in two currencies, stay only an attribute."""
     if _PRICE.name not in table.labels:
         return {}
     try:
-        read_values(table, "true")
+        read_prices(table)
     except NownextError as error:
         table.note(f"Column {table.labels.pop(_PRICE.name)!r} is not used as the price. {error}")
         return {}

@@ -24,9 +24,11 @@ TYPE = (
 )
 VALUE = ("value", "eventvalue")
 TIMEZONE = ("timezone", "utcoffsetminutes")
+EVENT_ID = ("eventid",)
 QUANTITY = ("quantity qty lineitemquantity productqty itemquantity units",)
 AMOUNT = ("value eventvalue amount total linetotal totalprice revenue salesvalue productnetrevenue", "price unitprice")
 TYPES_OF_RECORD = ("interaction", "track", "event", "feedback")  # As values: they tell events from other records.
+TYPES_THAT_UNDO = r"return|refund|cancel|remov|revers|chargeback"  # A pattern for values.
 
 ITEM_ID = (*ITEM[:3], "id", "parentasin handle urlhandle", "variantsku variantid productsku productcode aid gtin ean")
 PRODUCT = ("handle urlhandle itemgroupid",)  # What the rows of one product's variants share.

@@ -15,9 +15,10 @@ from nownext_core.logs.missing import MissingColumnsError
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import MAX_LINE_BYTES, Source
 from nownext_core.logs.structured import json_source, parquet_source
-from nownext_core.logs.table import FILE_ERRORS, NOT_TEXT, RowError, Table
+from nownext_core.logs.table import FILE_ERRORS, RowError, Table
 from nownext_core.util.urls import Location
 
+_NOT_TEXT = r"Invalid unicode|not \S+ encoded|Failure in decode"
 _QUOTED_LINES = "quoted new lines"
 _ABOUT_QUOTES = f"{INVALID_STATE}|unterminated quote|when sniffing|Maximum line size|{NEVER_CLOSED}"
 
@@ -57,6 +58,8 @@ def open_table(
             if files and not isinstance(error, FILE_ERRORS):
                 raise
             cause = f": {_explain(error)}" if files else f" cannot be read ({str(error).splitlines()[0]})."
+            if not_others is not None:  # The log's flags would change how the log is read too.
+                cause = re.sub("--(?=charset|delimiter)", "--items-", cause)
             raise NownextError(name + cause) from None
         yield table
 
@@ -102,7 +105,7 @@ def _explain(error: BaseException) -> str:
     text = str(error)
     line = re.search(r"(?:on Line:|in line|record/value) (\d+)", text)
     where = f"line {line[1]}" if line else "the file"
-    if re.search(NOT_TEXT, text):
+    if re.search(_NOT_TEXT, text):
         return f"{where} is not in the expected charset. Pass --charset latin-1 or utf-16, or save it as UTF-8."
     if "does not support the encoding" in text:
         return "--charset must be utf-8, utf-16 or latin-1."

@@ -11,16 +11,17 @@ class _Flags(BaseModel):
 
 
 class LogOptions(_Flags):
-    """The flags for reading a log."""
+    """The flags for reading a log. Runs and bundles record all of them."""
 
     user_col: str | None = None
     item_col: str | None = None
     time_col: str | None = None
     type_col: str | None = None
-    # Runs and bundles record as little as they can, so that the first release can still open them.
-    value_col: str | None = Field(default=None, exclude=True)
-    timezone_col: str | None = Field(default=None, exclude=True)
-    returns_col: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    # For these four, the empty text means that no column has the role.
+    value_col: str | None = None
+    timezone_col: str | None = None
+    event_id_col: str | None = None
+    returns_col: str | None = None
     time_format: str | None = None
     timezone: str | None = None
     delimiter: str | None = None

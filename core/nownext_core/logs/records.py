@@ -16,7 +16,7 @@ from nownext_core.util.urls import Location, Url
 
 EVENT_COLUMNS = {  # Of `dump`.
     **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
-    **{"value": "DOUBLE", "timezone": "VARCHAR"},
+    **{"value": "DOUBLE", "timezone": "VARCHAR", "event_id": "VARCHAR"},
 }
 Write = Callable[[Iterable[Mapping[str, object]]], None]
 

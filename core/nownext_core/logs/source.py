@@ -28,6 +28,14 @@ class Column:
     kind: AttributeType | Literal["objects"] | None = None  # Where the file states it.
 
     @property
+    def is_one_value(self) -> bool:
+        return bool(self.keys) or not (self.whole or self.kind == "objects")
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind == "list"
+
+    @property
     def json(self) -> str:
         """Text that holds a JSON list or object counts as one."""
         text = self.whole or self.text

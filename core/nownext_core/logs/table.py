@@ -1,6 +1,5 @@
 """The chosen columns of one or many files in DuckDB, as text, with no row left out."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +16,6 @@ from nownext_core.logs.nested import Rows
 from nownext_core.logs.source import Column, Source
 
 FILE_ERRORS = (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException, duckdb.ConversionException)
-NOT_TEXT = r"Invalid unicode|not \S+ encoded|Failure in decode"
 
 
 class RowError(NownextError):
@@ -40,6 +38,7 @@ class Table:
         """With `not_others`, every column without one of those roles is read too."""
         self.db, self.name, self.roles, self._not_others = db, name, roles, not_others
         self.labels: dict[str, str] = {}  # By role, the file's own name for the column.
+        self.named: set[str] = set()  # The roles whose column a flag has named.
         self.untyped: set[str] = set()
         self.keys: dict[str, tuple[str, ...]] = {}  # For a role that is read as JSON, the way to its values.
         self.notes: list[str] = []  # What was assumed or cleaned.
@@ -79,9 +78,15 @@ class Table:
 
     def refuse_first(self, role: str, condition: str, problem: str) -> None:
         """Stop at the first row that meets the condition, and say where it is."""
-        if found := self.one(f'SELECT rowid, "{role}" FROM raw WHERE {condition} ORDER BY rowid LIMIT 1'):
-            value = repr(found[1][:60]) if found[1] else "an empty value"
-            raise RowError(f"{self._place(found[0])}, column {self.labels[role]!r}: {value} {problem}")
+        if message := self.first_problem(role, condition, problem):
+            raise RowError(message)
+
+    def first_problem(self, role: str, condition: str, problem: str) -> str | None:
+        """Return a sentence that names the first row that meets the condition, and its cell."""
+        if not (found := self.one(f'SELECT rowid, "{role}" FROM raw WHERE {condition} ORDER BY rowid LIMIT 1')):
+            return None
+        value = repr(found[1][:60]) if found[1] else "an empty value"
+        return f"{self._place(found[0])}, column {self.labels[role]!r}: {value} {problem}"
 
     def _place(self, rowid: int) -> str:
         part = self._parts[bisect_right(self._parts, rowid, key=lambda part: part.first) - 1]
@@ -105,24 +110,15 @@ class Table:
 
     def append(self, file: str, source: Source) -> None:
         """If it fails, the table stays as it was."""
-        chosen, first = Chooser(source).choose(self.roles), self.one("SELECT count(*) FROM raw")[0]
+        chooser = Chooser(source)
+        chosen = chooser.choose(self.roles)
+        (first,) = self.one("SELECT count(*) FROM raw")
         others = self._others(source, chosen)
-        try:
-            names = self._insert(source, chosen | others)
-        except FILE_ERRORS as error:
-            spared = [role for role in self.roles if role.name in chosen and (role.is_guessed or role.aside)]
-            if not ((spared or others) and re.search(NOT_TEXT, str(error))):
-                raise
-            unused = [*(role.name for role in spared if not role.aside), *(["attributes"] if others else [])]
-            chosen, others = {n: c for n, c in chosen.items() if n not in (role.name for role in spared)}, {}
-            names = self._insert(source, chosen)
-            if unused:
-                source.notes.append(
-                    f"No column is used as the {' or the '.join(unused)}: it is not valid text. Check --charset."
-                )
+        names = self._insert(source, chosen | others)
         self._parts.append(_Part(first, file, source, "record" in names))
         self._check(first, source, names)
         self.labels |= {name: column.name for name, column in (chosen | others).items()}
+        self.named |= chooser.named
         self.untyped |= {name for name, column in (chosen | others).items() if column.untyped}
         for name, column in others.items():
             self.others.setdefault(column.name, (name, None if column.kind == "objects" else column.kind))
@@ -173,7 +169,10 @@ class Table:
     def _insert(self, source: Source, columns: dict[str, Column]) -> list[str]:
         """Returns the columns of `raw` that it has filled."""
         roles = [role for role in self.roles if role.name in columns]
-        rows = Rows(source, [columns[role.name] for role in roles if role.lists == "rows" and not role.aside])
+        opened = [columns[role.name] for role in roles if role.lists == "rows" and not role.aside]
+        if (quantities := columns.get("quantity")) and quantities.is_list and columns["item"].is_list:
+            opened.append(quantities)
+        rows = Rows(source, opened)
         as_json = {role.name: rows.json(columns[role.name]) for role in roles if role.lists == "json"}
         self.keys |= {name: keys for name, (_, keys) in as_json.items()}
         picked = {name: as_json[name][0] if name in as_json else rows.text(column) for name, column in columns.items()}

@@ -5,41 +5,53 @@ import re
 from nownext_core.data.timezones import format_offset, parse_timezone
 from nownext_core.logs.id_column import MISSING_MARKS, SPACES
 from nownext_core.logs.source import literal
-from nownext_core.logs.table import Table
+from nownext_core.logs.table import RowError, Table
+from nownext_core.util.progress import counted
 
 _MINUTES = re.compile(r"([+-]?[0-9]{1,3})(\.0*)?")
 _OFFSET = re.compile(r"([+-])([0-9]{2}(?=[0-9]{2})|[0-9]{1,2}(?=:)):?([0-9]{2})")
-_MOST_SPELLINGS = 10_000  # Far more than there are zones, so the column is something else.
-_PROBLEM = "is not a time zone. Write a name such as Europe/Berlin, an offset such as +05:30, or minutes east of UTC."
+_FIX = "Write a name such as Europe/Berlin, an offset such as +05:30, or minutes east of UTC."
 
 
-def read_timezones(table: Table, rows: str) -> list[str]:
-    """Returns the zones, after the empty text for none, and makes the table `timezones` (written, number)."""
+def read_timezones(table: Table, rows: str, *, is_named: bool) -> list[str]:
+    """Return the zones, after the empty text for none, and make the table `timezones` (written, number).
+
+    A cell that is no zone costs only that zone. A column that the user has named must have at least one.
+    """
     present = f"{rows} AND trim(timezone, {SPACES}) <> '' AND trim(timezone, {SPACES}) NOT IN {MISSING_MARKS}"
-    query = f"SELECT timezone FROM raw WHERE {present} GROUP BY ALL ORDER BY min(rowid) LIMIT {_MOST_SPELLINGS + 1}"
-    zones: dict[str, str] = {}
-    for (written,) in table.db.execute(query).fetchall():
-        if (zone := _zone(written.strip())) is None or len(zones) == _MOST_SPELLINGS:
-            table.refuse_first("timezone", f"{rows} AND timezone = {literal(written)}", _PROBLEM)
-        zones[written] = zone or ""
-    _refuse_other_units(table, rows, [abs(int(m[1])) for text in zones if (m := _MINUTES.fullmatch(text.strip()))])
+    query = f"SELECT timezone, count(*) FROM raw WHERE {present} GROUP BY ALL ORDER BY min(rowid)"
+    counts: dict[str, int] = dict(table.db.execute(query).fetchall())
+    zones = {written: zone for written in counts if (zone := _zone(written.strip()))}
+    numbers = {written: abs(int(found[1])) for written in zones if (found := _MINUTES.fullmatch(written.strip()))}
+    first, problem = _other_unit(numbers)
+    if first:
+        zones = {written: zone for written, zone in zones.items() if written not in numbers}
+    if unknown := [written for written in counts if written not in zones]:
+        cause = table.first_problem("timezone", f"{rows} AND timezone = {literal(first or unknown[0])}", problem)
+        if is_named and not zones:
+            raise RowError(f"{cause} {_FIX}")
+        lost = counted(sum(counts[written] for written in unknown), "row")
+        table.note(f"{cause} The zone is left out in {lost}. {_FIX}")
     names = ["", *sorted(set(zones.values()))]
-    numbers = {name: number for number, name in enumerate(names)}
+    places = {name: place for place, name in enumerate(names)}
     table.db.execute(
         "CREATE TABLE timezones AS SELECT unnest(?::VARCHAR[]) AS written, unnest(?::SMALLINT[]) AS number",
-        [list(zones), [numbers[zone] for zone in zones.values()]],
+        [list(zones), [places[zone] for zone in zones.values()]],
     )
     return names
 
 
-def _refuse_other_units(table: Table, rows: str, numbers: list[int]) -> None:
-    """Hours are one mistake. The other is +0530 after a spreadsheet has made it 530: no zone is 530 minutes off."""
-    fix = "Write minutes east of UTC, or offsets such as +05:30."
-    if 0 < max(numbers, default=0) <= 14:
-        table.refuse_first("timezone", f"{rows} AND TRY_CAST(timezone AS DOUBLE) <> 0", f"looks like hours. {fix}")
-    if all(number % 100 in (0, 30, 45) for number in numbers) and any(number % 15 for number in numbers):
-        odd = f"{rows} AND TRY_CAST(timezone AS DOUBLE) % 15 <> 0"
-        table.refuse_first("timezone", odd, f"looks like hours and minutes. {fix}")
+def _other_unit(numbers: dict[str, int]) -> tuple[str | None, str]:
+    """Return a cell which shows that the numbers are not minutes, if there is one, and what to say of a bad cell.
+
+    Hours are one mistake. The other is +0530 after a spreadsheet has made it 530: no zone is 530 minutes off.
+    """
+    if 0 < max(numbers.values(), default=0) <= 14:
+        return next(written for written, number in numbers.items() if number), "looks like hours."
+    odd = [written for written, number in numbers.items() if number % 15]
+    if odd and all(number % 100 in (0, 30, 45) for number in numbers.values()):
+        return odd[0], "looks like hours and minutes."
+    return None, "is not a time zone."
 
 
 def _zone(text: str) -> str | None:

@@ -1,51 +1,71 @@
 """Settling each event's type: which column has it, and which events are returns."""
 
+import re
 import shlex
+from dataclasses import replace
 
+import numpy as np
+
+from nownext_core.data.events import RETURN_TYPE, Labels, type_key
+from nownext_core.data.log import Log
 from nownext_core.errors import quoted
-from nownext_core.logs.names import TYPES_OF_RECORD
+from nownext_core.logs.names import TYPES_OF_RECORD, TYPES_THAT_UNDO
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
+from nownext_core.util.arrays import Bools
 from nownext_core.util.progress import counted
 
-RETURN, MINUS_MARKS = "return", "-(\N{MINUS SIGN}"
+MINUS_MARKS = "-(\N{MINUS SIGN}"
 _NEGATIVE = r"\s*((\p{Sc}|[A-Z]{3})?\s*[-(\x{2212}][^-]*[1-9][^-]*|[^-]*[1-9][^-]*-\s*)"
 
 
-def settle_types(table: Table, rows: str, mark_returns: bool) -> None:
-    """In the rows that meet a condition. Returns are only reported, unless they are to be marked."""
+def is_negative(role: str) -> str:
+    """Return an expression for whether a column of `raw` holds a negative number."""
+    return f"coalesce(regexp_full_match({role}, '{_NEGATIVE}'), false)"
+
+
+def choose_type_column(table: Table, rows: str) -> None:
+    """Take the second column of types, if the first only says that these rows are events."""
     if "other_type" in table.labels:
         kinds = ", ".join(map(literal, TYPES_OF_RECORD))
         if not table.one(f"SELECT 1 FROM raw WHERE {rows} AND lower(type) NOT IN ({kinds}) LIMIT 1"):
             table.db.execute("UPDATE raw SET type = other_type")
             table.labels["type"] = table.labels["other_type"]
-    for role in ("quantity", "money"):
-        if role not in table.labels:
-            continue
-        label = table.labels[role]
-        spellings = f"SELECT DISTINCT {role} FROM raw WHERE {role} NOTNULL AND regexp_full_match({role}, '{_NEGATIVE}')"
-        table.db.execute(f"CREATE OR REPLACE TABLE negatives AS {spellings}")
-        negative = f"coalesce({role} IN (FROM negatives), false)"
-        if mark_returns and role == "quantity":
-            table.db.execute(f"UPDATE raw SET type = '{RETURN}' WHERE {negative}")
-            table.labels.setdefault("type", label)
-            return
-        if table.one("SELECT 1 FROM negatives LIMIT 1") and _report(table, label, negative, rows):
-            return
 
 
-def _report(table: Table, label: str, negative: str, rows: str) -> bool:
-    found = table.db.execute(
-        f"""SELECT type, count(*) FILTER ({negative}) AS returns, type NOTNULL AND bool_and({negative})
-            FROM raw WHERE {rows} GROUP BY type HAVING returns > 0 ORDER BY type"""
-    ).fetchall()
-    if not found:
-        return False
-    flags = ["--returns-col", label, "--negative-types", RETURN]
-    if all(is_own_type for *_, is_own_type in found):
-        flags = ["--negative-types", ",".join(kind for kind, *_ in found[:10])]
-    table.note(
-        f"Column {quoted(label)} is negative in {counted(sum(count for _, count, _ in found), 'row')}, "
-        f"as for a return. To keep a model from learning those as purchases, train it with {shlex.join(flags)}."
+def with_returns(table: Table, log: Log, negative: Bools, *, is_named: bool) -> Log:
+    """Make returns of the events with a negative quantity. Their values become negative too.
+
+    A type such as `refund` already says that nothing was bought. It stays, unless the user has named the column.
+    """
+    label = quoted(table.labels["quantity"])
+    undoes = np.array([bool(re.search(TYPES_THAT_UNDO, type_key(name))) for name in log.type_names])
+    retyped = negative if is_named else negative & ~undoes[log.types]
+    if not is_named and retyped.any():
+        rows = counted(int(retyped.sum()), "row")
+        table.note(f"Column {label} is negative in {rows}. Such a row is a return, and has the type {RETURN_TYPE}.")
+    advise_on_negative(table, log, negative & ~retyped, "quantity")
+    names = log.type_names if RETURN_TYPE in log.type_names else [*log.type_names, RETURN_TYPE]
+    return replace(
+        log,
+        type_names=names,
+        types=np.where(retyped, names.index(RETURN_TYPE), log.types),
+        given_values=None if log.given_values is None else np.where(negative, 0 - np.abs(log.values), log.values),
+        returns=Labels(["", *log.type_names], np.where(negative, log.types + 1, 0)),
     )
-    return True
+
+
+def advise_on_negative(table: Table, log: Log, negative: Bools, role: str) -> None:
+    """Name the events that are negative in a column and keep their type. An amount may be a discount or a dislike."""
+    is_return = np.array([type_key(name) == RETURN_TYPE for name in log.type_names])[log.types]
+    negative = negative & ~is_return
+    if not negative.any():
+        return
+    kinds = np.unique(log.types[negative])
+    flags = ["--returns-col", table.labels[role]]
+    if role == "quantity" or ("type" in table.labels and negative[np.isin(log.types, kinds)].all()):
+        flags = ["--negative-types", ",".join(log.type_names[kind] for kind in kinds[:10])]
+    table.note(
+        f"Column {quoted(table.labels[role])} is negative in {counted(int(negative.sum()), 'row')}, as for a return. "
+        f"To keep a model from learning those as purchases, train it with {shlex.join(flags)}."
+    )

@@ -2,7 +2,8 @@
 
 from nownext_core.logs.id_column import MISSING_MARKS
 from nownext_core.logs.names import CURRENCIES
-from nownext_core.logs.table import Table
+from nownext_core.logs.table import RowError, Table
+from nownext_core.util.progress import counted
 
 _SPACE, _CURRENCY = r"[\s\p{Zs}]", rf"\p{{Sc}}|{CURRENCIES}"
 # Each is replaced in turn, which leaves digits, points, commas, and any minus in front.
@@ -14,10 +15,45 @@ _CLEANING = (
 )
 _WITH_POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 _WITH_COMMA = r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"
+_NOT_A_NUMBER = "NOT coalesce(isfinite(coalesce(amount, by_comma)), false)"
+
+
+def read_guessed_values(table: Table, rows: str) -> None:
+    """As `read_values`, for a column that only has the name. It loses its role if it mostly holds something else.
+
+    A word in place of a number is no value. A number that cannot be read stops the reading.
+    """
+    _clean(table, rows, "value")
+    cells = f"FROM raw JOIN amounts ON value = written WHERE {rows}"
+    is_word = "NOT regexp_matches(written, '[0-9]')"
+    numbers, words, total = table.one(
+        f"SELECT count(coalesce(amount, by_comma)), count_if({is_word}), count(*) {cells}"
+    )
+    if total and (not numbers or 2 * numbers < total - words):
+        table.note(f"Column {table.labels.pop('value')!r} is not used as the value: it does not hold numbers.")
+        return
+    _leave_out(table, rows, is_word, "value")
+    try:
+        _settle(table, rows, "value")
+    except RowError as error:
+        raise RowError(f"{error} If the column does not hold the events' values, pass --value-col ''.") from None
+
+
+def read_prices(table: Table) -> None:
+    """As `read_values`, but a cell that is no number costs only its own item's price."""
+    _clean(table, "true", "value")
+    _leave_out(table, "true", _NOT_A_NUMBER, "price")
+    _settle(table, "true", "value")
 
 
 def read_values(table: Table, rows: str, column: str = "value") -> None:
     """Make the table `amounts` (written, amount) from the rows that meet a condition. A missing value has no row."""
+    _clean(table, rows, column)
+    _settle(table, rows, column)
+
+
+def _clean(table: Table, rows: str, column: str) -> None:
+    """Make `amounts`, with each spelling read both by a decimal point and by a decimal comma."""
     bare = column
     for pattern, replacement in _CLEANING:
         bare = f"regexp_replace({bare}, '{pattern}', '{replacement}', 'g')"
@@ -31,13 +67,25 @@ def read_values(table: Table, rows: str, column: str = "value") -> None:
              WHERE bare NOT IN {MISSING_MARKS} AND bare NOT IN ('', 'n/a', '-nan')"""
     )
 
+
+def _leave_out(table: Table, rows: str, condition: str, noun: str) -> None:
+    cells = f"{rows} AND value IN (SELECT written FROM amounts WHERE {condition})"
+    if cause := table.first_problem("value", cells, "is not a number."):
+        (count,) = table.one(f"SELECT count(*) FROM raw WHERE {cells}")
+        table.note(f"{cause} There is no {noun} in {counted(count, 'such row')}.")
+        table.db.execute(f"DELETE FROM amounts WHERE {condition}")
+
+
+def _settle(table: Table, rows: str, column: str) -> None:
+    """Choose the decimal mark, and refuse what does not fit it."""
+
     def refuse(condition: str, problem: str) -> None:
         table.refuse_first(column, f"{rows} AND {column} IN (SELECT written FROM amounts WHERE {condition})", problem)
 
     def note(text: str) -> None:
         table.note(f"Column {table.labels[column]!r}: {text}")
 
-    refuse("NOT coalesce(isfinite(coalesce(amount, by_comma)), false)", "is not a finite number.")
+    refuse(_NOT_A_NUMBER, "is not a finite number.")
     usual_currency = "(SELECT mode(currency) FROM amounts WHERE currency <> '')"
     refuse(f"currency NOT IN ('', {usual_currency})", "has another currency than other rows. Use one for all.")
     counts = "count(amount), count(by_comma), count(*) FILTER (amount <> by_comma)"
