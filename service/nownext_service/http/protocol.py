@@ -1,12 +1,13 @@
-"""uvicorn's HTTP protocol, with a short cut to the fast path. Parsing, pipelining and shutdown stay uvicorn's."""
+"""The HTTP protocol, with a short cut to the fast path. Parsing, pipelining and shutdown stay uvicorn's."""
 
 import asyncio
 from time import monotonic, perf_counter
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
 from nownext_service.http.fast_path import FastPath
+from nownext_service.http.heads import HeadProtocol
 from nownext_service.http.schemas import RecommendRequest
 
 _SECONDS_FOR_A_BODY = 0.05  # After that the usual path takes over, which has the limits for slow senders.
@@ -22,7 +23,7 @@ class _Cycle:
         self.keep_alive = keep_alive
 
 
-class Protocol(HttpToolsProtocol):
+class Protocol(HeadProtocol):
     """Holds back a request that the fast path may take. If it does not, uvicorn gets the request after all."""
 
     _held: bytes | None = None  # The body so far.
@@ -38,29 +39,29 @@ class Protocol(HttpToolsProtocol):
         if self._held is not None and self._timer is None:
             self._timer = self.loop.call_later(_SECONDS_FOR_A_BODY, self._hand_over)
 
-    def on_headers_complete(self) -> None:
+    def on_request(self) -> None:
         if (
             self.url in self._fast_path.urls
             and self.parser.get_method() == b"POST"
             and (self.cycle is None or self.cycle.response_complete)
-            and not (self.expect_100_continue or self.parser.should_upgrade())
+            and not self.expect_100_continue
             and self._fast_path.takes(dict(self.headers))
         ):
             self._held = b""
         else:
-            super().on_headers_complete()
+            super().on_request()
 
-    def on_body(self, body: bytes) -> None:
+    def on_request_body(self, body: bytes) -> None:
         if self._held is None:
-            super().on_body(body)
+            super().on_request_body(body)
         else:
             self._held += body
 
-    def on_message_complete(self) -> None:
+    def on_request_end(self) -> None:
         started = perf_counter()
         if self._held is None or (request := self._fast_path.admit(self._held)) is None:
             self._hand_over()
-            super().on_message_complete()
+            super().on_request_end()
             return
         self._release()
         stays = self.parser.get_http_version() != "1.0" and self.parser.should_keep_alive()
@@ -84,9 +85,9 @@ class Protocol(HttpToolsProtocol):
 
     def _hand_over(self) -> None:
         if (held := self._release()) is not None:
-            super().on_headers_complete()
+            super().on_request()
             if held:
-                super().on_body(held)
+                super().on_request_body(held)
 
     async def _answer(self, cycle: _Cycle, request: RecommendRequest, started: float) -> None:
         try:
@@ -128,6 +129,10 @@ class _JoiningTransport:
     def close(self) -> None:
         self._flush()
         self._transport.close()
+
+    def write_eof(self) -> None:
+        self._flush()
+        self._transport.write_eof()
 
     def _flush(self) -> None:
         if self._head and not self.is_closing():
