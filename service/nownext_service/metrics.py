@@ -1,4 +1,4 @@
-"""What the service tells Prometheus. No label holds anything that a caller sent."""
+"""What the service tells Prometheus. No label holds an id."""
 
 import itertools
 import os
@@ -51,8 +51,11 @@ class Metrics:
         self.queue_depth = gauge("queue_depth", "The most requests in flight during the last second", "sum")
         self.replies = counter("replies_total", "Replies to /recommend", "model", "source")
         self.events = counter("events_total", "Posted events", "outcome")
+        self.unread_events = counter("unread_events_total", "Posted events of a type that no model reads", "type")
         self.store_errors = counter("store_errors_total", "Failed store calls", "code")
-        self.store_up = gauge("store_up", "1 while all of the store answers, and is no replica", "min")
+        self.store_up = gauge("store_up", "1 while all of the store answers, and takes writes", "min")
+        self.store_full = gauge("store_full", "1 while the store has no room for writes", "max")
+        self.ready = gauge("ready", "1 once it has read the store and loaded the wanted bundles", "min")
         self.store_losses = counter("store_losses_total", "Times that a worker saw the store lose writes")
         self.expired_users = counter("expired_users_total", "Histories removed by --expire-idle")
         self.history_items = counter("history_items_total", "History events read for a model", "model")

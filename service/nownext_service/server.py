@@ -23,6 +23,7 @@ from nownext_service.models.sources import BundleSources
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
 from nownext_service.store.base import StoreError, WrongStoreError
+from nownext_service.worker.empty_store import new_store_notice
 
 _WORKER_SETTINGS = "_NOWNEXT_WORKER_SETTINGS"
 _UVICORN: dict[str, Any] = {
@@ -50,6 +51,7 @@ class _Supervisor(Multiprocess):
 
 def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
     Auth(settings)
+    notice = new_store_notice(settings.store)
     asyncio.run(_check_store(settings.store))
     with (
         listen(settings.host, settings.port) as listener,
@@ -67,6 +69,8 @@ def serve(settings: ServeSettings, listening: Callable[[str], None] | None = Non
             config = uvicorn.Config(f"{__name__}:worker_app", factory=True, workers=settings.workers, **options)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
+        if notice:
+            log.warning(notice)
         listening(url) if listening else log.info("Serving %s on %s", ", ".join(settings.models), url)
         with suppress(KeyboardInterrupt):
             if settings.workers == 1:

@@ -43,6 +43,6 @@ def test_new_weights_move_users_only_from_arms_that_shrank_to_arms_that_grew():
         else:
             assert after == [choose_arm("e", new, user) for user in users]
         before, old = after, new
-    as_the_first_release_stores_it = deployment.model_dump_json().replace(',"moves":true', "")
-    stored = Deployment.model_validate_json(as_the_first_release_stores_it).running
+    for phase in stored.phases:  # As in an experiment that the first release began.
+        phase.moves = False
     assert list(map(Routing(stored.plan(), stored).arm_of, users)) == [choose_arm("e", new, user) for user in users]

@@ -7,6 +7,7 @@ from unittest.mock import AsyncMock, patch
 import pytest
 
 from nownext_core.data.times import DAY, now
+from nownext_service import limits
 from nownext_service.deployment.document import Deployment, read_deployment
 from nownext_service.deployment.plan import Plan
 from nownext_service.experiments import attribution
@@ -185,15 +186,20 @@ def test_a_mistaken_plan_changes_nothing(replicas, change, status, cause):
     assert cause in refused.json()["detail"]
 
 
-def test_old_experiments_are_deleted(tmp_path, shop, empty_redis):
+def test_an_old_experiment_stays_until_it_is_deleted(tmp_path, shop, empty_redis):
     with Server(
         tmp_path, "--model", f"a={shop.bundle}", "--model", f"b={shop.bundle}", "--store", empty_redis.url
     ) as server:
         server.recommend(user_id="u1")
         assert sum(counts(server.report("default"), "users").values()) == 1
         assert empty_redis.call("KEYS", "*:x:*:users")
-        for number in range(10):
+        for number in range(limits.EXPERIMENTS - 1):
             server.ask("PUT", "/experiment", plan(f"e{number}"))
+        assert server.http.put("/experiment", json=plan("one-more")).json()["code"] == "too_many_experiments"
+        assert sum(counts(server.report("default"), "users").values()) == 1
+        assert server.http.delete(f"/experiments/e{number}").json()["code"] == "experiment_running"
+        assert [server.ask("DELETE", "/experiments/default")["deleted"] for _ in range(2)] == [True, False]
+        server.ask("PUT", "/experiment", plan("one-more"))
         assert server.http.get("/experiments/default/report").status_code == 404
         eventually(lambda: not empty_redis.call("KEYS", "*:x:*[^0-9a-f]s"))
 

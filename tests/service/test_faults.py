@@ -21,7 +21,7 @@ from nownext_service.store import open_store
 from support.chaos import FAULTS, run_chaos
 from support.cli import nownext
 from support.logs import START, write_csv
-from support.processes import NOWNEXT, Process, Redis, Server, eventually
+from support.processes import NOWNEXT, Process, Redis, Server, Unready, eventually
 from support.shared import THOROUGH
 from support.stores import redis_sentinel
 from support.traffic import finished, half_sent, reply_on, succeeded, together, traffic
@@ -40,9 +40,14 @@ def test_redis_down_at_the_start_then_frozen_then_killed(tmp_path, shop):
     with Redis(tmp_path, *DURABLE) as redis:
         nownext("load", shop.log, "--store", redis.url)
         redis.kill()
-        with serving(tmp_path, shop, redis.url) as server:
+        with Unready(tmp_path, "--model", f"a={shop.bundle}", "--store", redis.url) as server:
+            assert server.http.get("/readyz").json()["code"] == "not_ready"
             frozen, thawed = (lambda number=number: redis.signal(number) for number in (signal.SIGSTOP, signal.SIGCONT))
-            for fail, mend in ((lambda: None, redis.start), (frozen, thawed), (redis.kill, redis.start)):
+
+            def not_started():
+                pass
+
+            for fail, mend in ((not_started, redis.start), (frozen, thawed), (redis.kill, redis.start)):
                 fail()
                 reply = server.recommend(user_id="u1")
                 assert (reply["source"], len(reply["items"])) == ("degraded", 10)
@@ -50,11 +55,13 @@ def test_redis_down_at_the_start_then_frozen_then_killed(tmp_path, shop):
                 assert server.top(user_id="u1", **inline) == server.top(**inline) != server.top(user_id="u1")
                 refused = server.http.post("/events", json=WRITE)
                 assert (refused.status_code, refused.json()["code"]) == (503, "store_unavailable")
-                assert server.ask("GET", "/readyz")["store"] == "unavailable"
+                if fail != not_started:
+                    assert server.ask("GET", "/readyz")["store"] == "unavailable"
                 mend()
                 eventually(lambda: server.recommend(user_id="u1")["source"] == "model")
                 assert server.ask("POST", "/events", WRITE)["accepted"] == 1
                 eventually(lambda: server.http.get("/experiments/default/report").is_success)
+                eventually(lambda: server.http.get("/readyz").is_success)
             # Exposures waited out the outages.
             assert server.report("default")["arms"]["a"]["degraded_share"] > 0
 

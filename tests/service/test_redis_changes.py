@@ -11,7 +11,7 @@ from redis.crc import key_slot
 from nownext_service.store.redis import keys
 from support.cli import nownext
 from support.logs import START
-from support.processes import Redis, Server, eventually, free_port, program
+from support.processes import Redis, Server, Unready, eventually, free_port, program
 from support.proxy import Proxy
 from support.stores import one_node_cluster, redis_cluster
 from support.traffic import succeeded, traffic
@@ -68,9 +68,10 @@ def test_a_failover_behind_one_address_a_lost_reply_and_a_late_read(tmp_path, sh
 def test_an_empty_replica_is_called_read_only(tmp_path, shop):
     with (
         Redis(tmp_path, "--replicaof", "127.0.0.1", free_port()) as replica,
-        serving(tmp_path, shop, replica.url) as server,
+        Unready(tmp_path, "--model", f"a={shop.bundle}", "--store", replica.url) as server,
     ):
-        assert (problem(server), source(server, "writer")) == ("read_only", "degraded")
+        assert "read_only" in server.http.get("/readyz").json()["detail"]
+        assert source(server, "writer") == "degraded"
 
 
 def test_a_cluster_whose_addresses_all_change_is_found_by_its_name(tmp_path, shop):

@@ -174,3 +174,10 @@ class Server(Process):
     def __exit__(self, *_):
         self.http.close()
         self.kill()
+
+
+class Unready(Server):
+    """A server that has started once it answers, though /readyz may be 503."""
+
+    def ready(self):
+        return self.http.get("/healthz", timeout=1).status_code == 200

@@ -8,6 +8,8 @@ import { h } from "./view.js";
 const PROBLEMS = {
   unreachable: "The store does not answer. Lists are degraded, and events and changes are refused.",
   shard_down: "A part of the store does not answer. Its users' lists are degraded, and their events are refused.",
+  full: "The store is full. Lists are normal, but events and changes are refused.",
+  unwritable: "Writes to the store fail. Lists are normal, but events and changes are refused.",
   read_only: "The store takes no writes. Lists are normal, but events and changes are refused.",
 };
 const RESULTS = {
@@ -15,6 +17,7 @@ const RESULTS = {
   worse: "was worse, and did not go live",
   failed: "failed",
   skipped: "was skipped",
+  waiting: "waits for more evidence",
 };
 const nameOf = ({ model, scenario }) => [model, scenario].filter(Boolean).join(" + ");
 

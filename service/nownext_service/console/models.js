@@ -59,8 +59,15 @@ function modelCard(name, { wanted, loaded, workers, error, warnings, earlier }, 
       warnings.map((warning) => h("p", { class: "notice" }, warning)),
     ),
     loaded && figures(loaded),
-    changeForm(name, earlier[0], bundles),
+    changeForm(name, wanted, rollbackTarget(wanted, loaded, earlier), bundles),
   );
+}
+
+// A rollback only calls off a swap that has not worked.
+function rollbackTarget(wanted, loaded, earlier) {
+  const serving = loaded && { bundle: loaded.bundle ?? "--model", version: loaded.version };
+  const isPending = wanted && serving && (wanted.bundle !== serving.bundle || wanted.version !== serving.version);
+  return isPending ? serving : earlier[0];
 }
 
 function figures({ encoding, items, newest_event, offline, latency_ms, known_share, training }) {
@@ -95,13 +102,14 @@ async function swap(name, bundle) {
   await call("PUT", pathOf(name), { bundle }, { admin: true });
 }
 
-function changeForm(name, before, { data, error }) {
+function changeForm(name, wanted, before, { data, error }) {
   const chosen = draft(`model:${name}`, { bundle: "" });
   const ifConfirmed = (question, send) => !chosen.isSaving && confirm(question) && chosen.save(send);
+  const leaving = { from_bundle: wanted?.bundle, from_version: wanted?.version };
   const rollBack = () =>
     ifConfirmed(
       `Roll ${name} back to ${nameOf(before.bundle)}?`,
-      async () => void (await call("POST", `${pathOf(name)}/rollback`, undefined, { admin: true })),
+      async () => void (await call("POST", `${pathOf(name)}/rollback`, leaving, { admin: true })),
     );
   return form(
     { class: "row" },

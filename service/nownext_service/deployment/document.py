@@ -1,25 +1,21 @@
-"""What all replicas agree to serve: the wanted models and the experiments. It is one document in the store.
-
-The first release drops fields that it does not know when it rewrites this document. So put new things in documents of
-their own. Arms' scenarios, the goal `value` and `Phase.moves` are exceptions: they are not used while workers of that
-release run. It also drops `Wanted.before`, and then a rollback has only `last_good`.
-"""
+"""What all replicas agree to serve: the wanted models and the experiments. It is one document in the store."""
 
 import secrets
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import BaseModel
 
 from nownext_core.data.times import now
 from nownext_service import limits
+from nownext_service.deployment.flags import Flags
 from nownext_service.deployment.plan import Arm, Goal, Plan, shares
 from nownext_service.errors import ApiError
 from nownext_service.store.base import Store
 
 DOCUMENT = "deployment"
 FROM_FLAG = "--model"  # Stands for a bundle's name, where it is the one that the server was started with.
-_SWAPS_KEPT, _ROLLBACKS_KEPT = 400, 3
+_SWAPS_KEPT = 400
+_ROLLBACKS_KEPT = 3
 
 
 class Version(BaseModel):
@@ -30,38 +26,51 @@ class Version(BaseModel):
 
 
 class Wanted(Version):
-    """The bundle that PUT /models asked for."""
+    """The bundle that a swap or a rollback asked for."""
 
-    last_good: Version | None = None  # For a worker that starts while this one is broken.
-    before: list[Version] = []  # Those that served before it, oldest first.
-    listed: bool = False  # Among the experiment's swaps.
+    listed: bool = False  # Whether a worker has loaded it. It is then among the experiment's swaps.
+    replaces: Version | None = None  # What serves until then. None after a rollback.
+    before: list[Version] = []  # The rollback list, oldest first.
+    overrides: list[str] = []  # The versions from --model that ran when it was asked for. Any other one beats it.
+    undoes: Version | None = None  # What the rollback that asked for it went back from.
+
+    @property
+    def target(self) -> Version:
+        return Version(bundle=self.bundle, version=self.version)
+
+    @property
+    def last_good(self) -> Version | None:
+        """The bundle for a worker that cannot load this one."""
+        return self.replaces or next(reversed(self.before), None)
+
+    def beats(self, flag_version: str) -> bool:
+        return self.bundle != FROM_FLAG and (not self.overrides or flag_version in self.overrides)
+
+    def once_loaded(self) -> "Wanted":
+        """Return it as it is after the swap has worked. Only then does the rollback list change."""
+        served = [*self.before, *filter(None, [self.replaces])]
+        newest_first: dict[str | None, Version] = {}
+        for earlier in reversed(served):
+            if earlier.version != self.version:
+                newest_first.setdefault(earlier.version, earlier)
+        before = list(newest_first.values())[:_ROLLBACKS_KEPT][::-1]
+        return self.model_copy(update={"listed": True, "replaces": None, "before": before})
 
 
-class _WithArms(BaseModel):
-    """The first release refuses an arm with a field that it does not know, so scenarios are stored beside them."""
-
-    arms: dict[str, Arm]
-
-    @model_serializer(mode="wrap")
-    def _scenarios_apart(self, dump: SerializerFunctionWrapHandler) -> Any:
-        fields = dump(self)
-        scenarios = {name: arm.pop("scenario") for name, arm in fields["arms"].items() if "scenario" in arm}
-        return {**fields, "scenarios": scenarios} if scenarios else fields
-
-    @model_validator(mode="before")
-    @classmethod
-    def _scenarios_in_place(cls, fields: Any) -> Any:
-        for name, scenario in fields.get("scenarios", {}).items():
-            fields["arms"][name]["scenario"] = scenario
-        return fields
-
-
-class Phase(_WithArms):
+class Phase(BaseModel):
     """A period of an experiment with fixed weights, models and scenarios."""
 
     started: int
-    # Whether users keep their arms from the phase before, as far as the new shares allow.
-    moves: bool = Field(default=False, exclude_if=lambda moves: not moves)
+    arms: dict[str, Arm]
+    moves: bool = False  # Whether users keep their arms from the phase before, as far as the new shares allow.
+    scenario_tags: dict[str, str] = {}  # By name, a hash of each scenario that has users.
+
+    @property
+    def compares(self) -> bool:
+        return len(shares(self.arms)) > 1
+
+    def scenario_names(self) -> set[str]:
+        return {arm.scenario for arm in self.arms.values() if arm.weight and arm.scenario}
 
 
 class Swap(BaseModel):
@@ -73,11 +82,12 @@ class Swap(BaseModel):
     version: str
 
 
-class Experiment(_WithArms):
+class Experiment(BaseModel):
     """An experiment as it is stored, with its phases and swaps."""
 
     id: str  # Of its data in the store. A name can be used again after its data has gone.
     name: str
+    arms: dict[str, Arm]
     control: str
     goal: Goal
     shadow: list[str] = []
@@ -90,6 +100,27 @@ class Experiment(_WithArms):
         self.versions[swap.model] = swap.version
         if swap.model in self.plan().models():
             self.swaps = [*self.swaps, swap][-_SWAPS_KEPT:]
+
+    def begin_phase(self, arms: dict[str, Arm]) -> None:
+        # Between two arms, the first phase's hash already moves no more users than it must.
+        moves = any(last.moves or len(shares(last.arms) | shares(arms)) > 2 for last in self.phases[-1:])
+        self.phases.append(Phase(started=now(), arms=arms, moves=moves))
+
+    def require_room_for_phase(self) -> None:
+        if len(self.phases) >= limits.PHASES:
+            detail = f"The experiment has had {limits.PHASES} phases. Give it a new name."
+            raise ApiError(409, "too_many_phases", detail)
+
+    def note_scenarios(self, tags: Mapping[str, str]) -> None:
+        """Begin a phase if an arm's scenario has been edited. `tags` are those of the stored scenarios."""
+        last = self.phases[-1]
+        present = {name: tags[name] for name in sorted(last.scenario_names()) if name in tags}
+        for phase in self.phases:
+            for name in phase.scenario_names() & present.keys():
+                phase.scenario_tags.setdefault(name, present[name])
+        if last.compares and not present.items() <= last.scenario_tags.items():
+            self.begin_phase(self.arms)
+        self.phases[-1].scenario_tags |= present
 
     def plan(self, revision: int | None = None) -> Plan:
         return Plan.model_construct(
@@ -104,6 +135,7 @@ class Deployment(BaseModel):
     experiments: list[Experiment] = []  # The running one is last.
     plan_revision: int = 0
     from_flags: bool = True  # Until the first PUT /experiment, the flags of `serve` say what the arms are.
+    flags: list[Flags] = []  # Those of the running servers, oldest first. The first are in force.
     dropped: list[str] = []  # Ids of experiments whose data is yet to be deleted.
 
     @property
@@ -113,19 +145,47 @@ class Deployment(BaseModel):
     def named(self, name: str) -> Experiment | None:
         return next((experiment for experiment in self.experiments if experiment.name == name), None)
 
-    def seed(self, plan: Plan, versions: dict[str, str], old_workers: bool = False) -> None:
-        """A worker starts, with these arms and model versions from its flags."""
+    def serving(self, name: str) -> Version | None:
+        """Return the last bundle of this model that is known to have loaded."""
+        if name in self.models:
+            wanted = self.models[name]
+            return wanted and (wanted.target if wanted.listed else wanted.last_good)
+        version = self.flags[0].versions.get(name) if self.flags else None
+        version = version or (self.running.versions.get(name) if self.running else None)
+        return Version(bundle=FROM_FLAG, version=version) if version else None
+
+    def list_flags(self, running: Flags, gone: list[Flags]) -> None:
+        """Add a running server's flags, and remove those of servers that have stopped."""
+        in_force = self.flags[:1]
+        self.flags = [flags for flags in self.flags if flags not in gone]
+        if running not in self.flags:
+            self.flags.append(running)
+        if self.flags[:1] != in_force:
+            self.seed(self.flags[0].plan(), self.flags[0].versions)
+
+    def seed(self, plan: Plan, versions: dict[str, str]) -> None:
+        """Put the arms and the model versions of a server's flags in force."""
         if self.from_flags:
             self.models = {name: wanted for name, wanted in self.models.items() if wanted or name not in versions}
-            self.follow(plan, old_workers)
-        for model, version in versions.items():
-            if (wanted := self.models.get(model)) and wanted.bundle == FROM_FLAG and wanted.version != version:
-                del self.models[model]  # After a rollback to --model, that flag says what serves.
+            self.follow(plan)
+        for name, version in versions.items():
+            if wanted := self.models.get(name):
+                if wanted.beats(version):
+                    wanted.overrides = wanted.overrides or [version]
+                    continue
+                if wanted.target != Version(bundle=FROM_FLAG, version=version):
+                    self._go_by_flag(name, wanted, version)
             running = self.running
-            if running and model not in self.models and running.versions.setdefault(model, version) != version:
-                running.note(Swap(time=now(), model=model, bundle=FROM_FLAG, version=version))
+            if running and self.models.get(name, True) and running.versions.setdefault(name, version) != version:
+                running.note(Swap(time=now(), model=name, bundle=FROM_FLAG, version=version))
 
-    def follow(self, plan: Plan, old_workers: bool = False) -> None:
+    def _go_by_flag(self, name: str, wanted: Wanted, version: str) -> None:
+        """Let a changed --model take a swap's place. No rollback can reach the bundle of the earlier flag."""
+        served = [*wanted.before, wanted.target if wanted.listed else wanted.replaces]
+        before = [earlier for earlier in served if earlier and earlier.bundle != FROM_FLAG]
+        self.models[name] = Wanted(bundle=FROM_FLAG, version=version, before=before).once_loaded()
+
+    def follow(self, plan: Plan) -> None:
         """Start an experiment, change the running one, or take up an earlier one again."""
         before = self.model_dump()
         plan = self._make_room_for(plan)
@@ -138,7 +198,7 @@ class Deployment(BaseModel):
             arms=plan.arms,
             phases=[],
         )
-        if plan.goal not in (None, experiment.goal):
+        if plan.goal and not plan.goal.is_same_as(experiment.goal):
             raise ApiError(409, "goal_changed", "An experiment keeps its goal. Give the new one a new name.", "goal")
         if has_external_arm and experiment.goal.metric == "hit":
             detail = (
@@ -146,18 +206,16 @@ class Deployment(BaseModel):
             )
             raise ApiError(422, "invalid_request", detail, "goal.metric")
         if experiment is not self.running or shares(plan.arms) != shares(experiment.arms):
-            if len(experiment.phases) >= limits.PHASES:
-                raise ApiError(409, "too_many_phases", f"It has had {limits.PHASES} phases. Give it a new name.")
-            # Between two arms, the first phase's hash already moves no more users than it must.
-            moves = any(p.moves or len(shares(p.arms) | shares(plan.arms)) > 2 for p in experiment.phases[-1:])
-            experiment.phases.append(Phase(started=now(), arms=plan.arms, moves=moves and not old_workers))
+            experiment.require_room_for_phase()
+            experiment.begin_phase(plan.arms)
+        for name in plan.models():
+            if (serving := self.serving(name)) and serving.version:
+                experiment.versions.setdefault(name, serving.version)
         if self.running:
             self.running.ended = now()
         experiment.arms, experiment.control, experiment.shadow = plan.arms, plan.control, plan.shadow
         experiment.ended = None
         self.experiments = [*(other for other in self.experiments if other is not experiment), experiment]
-        self.dropped += [old.id for old in self.experiments[: -limits.EXPERIMENTS]]
-        self.experiments = self.experiments[-limits.EXPERIMENTS :]
         self.plan_revision += self.model_dump() != before
 
     def _make_room_for(self, plan: Plan) -> Plan:
@@ -166,35 +224,43 @@ class Deployment(BaseModel):
         if old is None or arms == shares(old.arms):
             return plan
         has_new_arm, is_full = bool(arms.keys() - old.arms.keys()), len(old.phases) >= limits.PHASES
-        compared_nothing = all(len(shares(phase.arms)) == 1 for phase in old.phases)
+        compared_nothing = not any(phase.compares for phase in old.phases)
         if (has_new_arm or is_full) and (self.from_flags or compared_nothing):
             old.name = f"{old.name[:55]}-{old.id}"
         return plan.model_copy(update={"goal": plan.goal or (None if old.goal == Goal() else old.goal)})
 
     def want(self, name: str, target: Version, serving: Version | None) -> None:
-        """`serving` is what the caller has seen a worker serve, which may be a moment out of date."""
-        old = self.models.get(name)
-        serving = Version(bundle=old.bundle, version=old.version) if old and old.listed else serving
-        before = [*(old.before if old else ()), *filter(None, [serving])]
-        distinct = {earlier.version: earlier for earlier in reversed(before) if earlier.version != target.version}
-        last_good = serving if serving and serving.bundle != FROM_FLAG else None
-        self.models[name] = Wanted(
-            **dict(target), last_good=last_good, before=[*distinct.values()][:_ROLLBACKS_KEPT][::-1]
-        )
+        """Ask for a swap. `serving` is what the caller has seen a worker serve, which may be a moment out of date."""
+        before = []
+        if old := self.models.get(name):
+            if old.target == serving:
+                old = old.once_loaded()
+            serving = old.target if old.listed else old.replaces or serving
+            before = old.before
+        self.models[name] = Wanted(**dict(target), replaces=serving, before=before, overrides=self._flag_versions(name))
 
     def roll_back(self, name: str) -> Version:
+        """Go back by one bundle, and return it. A swap that has not worked is only called off."""
         old = self.models.get(name)
-        if not (old and (before := old.before or [*filter(None, [old.last_good])])):
+        if not (old and (earlier := old.last_good)):
             raise ApiError(409, "no_earlier_bundle", "This model has no earlier bundle to go back to.")
-        earlier = before[-2] if len(before) > 1 and before[-2].bundle != FROM_FLAG else None
-        self.models[name] = Wanted(**dict(before[-1]), last_good=earlier, before=before[:-1])
-        return before[-1]
+        self.models[name] = Wanted(
+            **dict(earlier),
+            before=old.before if old.replaces else old.before[:-1],
+            overrides=self._flag_versions(name),
+            undoes=old.target,
+        )
+        return earlier
+
+    def _flag_versions(self, name: str) -> list[str]:
+        return [flags.versions[name] for flags in self.flags if name in flags.versions]
 
     def note_swap(self, swap: Swap) -> None:
+        """Record that a worker has loaded this bundle."""
         wanted = self.models.get(swap.model)
-        if wanted and wanted.version == swap.version and not wanted.listed:
-            wanted.listed = True
-            if self.running:
+        if wanted and not wanted.listed and wanted.target == Version(bundle=swap.bundle, version=swap.version):
+            self.models[swap.model] = wanted.once_loaded()
+            if self.running and self.running.versions.get(swap.model) != swap.version:
                 self.running.note(swap)
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, WithJsonSchema, model_validator
 
+from nownext_core.data.events import type_key
 from nownext_core.data.times import DAY, HOUR, SECOND, format_duration, parse_duration
 from nownext_core.recommend.fields import NAME_PATTERN, Body, Id, example
 from nownext_service import limits
@@ -48,6 +49,16 @@ class Goal(Body):
         if self.cap and self.metric != "value":
             raise ValueError("can have a cap only if its metric is value")
         return self
+
+    def counts(self, event_type: str) -> bool:
+        return self.types is None or type_key(event_type) in map(type_key, self.types)
+
+    def is_same_as(self, other: "Goal") -> bool:
+        """Return whether both count the same, whatever the order and the letter case of their types."""
+        return self._in_plain_form() == other._in_plain_form()
+
+    def _in_plain_form(self) -> dict[str, object]:
+        return {**dict(self), "types": set(map(type_key, self.types or ()))}
 
     @property
     def wait(self) -> int:

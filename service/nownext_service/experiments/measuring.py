@@ -19,20 +19,16 @@ def measure(goal: Goal, first_exposure: int, history: History, shown: History) -
     else:
         shown_at = {event.item_id: event.time for event in shown.events()}
         converted = any(
-            _is_counted(goal, event) and (goal.metric == "event" or event.time >= shown_at.get(event.item_id, math.inf))
+            goal.counts(event.type) and (goal.metric == "event" or event.time >= shown_at.get(event.item_id, math.inf))
             for event in events
         )
     cap = goal.cap or _MOST_VALUE
     return Measures(converted, value, min(max(value, -cap), cap), _activity_before(goal, first_exposure, history))
 
 
-def _is_counted(goal: Goal, event: Event) -> bool:
-    return goal.types is None or event.type in goal.types
-
-
 def _value(goal: Goal, events: list[Event]) -> float:
     """Refunds count whatever their type. So does all money, where the goal is something else."""
-    amounts = (e.value for e in events if e.value and (e.value < 0 or goal.metric != "value" or _is_counted(goal, e)))
+    amounts = (e.value for e in events if e.value and (e.value < 0 or goal.metric != "value" or goal.counts(e.type)))
     return math.fsum(min(max(amount, -_MOST_VALUE), _MOST_VALUE) for amount in amounts)
 
 
@@ -44,5 +40,5 @@ def _activity_before(goal: Goal, first_exposure: int, history: History) -> float
     for event in events:
         periods.setdefault((first_exposure - event.time) // period, []).append(event)
     if goal.metric != "value":
-        return sum(any(_is_counted(goal, event) for event in some) for some in periods.values())
+        return sum(any(goal.counts(event.type) for event in some) for some in periods.values())
     return math.fsum(min(max(_value(goal, some), 0), goal.cap or _MOST_VALUE) for some in periods.values())

@@ -3,8 +3,8 @@
 from typing import Any
 
 from nownext_core.data.times import format_time
-from nownext_service.deployment.document import Experiment
-from nownext_service.deployment.plan import Arm, shares
+from nownext_service.deployment.document import Experiment, Phase
+from nownext_service.deployment.plan import Arm
 from nownext_service.experiments import statistics
 from nownext_service.experiments.replies import (
     ArmCounts,
@@ -39,7 +39,7 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
     ended = experiment.ended is not None or figures.has_stopped_comparing
     if decision == "undecided":
         verdict = f"{verdict} {last_word(lifts) if ended else outlook(goal, lifts, by_goal, error_rate)}".strip()
-    warnings = money_warnings(control, winner, value_lifts)
+    warnings = [*money_warnings(control, winner, value_lifts), *_scenario_warnings(experiment)]
     return Report(
         name=experiment.name,
         control=control,
@@ -63,21 +63,30 @@ class _Figures:
 
     def __init__(self, experiment: Experiment, totals: Totals) -> None:
         self._experiment, self._totals, phases = experiment, totals, experiment.phases
-        comparing = [phase for phase in phases if len(shares(phase.arms)) > 1]
+        comparing = [phase for phase in phases if phase.compares]
         self.has_stopped_comparing = bool(comparing) and comparing[-1] is not phases[-1]
         self.arms: dict[str, Arm] = {name: arm for phase in phases for name, arm in phase.arms.items()}
         self.arms |= experiment.arms
         self.arms |= {name: arm for phase in comparing for name, arm in phase.arms.items() if arm.weight}
+        self._tags = {
+            name: _scenario_tag(phase, name)
+            for phase in (*phases, *comparing)
+            for name, arm in phase.arms.items()
+            if arm.weight
+        }
         self.has_values = experiment.goal.metric == "value" or any(
             count >= 0.5 for name, count in totals.items() if name.endswith(":payers")
         )
 
     def _phases_of(self, name: str) -> list[int]:
-        own, found = self.arms[name], (phase.arms.get(name) for phase in self._experiment.phases)
+        own = self.arms[name]
         return [
             number
-            for number, arm in enumerate(found)
-            if arm and arm.weight and (arm.model, arm.scenario) == (own.model, own.scenario)
+            for number, phase in enumerate(self._experiment.phases)
+            if (arm := phase.arms.get(name))
+            and arm.weight
+            and (arm.model, arm.scenario) == (own.model, own.scenario)
+            and _scenario_tag(phase, name) == self._tags[name]
         ]
 
     def _total(self, name: str, phases: list[int], what: str) -> float:
@@ -125,6 +134,25 @@ class _Figures:
             lift=Interval(**lift._asdict()) if lift else None,
             value_lift=Interval(**value_lift._asdict()) if value_lift else None,
         )
+
+
+def _scenario_tag(phase: Phase, arm: str) -> str | None:
+    return phase.scenario_tags.get(phase.arms[arm].scenario or "")
+
+
+def _scenario_warnings(experiment: Experiment) -> list[str]:
+    """Name each scenario that was edited while its arm was compared."""
+    tags: dict[str, str] = {}
+    edited: dict[str, int] = {}
+    for number, phase in enumerate(experiment.phases):
+        if phase.compares:
+            edited |= {name: number for name, tag in phase.scenario_tags.items() if tags.get(name, tag) != tag}
+            tags |= phase.scenario_tags
+    return [
+        f"The scenario {name} was edited during the test, last before phase {number}"
+        f" ({format_time(experiment.phases[number].started)}). Phases with its other forms are left out of the lift."
+        for name, number in edited.items()
+    ]
 
 
 def _sample_ratio(phases: list[PhaseReport]) -> SampleRatio:

@@ -19,6 +19,7 @@ _MEANINGS = {
     403: "The route needs the admin key, or the request came from a foreign web page",
     404: "There is no such model, experiment, scenario or item set",
     409: "The change conflicts with the present state",
+    412: "If-Match or If-None-Match does not hold",
     413: "The body is over the limit",
     422: "The request is malformed",
     429: "The queue is full; retry shortly",

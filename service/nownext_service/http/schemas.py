@@ -238,7 +238,10 @@ class ReadyReply(HealthReply):
 
     models: dict[str, str] = Field(description="The loaded version of each model")
     store: Literal["ok", "unavailable"]
-    store_problem: str | None = Field(default=None, description="unreachable, shard_down or read_only")
+    store_problem: str | None = Field(
+        default=None, description="unreachable, shard_down, read_only, full or unwritable"
+    )
+    warnings: list[str] | None = None
 
 
 class ErrorReply(BaseModel):

@@ -92,7 +92,8 @@ class ModelRegistry:
             if self.errors.get(name) != cause:
                 log.warning("Model %s stays as it was. %s", name, cause)
             self.errors[name], self._failures[name] = cause, (target, monotonic() + _RETRY_SECONDS)
-            if target.last_good and not self.has(name, target.last_good):
+            is_behind = target.replaces or name not in self.bundles  # A rollback that fails goes no further back.
+            if is_behind and target.last_good and not self.has(name, target.last_good):
                 with suppress(NownextError):
                     await self._load(name, target.last_good)
 

@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 
 from nownext_core.data.times import format_time
 from nownext_service.deployment.document import FROM_FLAG, Wanted
+from nownext_service.deployment.flags import Flags
 from nownext_service.deployment.retraining import Retraining
 from nownext_service.models.descriptions import Training
 from nownext_service.models.known_items import share_warnings
 from nownext_service.models.registry import ModelRegistry
-from nownext_service.store.base import FIRST_FORMAT, FORMAT_VERSION
+from nownext_service.store.base import Store
 
 
 class Loaded(BaseModel):
@@ -35,7 +36,7 @@ class WorkerStatus(BaseModel):
     worker: str
     loaded: dict[str, Loaded]
     errors: dict[str, str]
-    store_format: int = FIRST_FORMAT  # The newest that it can read.
+    flags: Flags | None = None
     clock: int | None = None
     folders: dict[str, str] = {}  # For `retrain`, which has to find the live bundle.
     shadows: dict[str, tuple[int, float]] = {}  # Runs, and the sum of their overlaps.
@@ -71,7 +72,7 @@ class ModelStatus(BaseModel):
     error: str | None = Field(description="Why a worker could not load the wanted bundle")
     warnings: list[str]
     shadow: Shadow | None
-    earlier: list[WantedBundle] = Field(description="What rollbacks would go back to, the next first")
+    earlier: list[WantedBundle] = Field(description="The bundles that served before, newest first")
     retraining: Retraining | None = Field(description="The last run of `nownext retrain`")
 
 
@@ -81,7 +82,11 @@ class ModelsReply(BaseModel):
     models: dict[str, ModelStatus]
 
 
-def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerStatus:
+async def read_statuses(store: Store) -> list[WorkerStatus]:
+    return list(map(WorkerStatus.model_validate_json, await store.documents.statuses()))
+
+
+def worker_status(worker: str, registry: ModelRegistry, flags: Flags, clock: int) -> WorkerStatus:
     loaded = {}
     for name, runner in registry.runners.items():
         card, seconds = runner.card, sorted(runner.recent_seconds)
@@ -102,7 +107,7 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
         worker=worker,
         loaded=loaded,
         errors=registry.errors,
-        store_format=FORMAT_VERSION,
+        flags=flags,
         clock=clock,
         folders=folders,
         shadows={name: (r.shadow_runs, r.shadow_overlap) for name, r in registry.runners.items() if r.shadow_runs},
@@ -113,6 +118,12 @@ def worker_status(worker: str, registry: ModelRegistry, clock: int) -> WorkerSta
 def _shadow(parts: list[tuple[int, float]]) -> Shadow | None:
     runs = sum(count for count, _ in parts)
     return Shadow(runs=runs, agreement=sum(overlap for _, overlap in parts) / runs) if runs else None
+
+
+def _earlier(wanted: Wanted | None, loaded: Loaded | None) -> list[WantedBundle]:
+    if wanted and loaded and (loaded.bundle or FROM_FLAG, loaded.version) == (wanted.bundle, wanted.version):
+        wanted = wanted.once_loaded()  # The store may learn of that a moment later.
+    return [WantedBundle(**dict(earlier)) for earlier in reversed(wanted.before)] if wanted else []
 
 
 def models_reply(
@@ -131,7 +142,7 @@ def models_reply(
                 workers=Counter(status.loaded[name].version for status in workers if name in status.loaded),
                 error=next((status.errors[name] for status in workers if name in status.errors), None),
                 warnings=share_warnings(own.loaded[name].known_share if name in own.loaded else None),
-                earlier=[WantedBundle(**dict(old)) for old in reversed(t.before)] if (t := wanted.get(name)) else [],
+                earlier=_earlier(wanted.get(name), own.loaded.get(name)),
                 shadow=_shadow([status.shadows[name] for status in workers if name in status.shadows]),
                 retraining=retrainings.get(name),
             )

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import TypeVar
 
 from nownext_core.data.history import History
 from nownext_core.errors import NownextError
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics, labelled
-from nownext_service.store.base import Store, StoreError, StoreReadOnlyError
+from nownext_service.store.base import Store, StoreError, StoreFullError, StoreReadOnlyError
 from nownext_service.store.reads import LOOKS, ShardReads
 from nownext_service.store.shards import WHOLE
 
@@ -23,6 +23,8 @@ CALL_SECONDS = 2.0
 BULK_SECONDS = 20.0  # For work of many exchanges. Each of those still has CALL_SECONDS.
 _PROBE_SECONDS = 1.0
 _LATE_READS_TO_FAIL = 2
+_LOST_BEATS_TO_FAIL = 3
+_FULL_SECONDS = 5.0  # A store that is nearly full takes heartbeats, and refuses larger writes.
 
 
 class _LateError(StoreError):
@@ -36,7 +38,9 @@ class StoreLink:
     def __init__(self, store: Store, metrics: Metrics) -> None:
         self.store, self._metrics = store, metrics
         self._failures: dict[str, StoreError] = {}
-        self._read_only = False
+        self._write_problem: str | None = None
+        self._lost_beats = 0
+        self._full_until = 0.0
         self.reading = 0  # Requests that wait for a history.
         self._reads: dict[str, ShardReads] = {}
         self._late_in_a_row: Counter[str] = Counter()
@@ -51,9 +55,11 @@ class StoreLink:
     def problem(self) -> str | None:
         if isinstance(self.failure, StoreReadOnlyError):  # An empty replica cannot even be set up.
             return "read_only"
+        if isinstance(self.failure, StoreFullError):
+            return "full"
         if self._failures:
             return "unreachable" if self.failure else "shard_down"
-        return "read_only" if self._read_only else None
+        return self._write_problem
 
     async def history(self, user_id: str) -> History | None:
         """None if the user's shard does not answer in time."""
@@ -93,17 +99,35 @@ class StoreLink:
         shards = self.store.shards
         places = [place for shard, own in shards.places().items() if not self._failure_of(shard) for place in own]
         errors = await asyncio.gather(*(self._error_of(partial(shards.beat, place)) for place in places))
-        refusal = next((error for error in errors if isinstance(error, StoreReadOnlyError)), None)
-        if refusal and not self._read_only:
-            log.warning("Writes fail. %s", refusal)
-        elif self._read_only and not any(errors):
-            log.info("The store takes writes again")
-        self._read_only = bool(refusal or (self._read_only and any(errors)))
-        self._metrics.store_up.set(self.problem is None)
+        if places:
+            self._note_beat([error for error in errors if error])
         if shards.losses > self._losses:
             self._losses = shards.losses
             self._metrics.store_losses.inc()
             log.warning("The store has lost writes: it was emptied or restored, or a replica that was behind took over")
+
+    def _note_beat(self, errors: list[NownextError]) -> None:
+        self._lost_beats = self._lost_beats + 1 if errors else 0
+        if refusal := next((error for error in errors if isinstance(error, StoreReadOnlyError)), None):
+            self._set_write_problem("read_only", refusal)
+        elif monotonic() < self._full_until:
+            return
+        elif not errors:
+            self._set_write_problem(None)
+        elif self._lost_beats >= _LOST_BEATS_TO_FAIL:
+            self._set_write_problem("unwritable", errors[0])
+
+    def _set_write_problem(self, problem: str | None, cause: NownextError | None = None) -> None:
+        if problem and problem != self._write_problem:
+            log.warning("Writes fail. %s", cause)
+        elif self._write_problem and not problem:
+            log.info("The store takes writes again")
+        self._write_problem = problem
+        self._set_gauges()
+
+    def _set_gauges(self) -> None:
+        self._metrics.store_up.set(self.problem is None)
+        self._metrics.store_full.set(self.problem == "full")
 
     async def log_warnings_once(self) -> None:
         if not self._warned:
@@ -178,6 +202,9 @@ class StoreLink:
             return task.result()
         except StoreError as error:
             self._metrics.store_errors.labels(error.code).inc()
+            if isinstance(error, StoreFullError):
+                self._full_until = monotonic() + _FULL_SECONDS
+                self._set_write_problem("full", error)
             raise
         finally:
             task.cancel()
@@ -189,7 +216,7 @@ class StoreLink:
         if self._failures and not failures:
             log.info("The store answers again")
         self._failures = failures
-        self._metrics.store_up.set(self.problem is None)
+        self._set_gauges()
 
 
 class _RefusedError(StoreError):

@@ -25,7 +25,8 @@ class CatalogueSync:
         self.scenarios: Scenarios = {}
         self._revision: int | None = None
         self._refreshes: Batcher[None, None] = Batcher(self._refresh, 2**20)
-        self._has_read = self._is_ahead_of_heartbeat = False
+        self.has_read = False
+        self._is_ahead_of_heartbeat = False
 
     async def refresh(self) -> None:
         """Callers that wait together share one reading, which starts after they called."""
@@ -48,7 +49,7 @@ class CatalogueSync:
         if error.code not in _MAY_BE_NEW:
             raise error
         await self.try_refresh()
-        if not self._has_read:
+        if not self.has_read:
             raise StoreError("The store has not answered since this worker started, so it knows no rules yet.")
         return await work()
 
@@ -67,6 +68,6 @@ class CatalogueSync:
         ]
         if revision != self._revision:
             self._revision, self.scenarios = revision, scenarios
-        self._has_read = True
+        self.has_read = True
         self._is_ahead_of_heartbeat |= any(changed)
         return callers

@@ -5,8 +5,17 @@ from collections.abc import Callable
 from functools import partial
 
 from nownext_core.data.times import now
-from nownext_service.deployment.document import DOCUMENT, Deployment, Experiment, Swap, change_deployment
-from nownext_service.deployment.plan import Arm, Plan
+from nownext_service.deployment.document import (
+    DOCUMENT,
+    FROM_FLAG,
+    Deployment,
+    Experiment,
+    Swap,
+    Wanted,
+    change_deployment,
+)
+from nownext_service.deployment.flags import Flags
+from nownext_service.deployment.scenarios import Scenarios, change_experiment, tag_of
 from nownext_service.experiments.routing import Routing
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
@@ -20,13 +29,22 @@ class DeploymentSync:
 
     def __init__(self, settings: ServeSettings, link: StoreLink, registry: ModelRegistry, metrics: Metrics) -> None:
         self._link, self._registry, self._metrics = link, registry, metrics
-        arms = {name: Arm(weight=settings.weights.get(name, 1.0), model=name) for name in settings.models}
-        self._from_flags = Plan(name="default", arms=arms, control=next(iter(arms)))
-        self._logged_arms = arms
+        self.flags = Flags(
+            control=next(iter(settings.models)),
+            weights={name: settings.weights.get(name, 1.0) for name in settings.models},
+            versions=registry.at_start,
+            folders={name: str(source) for name, source in settings.models.items()},
+        )
+        self._from_flags = self.flags.plan()
+        self._logged_arms = self._from_flags.arms
         self._revision: int | None = None
         self._routed: Experiment | None = None
         self._lock = asyncio.Lock()
         self.current, self.routing = Deployment(), Routing(self._from_flags)
+
+    @property
+    def has_read(self) -> bool:
+        return self._revision is not None
 
     async def change(self, change: Callable[[Deployment], None]) -> Deployment:
         """Change the store's deployment, and follow it at once."""
@@ -38,17 +56,48 @@ class DeploymentSync:
         store = self._link.store
         async with self._lock:
             known = self._revision
-            if known in (None, 0):  # This worker is new, or the store is.
-                old_workers = await self._link.call(store.has_older_workers)
-                await self._write(lambda stored: stored.seed(self._from_flags, self._registry.at_start, old_workers))
             revision, text = await self._link.call(lambda: store.documents.read(DOCUMENT, unless=known or None))
             if revision != known:
                 self.current, self._revision = Deployment.model_validate_json(text or "{}"), revision
                 self._route()
                 self._log_other_arms()
 
+    async def follow_scenarios(self, scenarios: Scenarios) -> None:
+        """Begin the phase of an edited scenario, in case the worker that stored the edit did not get that far."""
+        if running := self.current.running:
+            phase = running.phases[-1]
+            used = phase.scenario_names() & scenarios.keys()
+            if any(tag_of(scenarios[name]) != phase.scenario_tags.get(name) for name in used):
+                await self._link.call(lambda: change_experiment(self._link.store))
+                await self.refresh()
+
+    def missing_models(self) -> list[str]:
+        """Return the models that this worker does not serve as the deployment asks."""
+        registry = self._registry
+
+        def is_served(name: str, wanted: Wanted) -> bool:
+            if registry.has(name, wanted):
+                return True
+            # If no worker could load it, all serve the bundle before, and a new replica may join them.
+            has_failed = name in registry.errors and not wanted.listed
+            earlier = wanted.last_good
+            return has_failed and (earlier is None or earlier.bundle == FROM_FLAG or registry.has(name, earlier))
+
+        return [name for name, wanted in self._wanted_here().items() if wanted and not is_served(name, wanted)]
+
+    def _wanted_here(self) -> dict[str, Wanted | None]:
+        """Return the wanted bundles, except where this worker's --model is newer than the swap."""
+        found: dict[str, Wanted | None] = {}
+        for name, wanted in self.current.models.items():
+            version = self.flags.versions.get(name)
+            if wanted and version and not wanted.beats(version):
+                found[name] = Wanted(bundle=FROM_FLAG, version=version, listed=True)
+            elif not wanted or wanted.bundle != FROM_FLAG or name in self._registry.runners:
+                found[name] = wanted
+        return found
+
     async def load_wanted_models(self) -> None:
-        await self._registry.follow(self.current.models, self.routing.plan.models())
+        await self._registry.follow(self._wanted_here(), self.routing.plan.models())
         self._route()
         # A swap is listed once it has worked, by the first worker in which it did.
         for name, wanted in self.current.models.items():
@@ -68,11 +117,6 @@ class DeploymentSync:
 
     def _log_other_arms(self) -> None:
         running = self.current.running
-        if running and running.arms not in (self._from_flags.arms, self._logged_arms):
+        if running and not self.current.from_flags and running.arms not in (self._from_flags.arms, self._logged_arms):
             self._logged_arms = running.arms
-            if self.current.from_flags:
-                log.warning(
-                    "A server with other --model or --weight flags has changed the arms. PUT /experiment fixes them"
-                )
-            else:
-                log.info("The arms are those of the experiment %s, and not those of --model and --weight", running.name)
+            log.info("The arms are those of the experiment %s, and not those of --model and --weight", running.name)

@@ -14,7 +14,10 @@ from nownext_service.store import open_store
 from nownext_service.store.link import CALL_SECONDS, StoreLink
 from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
+from nownext_service.worker.empty_store import EmptyStore
 from nownext_service.worker.expiry import Expiry
+from nownext_service.worker.flags_sync import FlagsSync
+from nownext_service.worker.readiness import Readiness
 from nownext_service.worker.recent_sync import RecentSync
 from nownext_service.worker.replies import Replies
 from nownext_service.worker.reporting import InFlight, StatusReporter
@@ -35,8 +38,11 @@ class Worker:
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self.replies = Replies(metrics, self.quality, self.recorder)
         self._expiry = Expiry(link, settings.expire_idle, metrics)
+        self.empty_store = EmptyStore(settings.store, link)
         self.in_flight = InFlight()
-        self.reporter = StatusReporter(link, registry, self.in_flight, metrics)
+        self.reporter = StatusReporter(link, registry, self.deployment.flags, self.in_flight, metrics)
+        self._flags = FlagsSync(self.reporter.name, link, self.deployment)
+        self.readiness = Readiness(settings, link, self.deployment, self._flags, self.catalogue, metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -44,11 +50,16 @@ class Worker:
             Periodic(self.link.probe, 0.5),
             Periodic(self.link.beat, 1.0),
             Periodic(self._follow_store, 0.5),
+            Periodic(self.reporter.post, 1.0),
+            Periodic(self._flags.refresh, 0.5),
             Periodic(self.catalogue.follow, 0.5),
+            Periodic(self._follow_scenarios, 1.0),
             Periodic(self.deployment.load_wanted_models, 0.25),
             Periodic(self.recent.send, 0.25, at_stop=True),
             Periodic(self.recent.refresh, 0.5),
             Periodic(self.reporter.report, 1.0),
+            Periodic(self.empty_store.refresh, 1.0),
+            Periodic(self.readiness.refresh, 0.5),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
             Periodic(self.quality.share_if_due, 1.0, at_start=False),
             Periodic(self._share_quality, 3600, at_start=False, at_stop=True),
@@ -59,11 +70,15 @@ class Worker:
             async with scheduled(background):
                 yield
         finally:
+            await self.reporter.withdraw()
             await self.link.close()
 
     async def _follow_store(self) -> None:
         await self.deployment.refresh()
         await self.link.log_warnings_once()
+
+    async def _follow_scenarios(self) -> None:
+        await self.deployment.follow_scenarios(self.catalogue.scenarios)
 
     async def _share_quality(self) -> None:
         if not self.link.failure:

@@ -1,63 +1,83 @@
 """Running experiments, and reading their results."""
 
-from fastapi import APIRouter, Request
+import hashlib
+
+from fastapi import APIRouter, Request, Response
 
 from nownext_core.data.times import format_time
+from nownext_service import limits
 from nownext_service.deployment.document import Deployment, read_deployment
 from nownext_service.deployment.plan import Plan
+from nownext_service.deployment.scenarios import Scenarios, change_experiment
 from nownext_service.errors import ApiError
 from nownext_service.experiments.attribution import current_report
 from nownext_service.experiments.replies import ExperimentsReply, ListedExperiment, Report
+from nownext_service.http.conditions import IfMatch, IfNoneMatch, etag, require_match, require_no_match
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
+from nownext_service.http.schemas import DeletedReply
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 
 
 @router.get("/experiment", openapi_extra=needs(Key.API))
-async def get_experiment(request: Request) -> Plan:
-    """The running experiment."""
+async def get_experiment(request: Request, response: Response) -> Plan:
+    """The running experiment, with an ETag."""
     worker = worker_of(request)
     await worker.deployment.refresh()
-    current = worker.deployment.current
-    return current.running.plan(current.plan_revision) if current.running else worker.deployment.routing.plan
+    plan = _running_plan(worker, worker.deployment.current)
+    response.headers.update(etag(_tag_of(plan)))
+    return plan
 
 
-@router.put("/experiment", openapi_extra=needs(Key.ADMIN))
-async def put_experiment(plan: Plan, request: Request) -> Plan:
+@router.put("/experiment", responses=documented(412), openapi_extra=needs(Key.ADMIN))
+async def put_experiment(
+    plan: Plan, request: Request, response: Response, if_match: IfMatch = None, if_none_match: IfNoneMatch = None
+) -> Plan:
     """A new name starts a new experiment. New weights under the same name start a new phase."""
     worker = worker_of(request)
-    await _require_scenarios(worker, plan)
-    old_workers = await worker.link.call(worker.link.store.has_older_workers)
-    if old_workers and any(arm.scenario for arm in plan.arms.values()):
-        raise ApiError(409, "older_workers", "Workers of nownext 0.1 use this store, and know no scenarios.", "arms")
-    if old_workers and plan.goal and plan.goal.metric == "value":
-        raise ApiError(409, "older_workers", "Workers of nownext 0.1 use this store, and know no values.", "goal")
 
-    def change(deployment: Deployment) -> None:
+    def change(deployment: Deployment, scenarios: Scenarios) -> None:
+        tag = _tag_of(_running_plan(worker, deployment))
+        require_match(if_match, tag)
+        require_no_match(if_none_match, None if deployment.from_flags else tag)
         if plan.revision not in (None, deployment.plan_revision):
             raise ApiError(409, "stale_revision", "The experiment has changed. Read it again.", "revision")
+        _require_scenarios(plan, scenarios)
         if any(
             name not in worker.registry.runners or deployment.models.get(name, True) is None for name in plan.models()
         ):
             detail = "It names a model that is not loaded, or that a DELETE has unloaded. Use PUT /models/NAME."
             raise ApiError(422, "unknown_model", detail, "arms")
+        most = max(limits.EXPERIMENTS, len(deployment.experiments))
         deployment.from_flags = False
-        deployment.follow(plan, old_workers)
+        deployment.follow(plan)
+        if len(deployment.experiments) > most:
+            detail = f"There are {most} experiments. Remove one with DELETE /experiments/NAME."
+            raise ApiError(409, "too_many_experiments", detail, "name")
 
-    changed = await worker.deployment.change(change)
-    return changed.experiments[-1].plan(changed.plan_revision)
+    changed = await worker.link.call(lambda: change_experiment(worker.link.store, change))
+    await worker.catalogue.try_refresh()
+    await worker.deployment.refresh()
+    stored = _running_plan(worker, changed)
+    response.headers.update(etag(_tag_of(stored)))
+    return stored
 
 
-async def _require_scenarios(worker: Worker, plan: Plan) -> None:
-    if not (named := {name: arm.scenario for name, arm in plan.arms.items() if arm.scenario}):
-        return
-    await worker.catalogue.refresh()
-    for name, scenario in named.items():
-        if scenario not in worker.catalogue.scenarios:
-            detail = f"There is no scenario {scenario!r}. Use PUT /scenarios/NAME."
+def _running_plan(worker: Worker, deployment: Deployment) -> Plan:
+    return deployment.running.plan(deployment.plan_revision) if deployment.running else worker.deployment.routing.plan
+
+
+def _tag_of(plan: Plan) -> str:
+    return hashlib.sha256(plan.model_dump_json().encode()).hexdigest()[:16]
+
+
+def _require_scenarios(plan: Plan, scenarios: Scenarios) -> None:
+    for name, arm in plan.arms.items():
+        if arm.scenario and arm.scenario not in scenarios:
+            detail = f"There is no scenario {arm.scenario!r}. Use PUT /scenarios/NAME."
             raise ApiError(422, "unknown_scenario", detail, f"arms.{name}.scenario")
 
 
@@ -76,6 +96,24 @@ async def list_experiments(request: Request) -> ExperimentsReply:
         for stored in reversed(deployment.experiments)
     )
     return ExperimentsReply(experiments=list(listed))
+
+
+@router.delete("/experiments/{name}", openapi_extra=needs(Key.ADMIN))
+async def delete_experiment(name: str, request: Request) -> DeletedReply:
+    """Delete an experiment that has ended, with its outcomes."""
+    was_there = False
+
+    def delete(deployment: Deployment) -> None:
+        nonlocal was_there
+        if experiment := deployment.named(name):
+            if experiment is deployment.running:
+                raise ApiError(409, "experiment_running", "This experiment is running. Start another first.")
+            was_there = True
+            deployment.experiments.remove(experiment)
+            deployment.dropped.append(experiment.id)
+
+    await worker_of(request).deployment.change(delete)
+    return DeletedReply(deleted=was_there)
 
 
 @router.get("/experiments/{name}/report", openapi_extra=needs(Key.ADMIN))

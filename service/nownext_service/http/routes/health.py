@@ -21,15 +21,21 @@ async def health() -> HealthReply:
 
 @router.get("/readyz", response_model_exclude_none=True, responses=documented(503), openapi_extra=needs(Key.NONE))
 async def readiness(request: Request) -> ReadyReply:
-    """The models are loaded and warm. It is 503 during --drain, but 200 without the store: replies then degrade."""
+    """It is 503 until the store is read and the wanted bundles are loaded, and during --drain.
+
+    If the store fails later, it stays 200 and tells the problem: replies then degrade.
+    """
     worker = worker_of(request)
     if request.state.server.lame_duck:
         raise ApiError(503, "draining", "This server is about to stop.")
+    if obstacle := worker.readiness.obstacle():
+        raise ApiError(503, "not_ready", obstacle)
     return ReadyReply(
         status="ready",
         models={name: runner.card.version for name, runner in worker.registry.runners.items()},
         store="unavailable" if worker.link.problem else "ok",
         store_problem=worker.link.problem,
+        warnings=[warning] if (warning := worker.empty_store.warning) else None,
     )
 
 

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
-from nownext_core.recommend.fields import NAME_PATTERN, Body, example
+from nownext_core.recommend.fields import NAME_PATTERN, Body, Id, example
 from nownext_core.util.urls import StorageError
 from nownext_service import limits
-from nownext_service.deployment.document import FROM_FLAG, Deployment, Version, read_deployment
+from nownext_service.deployment.document import Deployment, Version, read_deployment
 from nownext_service.deployment.retraining import read_retrainings
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
@@ -21,7 +21,7 @@ from nownext_service.http.schemas import UnloadedReply
 from nownext_service.models.descriptions import BundlesReply, bundles_in
 from nownext_service.models.known_items import share_of_bundle, share_warnings
 from nownext_service.models.registry import quick_turns
-from nownext_service.models.status import ModelsReply, SwapReply, WorkerStatus, models_reply
+from nownext_service.models.status import ModelsReply, SwapReply, models_reply, read_statuses
 from nownext_service.quality.figures import Quality, read_quality
 from nownext_service.store.base import StoreError, StoreFullError, StoreReadOnlyError
 from nownext_service.worker.worker import Worker
@@ -38,16 +38,32 @@ class SwapRequest(Body):
     bundle: str = Field(pattern=limits.BUNDLE_PATTERN, description="The name of a folder in --models-dir")
 
 
+class RollbackRequest(Body):
+    """The bundle that the caller means to leave. With it, a rollback is safe to send twice."""
+
+    model_config = example(from_version="3fa9c1d2")
+
+    from_version: Id | None = Field(default=None, description="If the wanted version is another, nothing changes")
+    from_bundle: Id | None = Field(default=None, description="The same for its folder, which tells two copies apart")
+
+    def names(self, bundle: Version | None) -> bool:
+        return (
+            bundle is not None
+            and self.from_version in (None, bundle.version)
+            and self.from_bundle in (None, bundle.bundle)
+        )
+
+
 @router.get("/models", openapi_extra=needs(Key.API))
 async def list_models(request: Request) -> ModelsReply:
     """Wanted and loaded versions, with any load error. Without the store, it tells of one worker only."""
     worker, posted = worker_of(request), []
     retrainings = worker.reporter.retrainings
     with suppress(StoreError):
-        posted = await worker.link.call(worker.link.store.documents.statuses)
+        await worker.deployment.refresh()
+        posted = await worker.link.call(lambda: read_statuses(worker.link.store))
         retrainings = await worker.link.call(lambda: read_retrainings(worker.link.store))
-    others = [WorkerStatus.model_validate_json(text) for text in posted]
-    return models_reply(worker.deployment.current.models, worker.reporter.status(), others, retrainings)
+    return models_reply(worker.deployment.current.models, worker.reporter.status(), posted, retrainings)
 
 
 @router.get("/bundles", openapi_extra=needs(Key.ADMIN))
@@ -83,25 +99,37 @@ async def put_model(name: ModelName, body: SwapRequest, request: Request) -> Swa
 
 
 @router.post("/models/{name}/rollback", status_code=202, openapi_extra=needs(Key.ADMIN))
-async def roll_back(name: ModelName, request: Request) -> SwapReply:
-    """Go back to the bundle before. Each further call goes one further back."""
+async def roll_back(name: ModelName, request: Request, body: RollbackRequest | None = None) -> SwapReply:
+    """Go back to the bundle before, or call off a swap that has not worked. Each further call goes one further back."""
     worker = worker_of(request)
     _, seen = await worker.link.call(lambda: read_deployment(worker.link.store))
     if name not in worker.registry.runners and not seen.models.get(name):
         raise ApiError(404, "unknown_model", "There is no such model.")
+    _require_leaving(seen, name, body)
     earlier = seen.roll_back(name)
-    if earlier.bundle == FROM_FLAG and await worker.link.call(worker.link.store.has_older_workers):
-        raise ApiError(409, "older_workers", "Workers of nownext 0.1 cannot go back to --model. PUT that bundle.")
     reply = await _looked_at(worker, name, earlier)
     if reply.version != earlier.version:
         raise ApiError(409, "bundle_changed", f"The earlier bundle, {earlier.bundle}, is no longer as it was.")
 
     def go_back(deployment: Deployment) -> None:
+        _require_leaving(deployment, name, body)
         if deployment.roll_back(name) != earlier:
             raise ApiError(409, "stale_revision", "The model has just changed. Look at GET /models first.")
 
     await worker.deployment.change(go_back)
     return reply
+
+
+def _require_leaving(deployment: Deployment, name: str, asked: RollbackRequest | None) -> None:
+    wanted = deployment.models.get(name)
+    present = wanted.target if wanted else deployment.serving(name)
+    if asked is None or present is None or asked == RollbackRequest():
+        return
+    detail = f"The model has {present.bundle}, version {present.version}, so nothing was changed."
+    if wanted and wanted.undoes != present and asked.names(wanted.undoes):
+        raise ApiError(409, "already_rolled_back", f"This rollback has been done. {detail}", "from_version")
+    if not asked.names(present):
+        raise ApiError(409, "stale_revision", detail, "from_version")
 
 
 async def _looked_at(worker: Worker, name: str, target: Version) -> SwapReply:

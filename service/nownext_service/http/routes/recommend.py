@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time, now
 from nownext_core.errors import FieldError
@@ -27,6 +29,7 @@ from nownext_service.worker.replies import Served
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429, 503))
+_PLACEHOLDER_WARNING = "user_id is a placeholder, such as undefined, so no stored history was used."
 
 
 @router.post("/recommend", response_model=RecommendReply, openapi_extra=needs(Key.API))
@@ -35,7 +38,10 @@ async def recommend(body: RecommendRequest, request: Request) -> Response:
     return json_reply(await answer(worker_of(request), body, request.scope["request_id"]))
 
 
-async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dict[str, object]:
+async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dict[str, Any]:
+    if body.user_id is not None and is_placeholder(body.user_id):  # Many people share it.
+        reply = await answer(worker, body.model_copy(update={"user_id": None, "track": False}), request_id)
+        return {**reply, "warnings": [*reply.get("warnings", ()), _PLACEHOLDER_WARNING]}
     routing = worker.deployment.routing
     arm = routing.arm_of(body.user_id) if body.model is None else None
     name = body.model if arm is None else routing.plan.arms[arm].model
