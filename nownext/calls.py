@@ -3,8 +3,9 @@
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timezone, tzinfo
+from datetime import datetime, timezone, tzinfo
 from decimal import Decimal
+from functools import partial
 from operator import itemgetter
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar
 from urllib.parse import quote
@@ -13,7 +14,18 @@ from zoneinfo import ZoneInfo
 import httpx
 from pydantic_core import to_json
 
-from nownext.replies import Attribute, EventsResult, History, Recommendations, ServiceError, SimilarItems
+from nownext.replies import (
+    Attribute,
+    EventsResult,
+    History,
+    ModelStatus,
+    Recommendations,
+    ServiceError,
+    SimilarItems,
+    Swap,
+    Tagged,
+)
+from nownext.stamps import Stamps
 
 Id = str | int
 Time = datetime | str | int | float
@@ -23,10 +35,12 @@ Reply = TypeVar("Reply")
 
 _RETRIED = (429, 502, 503, 504)
 _LONGEST_PAUSE = 5.0
+_STAMPS = Stamps()  # For all clients, as a caller may make a new one to try again.
 
 
 class _EventFields(TypedDict):
     item_id: Id
+    event_id: NotRequired[Id]
     type: NotRequired[str]
     value: NotRequired[float | Decimal]
     timezone: NotRequired[str | tzinfo]
@@ -171,6 +185,10 @@ class Call(Generic[Reply]):
     parse: Callable[[Any], Reply]
     body: Mapping[str, object] | None = None
     query: Mapping[str, Id] | None = None
+    headers: Mapping[str, str] | None = None
+    reads_etag: bool = False  # Whether `parse` gets the content and the ETag, as a pair.
+    done_code: str | None = None  # The refusal which says that an earlier attempt has worked.
+    on_failure: Callable[[], None] = lambda: None
 
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
         return http.build_request(
@@ -178,16 +196,23 @@ class Call(Generic[Reply]):
             self.path,
             params=self.query,
             content=None if self.body is None else as_json(self.body),
-            headers={"Content-Type": "application/json"},
+            headers={"Content-Type": "application/json", **(self.headers or {})},
         )
 
     def reply(self, outcome: httpx.Response | httpx.TransportError) -> Reply:
+        try:
+            return self._read(outcome)
+        except ServiceError:
+            self.on_failure()
+            raise
+
+    def _read(self, outcome: httpx.Response | httpx.TransportError) -> Reply:
         if isinstance(outcome, httpx.TransportError):
             raise ServiceError(f"The service did not answer ({type(outcome).__name__}).") from outcome
         try:
             content = outcome.json()
-            if outcome.is_success:
-                return self.parse(content)
+            if outcome.is_success or content["code"] == self.done_code:
+                return self.parse((content, outcome.headers["ETag"]) if self.reads_etag else content)
             raise ServiceError(content["detail"], outcome.status_code, content["code"], content.get("field"))
         except (ValueError, KeyError, TypeError):
             status = outcome.status_code
@@ -217,9 +242,14 @@ def complements(item_ids: Ids, options: Filters) -> Call[SimilarItems]:
 
 def add_events(events: Iterable[Event]) -> Call[EventsResult]:
     # Stamped here, so that a retry is the same event and not a second one.
-    now = datetime.now(UTC)
-    stamped = [event if event.get("timestamp") is not None else {**event, "timestamp": now} for event in events]
-    return Call("POST", "/events", EventsResult.model_validate, {"events": stamped})
+    sent = list(events)
+    places = [place for place, event in enumerate(sent) if event.get("timestamp") is None]
+    unstamped = [as_json(sent[place]) for place in places]
+    times = _STAMPS.take(unstamped)
+    for place, time in zip(places, times, strict=True):
+        sent[place] = {**sent[place], "timestamp": time}
+    keep_times = partial(_STAMPS.keep, unstamped, times)
+    return Call("POST", "/events", EventsResult.model_validate, {"events": sent}, on_failure=keep_times)
 
 
 def history(user_id: Id) -> Call[History]:
@@ -254,17 +284,61 @@ def delete_item_set(name: Id) -> Call[None]:
     return Call("DELETE", "/item-sets", lambda _: None, query={"name": name})
 
 
-def put_scenario(name: str, fields: Scenario) -> Call[None]:
-    return Call("PUT", _scenario_path(name), lambda _: None, fields)
+def put_scenario(name: str, fields: Scenario, if_match: str | None, *, if_absent: bool) -> Call[None]:
+    return Call("PUT", _path("scenarios", name), lambda _: None, fields, headers=_conditions(if_match, if_absent))
+
+
+def scenario(name: str) -> Call[Tagged]:
+    return Call("GET", _path("scenarios", name), Tagged._make, reads_etag=True)
 
 
 def scenarios() -> Call[dict[str, Scenario]]:
     return Call("GET", "/scenarios", itemgetter("scenarios"))
 
 
-def delete_scenario(name: str) -> Call[None]:
-    return Call("DELETE", _scenario_path(name), lambda _: None)
+def delete_scenario(name: str, if_match: str | None) -> Call[None]:
+    return Call("DELETE", _path("scenarios", name), lambda _: None, headers=_conditions(if_match))
 
 
-def _scenario_path(name: str) -> str:
-    return "/scenarios/" + quote(name, safe="").replace(".", "%2E")  # Two dots would lead to another route.
+def experiment() -> Call[Tagged]:
+    return Call("GET", "/experiment", Tagged._make, reads_etag=True)
+
+
+def put_experiment(plan: Mapping[str, object], if_match: str | None, *, if_absent: bool) -> Call[None]:
+    return Call("PUT", "/experiment", lambda _: None, plan, headers=_conditions(if_match, if_absent))
+
+
+def delete_experiment(name: str) -> Call[None]:
+    return Call("DELETE", _path("experiments", name), lambda _: None)
+
+
+def models() -> Call[dict[str, ModelStatus]]:
+    def parse(reply: Any) -> dict[str, ModelStatus]:
+        return {name: ModelStatus.model_validate(status) for name, status in reply["models"].items()}
+
+    return Call("GET", "/models", parse)
+
+
+def put_model(name: str, bundle: str) -> Call[Swap]:
+    return Call("PUT", _path("models", name), Swap.model_validate, {"bundle": bundle})
+
+
+def rollback(name: str, from_version: str | None, statuses: Mapping[str, ModelStatus]) -> Call[None]:
+    """Name the bundle to leave, so that a second attempt does not go further back."""
+    wanted = statuses[name].wanted if name in statuses else None
+    if wanted is None:
+        leaving = {"from_version": from_version, "from_bundle": "--model"}
+    elif from_version in (None, wanted.version):
+        leaving = {"from_version": wanted.version, "from_bundle": wanted.bundle}
+    else:
+        leaving = {"from_version": from_version}
+    return Call("POST", f"{_path('models', name)}/rollback", lambda _: None, leaving, done_code="already_rolled_back")
+
+
+def _conditions(if_match: str | None, if_absent: bool = False) -> dict[str, str]:
+    headers = {} if if_match is None else {"If-Match": if_match}
+    return headers | {"If-None-Match": "*"} if if_absent else headers
+
+
+def _path(collection: str, name: str) -> str:
+    return f"/{collection}/" + quote(name, safe="").replace(".", "%2E")  # Two dots would lead to another route.

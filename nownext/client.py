@@ -3,14 +3,24 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self, Unpack
 
 import httpx
 
 from nownext import calls
 from nownext.calls import Call, Event, Filters, Id, Ids, Item, RecommendOptions, Reply, Scenario, SetChange
-from nownext.replies import Attribute, EventsResult, History, Recommendations, ServiceError, SimilarItems
+from nownext.replies import (
+    Attribute,
+    EventsResult,
+    History,
+    ModelStatus,
+    Recommendations,
+    ServiceError,
+    SimilarItems,
+    Swap,
+    Tagged,
+)
 
 __all__ = ["AsyncClient", "Client", "ServiceError"]
 _LOCAL = "http://127.0.0.1:8000"
@@ -65,14 +75,40 @@ class Client:
     def delete_item_set(self, name: Id) -> None:
         self._send(calls.delete_item_set(name))
 
-    def put_scenario(self, name: str, **fields: Unpack[Scenario]) -> None:
-        self._send(calls.put_scenario(name, fields))
+    def put_scenario(
+        self, name: str, *, if_match: str | None = None, if_absent: bool = False, **fields: Unpack[Scenario]
+    ) -> None:
+        self._send(calls.put_scenario(name, fields, if_match, if_absent=if_absent))
+
+    def scenario(self, name: str) -> Tagged:
+        return self._send(calls.scenario(name))
 
     def scenarios(self) -> dict[str, Scenario]:
         return self._send(calls.scenarios())
 
-    def delete_scenario(self, name: str) -> None:
-        self._send(calls.delete_scenario(name))
+    def delete_scenario(self, name: str, *, if_match: str | None = None) -> None:
+        self._send(calls.delete_scenario(name, if_match))
+
+    def experiment(self) -> Tagged:
+        return self._send(calls.experiment())
+
+    def put_experiment(
+        self, plan: Mapping[str, object], *, if_match: str | None = None, if_absent: bool = False
+    ) -> None:
+        self._send(calls.put_experiment(plan, if_match, if_absent=if_absent))
+
+    def delete_experiment(self, name: str) -> None:
+        self._send(calls.delete_experiment(name))
+
+    def models(self) -> dict[str, ModelStatus]:
+        return self._send(calls.models())
+
+    def put_model(self, name: str, bundle: str) -> Swap:
+        return self._send(calls.put_model(name, bundle))
+
+    def rollback(self, name: str, *, from_version: str | None = None) -> None:
+        """Go back by one bundle, however many attempts that takes."""
+        self._send(calls.rollback(name, from_version, self.models()))
 
     def close(self) -> None:
         self._http.close()
@@ -137,14 +173,40 @@ class AsyncClient:
     async def delete_item_set(self, name: Id) -> None:
         await self._send(calls.delete_item_set(name))
 
-    async def put_scenario(self, name: str, **fields: Unpack[Scenario]) -> None:
-        await self._send(calls.put_scenario(name, fields))
+    async def put_scenario(
+        self, name: str, *, if_match: str | None = None, if_absent: bool = False, **fields: Unpack[Scenario]
+    ) -> None:
+        await self._send(calls.put_scenario(name, fields, if_match, if_absent=if_absent))
+
+    async def scenario(self, name: str) -> Tagged:
+        return await self._send(calls.scenario(name))
 
     async def scenarios(self) -> dict[str, Scenario]:
         return await self._send(calls.scenarios())
 
-    async def delete_scenario(self, name: str) -> None:
-        await self._send(calls.delete_scenario(name))
+    async def delete_scenario(self, name: str, *, if_match: str | None = None) -> None:
+        await self._send(calls.delete_scenario(name, if_match))
+
+    async def experiment(self) -> Tagged:
+        return await self._send(calls.experiment())
+
+    async def put_experiment(
+        self, plan: Mapping[str, object], *, if_match: str | None = None, if_absent: bool = False
+    ) -> None:
+        await self._send(calls.put_experiment(plan, if_match, if_absent=if_absent))
+
+    async def delete_experiment(self, name: str) -> None:
+        await self._send(calls.delete_experiment(name))
+
+    async def models(self) -> dict[str, ModelStatus]:
+        return await self._send(calls.models())
+
+    async def put_model(self, name: str, bundle: str) -> Swap:
+        return await self._send(calls.put_model(name, bundle))
+
+    async def rollback(self, name: str, *, from_version: str | None = None) -> None:
+        """Go back by one bundle, however many attempts that takes."""
+        await self._send(calls.rollback(name, from_version, await self.models()))
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -1,7 +1,7 @@
 """What the client and the Recommender return. Fields that a newer server adds are ignored."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -55,6 +55,8 @@ class Rejection(BaseModel):
 
     index: int
     code: str
+    field: str | None = _if_sent(None)
+    detail: str | None = _if_sent(None)
 
 
 class EventsResult(BaseModel):
@@ -63,6 +65,7 @@ class EventsResult(BaseModel):
     accepted: int
     duplicates: int
     rejected: list[Rejection]
+    warnings: list[str] = _if_sent([])
 
 
 class StoredEvent(BaseModel):
@@ -73,6 +76,7 @@ class StoredEvent(BaseModel):
     type: str
     value: float | None = None
     timezone: str | None = None
+    event_id: str | None = _if_sent(None)
 
 
 class History(BaseModel):
@@ -80,6 +84,44 @@ class History(BaseModel):
 
     user_id: str
     events: list[StoredEvent]
+
+
+class BundleVersion(BaseModel):
+    """A bundle: its folder in the server's --models-dir, or `--model`, and its version."""
+
+    bundle: str
+    version: str | None
+
+
+class Swap(BundleVersion):
+    """The bundle that the workers now load."""
+
+    warnings: list[str] = []
+
+
+class LoadedModel(BaseModel):
+    """What the worker that answered serves. `bundle` is None if it came from --model."""
+
+    bundle: str | None
+    version: str
+
+
+class ModelStatus(BaseModel):
+    """One model, across all workers. `workers` counts them by version, and `earlier` is the rollback list."""
+
+    wanted: BundleVersion | None
+    loaded: LoadedModel | None
+    workers: dict[str, int]
+    error: str | None
+    warnings: list[str]
+    earlier: list[BundleVersion]
+
+
+class Tagged(NamedTuple):
+    """A scenario's or an experiment's fields, and the ETag to pass as `if_match` when writing them back."""
+
+    fields: dict[str, Any]
+    etag: str
 
 
 class ServiceError(Exception):
