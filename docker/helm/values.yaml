@@ -13,6 +13,7 @@ secret: nownext
 
 modelsDir: s3://nownext/models # Or a folder from volumeMounts.
 models: # The first is the control. A bundle is a name in modelsDir, or a whole URL or path.
+  # A changed bundle replaces a retrained one. With the same bundle, new pods take the retrained one.
   - {name: main, bundle: first, weight: 1}
 
 # For the servers and for retraining.

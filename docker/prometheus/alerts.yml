@@ -3,12 +3,17 @@ groups:
   - name: nownext
     rules:
       - alert: NownextDown
-        expr: up{job="nownext"} == 0
+        expr: up{job="nownext"} == 0 or absent(up{job="nownext"})
         for: 1m
         labels: {severity: page}
-        annotations: {summary: "{{ $labels.instance }} does not answer"}
+        annotations: {summary: "{{ or $labels.instance \"The service\" }} does not answer"}
+      - alert: NownextNotReady
+        expr: nownext_ready == 0
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} has not read the store, or not loaded its bundles"}
       - alert: NownextStoreDown
-        expr: nownext_store_up == 0
+        expr: nownext_store_up == 0 unless nownext_store_full == 1
         for: 1m
         labels: {severity: page}
         annotations: {summary: "The store or one of its shards does not answer, or takes no writes"}
@@ -17,7 +22,7 @@ groups:
         labels: {severity: page}
         annotations: {summary: "The store has lost writes: it was emptied, restored, or failed over"}
       - alert: NownextStoreFull
-        expr: sum(rate(nownext_store_errors_total{code="store_full"}[5m])) > 0
+        expr: max(nownext_store_full) == 1 or sum(rate(nownext_store_errors_total{code="store_full"}[5m])) > 0
         labels: {severity: page}
         annotations: {summary: "The store is full, and writes fail"}
       - alert: NownextErrors

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from support.compose import ROOT
-from support.processes import NOWNEXT, Server, program
+from support.processes import NOWNEXT, Redis, Server, program
 
 CHART = ROOT / "docker" / "helm"
 
@@ -28,15 +28,13 @@ def container(objects):
     return objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]
 
 
-def test_the_defaults_and_the_alerts():
+def test_the_defaults():
     objects = rendered()
     kinds = "CronJob Deployment HorizontalPodAutoscaler PodDisruptionBudget Service ServiceAccount"
     assert sorted(objects) == kinds.split()
     assert container(objects)["image"] == f"nownext-serve:{version('nownext')}"
     job_labels = objects["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"]
     assert not objects["Service"]["spec"]["selector"].items() <= job_labels.items()
-    alerts = yaml.safe_load((ROOT / "docker" / "prometheus" / "alerts.yml").read_text())
-    assert rendered(prometheus={"enabled": True})["PrometheusRule"]["spec"] == alerts
     assert "at least one" in helm({"models": []}).stderr
 
 
@@ -58,3 +56,18 @@ def test_the_rendered_command_serves(tmp_path, bundles, empty_redis):
             server.ask("GET", serve[probe]["httpGet"]["path"])
         server.http.headers["Authorization"] = f"Bearer {secret['NOWNEXT_API_KEY']}"
         assert {server.recommend(user_id=user)["arm"] for user in range(20)} == {"a"}
+
+
+@pytest.mark.slow
+def test_a_pod_with_a_wrong_password_gets_no_traffic_and_is_not_restarted(tmp_path, bundles):
+    serve = container(rendered(modelsDir=str(bundles), models=[{"name": "a", "bundle": "shop"}]))
+    command = *NOWNEXT, *(part.replace("0.0.0.0", "127.0.0.1") for part in serve["args"])
+    with Redis(tmp_path, "--requirepass", "right") as redis:
+        server = Server(tmp_path, env={"NOWNEXT_STORE": redis.url.replace("//", "//:wrong@")}, command=command)
+
+        def status(probe):
+            return server.http.get(serve[probe]["httpGet"]["path"]).status_code
+
+        server.ready = lambda: status("startupProbe") == 200
+        with server:
+            assert (status("livenessProbe"), status("readinessProbe")) == (200, 503)

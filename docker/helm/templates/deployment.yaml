@@ -48,11 +48,11 @@ spec:
             - {name: http, containerPort: 8000}
           resources: {{ toJson .Values.serve.resources }}
           startupProbe: {{- /* A large bundle takes minutes to fetch and load. */}}
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 300
-          readinessProbe:
+          readinessProbe: {{- /* It fails until the pod has read the store. A restart would not help with that. */}}
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 3
