@@ -51,6 +51,9 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, _option("allow-origin", "A site whose pages may call the API.", metavar="https://HOST")
     ] = None,
+    allow_host: Annotated[
+        list[str] | None, _option("allow-host", "Without keys, answer only to localhost and these.", metavar="NAME")
+    ] = None,
     expire_idle: Annotated[
         str | None, _option("expire-idle", "Remove users with no event for this long, such as 90d.", metavar="DURATION")
     ] = None,
@@ -83,6 +86,7 @@ def serve(
         access_log=access_log,
         root_path=None if root_path is None else _root_path(root_path),
         origins=[_origin(text) for text in allow_origin or ()],
+        hosts=[_host(text) for text in allow_host or ()],
         expire_idle=None if expire_idle is None else _idle_time(expire_idle),
     )
     server.serve(settings)
@@ -100,6 +104,13 @@ def _origin(text: str) -> str:
     if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]+)?", origin):
         raise NownextError(f"--allow-origin {text} must name one site, such as https://shop.example, with no path.")
     return origin.removesuffix(":443" if origin.startswith("https") else ":80")
+
+
+def _host(text: str) -> str:
+    name = text.lower()
+    if not re.fullmatch(r"[a-z0-9._-]+|\[[0-9a-f:]+\]", name):
+        raise NownextError(f"--allow-host {text} must be one name or address, such as nownext, with no port.")
+    return name.strip("[]")
 
 
 def _idle_time(text: str) -> int:

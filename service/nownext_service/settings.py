@@ -31,4 +31,5 @@ class ServeSettings(BaseModel):
     expire_idle: int | None = None
     root_path: str | None = None  # Without a slash at its end. None if there is no proxy.
     origins: list[str] = []
+    hosts: list[str] = []
     metrics_folder: Path | None = None  # Set when several workers have to add up their metrics.

@@ -40,6 +40,7 @@ def test_the_server_process_holds_neither_pytorch_nor_duckdb(server):
         (("--model", "bundle"), "NAME=BUNDLE"),
         (("--model", "a=other"), "names a twice"),
         (("--weight", "b=1"), "not a --model"),
+        (("--allow-host", "recs:8000"), "no port"),
         (("--weight", "a=lots"), "must be a number"),
         (("--weight", "a=0"), "above 0"),
         (("--host", "0.0.0.0"), "Set both NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY"),
@@ -77,6 +78,23 @@ def test_the_port_variable_of_a_kubernetes_service_is_not_ours(shop, monkeypatch
     with patch("nownext_service.server.serve") as serve:
         nownext("serve", "--model", f"a={shop.bundle}")
     assert serve.call_args.args[0].port == 8000
+
+
+def test_with_allowed_hosts_no_auth_refuses_other_names(tmp_path, shop):
+    with Server(
+        tmp_path, "--model", f"a={shop.bundle}", "--no-auth", env={"NOWNEXT_ALLOW_HOST": "Recs other"}
+    ) as server:
+        hosts = "recs:8000", "OTHER", "localhost:1", "rebound.example", "recs.rebound.example"
+        found = [server.http.get("/history?user_id=u", headers={"host": host}).status_code for host in hosts]
+        assert found == [200, 200, 200, 403, 403]
+
+
+def test_a_placeholder_is_no_user(server):
+    reply = server.recommend(user_id="undefined")
+    assert (reply["source"], "placeholder" in reply["warnings"][-1]) == ("popular", True)
+    before = server.report("default")["arms"]["shop"]["users"]
+    server.recommend(user_id="NULL")
+    assert server.report("default")["arms"]["shop"]["users"] == before
 
 
 def test_a_taken_port_is_explained(shop, server, loaded_redis):

@@ -35,7 +35,9 @@ class Auth:
             )
         if self._api_key and self._api_key == self._admin_key:
             raise NownextError(f"{API_KEY} and {ADMIN_KEY} must differ, or every caller is an admin.")
-        self._any_host, self._has_proxy = no_auth, settings.root_path is not None
+        self._hosts = set(settings.hosts)
+        self._any_host = no_auth and not settings.hosts
+        self._has_proxy = settings.root_path is not None
         self._origins = {origin.encode() for origin in settings.origins}
 
     def check(self, needed: Key, headers: Mapping[bytes, bytes]) -> None:
@@ -57,11 +59,13 @@ class Auth:
         """Without a key, any page open in a browser on this machine could otherwise call us."""
         is_allowed = self._is_from_our_page(headers) or (not needs_admin and headers.get(b"origin") in self._origins)
         # A page can point its own name at 127.0.0.1, and then counts as the same origin.
-        if not (is_allowed and (self._any_host or _names_loopback(headers.get(b"host", b"localhost")))):
+        name, is_local = _host_name(headers.get(b"host", b"localhost"))
+        if not (is_allowed and (self._any_host or is_local or name in self._hosts)):
             raise ApiError(
                 403,
                 "foreign_request",
-                f"With no key set, other sites and host names are refused. Use localhost, or set {API_KEY}. "
+                "With no key set, other sites and host names are refused. "
+                f"Use localhost, name the host with --allow-host, or set {API_KEY}. "
                 "Behind a proxy, pass --root-path, and let the proxy send X-Forwarded-Host.",
             )
 
@@ -77,8 +81,10 @@ class Auth:
 
 
 @lru_cache(maxsize=16)
-def _names_loopback(host: bytes) -> bool:
+def _host_name(host: bytes) -> tuple[str, bool]:
+    """Return a Host header's name, in lower case and without the port, and whether that is loopback."""
     try:
-        return is_loopback(urlsplit("//" + host.decode()).hostname or "")
+        name = urlsplit("//" + host.decode()).hostname or ""
     except ValueError:
-        return False
+        name = ""
+    return name, is_loopback(name)
