@@ -81,13 +81,13 @@ def train_model(
     from nownext_training.hardware import claim_hardware, find_device
     from nownext_training.run import RECORD, Run
     from nownext_training.setup.job import JobSpec, plan_job
-    from nownext_training.setup.planning import FIRST_FORMAT_CHOICES, gather_choices, uses_codes
+    from nownext_training.setup.planning import gather_choices, resuming, uses_codes
 
     choices = gather_choices(preset, config, flags)
     if not (resume and (out / RECORD).exists()):
         require_unused(out)
-    elif Run(out).record().format_version == 1:
-        choices = FIRST_FORMAT_CHOICES | choices
+    else:
+        choices = resuming(Run(out).record().settings, choices)
     semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
     with claim_hardware(find_device(device)) as hardware:
         console.quiet = not hardware.leads
@@ -108,7 +108,7 @@ def evaluate_model(
         raise NownextError("--since goes with --against.")
     model = _open_model(folder)
     figures = evaluator.reported_figures(model, open_log(events, log_options, recorded=model.card.log_options))
-    announce(figures)
+    announce(model.card, figures)
     return figures
 
 

@@ -39,3 +39,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_case = {other.lower(): other for other in islice(known, _MOST_NAMES_TO_COMPARE)}
     close = get_close_matches(name[:_LONGEST_QUOTE].lower(), by_case, n=1)
     return f" Did you mean {quoted(by_case[close[0]])}?" if close else ""
+
+
+class SmallLogError(NownextError):
+    """A log has too few events to train and judge a model on."""

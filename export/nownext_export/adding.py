@@ -1,5 +1,6 @@
 """A bundle with more items than it was trained on. It needs no PyTorch, unless texts must be embedded."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import (
+    LEAST_EXPOSURE,
+    MOST_EXPOSURE,
+    IndexScorerFiles,
     Manifest,
     read_array,
     read_checked,
@@ -22,6 +26,8 @@ from nownext_core.data.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
+from nownext_core.rerank.reranker import PRIORS
+from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import warn
 from nownext_export.attributes import cold_vectors
@@ -53,53 +59,70 @@ def growable_manifest(folder: Path) -> Manifest:
 
 
 def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None, text_model: str | None) -> Addition:
-    """Trained items stay as they are. Items that were added before are described anew if the file has them again."""
+    """Trained items stay as they are. The file's other items are described anew, and lifted by the exposure."""
     manifest = growable_manifest(source)
-    if exposure is not None and not 0.25 <= exposure <= 8:
-        raise NownextError("--exposure must be from 0.25 to 8.")
+    if exposure is not None and not LEAST_EXPOSURE <= exposure <= MOST_EXPOSURE:
+        raise NownextError(f"--exposure must be from {LEAST_EXPOSURE:g} to {MOST_EXPOSURE:g}.")
     files, array = manifest.scorer, partial(read_array, source, manifest)
     vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
     if CATALOGUE in manifest.checksums:
         vocabulary.catalogue = read_catalogue(read_checked(source, manifest, CATALOGUE))
     trained = len(vocabulary.ids) - files.added
-    earlier, known = vocabulary.ids[trained:], set(vocabulary.ids)
-    untrained = file.catalogue.keys() - vocabulary.ids[:trained]
-    offered = [item_id for item_id in file.catalogue if item_id in untrained]
+    numbers = {item_id: number for number, item_id in enumerate(vocabulary.ids)}
+    offered = [item_id for item_id in file.catalogue if numbers.get(item_id, trained) >= trained]
     described, rows, attributes = _describe(source, manifest, offered, file, text_model)
-    if bare := sorted(set(offered) - known - set(described)):
+    if bare := sorted(set(offered) - numbers.keys() - set(described)):
         problem = lacking(bare, files.text_model is not None) if files.kind == "semantic" else _without_tokens(bare)
-        if known.issuperset(described):
+        if not described:
             raise NownextError(f"Of the new items, {problem}. That leaves none to add.")
         warn(f"of the new items, {problem}. Those are left out.")
-
-    cold = {item_id: place for place, item_id in enumerate(dict.fromkeys([*earlier, *described]), trained)}
-    files.added, files.exposure = len(cold), files.exposure if exposure is None else exposure
-    if files.added * files.exposure > trained / 2:
-        warn(
-            f"{files.added:,} added items beside {trained:,} trained ones will take much of every list. "
-            "Retrain, or lower --exposure."
-        )
+    # The described items go last, because the second stage lifts those that its priors do not reach.
+    earlier = np.array([numbers.get(item_id, -1) for item_id in described], dtype=np.int64)
+    kept = np.setdiff1d(np.arange(len(numbers)), earlier)
+    files.added = len(kept) + len(described) - trained
+    files.exposure = files.exposure if exposure is None else exposure
     with new_folder(folder) as draft:
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))
-        changed = np.zeros(len(earlier), dtype=bool)
+        changed = np.zeros(len(described), dtype=bool)
         for name, new in rows.items():
             old = array(name)
-            table = np.concatenate([old, np.zeros((len(cold) - len(earlier), *old.shape[1:]), dtype=old.dtype)])
-            table[[cold[item_id] for item_id in described]] = new
-            changed |= ~np.isclose(table[trained : len(old)], old[trained:], atol=1e-4).all(tuple(range(1, old.ndim)))
-            np.save(draft / name, table)
+            changed |= (earlier >= 0) & ~np.isclose(new, old[earlier], atol=1e-4).all(tuple(range(1, old.ndim)))
+            np.save(draft / name, np.concatenate([old[kept], new]))
+        lifted = files.added
+        if manifest.reranker:
+            priors = array(reranker_file(PRIORS))
+            columns = kept[kept < priors.shape[1] - 1]
+            np.save(draft / reranker_file(PRIORS), priors[:, [*columns, -1]])
+            lifted -= len(columns) - trained
+        if lifted * files.exposure > trained / 2:
+            warn(
+                f"{lifted:,} added items beside {trained:,} trained ones will take much of every list. "
+                "Retrain, or lower --exposure."
+            )
         if files.kind == "index":
-            from nownext_core.ranking.index import Codes, with_more
-
-            index = Codes(array(files.centroids), array(files.codes)[:trained])
-            np.save(draft / files.codes, with_more(index, np.load(draft / files.vectors)[trained:]).codes)
+            _extend_index(files, array, kept, rows[files.vectors], draft)
         if attributes:
             (draft / DESCRIPTION).write_text(attributes.about.model_dump_json(), encoding="utf-8")
-        _grown(vocabulary, [item_id for item_id in cold if item_id not in known], file).write(draft / manifest.items)
+        Vocabulary(
+            ids=[*(vocabulary.ids[number] for number in kept), *described],
+            popularity=[*(vocabulary.popularity[number] for number in kept), *[0.0] * len(described)],
+            catalogue=merged(vocabulary.catalogue, file.catalogue),
+        ).write(draft / manifest.items)
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
-    return Addition(version, trained, len(cold), len(cold) - len(earlier), int(changed.sum()), files.exposure)
+    return Addition(version, trained, files.added, int((earlier < 0).sum()), int(changed.sum()), files.exposure)
+
+
+def _extend_index(
+    files: IndexScorerFiles, array: Callable[[str], NDArray[Any]], kept: Ints, vectors: Floats, folder: Path
+) -> None:
+    from nownext_core.ranking.index import Codes, with_more
+
+    np.save(folder / files.codes, with_more(Codes(array(files.centroids), array(files.codes)[kept]), vectors).codes)
+    if files.groups:
+        groups = array(files.groups.of_items)
+        np.save(folder / files.groups.of_items, groups[kept[kept < len(groups)]])
 
 
 def _describe(
@@ -121,9 +144,9 @@ def _describe(
         if text_model and not attributes.about.text_model:
             raise NownextError("This model was trained without a text model. Leave out --text-model.")
         attributes = attributes.of(offered, file, text_model)
-        has_some = np.count_nonzero(attributes.tokens, axis=1) + np.count_nonzero(attributes.texts, axis=1) > 0
+        has_some = attributes.is_described()
         described = list(compress(offered, has_some.tolist()))
-        attributes = replace(attributes, tokens=attributes.tokens[has_some], texts=attributes.texts[has_some])
+        attributes = attributes.of_rows(has_some)
         rows[files.vectors] = cold_vectors(attributes, array)
     if attributes and manifest.reranker:
         rows |= {reranker_file(name): array for name, array in attributes.for_second_stage().items()}
@@ -133,9 +156,3 @@ def _describe(
 def _without_tokens(item_ids: list[str]) -> str:
     examples = ", ".join(map(repr, item_ids[:3])) + (", …" if len(item_ids) > 3 else "")
     return f"{len(item_ids):,} share no word, category, brand or price with the trained items ({examples})"
-
-
-def _grown(vocabulary: Vocabulary, new_ids: list[str], file: ItemFile) -> Vocabulary:
-    item_ids = vocabulary.ids + new_ids
-    popularity = vocabulary.popularity + [0.0] * len(new_ids)
-    return Vocabulary(ids=item_ids, popularity=popularity, catalogue=merged(vocabulary.catalogue, file.catalogue))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,7 @@ _BY_TOKEN, _BY_TEXT = "token_vectors.npy", "text_weights.npy"
 def write_attributes(attributes: Attributes, network: Decoder, folder: Path) -> None:
     from nownext_training.model.attribute_items import AttributeItems
 
-    replace(attributes, tokens=attributes.tokens[:0], texts=attributes.texts[:0]).write(folder)
+    attributes.of_rows(slice(0)).write(folder)
     if isinstance(items := network.items, AttributeItems):
         np.save(folder / _BY_TOKEN, items.cold_token_vectors().numpy())
         if items.by_text is not None:
@@ -31,7 +30,4 @@ def write_attributes(attributes: Attributes, network: Decoder, folder: Path) -> 
 
 def cold_vectors(attributes: Attributes, array: Callable[[str], NDArray[Any]]) -> Floats:
     """For items that have no vector of their own. `array` reads a file of the bundle."""
-    vectors = attributes.about.vocabulary.weighted_sums(attributes.tokens, array(_BY_TOKEN))
-    if attributes.texts.shape[1]:
-        vectors += attributes.texts @ array(_BY_TEXT).T
-    return vectors
+    return attributes.vectors(array(_BY_TOKEN), array(_BY_TEXT) if attributes.texts.shape[1] else None)

@@ -8,63 +8,90 @@ import numpy as np
 import torch
 
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.manifest import MANIFEST, Manifest, oldest_format, read_manifest, reranker_file, write_manifest
+from nownext_core.bundle.manifest import (
+    MANIFEST,
+    ExactScorerFiles,
+    Manifest,
+    ScorerFiles,
+    SemanticScorerFiles,
+    read_manifest,
+    reranker_file,
+    write_manifest,
+)
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.verdict import announce
 from nownext_core.model.complements import Complements
-from nownext_core.model.vocabulary import CATALOGUE
+from nownext_core.model.vocabulary import Vocabulary
+from nownext_core.model.windows import Windows
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import console, say
 from nownext_export import quantization
 from nownext_export.attributes import write_attributes
 from nownext_export.graph import write_encoder
-from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, write_index
+from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, index_for
 from nownext_export.packed_run import pack_run
 from nownext_export.parity import TOLERANCE, check_parity
-from nownext_export.semantic import write_semantic_scorer
-from nownext_training.run import VOCABULARY, Run
+from nownext_training.run import Run
+from nownext_training.torch_model import TorchModel
+from nownext_training.untrained import ByAttributes, ByCodes, encode
 
 MAX_GRAPH_BYTES = 2**31 - 2**24  # Protocol Buffers' limit, less room for the graph's own nodes.
 
 
-def export(run: Run, folder: Path, quantize: bool = False, index: bool | None = None) -> Manifest:
-    """Without `index`, the catalogue's size decides."""
+def export(
+    run: Run, folder: Path, quantize: bool = False, index: bool | None = None, exposure: float | None = None
+) -> Manifest:
+    """Without `index`, the catalogue's size decides. `exposure` replaces the run's own, for its untrained items."""
     model, sample = run.model(), run.sample()
     if sum(weight.nbytes for weight in model.network.parameters()) > MAX_GRAPH_BYTES:
         raise NownextError("The weights exceed a graph's limit of 2 GiB. Train with a smaller width or fewer items.")
     if quantize:
         quantization.require_worthwhile(model.network.settings.width)
-    semantic_ids, attributes = run.content()
+    semantic_ids, attributes, untrained_ids = run.content()
     if semantic_ids and index:
         raise NownextError("--index is for models that know items by id. This one has codes, and scores all by those.")
-    manifest = Manifest(**dict(model.card), format_version=oldest_format(model.card))
+    manifest = Manifest(**dict(model.card))
     with new_folder(folder) as draft, console.status("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
-        shutil.copyfile(run.folder / VOCABULARY, draft / manifest.items)
-        for name in (CATALOGUE, *Complements.files()):
+        popularity = run.vocabulary().popularity + [0.0] * len(untrained_ids)
+        Vocabulary(ids=model.item_ids, popularity=popularity, catalogue=run.catalogue()).write(draft / manifest.items)
+        for name in Complements.files():
             if (run.folder / name).exists():
                 shutil.copyfile(run.folder / name, draft / name)
-        if semantic_ids:
-            popularity = run.vocabulary().popularity
-            manifest.scorer = write_semantic_scorer(model.network, semantic_ids, sample, popularity, draft)
-        else:
-            np.save(draft / manifest.scorer.vectors, model.network.items.weight.numpy())
-            if len(model.item_ids) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:
-                manifest.scorer = write_index(model.network, sample, draft)
+        manifest.scorer = _write_scorer(model, sample, index, draft)
+        manifest.scorer.added = len(untrained_ids)
+        manifest.scorer.exposure = exposure or manifest.scorer.exposure
         for name, array in model.reranker.arrays.items() if model.reranker else ():
             np.save(draft / reranker_file(name), array)
         if attributes:
             write_attributes(attributes, model.network, draft)
         pack_run(run, draft)
         difference = check_parity(model.network, _sealed(draft, manifest), sample)
-        say(f"The graph and PyTorch differ by at most {difference:.1e} on real histories (the limit is {TOLERANCE:g}).")
+        say(f"The graph and PyTorch differ by at most {difference:.1e} (the limit is {TOLERANCE:g}).")
         if quantize:
             quantization.quantize(draft / manifest.graphs.encoder)
             manifest.quantized = True
             agreement = quantization.check_agreement(model, _sealed(draft, manifest), sample)
-            say(f"Quantized, it keeps {agreement:.1%} of its top ten. `nownext evaluate` gives its own test figures.")
-    announce(manifest.metrics)
+            say(f"Quantized, it keeps {agreement:.1%} of its top ten.")
+    announce(manifest, manifest.metrics)
     return read_manifest(folder)
+
+
+def _write_scorer(model: TorchModel, sample: Windows, index: bool | None, folder: Path) -> ScorerFiles:
+    scorer = model.scorer
+    if isinstance(scorer, ByCodes):
+        per_codebook = model.network.settings.code_heads
+        files = SemanticScorerFiles(
+            **dict(scorer.ids.files()), per_codebook=per_codebook, bars=scorer.bars, exposure=scorer.exposure
+        )
+        np.save(folder / files.vectors, scorer.code_vectors)
+        scorer.ids.write(folder)
+        return files
+    vectors = scorer.vectors if isinstance(scorer, ByAttributes) else model.network.items.weight.numpy()
+    np.save(folder / ExactScorerFiles().vectors, vectors)
+    if len(vectors) >= FEWEST_ITEMS_FOR_AN_INDEX if index is None else index:
+        return index_for(vectors, encode(model.network, sample).user_vectors, folder)
+    return ExactScorerFiles()
 
 
 def _sealed(folder: Path, manifest: Manifest) -> Bundle:

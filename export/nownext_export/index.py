@@ -1,4 +1,4 @@
-"""Giving a large catalogue an index, with a shortlist that is checked on real histories."""
+"""Giving a large catalogue an index, with a shortlist that is checked on made-up histories."""
 
 from pathlib import Path
 
@@ -11,19 +11,11 @@ from nownext_core.ranking.ranker import Encoded
 from nownext_core.ranking.top_k import best_numbers
 from nownext_core.util.arrays import Floats
 from nownext_core.util.progress import say, warn
-from nownext_training.model.inputs import as_tensors
-from nownext_training.model.network import Decoder
 
 FEWEST_ITEMS_FOR_AN_INDEX = 200_000
 RECALL = 0.995
 _SHORTLISTS = (256, 512, 1024, 2048, 4096, 8192)
 _GROUPS_READ = (4, 8, 16, 32, 64, 128, 256)
-
-
-def write_index(network: Decoder, sample: Windows, folder: Path) -> ExactScorerFiles | IndexScorerFiles:
-    with torch.inference_mode():
-        user_vectors = network(as_tensors(sample)).numpy()
-    return index_for(network.items.weight.numpy(), user_vectors, folder)
 
 
 def index_for(vectors: Floats, user_vectors: Floats, folder: Path) -> ExactScorerFiles | IndexScorerFiles:
@@ -52,7 +44,7 @@ def index_for(vectors: Floats, user_vectors: Floats, folder: Path) -> ExactScore
     else:
         warn(f"an index would find only {recall:.1%} of the top ten, so every item will be scored.")
         return ExactScorerFiles()
-    say(f"The index's shortlist of {ranker.shortlist:,} holds {recall:.1%} of the top ten on real histories.")
+    say(f"The index's shortlist of {ranker.shortlist:,} holds {recall:.1%} of the top ten on made-up histories.")
     files, groups = IndexScorerFiles(shortlist=ranker.shortlist), grouped(vectors)
     np.save(folder / files.centroids, codes.centroids)
     np.save(folder / files.codes, codes.codes)

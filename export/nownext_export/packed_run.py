@@ -5,10 +5,15 @@ import zipfile
 from pathlib import Path
 
 from nownext_core.bundle.manifest import read_checked, read_manifest
-from nownext_training.run import CHECKPOINT, PLOT, RECORD, SAMPLE, Run
+from nownext_training.run import CHECKPOINT, PLOT, RECORD, Run
 
 PACKED_RUN = "run.zip"
-_LEFT_OUT = (CHECKPOINT, PLOT, SAMPLE, RECORD)  # The sample holds users' histories.
+_LEFT_OUT = (
+    CHECKPOINT,
+    PLOT,
+    RECORD,
+    "sample.safetensors",
+)  # In runs of formats 1 and 2, the last holds real histories.
 _PARTS = (".json", ".npy", ".safetensors", ".gz")
 
 
@@ -26,7 +31,7 @@ def pack_run(run: Run, folder: Path) -> None:
 
 
 def unpack_run(bundle: Path, folder: Path) -> Run | None:
-    """None for a bundle of the first release."""
+    """None for a bundle of format 1."""
     manifest = read_manifest(bundle)
     if PACKED_RUN not in manifest.checksums:
         return None

@@ -37,7 +37,7 @@ def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
 
 
 def _variations(sample: Windows) -> Iterator[Windows]:
-    """Real histories in several batch sizes and lengths, asked on time and much later."""
+    """The sample in several batch sizes and lengths, asked on time and much later."""
     for rows, length, delay in (
         (slice(None), sample.items.shape[1], 0),
         (slice(-2, None), sample.items.shape[1], HOUR),  # A cache has these.

@@ -8,7 +8,7 @@ import numpy as np
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.errors import NownextError
 from nownext_core.model.windows import Windows
-from nownext_training.run import TorchModel
+from nownext_training.torch_model import TorchModel
 
 NARROWEST = 256
 AGREEMENT = 0.95

@@ -17,7 +17,12 @@ from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, Url, location
 
 PathLike = str | os.PathLike[str]
-_KEYWORDS = {"--from": "from_=", "--keep-seen": "exclude_seen=False", "--no-context": "context=False"}
+_KEYWORDS = {
+    "--from": "from_=",
+    "--keep-seen": "exclude_seen=False",
+    "--no-context": "context=False",
+    "--no-refit": "refit=False",
+}
 
 
 @contextmanager

@@ -100,7 +100,7 @@ class Recommender:
                 self._recent.add(
                     (new.user_id, new.event_at(now() if new.timestamp is None else new.timestamp)) for new in given
                 )
-            self._core.scorer.set_recent(self._recent.log(), {})
+            self._core.scorer.set_recent(self._recent.log())
 
     def put_items(self, items: Iterable[calls.Item]) -> None:
         """Set titles, categories, availability or attributes, as PUT /items does. The bundle's files do not change."""

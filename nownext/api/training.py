@@ -30,6 +30,7 @@ class LogFlags(TypedDict, total=False):
     type_col: str
     value_col: str
     timezone_col: str
+    event_id_col: str
     returns_col: str
     time_format: str
     timezone: str
@@ -124,7 +125,7 @@ def train(
     device: str = "cpu",
     resume: bool = False,
     from_: PathLike | None = None,
-    refit: bool = False,
+    refit: bool | None = None,
     **log_flags: Unpack[FileFlags],
 ) -> Run:
     """Train a model on a log, and write it to the new folder `out`.
@@ -153,7 +154,7 @@ def train(
             "stamp": stamp,
             "context": context,
             "resolution": resolution,
-            "refit": refit or None,
+            "refit": refit,
         }
         folder = as_path("out", out)
         workflows.train_model(

@@ -48,7 +48,7 @@ def batch(
     options = RecommendOptions().model_copy(update={name: value for name, value in given.items() if value is not None})
     with local_bundle(bundle) as folder:
         recommender = Recommender(Bundle(folder, device, threads=min(os.cpu_count() or 1, 8)))
-    if target_type and recommender.card.event_types.to_predict(target_type) != target_type:
+    if target_type and not recommender.card.event_types.can_predict(target_type):
         raise NownextError(f"This model cannot predict the type {target_type}. Leave out --target-type.")
 
     async def work() -> Counter[str]:

@@ -16,7 +16,7 @@ Preset = Annotated[
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
 Epochs = Annotated[int | None, typer.Option(help="The most epochs; validation may stop it sooner.")]
-SplitOption = Annotated[SplitKind | None, typer.Option(help="What is held out.  [default: leave-one-out]")]
+SplitOption = Annotated[SplitKind | None, typer.Option(help="What is held out.  [default: time]")]
 TiesOption = Annotated[Ties | None, typer.Option(help="How to treat events at one time.  [default: from the log]")]
 ExcludeSeen = Annotated[
     bool | None,
@@ -76,7 +76,9 @@ def train(
     earlier_run: Annotated[
         Path | None, typer.Option("--from", metavar="RUN", help="Start from this run's weights.")
     ] = None,
-    refit: Annotated[bool, typer.Option("--refit", help="Then learn the held-out events too.")] = False,
+    refit: Annotated[
+        bool | None, typer.Option(help="Then learn the held-out events too.  [default: on, with a split by time]")
+    ] = None,
     *,
     log_options: LogOptions,
     item_options: ItemOptions,
@@ -100,7 +102,7 @@ def train(
         "stamp": stamp,
         "context": context,
         "resolution": resolution,
-        "refit": refit or None,
+        "refit": refit,
     }
     record = train_model(
         log,
@@ -116,5 +118,7 @@ def train(
         resume=resume,
     )
     if record:
-        print_figures(record.card.metrics)
-        say(f"Wrote {out}, from epoch {record.best_epoch().epoch}. Next: nownext export {out} --out BUNDLE")
+        if record.card.metrics:
+            print_figures(record.card.metrics)
+        learned = " and refitted on every event" if record.card.refit else ""
+        say(f"Wrote {out}, from epoch {record.best_epoch().epoch}{learned}. Next: nownext export {out} --out BUNDLE")

@@ -1,11 +1,10 @@
 """A run: the folder that `train` writes, and the model in it."""
 
+import json
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,26 +20,24 @@ from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
 from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.rerank.reranker import ATTRIBUTES, Arrays, Reranker
-from nownext_core.util.arrays import Floats
+from nownext_core.rerank.reranker import ATTRIBUTES, Arrays
 from nownext_core.util.folders import replaced_file
 from nownext_core.util.formats import read_description
 from nownext_core.util.progress import warn
 from nownext_training.content.attributes import DESCRIPTION, Attributes
-from nownext_training.model.inputs import as_tensors
+from nownext_training.item_content import Content
 from nownext_training.model.network import Decoder
-from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
+from nownext_training.torch_model import TorchModel, as_served, sample_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD = "run.json"
 VOCABULARY = "items.json"
 CODES = "codes.json"  # With semantic ids. It names their arrays.
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
-SAMPLE = "sample.safetensors"  # Real windows, for the export's parity check.
+UNTRAINED = "untrained.json"  # The ids of the item file's items without events.
 RERANKER = "reranker.safetensors"
 PLOT = "epochs.png"
 
@@ -62,52 +59,18 @@ class RunRecord(BaseModel):
     card: ModelCard
     settings: Settings
     epochs: list[EpochFigures] = []
-    refit_epochs: int = 0
+    refit_epochs: int = 0  # That are done.
     stops_early: bool = True  # False where too few validation cases are new to the model. The last epoch is then kept.
 
     @model_validator(mode="after")
     def _state_inputs(self) -> Self:
-        self.card.inputs = self.settings.inputs  # The first release stated none.
+        self.card.inputs = self.settings.inputs  # Format 1 states none.
         return self
 
     def best_epoch(self) -> EpochFigures:
         if not self.stops_early:
             return self.epochs[-1]
         return max(self.epochs, key=lambda epoch: epoch.validation["ndcg@10"])
-
-
-class Content(NamedTuple):
-    """What a model knows of its items, apart from their ids."""
-
-    semantic_ids: SemanticIds | None = None
-    attributes: Attributes | None = None
-
-    def network(self, settings: Settings, item_count: int) -> Decoder:
-        """With semantic ids, only the second stage reads the attributes."""
-        return Decoder(settings, self.semantic_ids or self.attributes or item_count)
-
-
-@dataclass
-class TorchModel:
-    """A network in PyTorch, in the form that evaluation takes."""
-
-    card: ModelCard
-    item_ids: Sequence[str]
-    network: Decoder
-
-    reranker: Reranker | None = None
-
-    @cached_property
-    def _vectors(self) -> Tensor:
-        """With attributes they take time to work out, so make another TorchModel when the weights change."""
-        return self.network.items.weight
-
-    @torch.inference_mode()
-    def scores(self, windows: Windows) -> Floats:
-        outputs = self.network.answer(as_tensors(windows, self.network.output_norm.weight.device))
-        items = self.network.items
-        scores = items.scores(outputs[0]) if isinstance(items, SemanticItems) else outputs[0] @ self._vectors.T
-        return Encoded(*(output.cpu().numpy() for output in outputs)).with_repeats(scores.cpu().numpy(), windows)
 
 
 @dataclass(frozen=True)
@@ -147,14 +110,24 @@ class Run:
         return SemanticIds.read(files, self._array)
 
     def content(self) -> Content:
-        if not self.record().settings.attributes:
-            return Content(self.semantic_ids())
+        file = self.folder / UNTRAINED
         try:
-            return Content(self.semantic_ids(), Attributes.read((self.folder / DESCRIPTION).read_bytes(), self._array))
+            untrained_ids = json.loads(file.read_bytes()) if file.exists() else []
+        except ValueError:
+            raise self._broken(UNTRAINED) from None
+        return Content(self.semantic_ids(), self._attributes(), untrained_ids)
+
+    def _attributes(self) -> Attributes | None:
+        if not self.record().settings.attributes:
+            return None
+        try:
+            return Attributes.read((self.folder / DESCRIPTION).read_bytes(), self._array)
         except (FileNotFoundError, ValidationError):
             raise self._broken(DESCRIPTION) from None
 
     def write_content(self, content: Content) -> None:
+        if content.untrained_ids:
+            (self.folder / UNTRAINED).write_text(json.dumps(content.untrained_ids), encoding="utf-8")
         if ids := content.semantic_ids:
             (self.folder / CODES).write_text(ids.files().model_dump_json(indent=2) + "\n", encoding="utf-8")
             ids.write(self.folder)
@@ -197,25 +170,32 @@ class Run:
             return RunRecord.model_validate_json(file.metadata()["record"]), state
 
     def sample(self) -> Windows:
-        return Windows.from_inputs({name: part.numpy() for name, part in self.tensors(SAMPLE).items()})
+        """Return made-up windows of the trained items."""
+        return sample_of(self.record().card, self.network(), self.vocabulary())
 
-    def model(self) -> TorchModel:
+    def network(self) -> Decoder:
         record = self.record()
-        if not record.finished:
-            if not record.epochs:
-                raise NownextError(f"The run {self.folder} has not finished an epoch. Train it with --resume.")
-            warn(f"the run {self.folder} is unfinished; this is its best epoch so far.")
-        item_ids, content = self.vocabulary().ids, self.content()
-        network = content.network(record.settings, len(item_ids)).eval().requires_grad_(False)
+        if not record.epochs:
+            raise NownextError(f"The run {self.folder} has not finished an epoch. Train it with --resume.")
+        network = self.content().network(record.settings, len(self.vocabulary().ids)).eval().requires_grad_(False)
         try:
             network.load_state_dict(self.tensors(WEIGHTS))
         except RuntimeError:
             raise self._broken(WEIGHTS) from None
-        reranker = None
-        if record.card.reranker:
-            described = content.attributes.for_second_stage() if content.attributes else {}
-            reranker = Reranker(record.card, {**self.reranker_arrays(), **described})
-        return TorchModel(record.card, item_ids, network, reranker)
+        return network
+
+    def model(self) -> TorchModel:
+        """Return the model as its bundle would serve it."""
+        record = self.record()
+        network = self.network()
+        if not record.finished:
+            warn(f"the run {self.folder} is unfinished; this is its best epoch so far.")
+        content = self.content()
+        vocabulary = self.vocabulary().model_copy(update={"catalogue": self.catalogue()})
+        model = as_served(record.card, network, vocabulary, content)
+        if record.card.reranker is None:
+            return model
+        return model.with_second_stage({**self.reranker_arrays(), **content.for_second_stage()})
 
     def _broken(self, name: str) -> NownextError:
         return NownextError(f"The run {self.folder} is broken: {name} is missing or damaged. Copy or train it again.")

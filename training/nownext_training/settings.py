@@ -27,7 +27,7 @@ class Settings(BaseModel):
     target_types: list[str] = []
     negative_types: list[str] = []
     known_types: list[str] = []
-    split: SplitKind = "leave-one-out"
+    split: SplitKind = "time"
     late_items: bool = True
     ties: Ties = "ordered"
     exclude_seen: bool = False

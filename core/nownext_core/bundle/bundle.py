@@ -1,7 +1,7 @@
 """A model ready to run: the one implementation behind serving, evaluation and the parity check."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,17 +14,18 @@ from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
-from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items_file
+from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items_file, whole_range
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.exact import ExactRanker
 from nownext_core.ranking.ranker import Encode, Ranker
 from nownext_core.rerank.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.util.arrays import Floats
-from nownext_core.util.progress import warn
 
 
 class Bundle:
     """An exported model, checked against its manifest and loaded. It works in item numbers, not ids."""
+
+    hidden = None  # Evaluation takes all of its items for known.
 
     def __init__(self, folder: Path, device: Device = "cpu", threads: int = 1, cache_bytes: int = 2**26) -> None:
         self.card = card = read_manifest(folder)
@@ -38,7 +39,7 @@ class Bundle:
         self.ranker = _open_ranker(folder, card, self.encoder.encode, item_columns, threads)
         if device != "cpu":
             self.ranker = _on_device(self.ranker, self.encoder.encode, device)
-        self.reranker = _open_reranker(folder, card)
+        self.reranker = _open_reranker(folder, card, len(self.item_ids))
         self.complements: Complements | None = None
         if Complements.files()[0] in card.checksums:
             self.complements = Complements.read(partial(read_array, folder, card), len(self.item_ids))
@@ -46,16 +47,22 @@ class Bundle:
     def catalogue_pages(self) -> Iterator[Catalogue]:
         return catalogue_pages(self._catalogue)
 
+    @cached_property
+    def catalogue_ids(self) -> set[str] | None:
+        """The only items that its lists hold, if it has the shop's whole range."""
+        recorded = {item_id for page in self.catalogue_pages() for item_id in page}
+        return whole_range(self.card, self.item_ids, self.popularity, recorded)
+
     def scores(self, windows: Windows) -> Floats:
         """The network's, [batch, items]. They are exact even where there is an index."""
         return self.ranker.scores(windows)
 
 
 def _for_device(graph: bytes, device: Device) -> bytes:
+    if device != "cpu" and not find_spec("onnx"):
+        raise NownextError(f"--device {device} needs one more package. Run: pip install onnx")
     if device != "cuda-fp16":
         return graph
-    if not find_spec("onnx"):
-        raise NownextError("--device cuda-fp16 needs one more package. Run: pip install onnx")
     from nownext_core.bundle.device_graphs import with_half_weights
 
     return with_half_weights(graph)
@@ -64,20 +71,17 @@ def _for_device(graph: bytes, device: Device) -> bytes:
 def _on_device(ranker: Ranker, encode: Encode, device: Device) -> Ranker:
     if (vectors := ranker.item_vectors) is None:
         return ranker
-    if not find_spec("onnx"):  # The first release did not ask for it.
-        warn("only the encoder runs on the GPU. To score items there too, run: pip install onnx")
-        return ranker
     from nownext_core.bundle.device_ranker import DeviceRanker
 
     return DeviceRanker(encode, vectors, ranker.similarities, device, half=device == "cuda-fp16")
 
 
-def _open_reranker(folder: Path, card: Manifest) -> Reranker | None:
+def _open_reranker(folder: Path, card: Manifest, item_count: int) -> Reranker | None:
     if card.reranker is None:
         return None
     names = (PRIORS, *WEIGHTS, *ATTRIBUTES * card.reranker.attributes)
     exposure = 1.0 if card.scorer.kind == "semantic" else card.scorer.exposure  # That scorer applies it by itself.
-    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, card.scorer.added, exposure)
+    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, item_count, exposure)
 
 
 def _open_ranker(folder: Path, card: Manifest, encode: Encode, item_columns: ItemColumns, threads: int) -> Ranker:

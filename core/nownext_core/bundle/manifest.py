@@ -13,13 +13,14 @@ from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
-from nownext_core.model.event_types import EventTypes
 from nownext_core.model.schema import CODES, InputSchema, item_column_file
 from nownext_core.util.formats import description_bytes, parse_description
 from nownext_core.util.urls import Location, Url
 
-FIRST_FORMAT, FORMAT_VERSION = 1, 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
+EXPOSURE = 2.0
+LEAST_EXPOSURE, MOST_EXPOSURE = 0.25, 8.0
 
 # A bare name cannot point outside the bundle's folder.
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
@@ -32,10 +33,10 @@ class Graphs(BaseModel):
 
 
 class AddedItems(BaseModel):
-    """The items that came after the training, and how much more often than others they are listed."""
+    """The items without training events, and how much more often than others the lifted ones are listed."""
 
     added: int = Field(default=0, ge=0)  # They are at the end.
-    exposure: float = Field(default=2.0, gt=0)
+    exposure: float = Field(default=EXPOSURE, gt=0)
 
 
 class ExactScorerFiles(AddedItems):
@@ -46,7 +47,7 @@ class ExactScorerFiles(AddedItems):
 
 
 class GroupFiles(BaseModel):
-    """Groups of like items. A release that does not know them searches all items, and finds no fewer."""
+    """Groups of like items, of which a search reads only some."""
 
     centres: FileName = "group_centres.npy"
     of_items: FileName = "item_groups.npy"
@@ -113,15 +114,9 @@ class Manifest(ModelCard):
 
     @model_validator(mode="after")
     def _state_inputs(self) -> Self:
-        if "inputs" not in self.model_fields_set and self.scorer.kind == "semantic":  # The first release stated none.
+        if "inputs" not in self.model_fields_set and self.scorer.kind == "semantic":  # Format 1 states none.
             self.inputs = InputSchema(items=(CODES,))
         return self
-
-
-def oldest_format(card: ModelCard) -> int:
-    """That can hold this model."""
-    plain = card.inputs in (InputSchema(), InputSchema(items=(CODES,))) and card.event_types == EventTypes()
-    return FIRST_FORMAT if plain and card.reranker is None else FORMAT_VERSION
 
 
 def reranker_file(name: str) -> str:
@@ -139,7 +134,7 @@ def _content_version(fields: dict[str, Any]) -> str:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     """Seal a folder whose other files are complete."""
-    fields = manifest.model_dump(mode="json")
+    fields = manifest.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
     fields["checksums"] = {file.name: checksum(file.read_bytes()) for file in sorted(folder.iterdir())}
     fields["version"] = _content_version(fields)
     (folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from nownext_core.data.events import MAX_ID_BYTES, parse_id
 from nownext_core.errors import FieldError, quoted
+from nownext_core.util.arrays import Bools, Floats
 
 AttributeType = Literal["text", "number", "boolean", "list"]
 OWN_FIELDS: dict[str, AttributeType] = {
@@ -130,3 +131,8 @@ def wrong_type(name: str, kind: str) -> FieldError:
 
 def too_many_attributes() -> FieldError:
     return FieldError("attributes", f"A catalogue has at most {MAX_ATTRIBUTES} attributes.", "too_many_attributes")
+
+
+def covers(has_record: Bools, popularity: Floats) -> bool:
+    """Return whether the items with a record have half of the recent events. A file with less is a mistake."""
+    return bool(has_record.any() and 2 * popularity[has_record].sum() >= popularity.sum())

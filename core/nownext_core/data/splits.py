@@ -1,9 +1,10 @@
 """Which events train a model, and which are held out to judge it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.data.log import Log
 from nownext_core.util.arrays import Bools, Ints
@@ -12,6 +13,7 @@ SplitKind = Literal["leave-one-out", "time"]
 Ties = Literal["ordered", "basket"]
 
 HELD_OUT_SHARE = 0.1  # Of all events, for each of the two periods of a split by time.
+_LEAST_SHARE_OF_CASES = 0.025  # That each of those periods must have.
 _FEWEST_TO_VALIDATE = 6000  # Of fewer new events, none are spent on validation.
 
 
@@ -61,13 +63,24 @@ def split_log(log: Log, kind: SplitKind, ties: Ties, is_target: Bools | None = N
         held_out = (before_last > steps[firsts][log.users]) & (steps >= before_last)
         validation, test = held_out & (steps == before_last), held_out & (steps == last)
     else:
-        cuts = np.quantile(log.times, [1 - 2 * HELD_OUT_SHARE, 1 - HELD_OUT_SHARE], method="higher")
+        has_history = steps > steps[log.offsets[log.users]]
+        cuts = _cuts(log.times, log.times[has_history])
         if cuts[0] <= after and len(newer := log.times[log.times > after]):
             shares = [1 / 3, 2 / 3] if len(newer) >= _FEWEST_TO_VALIDATE else [1 / 2, 1 / 2]
             cuts = np.quantile(newer, shares, method="higher")
         held_out, test = log.times >= cuts[0], log.times >= cuts[1]
         validation = held_out & ~test
     return Split(~held_out, cases_of(log, ties, validation & is_target), cases_of(log, ties, test & is_target))
+
+
+def _cuts(times: Ints, case_times: Ints) -> NDArray[Any]:
+    """Return when validation and the test begin. A burst of one-event visitors must not fill either period."""
+    shares = [1 - 2 * HELD_OUT_SHARE, 1 - HELD_OUT_SHARE]
+    cuts = np.quantile(times, shares, method="higher")
+    held_out = np.bincount(cuts.searchsorted(case_times, side="right"), minlength=3)[1:]
+    if held_out.min() < _LEAST_SHARE_OF_CASES * len(case_times):
+        cuts = np.quantile(case_times, shares, method="higher")
+    return cuts
 
 
 def cases_of(log: Log, ties: Ties, chosen: Bools) -> Cases:

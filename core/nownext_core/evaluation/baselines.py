@@ -39,7 +39,11 @@ class Baselines:
     end their lists with live popularity.
     """
 
-    def __init__(self, log: Log, split: Split, types: EventTypes, exclude_seen: bool) -> None:
+    def __init__(
+        self, log: Log, split: Split, types: EventTypes, exclude_seen: bool, unlisted: Bools | None = None
+    ) -> None:
+        """`unlisted` marks the items that the shop no longer has. The model cannot list those, and nor can a rule."""
+        self._unlisted = np.zeros(len(log.item_ids), dtype=bool) if unlisted is None else unlisted
         self._log, self._split, self._types, self._exclude_seen = log, split, types, exclude_seen
         self._negative, self._is_target = types.is_negative(log.type_labels), types.is_target(log.type_labels)
         popularity = log.recent_popularity(split.training & ~self._negative)
@@ -110,7 +114,8 @@ class Baselines:
             start, end = int(cases.starts[row]), int(cases.ends[row])
             left_out, filling = set(self._left_out(start, end).tolist()), [] if fill is None else fill[row].tolist()
             for rule, own in zip(rules, lists, strict=True):
-                items = rule(start, end, int(times[row]))[: 2 * LIST_LENGTH + len(left_out)].tolist()
+                found = rule(start, end, int(times[row]))
+                items = found[~self._unlisted[found]][: 2 * LIST_LENGTH + len(left_out)].tolist()
                 listed = [item for item in dict.fromkeys(items + filling) if item not in left_out][:LIST_LENGTH]
                 own[row, : len(listed)] = listed
         return lists
@@ -120,7 +125,7 @@ class Baselines:
         return own if self._exclude_seen else own[self._negative[start:end]]
 
     def _best(self, scores: Floats, start: int, end: int) -> Ints:
-        scores = scores.copy()
+        scores = np.where(self._unlisted, np.float32(-np.inf), scores)
         scores[self._left_out(start, end)] = -np.inf
         return best_numbers(scores, LIST_LENGTH)
 

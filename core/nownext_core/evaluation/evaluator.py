@@ -7,10 +7,11 @@ import numpy as np
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases, Split, cases_of
+from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.baselines import Baselines
 from nownext_core.evaluation.metrics import Requests, summarise
-from nownext_core.evaluation.ranks import Model, coverage_of, rank_model
+from nownext_core.evaluation.ranks import Model, coverage_of, events_for, rank_model
 from nownext_core.evaluation.verdict import judge
 from nownext_core.model.card import ModelCard
 from nownext_core.model.known_events import KnownEvents
@@ -18,7 +19,7 @@ from nownext_core.util.arrays import Bools, Ints
 from nownext_core.util.progress import console, say, warn
 
 MOST_SCORES = 10**10  # Beyond this many cases times items, a fixed sample of the cases stands for all.
-_EVENTS_TO_TUNE_ON = 1000
+_EVENTS_TO_TUNE_ON = 5000
 _FREQUENCIES = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-100": (21, 100), "101+": (101, np.inf)}
 
 
@@ -35,34 +36,25 @@ def figures(log: Log, cases: Cases, ranks: Ints) -> dict[str, Any]:
     return {**summarise(ranks), "later": summarise(ranks[is_later(log, cases)])}
 
 
-def evaluate(model: Model, log: Log, hidden: Bools | None = None) -> dict[str, Any]:
-    """The test figures, under the protocol that the model was trained with. `hidden` items count as unknown."""
+def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
+    """Return the test figures, beside those of simple rules. The log has only events that the model reads."""
     card, types = model.card, model.card.event_types
-    log = card.readable(log)
-    split = card.split_log(log) if len(log) else None
-    if split is None or not len(split.test):
-        of_type = f", and targets of type {', '.join(types.targets)}" if types.targets else ""
-        raise NownextError(f"The log has no test cases. It needs users with three events or more{of_type}.")
-    events = KnownEvents(log, model.item_ids, card.inputs, hidden)
-    if (events.numbers < 0).all():
-        raise NownextError("The model knows none of this log's items. Check the log, and --item-col.")
+    events = events_for(model, log)
     cases = affordable(split.test, events.item_count)
-    if not len(split.validation):  # As after one night. The rules learn nothing, so any earlier cases can tune them.
+    if not len(split.validation):  # The rules learn nothing, so any earlier cases can tune them.
         lately = split.training & (
             log.times >= np.sort(log.times[split.training])[-_EVENTS_TO_TUNE_ON:].min(initial=2**62)
         )
         split = replace(split, validation=cases_of(log, card.ties, lately & types.is_target(log.type_labels)))
-    if learned := np.count_nonzero(log.times[cases.targets] <= card.learned_until):
-        warn(f"the run of --from may have learned {learned / len(cases):.0%} of the test cases. Figures are too high.")
     requests, parts, by_type = Requests(log, cases), _Parts(log, split, cases), {}
-    if (events.request_types[cases.targets] != (served := types.numbers.get(types.to_predict(None), 0))).any():
+    if (events.request_types[cases.targets] != (served := types.number_of(types.to_predict(None)))).any():
         # The rules are not told which type comes next. So the model is told only for `by_type`.
         by_type = {"by_type": parts.figures(*rank_model(model, events, cases))["by_type"]}
         events = events.asking_for(served)
     ranked = rank_model(model, events, cases, coverage=True)
     ranks, baselines = {}, {}
     with console.status("Trying simple rules"):
-        for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen).lists(requests):
+        for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen, events.unlisted).lists(requests):
             ranks[name] = requests.ranks(lists, log.items)
             baselines[name] = {
                 **parts.figures(ranks[name], coverage_of(lists, len(log.item_ids))),
@@ -94,21 +86,38 @@ def warn_of_unread_types(card: ModelCard, log: Log) -> None:
         )
 
 
-def reported_figures(model: Model, log: Log) -> dict[str, Any]:
-    """As `evaluate`, unless the model has learned the answers."""
+def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
+    """Return a finished model's figures on a log. No event that it may have learned is a test case."""
     card = model.card
-    warn_of_unread_types(card, log)
-    own_log = log.of_types(card.types).fingerprint() == card.log_fingerprint
-    if card.refit and card.metrics and own_log:
-        say("This model was refitted on the held-out events. These are its figures from before the refit.")
+    warn_of_unread_types(card, whole_log)
+    log = card.readable(whole_log)
+    if not len(log) or set(model.item_ids).isdisjoint(log.item_ids):
+        raise NownextError("The model knows none of this log's items. Check the log, --item-col and --type-col.")
+    split = _unlearned_split(card, log)
+    if len(split.test):
+        return evaluate(model, log, split)
+    if card.refit and card.metrics and log.times.max() == card.newest_event:
+        say("This model has learned every event of its log. These are its figures from before it learned the test.")
         return card.metrics
+    of_type = f", and targets of type {', '.join(card.event_types.targets)}" if card.event_types.targets else ""
+    raise NownextError(
+        f"The log has no test cases after {format_time(card.fitted_on_until)}, up to which the model has learned. "
+        f"It needs newer events of users who have a history{of_type}. To judge a model on this log, train on it."
+    )
+
+
+def _unlearned_split(card: ModelCard, log: Log) -> Split:
+    """Return the model's own split, with only the test cases that it cannot have learned."""
     if card.refit:
-        warn("this model was refitted, so it has already seen any test case that was in its own log.")
-    if not (own_log and card.split == "time" and card.late_items):
-        return evaluate(model, log)
-    log = card.readable(log)  # The first release gave a model the items of the held-out period too.
-    late = set(log.item_ids) - set(log.where(card.split_log(log).training).item_ids)
-    return evaluate(model, log, np.array([item_id in late for item_id in model.item_ids]))
+        is_new = log.times > card.newest_event
+        targets = is_new & card.event_types.is_target(log.type_labels)
+        test = cases_of(log, card.ties, targets)
+        return Split(~is_new, test[:0], test)
+    split = card.split_log(log)
+    # As a log grows, leave-one-out holds out the same events or newer ones. A shorter log has other last events.
+    holds_out_alike = card.split == "leave-one-out" and log.times.max() >= card.newest_event
+    learned_until = card.learned_until if holds_out_alike else card.fitted_on_until
+    return replace(split, test=split.test[log.times[split.test.targets] > learned_until])
 
 
 def _is_new(log: Log, cases: Cases) -> Bools:
@@ -120,7 +129,8 @@ def _discovery(model: Model, events: KnownEvents, split: Split, cases: Cases) ->
     """The targets that are new to their user, in lists that leave the user's own items out."""
     log = events.log
     validation, test = (Requests(log, some[_is_new(log, some)]) for some in (split.validation, cases))
-    lists, _ = Baselines(log, split, model.card.event_types, exclude_seen=True).live_popular(validation, test)
+    baselines = Baselines(log, split, model.card.event_types, exclude_seen=True, unlisted=events.unlisted)
+    lists, _ = baselines.live_popular(validation, test)
     found = summarise(rank_model(model, events, test.cases, unseen=True).ranks)
     return {**found, "live_popular": summarise(test.ranks(lists, log.items))}
 

@@ -56,10 +56,12 @@ class Questions:
         lengths = events.history_lengths(requests)
         known, request_types = events.item_count, events.request_types
         size = int(np.clip(_SCORES_AT_ONCE // known, 16, 128))
-        hidden = np.isin(np.arange(known), events.hidden) if len(events.hidden) else None
-        for by_network in (True, False) if self.trends else (True,):
+        blocked = events.blocked if events.blocked.any() else None
+        unlisted = events.unlisted if events.unlisted.any() else None
+        hidden = np.flatnonzero(events.hidden)
+        for by_network in (True, False) if self.trends or self._habits else (True,):
             group = np.flatnonzero((ends > starts) & ((lengths > 0) == by_network))
-            if self.trends and not by_network:
+            if self.trends and not (by_network or self._habits):
                 rows, places = expand_ranges(starts[group], (ends - starts)[group])
                 live = self.trends.is_listed(
                     self.numbers[self._positive[places]], self.trends.moments(times[group]).now[rows]
@@ -79,15 +81,15 @@ class Questions:
                     request_types[cases.targets],
                 )
                 left_out = [self._left_out(*pair, exclude_seen) for pair in zip(cases.starts, cases.ends, strict=True)]
-                constraints = [Constraints(hidden, own[own < known].tolist()) for own in left_out]
+                constraints = [Constraints(blocked, own[own < known].tolist()) for own in left_out]
                 if by_network:
                     scores = self._scores(events.windows(cases, card.window, lead, card.window_step))
-                    scores[:, events.hidden] = -np.inf
-                    table = DenseScores(scores, [own._replace(blocked=None) for own in constraints])
+                    scores[:, hidden] = -np.inf  # They must not count as the best score.
+                    table = DenseScores(scores, constraints)
                 else:
                     table = reranker.popularity(constraints)
                 moments = self.trends.moments(times[chosen], reach[chosen]) if self.trends else None
-                unknown = [Constraints(None, (own[own >= known] - known).tolist()) for own in left_out]
+                unknown = [Constraints(unlisted, (own[own >= known] - known).tolist()) for own in left_out]
                 yield Asked(
                     chosen, Question(histories, table, unknown, [n] * len(chosen), by_network, self.trends, moments)
                 )

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
 from nownext_core.evaluation.metrics import LIST_LENGTH, MISS, Requests, target_ranks
 from nownext_core.evaluation.questions import Questions
@@ -32,6 +33,14 @@ class Model(Protocol):
     @property
     def reranker(self) -> Reranker | None: ...
 
+    @property
+    def hidden(self) -> Bools | None:
+        """Which of its items are to count as unknown."""
+
+    @property
+    def catalogue_ids(self) -> set[str] | None:
+        """The only items that its lists hold, if it has the shop's whole range."""
+
     def scores(self, windows: Windows) -> Floats:
         """The network's, [batch, items]."""
 
@@ -41,6 +50,11 @@ class Ranked(NamedTuple):
 
     ranks: Ints  # Of each case's target.
     coverage: float  # The share of the catalogue that is in any case's top ten.
+
+
+def events_for(model: Model, log: Log) -> KnownEvents:
+    """Return the log as the model sees it. It must have only events that the model reads."""
+    return KnownEvents(log, model.item_ids, model.card.inputs, model.hidden, model.catalogue_ids)
 
 
 def rank_cases(
@@ -62,7 +76,7 @@ def rank_cases(
             chosen = usable[start : start + size]
             requests = Requests(events.log, cases[chosen])
             scores = score(requests.firsts)
-            scores[:, events.hidden] = -np.inf
+            scores[:, np.flatnonzero(events.blocked)] = -np.inf
             if exclude_seen or negative is not None:
                 scores[events.seen(requests.firsts, None if exclude_seen else negative)] = -np.inf
             ranks[chosen] = target_ranks([scores[row] for row in requests.rows], events.numbers[cases.targets[chosen]])
@@ -103,5 +117,5 @@ def _rerank(
                 lists[row, : len(ranking)] = [item for item, _ in ranking]
             bar.advance(task, len(asked.positions))
     unknown = len(np.unique(questions.numbers[events.numbers < 0]))
-    catalogue = events.item_count - len(events.hidden) + unknown
+    catalogue = events.item_count - int(events.hidden.sum()) + unknown
     return Ranked(requests.ranks(lists, questions.numbers), coverage_of(lists, catalogue))

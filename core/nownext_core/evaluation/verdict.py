@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nownext_core.evaluation.advice import advice
 from nownext_core.evaluation.metrics import ndcg
+from nownext_core.model.card import ModelCard
 from nownext_core.util.arrays import Ints
 from nownext_core.util.progress import say, warn
 
@@ -38,13 +40,12 @@ def describe_lift(verdict: dict[str, Any]) -> str:
     return f"NDCG@10 {verdict['lift']:+.1%} (95% interval {low:+.1%} to {high:+.1%})"
 
 
-def announce(figures: dict[str, Any]) -> None:
-    """Figures of the first release have no verdict, and are judged by their means."""
-    advice = "It may need more epochs, more data or another preset."
+def announce(card: ModelCard, figures: dict[str, Any]) -> None:
+    """Tell the verdict, with advice unless the model wins. Figures of format 1 have none, and are judged by means."""
     if verdict := figures.get("verdict"):
         if verdict["result"] == "better":
             say(f"Verdict: {describe(verdict)}")
         else:
-            warn(f"{describe(verdict)} {advice}")
+            warn(f"{describe(verdict)} {advice(card, figures)}")
     elif lost := [name for name, rule in figures.get("baselines", {}).items() if rule["ndcg@10"] > figures["ndcg@10"]]:
-        warn(f"the model loses to the baseline {', '.join(lost)}. {advice}")
+        warn(f"the model loses to the baseline {', '.join(lost)}. Train it again, with today's defaults.")

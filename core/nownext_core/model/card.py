@@ -5,12 +5,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from nownext_core.data.events import type_key
+from nownext_core.data.events import RETURN_TYPE, type_key
 from nownext_core.data.log import Log
 from nownext_core.data.resolution import Resolution
 from nownext_core.data.splits import Split, SplitKind, Ties, split_log
 from nownext_core.logs.options import LogOptions
-from nownext_core.model.event_types import EventTypes
+from nownext_core.model.event_types import EventTypes, is_named, with_one_spelling
 from nownext_core.model.schema import InputSchema
 from nownext_core.util.arrays import Bools
 
@@ -46,6 +46,7 @@ class ModelCard(BaseModel):
     newest_event: int
     refit: bool  # Whether it went on to learn the held-out events, after `metrics` were taken.
     late_items: bool = True  # Whether it has the items that first appear in the held-out events.
+    has_item_file: bool = True  # Whether its records, if it has any, are the shop's whole range.
     learned_until: int = 0  # Up to this time, an earlier run that it started from may have learned any event.
     tested_from: int | None = None  # Where nothing from this time on has shaped the model.
     reranker: RerankerCard | None = None
@@ -60,22 +61,24 @@ class ModelCard(BaseModel):
         return np.array(list(map(self.reads_type, log.type_names)), dtype=bool)[log.types]
 
     def reads_type(self, name: str) -> bool:
-        read = self.types_read()
-        return read is None or type_key(name) in map(type_key, read)
+        """Return whether the model reads events of a type. A return never passes for an event of another type."""
+        types = self.event_types
+        if self.types is not None and not is_named(name, self.types):
+            return False
+        if types.known:
+            return types.number_of(name) > 0
+        return type_key(name) != RETURN_TYPE or is_named(name, (*types.targets, *(self.types or ())))
 
     def readable(self, log: Log) -> Log:
         """The events that the model reads."""
-        return self.event_types.readable(log.of_types(self.types))
-
-    def types_read(self) -> set[str] | None:
-        """None if it reads every type."""
-        known = set(self.event_types.numbers) or None
-        return known if self.types is None else set(self.types) & (known or set(self.types))
+        log = with_one_spelling(log.of_types(self.types))
+        read = self.is_read(log)
+        return log if read.all() else log.where(read)
 
     def usual_type(self) -> str:
         """A type of event that the model reads, and its first target if it has one."""
-        served, read = self.event_types.to_predict(None), self.types_read()
-        return served if read is None or served in read else min(read)
+        served = self.event_types.to_predict(None)
+        return next(filter(self.reads_type, (served, *sorted(self.types or ()))), served)
 
     def split_log(self, log: Log) -> Split:
         return split_log(log, self.split, self.ties, self.event_types.is_target(log.type_labels), self.learned_until)

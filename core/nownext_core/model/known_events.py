@@ -1,7 +1,7 @@
 """A log as one model sees it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -15,10 +15,19 @@ from nownext_core.util.arrays import Bools, Ints, expand_ranges
 class KnownEvents:
     """A log's events in a model's input columns, without those on items that the model does not know."""
 
-    def __init__(self, log: Log, item_ids: Sequence[str], schema: InputSchema, hidden: Bools | None = None) -> None:
-        """`hidden` marks items of the model that are to count as unknown."""
-        self.hidden: Ints = np.flatnonzero(np.zeros(0) if hidden is None else hidden)
-        known = {item_id: number for number, item_id in enumerate(item_ids) if hidden is None or not hidden[number]}
+    def __init__(
+        self,
+        log: Log,
+        item_ids: Sequence[str],
+        schema: InputSchema,
+        hidden: Bools | None = None,
+        catalogue_ids: Container[str] | None = None,
+    ) -> None:
+        """`hidden` marks items of the model that are to count as unknown. Lists hold only the `catalogue_ids`."""
+        self.hidden = hidden = np.zeros(len(item_ids), dtype=bool) if hidden is None else hidden
+        self.blocked = hidden | _outside(item_ids, catalogue_ids)  # For each of the model's items.
+        self.unlisted = _outside(log.item_ids, catalogue_ids)  # For each of the log's.
+        known = {item_id: number for number, item_id in enumerate(item_ids) if not hidden[number]}
         self.log = log = log.with_timezones_filled()
         self.item_count = len(item_ids)
         self.numbers: Ints = np.array([known.get(item_id, -1) for item_id in log.item_ids])[log.items]
@@ -32,10 +41,10 @@ class KnownEvents:
         """The type that the request for each event names."""
         return self._as_requests.get(REQUEST + TYPES, np.zeros(len(self.log), dtype=np.int64))
 
-    def asking_for(self, type_number: int) -> "KnownEvents":
-        """The same events, where every request names one type and not that of its target."""
+    def asking_for(self, type_number: int, chosen: Bools | bool = True) -> "KnownEvents":
+        """Return the same events, where the request for each chosen one names this type and not the event's own."""
         changed = copy.copy(self)
-        changed._as_requests = self._as_requests | {REQUEST + TYPES: np.full(len(self.log), type_number)}
+        changed._as_requests = self._as_requests | {REQUEST + TYPES: np.where(chosen, type_number, self.request_types)}
         return changed
 
     def history_lengths(self, cases: Cases) -> Ints:
@@ -54,3 +63,9 @@ class KnownEvents:
         rows, positions = expand_ranges(cases.starts, cases.ends - cases.starts)
         kept = (self.numbers[positions] >= 0) & (chosen is None or chosen[positions])
         return rows[kept], self.numbers[positions[kept]]
+
+
+def _outside(item_ids: Sequence[str], catalogue_ids: Container[str] | None) -> Bools:
+    if catalogue_ids is None:
+        return np.zeros(len(item_ids), dtype=bool)
+    return np.array([item_id not in catalogue_ids for item_id in item_ids], dtype=bool)

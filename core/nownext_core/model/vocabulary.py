@@ -3,12 +3,15 @@
 import gzip
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
-from nownext_core.data.catalogue import Catalogue, Item, in_pages
+from nownext_core.data.catalogue import Catalogue, covers, in_pages
+from nownext_core.model.card import ModelCard
+from nownext_core.util.arrays import Floats
 
 CATALOGUE = "catalogue.jsonl.gz"  # In pages, so that a worker never holds every record as an object.
 _RECORDS_A_LINE = 2000
@@ -23,18 +26,21 @@ class KnownIds(BaseModel):
 
 
 class Vocabulary(KnownIds):
-    """With the catalogue's records. items.json holds the titles and categories of the model's own items."""
+    """With the catalogue's records. Format 1 has them in items.json, and later ones in a file of their own."""
 
     catalogue: Catalogue = {}
 
     def write(self, file: Path) -> None:
-        """And the whole catalogue beside it."""
-        own = ((item_id, self.catalogue[item_id]) for item_id in self.ids if item_id in self.catalogue)
-        brief = {item_id: Item(title=item.title, categories=item.categories) for item_id, item in own}
-        text = self.model_copy(update={"catalogue": brief}).model_dump_json(exclude_none=True)
-        file.write_text(text, encoding="utf-8")
+        """Write the item ids, and the catalogue in a second file."""
+        file.write_text(self.model_dump_json(exclude={"catalogue"}), encoding="utf-8")
         if self.catalogue:
             file.with_name(CATALOGUE).write_bytes(pack_catalogue(self.catalogue))
+
+
+def whole_range(card: ModelCard, item_ids: Sequence[str], popularity: Floats, recorded: set[str]) -> set[str] | None:
+    """Return the ids of a model's records, if its lists may hold no others."""
+    has_record = np.array([item_id in recorded for item_id in item_ids])
+    return recorded if card.has_item_file and covers(has_record, popularity) else None
 
 
 def read_items_file(text: bytes, packed: bytes | None) -> tuple[KnownIds, bytes]:

@@ -1,14 +1,15 @@
 """From stored histories to a model's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
-from nownext_core.data.codec import FIELD, pack_type
 from nownext_core.data.columns import ListedColumns, StoredColumns
-from nownext_core.data.events import Event
+from nownext_core.data.events import DEFAULT_TYPE, Event
 from nownext_core.data.history import Fields, History
 from nownext_core.model.card import ModelCard
+from nownext_core.model.event_types import is_named
 from nownext_core.model.schema import OFFSETS
 from nownext_core.model.windows import Windows, cut_windows
 from nownext_core.recommend.item_table import ItemTable
@@ -17,13 +18,20 @@ from nownext_core.recommend.request import Request
 from nownext_core.rerank.histories import NEWEST_EVENTS
 
 
+def for_stored_types(test: Callable[[str], bool]) -> Callable[[bytes], bool]:
+    """Return a test of a type's name as a test of its stored form."""
+    return lru_cache(256)(lambda kind: test(kind.decode() or DEFAULT_TYPE))
+
+
 class HistoryReader:
     """Reads histories as one model does: only events of its types, and for the network, on items that it knows."""
 
     def __init__(self, card: ModelCard, items: ItemTable) -> None:
-        self._card, self._number, read = card, items.numbers.get, card.types_read()
-        self._types = None if read is None else set(map(pack_type, read))
-        self._negative = set(map(pack_type, card.event_types.negative))
+        self._card = card
+        self._number = items.numbers.get
+        self._is_read = for_stored_types(card.reads_type)
+        self._is_negative = for_stored_types(partial(is_named, names=card.event_types.negative))
+        self._has_negative = bool(card.event_types.negative)
         self._local_time = OFFSETS in card.inputs.events
 
     def recent(self, history: History) -> RecentEvents:
@@ -48,10 +56,12 @@ class HistoryReader:
 
     def rejected(self, history: History) -> list[bytes]:
         """The items of the events of a negative type."""
-        if not (self._negative and any(FIELD + kind + FIELD in history.packed for kind in self._negative)):
+        if not self._has_negative:
             return []
         item_ids, types, _ = history.fields()
-        return [item_id for item_id, kind in zip(item_ids, types, strict=True) if kind in self._negative]
+        if not (negative := set(filter(self._is_negative, set(types)))):
+            return []
+        return [item_id for item_id, kind in zip(item_ids, types, strict=True) if kind in negative]
 
     def excludes_seen(self, request: Request) -> bool:
         asked = request.options.exclude_seen
@@ -68,8 +78,8 @@ class HistoryReader:
         while True:
             newest = history if habits else history.newest(reach)
             fields = self._of_types(newest.fields())
-            if not self._negative.isdisjoint(fields.types):
-                fields = fields.where(place for place, kind in enumerate(fields.types) if kind not in self._negative)
+            if negative := set(filter(self._is_negative, set(fields.types))):
+                fields = fields.where(place for place, kind in enumerate(fields.types) if kind not in negative)
             if newest is history or sum(self._number(item) is not None for item in fields.item_ids) >= NEWEST_EVENTS:
                 return fields
             reach *= 4
@@ -80,7 +90,7 @@ class HistoryReader:
         for request, _, events, *_ in queries:
             if (
                 events.unknown
-                or self._negative
+                or self._has_negative
                 or not (events.complete or (not habits and len(events.items) >= NEWEST_EVENTS))
             ):
                 parts.append(self.interests(request.history))
@@ -107,9 +117,9 @@ class HistoryReader:
         return Event("", request.at, self._card.event_types.to_predict(options.target_type), timezone=timezone)
 
     def _of_types(self, fields: Fields) -> Fields:
-        if self._types is None or self._types.issuperset(fields.types):
+        if all(map(self._is_read, set(fields.types))):
             return fields
-        return fields.where(position for position, kind in enumerate(fields.types) if kind in self._types)
+        return fields.where(position for position, kind in enumerate(fields.types) if self._is_read(kind))
 
 
 def _joined(parts: Sequence[Fields]) -> Fields:

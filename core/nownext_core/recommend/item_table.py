@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nownext_core.data.events import is_placeholder
 from nownext_core.ranking.constraints import Constraints
 from nownext_core.recommend.request import RecommendOptions
 from nownext_core.rules.catalogue import ColumnCatalogue
@@ -20,6 +21,7 @@ class ItemTable:
     def __init__(self, ids: Sequence[str]) -> None:
         self.ids = ids
         self.numbers = {item_id.encode(): number for number, item_id in enumerate(ids)}  # Histories hold bytes.
+        self._placeholders = [number for number, item_id in enumerate(ids) if is_placeholder(item_id)]
         self._effects: WeakKeyDictionary[Selection, Effect] = WeakKeyDictionary()
         self._rows: tuple[ColumnCatalogue, int, Ints] | None = None
 
@@ -30,6 +32,7 @@ class ItemTable:
     def constraints(self, selection: Selection, options: RecommendOptions, seen: list[int]) -> Constraints:
         """`seen` are the user's own items that are to be left out."""
         blocked, bonus = self._effect(selection)
+        seen = seen + self._placeholders
         return Constraints(
             blocked,
             seen + self.find(map(str.encode, options.exclude)) if options.exclude else seen,

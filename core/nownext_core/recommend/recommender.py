@@ -15,10 +15,11 @@ from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import RULE_FIELDS, Layout, apply_rules
 from nownext_core.recommend.scorer import Scorer
 from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.selection import Selector
+from nownext_core.rules.selection import Criteria, Selector
 
 Source = Callable[[Query], Scored | None]
 _MOST_AT_ONCE = 20_000
+_NO_RULES = Criteria(has_candidates=True)
 _NO_BASKETS = "This bundle has learned from no baskets, so these are the likeliest next items. See docs/rules.md."
 
 
@@ -73,9 +74,11 @@ class Recommender:
 
     def bundle_catalogue(self) -> ColumnCatalogue:
         """A new one, with only the bundle's own records."""
-        catalogue = ColumnCatalogue(self.bundle.item_ids, self.scorer.known.numbers)
+        catalogue = ColumnCatalogue(self.bundle.item_ids, self.scorer.known.numbers, self.bundle.popularity)
         for page in self.bundle.catalogue_pages():
             catalogue.update(page)
+        if self.card.has_item_file and catalogue.recorded().any():
+            catalogue.note_item_file()
         return catalogue
 
     def recommend(self, requests: Iterable[Request]) -> list[Result]:
@@ -139,7 +142,7 @@ class Recommender:
                 item["attributes"] = catalogue.values(item["item_id"], options.fields)
         if options.explain:
             chosen = [item["item_id"] for item in items if item["score"] is not None and result["source"] == "model"]
-            causes = explain(self.scorer, layout.asked, chosen, self.selector.available()) if chosen else {}
+            causes = explain(self.scorer, layout.asked, chosen, self.selector.select(_NO_RULES)) if chosen else {}
             for item in items:
                 item["because"] = causes.get(item["item_id"], [])
         warnings = query.selection.warnings

@@ -71,7 +71,7 @@ class Reranking:
         if None in numbers:
             numbers = [self._number(i) if n is None else n for i, n in zip(fields.item_ids, numbers, strict=True)]
         columns, types = StoredColumns(fields), self._bundle.card.event_types
-        asked = [types.numbers.get(types.to_predict(q.request.options.target_type), 0) for q in self._queries]
+        asked = [types.number_of(types.to_predict(q.request.options.target_type)) for q in self._queries]
         return Histories(
             np.array(numbers),
             columns.times,

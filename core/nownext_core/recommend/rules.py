@@ -1,14 +1,15 @@
 """Turning a request's rules into a Selection, a simpler request, and the layout of its page."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from nownext_core.data.codec import pack_type
 from nownext_core.errors import FieldError
+from nownext_core.model.event_types import is_named
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
-from nownext_core.recommend.history_reader import HistoryReader
+from nownext_core.recommend.history_reader import HistoryReader, for_stored_types
 from nownext_core.recommend.request import Request, RuleOptions, UserRules
 from nownext_core.recommend.scorer import Scorer
 from nownext_core.rules.catalogue import ColumnCatalogue
@@ -17,7 +18,7 @@ from nownext_core.rules.selection import Criteria, Selection, Selector
 
 # A request that sets none of these goes straight to the scorer.
 RULE_FIELDS = frozenset({*RuleOptions.model_fields, *UserRules.model_fields, "cursor"}) - {
-    *("k", "exclude", "candidates", "exclude_seen", "target_type"),
+    *("k", "exclude", "exclude_seen", "target_type"),
 }
 _DEPTH_FOR_MAX_PER = 3  # So many times k items are fetched at first.
 
@@ -50,7 +51,8 @@ def require_attributes(options: RuleOptions, catalogue: ColumnCatalogue) -> None
 def apply_rules(asked: Request, selector: Selector, scorer: Scorer) -> tuple[Request, Selection, Layout]:
     """The request that comes back says all that is left in `k`, `exclude`, `candidates` and `exclude_seen`."""
     options = asked.options
-    selection = selector.select(criteria_of(options, asked.scenario_filters))
+    criteria = criteria_of(options, asked.scenario_filters)._replace(has_candidates=options.candidates is not None)
+    selection = selector.select(criteria)
     require_attributes(options, selection.catalogue)
     shown = None if options.cursor is None else read_cursor(options.cursor)
     k = min(options.k, MAX_PAGED_ITEMS - len(shown or ()))
@@ -73,10 +75,11 @@ def _with_history_rules(request: Request, reader: HistoryReader) -> Request:
     options, history = request.options, request.history
     if not (options.only_seen or options.exclude_recent):
         return request
-    types = None if options.seen_types is None else set(map(pack_type, options.seen_types))
+    types = options.seen_types
+    is_meant = for_stored_types(partial(is_named, names=types or ()))
 
     def of_types(item_ids: list[bytes], kinds: list[bytes], _: list[bytes]) -> list[bytes]:
-        return [item_id for item_id, kind in zip(item_ids, kinds, strict=True) if types is None or kind in types]
+        return [item_id for item_id, kind in zip(item_ids, kinds, strict=True) if types is None or is_meant(kind)]
 
     if options.exclude_recent:
         recent = dict.fromkeys(of_types(*history.since(request.at - options.exclude_recent).fields()))

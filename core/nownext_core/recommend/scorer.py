@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.events import is_placeholder
 from nownext_core.data.log import Log
 from nownext_core.data.recent import popular_lately
 from nownext_core.data.seen import Seen
@@ -41,7 +42,7 @@ class Scorer:
     def set_popularity(self, recent_events: Mapping[str, float]) -> None:
         self._popularity = Popularity(self.known, self._bundle.popularity, recent_events)
 
-    def set_recent(self, log: Log, other_counts: Mapping[str, float]) -> None:
+    def set_recent(self, log: Log, other_counts: Mapping[str, float] = {}) -> None:
         """Take everyone's recent events. It may run in a thread, while requests are answered.
 
         `other_counts` are for the popular list, where they are higher than the log's.
@@ -66,7 +67,9 @@ class Scorer:
         reranked = bool(uses and (live or uses.habits or uses.attributes))
         if reranked and (rejected or not events.items):
             interests = reader.interests(history).item_ids
-            reranked = bool(interests if events.items else live and live.listed(interests, request.at))
+            reranked = bool(
+                interests if events.items or (uses and uses.habits) else live and live.listed(interests, request.at)
+            )
         if not reranked:
             return Query(request, selection, events, constraints, check_seen, bool(events.items))
         new_items = self._wanted_new_items(request, selection, live) if live else ()
@@ -105,7 +108,20 @@ class Scorer:
             scores = counts.copy() if constraints.bonus is None else counts * np.exp(constraints.bonus, dtype=float)
             ranking = top_k(scores, request.options.k, constraints._replace(bonus=None))
             scored += [(table.ids[number], score) for number, score in ranking]
-        return sorted(scored, key=lambda pair: -pair[1])[: request.options.k]
+        scored.sort(key=lambda pair: -pair[1])
+        own = self._own_items(query)
+        # The user's own items go above the bestsellers, so that the scores still fall.
+        top = scored[0][1] if scored else 0.0
+        lifted = {item_id: top + len(own) - place for place, item_id in enumerate(own)}
+        return [*lifted.items(), *(pair for pair in scored if pair[0] not in lifted)][: request.options.k]
+
+    def _own_items(self, query: Query) -> list[str]:
+        """Return the eligible items of the history, newest first."""
+        request = query.request
+        if self.reader.excludes_seen(request) or not request.history.packed:
+            return []
+        newest_first = dict.fromkeys(map(bytes.decode, reversed(self.reader.item_ids(request.history))))
+        return self.eligible(list(newest_first), request, query.selection)[: request.options.k]
 
     def unscored(self, query: Query, listed: Collection[str]) -> list[str]:
         """The first k eligible items that the model does not know, apart from the listed ones. Boosted ones lead."""
@@ -124,7 +140,8 @@ class Scorer:
         left_out = {*listed, *(options.exclude or ()), *map(bytes.decode, self.reader.left_out(request))}
         bonus = selection.of_items(ids, rows).bonus
         pairs = zip([0] * len(ids) if bonus is None else (-bonus).tolist(), ids, strict=True)
-        return [item_id for _, item_id in heapq.nsmallest(options.k, (p for p in pairs if p[1] not in left_out))]
+        eligible = (pair for pair in pairs if pair[1] not in left_out and not is_placeholder(pair[1]))
+        return [item_id for _, item_id in heapq.nsmallest(options.k, eligible)]
 
     def eligible(self, item_ids: Sequence[str], request: Request, selection: Selection) -> list[str]:
         """Those of some items that the request's list may hold, in the same order."""

@@ -83,7 +83,7 @@ class CandidateFinder:
         listed = trends.is_listed(items, moments.now[rows]) if trends and moments else is_known.copy()
         is_own = np.zeros(len(items), dtype=bool)
         is_own[of_own] = True
-        listed |= is_own & self._uses.trends
+        listed |= is_own
         firsts = np.arange(len(n))[:, None] << _ITEM_BITS
         for constraints, (first, end) in zip(
             for_unknown, keys.searchsorted(firsts + self._unknown).tolist(), strict=True
@@ -107,7 +107,7 @@ class CandidateFinder:
     def _telling(self, question: Question) -> Histories:
         """Without the events on items of which nothing is known, unless the user may come back to them."""
         histories, trends, moments = question.histories, question.trends, question.moments
-        if self._uses.habits and self._uses.trends:
+        if self._uses.habits:
             return histories
         if trends and moments:
             return histories.where(trends.is_listed(histories.items, moments.now[histories.rows]))
@@ -131,7 +131,8 @@ class CandidateFinder:
         histories, card, uses = question.histories, self._card, self._uses
         last, zeros = histories.ends - 1, np.zeros(len(histories.lengths))
         lengths = histories.lengths if uses.habits else histories.lengths.clip(max=NEWEST_EVENTS)
-        features = [zeros + question.by_network, np.log(lengths), histories.items[last] < self.known]
+        is_trained = self._priors[0].take(histories.items[last], mode="clip")
+        features = [zeros + question.by_network, np.log(lengths), is_trained]
         if uses.timed:
             step, origin = card.resolution.step, card.resolution.origin
             steps = (histories.request_times - origin) // step - (histories.times[last] - origin) // step

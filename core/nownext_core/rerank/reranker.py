@@ -29,12 +29,12 @@ _PEERS = 10
 class Reranker:
     """A model's second stage. A score is the network's, plus what two small layers make of the features."""
 
-    def __init__(self, card: ModelCard, arrays: Arrays, added: int = 0, exposure: float = 1.0) -> None:
-        """`added` items follow the trained ones. Their odds are multiplied by `exposure`."""
+    def __init__(self, card: ModelCard, arrays: Arrays, item_count: int, exposure: float = 1.0) -> None:
+        """The items after those that the priors describe are lifted, and their odds are multiplied by `exposure`."""
         self.arrays, priors = arrays, arrays[PRIORS]
         self._trained, self._bonus = priors.shape[1] - 1, math.log(exposure)
-        self._added = added
-        usual = np.median(priors[:, :-1], axis=1, keepdims=True)
+        self._added = added = item_count - self._trained
+        usual = np.median(priors[:, priors[0] > 0], axis=1, keepdims=True)
         priors = np.concatenate([priors[:, :-1], usual.repeat(added, axis=1), priors[:, -1:]], axis=1)
         groups = Groups(arrays[GROUPS], np.expm1(priors[2])) if GROUPS in arrays else None
         self._popularity = priors[1, :-1].copy()

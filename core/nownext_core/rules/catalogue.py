@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, in_pages, require_fitting
+from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, covers, in_pages, require_fitting
 from nownext_core.rules.columns import CodedColumn, Column, ListColumn, TextColumn, grown, new_column, next_revision
-from nownext_core.util.arrays import Bools, Bytes, Ints
+from nownext_core.util.arrays import Bools, Bytes, Floats, Ints
 
 _RECORDS_AT_ONCE = 2000
 
@@ -26,8 +26,9 @@ class ColumnCatalogue:
     Hold `lock` to read columns and sets, because another thread may be changing them.
     """
 
-    def __init__(self, ids: Sequence[str], numbers: Mapping[bytes, int]) -> None:
-        """`ids` are the model's items, and `numbers` their positions."""
+    def __init__(self, ids: Sequence[str], numbers: Mapping[bytes, int], popularity: Floats | None = None) -> None:
+        """`ids` are the model's items, `numbers` their positions, and `popularity` their recent events."""
+        self._popularity = popularity
         self.lock, self.revision = threading.RLock(), 0
         self.ids, self.known = list(ids), len(ids)
         self._known, self._others = numbers, dict[bytes, int]()
@@ -77,6 +78,12 @@ class ColumnCatalogue:
             if not self.has_item_file:
                 self.has_item_file = True
                 self.revision = next_revision()
+
+    def is_whole_range(self) -> bool:
+        """Return whether the shop has only the items with a record."""
+        if not self.has_item_file or self._popularity is None:
+            return False
+        return covers(self._recorded[: self.known], self._popularity)
 
     def attributes(self) -> dict[str, tuple[AttributeType, int]]:
         """Each one's type, and how many items have it."""

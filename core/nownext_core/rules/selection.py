@@ -28,6 +28,7 @@ class Criteria(NamedTuple):
     boosts: tuple[tuple[str, float], ...] = ()
     params: bytes = b"{}"  # As JSON.
     categories: tuple[str, ...] | None = None
+    has_candidates: bool = False  # The caller's own candidates need not be in the catalogue.
 
 
 class Effect(NamedTuple):
@@ -40,24 +41,31 @@ class Effect(NamedTuple):
 class Selection:
     """The effect of a condition and some boosts on the catalogue as it was at one moment."""
 
-    def __init__(self, catalogue: ColumnCatalogue, matcher: Matcher, condition: Condition, boosts: Boosts) -> None:
-        """Hold the catalogue's lock."""
+    def __init__(
+        self, catalogue: ColumnCatalogue, matcher: Matcher, condition: Condition, boosts: Boosts, *, needs_record: bool
+    ) -> None:
+        """Hold the catalogue's lock. With `needs_record`, an item without one is left out."""
         self.catalogue, self._matcher, self._condition, self.boosts = catalogue, matcher, condition, boosts
         self.revision, self.size, known = catalogue.revision, len(catalogue), catalogue.known
         self.warnings: list[str] = []
-        self._effect = blocked, bonus = _effect(matcher, condition, boosts)
+        self._needs_record = needs_record
+        self._effect = blocked, bonus = _effect(
+            matcher, condition, boosts, catalogue.recorded() if needs_record else None
+        )
         self.of_known = Effect(
             blocked[:known] if blocked is not None and blocked[:known].any() else None,
             bonus[:known] if bonus is not None and bonus[:known].any() else None,
         )
-        self.has_effect = condition != _AVAILABLE or blocked is not None or bool(boosts)
+        self.has_effect = condition != _AVAILABLE or blocked is not None or bool(boosts) or needs_record
 
     def of_items(self, item_ids: Sequence[str], rows: Ints) -> Effect:
         """`rows` are the items' rows in the catalogue, or -1."""
         blocked, bonus = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=np.float32)
         has_row = (rows >= 0) & (rows < self.size)
         parts: list[tuple[Bools, Effect, Ints | slice]] = [(has_row, self._effect, rows[has_row])]
-        if not has_row.all() and (self._condition != _AVAILABLE or self.boosts):
+        if self._needs_record:
+            blocked[~has_row] = True
+        elif not has_row.all() and (self._condition != _AVAILABLE or self.boosts):
             ids = [item_ids[place] for place in np.flatnonzero(~has_row).tolist()]
             bare = ColumnCatalogue(ids, {item_id.encode(): row for row, item_id in enumerate(ids)})
             parts.append((~has_row, _effect(Matcher(bare), self._condition, self.boosts), slice(None)))
@@ -91,8 +99,9 @@ class Selection:
             Junction(False, (Leaf("among", name, tuple(own), negated=True), Leaf("present", name, negated=True)))
             for name, own in values.items()
         ]
+        condition = Junction(True, (self._condition, *others))
         with self.catalogue.lock:
-            return Selection(self.catalogue, self._matcher, Junction(True, (self._condition, *others)), self.boosts)
+            return Selection(self.catalogue, self._matcher, condition, self.boosts, needs_record=self._needs_record)
 
 
 class Selector:
@@ -102,14 +111,14 @@ class Selector:
         self.catalogue, self._matcher = catalogue, Matcher(catalogue)
         self._kept: LRUCache[Criteria, tuple[Selection, int]] = LRUCache(_CACHE_BYTES, lambda entry: entry[1])
         self._warnings: LRUCache[str, str] = LRUCache(256)
-        self._plain = Selection(catalogue, self._matcher, _AVAILABLE, ())
+        self._plain = self._selection(_AVAILABLE, ())
 
     def available(self) -> Selection:
         """For a request without filters and boosts."""
         if self._plain.revision != self.catalogue.revision:
             with self.catalogue.lock:
                 self._kept.clear()
-                self._plain = Selection(self.catalogue, self._matcher, _AVAILABLE, ())
+                self._plain = self._selection(_AVAILABLE, ())
         return self._plain
 
     def select(self, criteria: Criteria) -> Selection:
@@ -135,13 +144,17 @@ class Selector:
                 (bind(f"boost.{number}.filter", text, params, catalogue), math.log(factor))
                 for number, (text, factor) in enumerate(criteria.boosts)
             ]
-            condition = Junction(True, (_AVAILABLE, *parts))
-            selection = Selection(catalogue, self._matcher, condition, boosts)
+            condition = Junction(True, (_AVAILABLE, *parts)) if parts else _AVAILABLE
+            selection = self._selection(condition, boosts, has_candidates=criteria.has_candidates)
             named = [*leaves(Junction(True, (condition, *(boosted for boosted, _ in boosts))))]
             asked = (text for leaf in named if leaf[:2] == ("among", "categories") for text in leaf.argument)
             absent = [text for text in dict.fromkeys(asked) if not catalogue.categories.has(text)]
             selection.warnings = list(map(self._warning, absent[:_MOST_WARNINGS]))
             return selection
+
+    def _selection(self, condition: Condition, boosts: Boosts, *, has_candidates: bool = False) -> Selection:
+        needs_record = not has_candidates and self.catalogue.is_whole_range()
+        return Selection(self.catalogue, self._matcher, condition, boosts, needs_record=needs_record)
 
     def _warning(self, category: str) -> str:
         """It is kept, because finding the nearest name is slow."""
@@ -151,8 +164,9 @@ class Selector:
         return self._warnings[category]
 
 
-def _effect(matcher: Matcher, condition: Condition, boosts: Boosts) -> Effect:
-    allowed, bonus = matcher.matches(condition), None
+def _effect(matcher: Matcher, condition: Condition, boosts: Boosts, among: Bools | None = None) -> Effect:
+    allowed = matcher.matches(condition) if among is None else matcher.matches(condition) & among
+    bonus = None
     for boosted, amount in boosts:
         part = np.multiply(matcher.matches(boosted) & allowed, amount, dtype=np.float32)
         bonus = part if bonus is None else np.add(bonus, part, out=bonus)

@@ -35,8 +35,6 @@ def compare(
     spec: JobSpec, names: list[str], control: str, seeds: int, folder: Path, hardware: Hardware, load: list[str]
 ) -> dict[str, Any]:
     """`load` has the arguments that would load the same files into a store."""
-    if spec.choices.get("refit"):
-        raise NownextError("compare cannot refit, as it needs the held-out events. Take refit out of --config.")
     content = None  # It is slow to make, and all trials must have the same.
     for name in names:
         job = job_for(spec, name, 0)

@@ -5,17 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nownext_core.data.splits import cases_of
 from nownext_core.data.times import MINUTE, SECOND
+from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import rank_model
+from nownext_core.evaluation.ranks import events_for, rank_model
 from nownext_core.util.folders import replaced_file
 from nownext_training.comparison.probes import probe
 from nownext_training.fit.trainer import train
 from nownext_training.hardware import Hardware
-from nownext_training.run import Content, Run
+from nownext_training.item_content import Content
+from nownext_training.run import Run
 from nownext_training.setup.job import Job, JobSpec, plan_job
 from nownext_training.setup.planning import NETWORK_ALONE
+from nownext_training.torch_model import TorchModel
 
 LEADS = {"0s": 0, "30s": 30 * SECOND, "10m": 10 * MINUTE}
 WITH_CONTEXT = "+context"
@@ -30,20 +34,30 @@ def job_for(spec: JobSpec, name: str, seed: int) -> Job:
 
 def run_trial(job: Job, content: Content | None, folder: Path, hardware: Hardware) -> dict[str, Any]:
     """Whatever a killed comparison had finished is used again."""
-    record = train(job, folder, hardware, resume=True, content=content)
-    if not (folder / _MEASURES).exists():
+
+    def measure(model: TorchModel) -> None:
         with replaced_file(folder / _MEASURES) as draft:
-            draft.write_text(json.dumps(_measure(job, Run(folder))))
+            draft.write_text(json.dumps(_measure(job, model)))
+
+    record = train(job, folder, hardware, resume=True, content=content, before_refit=measure)
+    if not (folder / _MEASURES).exists():
+        if record.card.refit:
+            raise NownextError(f"{folder} has learned its test cases, and lacks {_MEASURES}. Remove that run.")
+        measure(Run(folder).model())
     return {**json.loads((folder / _MEASURES).read_text()), "figures": record.card.metrics}
 
 
-def _measure(job: Job, run: Run) -> dict[str, Any]:
-    model, events, split = run.model(), job.data.events, job.data.split
+def _measure(job: Job, model: TorchModel) -> dict[str, Any]:
+    events, split = events_for(model, job.data.log), job.data.split
     validation, test = (affordable(cases, events.item_count) for cases in (split.validation, split.test))
     ranks = {name: rank_model(model, events, test, lead).ranks for name, lead in LEADS.items()}
+    trained = job.data.events
+    # Where the catalogue turns over fast, the network may know no item of a test case.
+    probed = test if trained.history_lengths(test).any() else cases_of(job.data.log, job.card.ties, split.training)
+    probed = probed[trained.history_lengths(probed) > 0].sample(256)
     return {
         "validation": summarise(rank_model(model, events, validation).ranks)["ndcg@10"],
         "ranks": ranks["0s"].clip(max=10**9).tolist(),
         "by_lead": {name: summarise(found)["ndcg@10"] for name, found in ranks.items()},
-        **probe(model.network, events.windows(test[events.history_lengths(test) > 0].sample(256), job.settings.window)),
+        **probe(model.network, trained.windows(probed, job.settings.window)),
     }

@@ -13,7 +13,7 @@ from nownext_core.bundle.manifest import TextModel
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.attributes import Tokens, tokens_of, unit_rows
 from nownext_core.rerank.reranker import CONTENT, GROUPS, Arrays
-from nownext_core.util.arrays import Floats
+from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_training.content.text import Embedder
 
 DESCRIPTION = "attributes.json"
@@ -57,12 +57,17 @@ class Attributes:
             about = about.model_copy(update={"text_model": embedder.model})
         return replace(self, about=about, tokens=about.vocabulary.number(item_ids, file), texts=texts)
 
-    def updated(self, item_ids: Sequence[str], file: ItemFile, text_model: str | None, device: str) -> Self:
-        """For these items and more after them. An item that the file does not have stays as it was."""
-        new = self.of(item_ids, file, text_model, device)
-        kept = [row for row in range(len(self.tokens)) if item_ids[row] not in file.catalogue]
-        new.tokens[kept], new.texts[kept] = self.tokens[kept], self.texts[kept]
-        return new
+    def of_rows(self, rows: Ints | Bools | slice) -> Self:
+        return replace(self, tokens=self.tokens[rows], texts=self.texts[rows])
+
+    def is_described(self) -> Bools:
+        """Return which items have a token or a sentence embedding."""
+        return np.asarray(self.tokens.any(axis=1) | self.texts.any(axis=1))
+
+    def vectors(self, by_token: Floats, by_text: Floats | None) -> Floats:
+        """Return the items' vectors, for items that have none of their own."""
+        vectors = self.about.vocabulary.weighted_sums(self.tokens, by_token)
+        return vectors if by_text is None else vectors + self.texts @ by_text.T
 
     def for_second_stage(self) -> Arrays:
         """Each item's groups, and unit vectors for comparing items: [items, kinds, width] in eight bits."""

@@ -7,7 +7,7 @@ import numpy as np
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
 from nownext_core.data.splits import split_log
-from nownext_core.errors import NownextError
+from nownext_core.errors import SmallLogError
 from nownext_core.model.complements import Complements
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.vocabulary import Vocabulary
@@ -16,13 +16,15 @@ from nownext_training.data.baskets import basket_events, fit_complements
 from nownext_training.data.sequences import Sequences
 from nownext_training.settings import Settings
 
+_REFIT_REPLAY = 0.25
+
 
 class Dataset:
     """A log's events in item numbers, split into training sequences and held-out cases."""
 
     def __init__(self, log: Log, settings: Settings, earlier_ids: Sequence[str] = (), learned_until: int = 0) -> None:
         """The items of an earlier run come first, and new ones follow."""
-        self.log, self._settings, self._learned_until = log, settings, learned_until
+        self.log, self._settings = log, settings
         is_target = settings.event_types.is_target(log.type_labels)
         self.split = split_log(log, settings.split, settings.ties, is_target, learned_until)
         # Leave-one-out has no cut: it trains on every period of the log.
@@ -36,15 +38,18 @@ class Dataset:
         if not (self.sequences.target_count and (learned_until or len(self.split.validation)) and len(self.split.test)):
             step = "baskets (or --ties ordered)" if settings.ties == "basket" else "events"
             of_type = f", with targets of type {', '.join(settings.target_types)}" if settings.target_types else ""
-            raise NownextError(
+            raise SmallLogError(
                 f"The log is too small to train, validate and test on. It needs users with four {step} or more{of_type}"
                 + (", spread over its whole span." if settings.split == "time" else ".")
             )
 
-    def all_sequences(self) -> Sequences:
-        """The training sequences with the held-out events too."""
+    def refit_sequences(self) -> Sequences:
+        """Return sequences of every event. An epoch takes the held-out ones, and a share of the learned ones."""
         numbers = KnownEvents(self.log, self.item_ids, self._settings.inputs).numbers
-        return Sequences(self.log, numbers, np.ones(len(self.log), dtype=bool), self._settings, self._learned_until)
+        every = np.ones(len(self.log), dtype=bool)
+        replay = min(self._settings.replay, _REFIT_REPLAY) if self._settings.split == "time" else 1.0
+        learned_until = int(self.log.times[self.split.training].max())
+        return Sequences(self.log, numbers, every, self._settings.model_copy(update={"replay": replay}), learned_until)
 
     def vocabulary(self, catalogue: Catalogue) -> Vocabulary:
         counted = self._counted & ~self._settings.event_types.is_negative(self.log.type_labels)

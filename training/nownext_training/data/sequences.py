@@ -82,6 +82,10 @@ class Sequences:
         edges = edges[edges > 0]
         return list(zip(np.split(starts, edges), np.split(ends, edges), strict=True))
 
+    def epoch_size(self) -> int:
+        """Return about how many events an epoch reads."""
+        return sum(int((ends - starts).sum()) for starts, ends in self.epoch(np.random.default_rng(0)))
+
     def targets_in(self, starts: Ints, ends: Ints) -> Floats:
         counts: Floats = self._targets_before[ends] - self._targets_before[starts]
         return counts

@@ -109,7 +109,7 @@ class Learner:
             report(done, len(batches))
         finite = all(weight.isfinite().all() for weight in self.network.parameters())
         targets = self.sequences.target_count
-        if self.settings.replay < 1:
+        if self.sequences.settings.replay < 1:
             targets = sum(float(self.sequences.targets_in(*batch).sum()) for batch in batches)
         return total / targets if finite else math.nan
 

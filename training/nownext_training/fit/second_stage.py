@@ -5,19 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from nownext_core.model.card import RerankerCard
+from nownext_core.data.splits import Cases
+from nownext_core.evaluation.metrics import summarise
+from nownext_core.evaluation.ranks import events_for, rank_model
+from nownext_core.model.card import ModelCard, RerankerCard
 from nownext_core.rerank.layers import Layers
-from nownext_core.rerank.reranker import PRIORS, WEIGHTS, Arrays, Reranker
+from nownext_core.rerank.reranker import PRIORS, WEIGHTS, Arrays
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import counted, say, warn
 from nownext_training.fit.examples import Example, collect_examples, untrained_cases
 from nownext_training.fit.layers import Choice, fit_layers
+from nownext_training.item_content import Content
 from nownext_training.model.encodings import encoding_class
-from nownext_training.run import Content, Run, TorchModel
+from nownext_training.run import Run
 from nownext_training.settings import Settings
 from nownext_training.setup.job import Job
+from nownext_training.torch_model import TorchModel
 
 _FEWEST_USERS, _ENOUGH_NEW_CASES = 30, 1000
+_CASES_TO_CHECK_A_LIFT, _COST_OF_A_LIFT = 3000, 0.01
 _WEAKEST_PULL, _STRONGEST_PULL = 0.0001, 0.3
 
 
@@ -28,37 +34,71 @@ def signals(settings: Settings) -> RerankerCard | None:
     return card if card.trends or card.habits or card.attributes else None
 
 
-def item_priors(job: Job, learned: Bools) -> Floats:
-    """What the network's training saw of each item: that it did, how popular it was lately, and how often."""
-    log, numbers = job.data.log, {item_id: number for number, item_id in enumerate(job.data.item_ids)}
-    recent, counts = log.recent_popularity(learned), np.bincount(log.items[learned], minlength=len(log.item_ids))
-    priors = np.zeros((3, len(numbers) + 1), dtype=np.float32)
+def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
+    """Return what the network's training saw of each item: that it did, how popular it was lately, and how often.
+
+    There is a column for each of `size` items, and a last one for all unknown items.
+    """
+    log, data = job.data.log, job.data
+    learned = data.split.training | refitted
+    numbers = {item_id: number for number, item_id in enumerate(data.item_ids)}
     places = [numbers.get(item_id, -1) for item_id in log.item_ids]
-    priors[0, :-1], priors[1, places], priors[2, places] = 1, np.log1p(10 * recent), np.log1p(counts)
+    priors = np.zeros((3, size + 1), dtype=np.float32)
+    priors[0, : len(numbers)] = ~data.late | refitted
+    priors[1, places] = np.log1p(10 * log.recent_popularity(learned))
+    priors[2, places] = np.log1p(np.bincount(log.items[learned], minlength=len(log.item_ids)))
     priors[:, -1] = 0
     return priors
 
 
-def fit_second_stage(job: Job, model: TorchModel, content: Content) -> TorchModel:
-    """The model with its second stage, or as it is if it needs none or there is too little to fit one on."""
-    card = model.card.model_copy(update={"reranker": signals(job.settings)})
+def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchModel:
+    """Return the model with its second stage, or as it is if it needs none or there is too little to fit one on."""
+    card = network.card.model_copy(update={"reranker": signals(job.settings)})
     if card.reranker is None:
-        return model
-    arrays: Arrays = {PRIORS: item_priors(job, job.data.split.training)}
-    arrays = {**arrays, **content.attributes.for_second_stage()} if content.attributes else arrays
-    model, cases = replace(model, card=card), untrained_cases(job)
-    earlier = Run(job.spec.earlier_run).model() if job.spec.earlier_run and card.learned_until else None
-    alike = earlier and (earlier.card.reranker, earlier.card.event_types) == (card.reranker, card.event_types)
-    is_whole = job.settings.split != "time" and len(cases) == len(job.data.split.validation)
-    if earlier and earlier.reranker and alike and len(cases) < _ENOUGH_NEW_CASES and not is_whole:
+        return network
+    model = replace(network, card=card)
+    arrays: Arrays = {PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage()}
+    cases = untrained_cases(job)
+    if (weights := _earlier_weights(job, card, cases)) is not None:
         say("Second stage: kept from the earlier run, as too few validation events are new to its network.")
-        return replace(model, reranker=Reranker(card, {**earlier.reranker.arrays, **arrays}))
-    examples = collect_examples(job, model, Reranker(card, arrays), cases)
-    if len(np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])) < _FEWEST_USERS:
-        warn("too few users have validation events to fit the second stage on, so trends and habits are not used.")
-        return replace(model, card=card.model_copy(update={"reranker": None}))
-    say(f"Second stage: fitting on {counted(len(examples), 'request')}")
-    return replace(model, reranker=Reranker(card, {**arrays, **fit_weights(examples, job.settings.seed)}))
+    else:
+        examples = collect_examples(job, model.with_second_stage(arrays), cases)
+        users = np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])
+        if len(users) < _FEWEST_USERS:
+            warn("too few users have validation events to fit the second stage on, so trends and habits are not used.")
+            return network
+        say(f"Second stage: fitting on {counted(len(examples), 'request')}")
+        weights = fit_weights(examples, job.settings.seed)
+    model = model.with_second_stage({**weights, **arrays})
+    return _with_lift(job, model, cases) if content.untrained_ids else model
+
+
+def _earlier_weights(job: Job, card: ModelCard, cases: Cases) -> Arrays | None:
+    """Return the earlier run's layers, if they fit and there are too few cases to do better."""
+    is_whole = job.settings.split != "time" and len(cases) == len(job.data.split.validation)
+    if not (job.spec.earlier_run and card.learned_until) or len(cases) >= _ENOUGH_NEW_CASES or is_whole:
+        return None
+    run = Run(job.spec.earlier_run)
+    earlier = run.record().card
+    return (
+        run.reranker_arrays() if (earlier.reranker, earlier.event_types) == (card.reranker, card.event_types) else None
+    )
+
+
+def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
+    """Lift the items without events, as `add-items` does, if that costs next to nothing on validation.
+
+    A few new products need the chance. The long tail of a large catalogue would fill the lists.
+    """
+    assert model.reranker
+    lifted = model.with_second_stage({**model.reranker.arrays, PRIORS: item_priors(job, len(job.data.item_ids))})
+    events = events_for(model, job.data.log)
+    cases = cases.sample(_CASES_TO_CHECK_A_LIFT)
+    before, after = (summarise(rank_model(one, events, cases).ranks)["ndcg@10"] for one in (model, lifted))
+    if after >= (1 - _COST_OF_A_LIFT) * before:
+        return lifted
+    say(f"Items without events get no lift, because it would cost {1 - after / before:.0%} on validation.")
+    return model
 
 
 def fit_weights(examples: Sequence[Example], seed: int) -> Arrays:

@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +17,21 @@ from nownext_core.rerank.reranker import PRIORS
 from nownext_core.util.progress import progress_bar, say, warn
 from nownext_training.fit.learner import Learner
 from nownext_training.fit.plots import plot_epochs
-from nownext_training.fit.second_stage import fit_second_stage, item_priors
+from nownext_training.fit.second_stage import fit_second_stage, item_priors, signals
 from nownext_training.hardware import Hardware, repeatable, threads_for
-from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, Content, EpochFigures, Run, RunRecord, TorchModel
+from nownext_training.item_content import Content
+from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures, Run, RunRecord
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.setup.content import make_content
 from nownext_training.setup.job import Job
 from nownext_training.setup.planning import explain
 from nownext_training.setup.run_folder import create_run, reopen_run
 from nownext_training.setup.weights import initial_network
+from nownext_training.torch_model import TorchModel, as_served
 
 Check = Callable[[TorchModel], None]  # It gets the tested model, and may raise.
 _FEWEST_CASES = 500
+_REFIT_BUDGET = 0.4  # Of the events that the epochs before it read.
 
 
 def train(
@@ -66,7 +71,10 @@ def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool, 
         if hardware.leads:
             before_refit(trainer.finish(learner, content))
     if job.settings.refit:
-        learner = Learner(initial_network(job, content), job.data.all_sequences(), hardware)
+        network = content.network(job.settings, len(job.data.item_ids))
+        if hardware.leads:  # The other processes get its weights.
+            network.load_state_dict(run.tensors(WEIGHTS))
+        learner = Learner(network, job.data.refit_sequences(), hardware)
         if record.refit_epochs:
             learner.restore(state)
         trainer.refit(learner)
@@ -137,14 +145,30 @@ class _Trainer:
         """Fit the second stage to the best epoch's network, and test the two together."""
         job = self.job
         learner.average.load_state_dict(self.run.tensors(WEIGHTS))
-        model = fit_second_stage(job, TorchModel(job.card, job.data.item_ids, learner.average), content)
+        vocabulary = job.data.vocabulary(job.catalogue)
+        at_the_cut = as_served(job.card, learner.average, vocabulary, content, job.data.late)
+        model = fit_second_stage(job, at_the_cut, content)
         if model.reranker:
             self.run.write_reranker(model.reranker.arrays)
-        self.record.card.reranker = model.card.reranker
-        self.record.card.metrics = evaluate(model, job.data.log, job.data.late)
-        announce(self.record.card.metrics)
+        card = self.record.card
+        card.reranker = model.card.reranker
+        card.metrics = self._test(model)
+        announce(card, card.metrics)
         warn_of_unread_types(job.card, job.spec.log)
         return model
+
+    def _test(self, model: TorchModel) -> dict[str, Any]:
+        job, record = self.job, self.record
+        log, split = job.data.log, job.data.split
+        cases = split.test[log.times[split.test.targets] > job.card.learned_until]
+        if not len(cases):
+            warn("the run of --from has learned every test case, so there are no figures. Give it a newer log.")
+            return {}
+        training = {
+            "still_improving": record.best_epoch().epoch == len(record.epochs),
+            "too_few_users": bool(signals(job.settings)) and not model.reranker,
+        }
+        return {**evaluate(model, log, replace(split, test=cases)), "training": training}
 
     def _most_epochs(self) -> int:
         settings = self.job.settings
@@ -156,9 +180,11 @@ class _Trainer:
         return done == 0 or (done < self._most_epochs() and done - self.record.best_epoch().epoch < settings.patience)
 
     def refit(self, learner: Learner) -> None:
-        """Train again on every event, for as many epochs as validation chose."""
+        """Go on from the best epoch with the held-out events too, as often as it saw the others if time allows."""
         record, leads = self.record, self.hardware.leads
-        epochs = int(self.hardware.total(record.best_epoch().epoch if leads else 0))
+        budget = _REFIT_BUDGET * len(record.epochs) * self.job.data.sequences.epoch_size()
+        affordable = max(int(budget / learner.sequences.epoch_size()), 1)
+        epochs = int(self.hardware.total(min(record.best_epoch().epoch, affordable) if leads else 0))
         while record.refit_epochs < epochs:
             loss = self._train_epoch(learner, record.refit_epochs + 1, "Refit")
             record.refit_epochs += 1
@@ -169,8 +195,9 @@ class _Trainer:
             self.run.write_tensors(WEIGHTS, learner.average.state_dict())
         if leads and record.card.reranker:
             # Its weights stay: they were fitted to a network that had not learned the events that they were fitted on.
-            priors = item_priors(self.job, np.ones(len(self.job.data.log), dtype=bool))
-            self.run.write_reranker({**self.run.reranker_arrays(), PRIORS: priors})
+            arrays = self.run.reranker_arrays()
+            priors = item_priors(self.job, arrays[PRIORS].shape[1] - 1, refitted=True)
+            self.run.write_reranker({**arrays, PRIORS: priors})
 
     def _train_epoch(self, learner: Learner, epoch: int, label: str) -> float:
         with progress_bar() as bar:

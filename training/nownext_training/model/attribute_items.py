@@ -50,14 +50,15 @@ class AttributeItems(nn.Module):
         return states
 
     @torch.enable_grad()
-    def cold_token_vectors(self) -> Tensor:
+    def cold_token_vectors(self, trained: Tensor | slice = slice(None)) -> Tensor:
         """For items that are added later. They also hold what a ridge regression finds of the others' own vectors."""
         extra = torch.zeros_like(self.by_token.weight, requires_grad=True)
         optimizer = torch.optim.LBFGS([extra], history_size=5, line_search_fn="strong_wolfe")
 
         def loss() -> float:
             optimizer.zero_grad()
-            total = (self._sums(slice(None), extra) - self.own.weight).square().sum() + _RIDGE * extra.square().sum()
+            errors = self._sums(trained, extra) - self.own.weight[trained]
+            total = errors.square().sum() + _RIDGE * extra.square().sum()
             total.backward()
             return total.item()
 

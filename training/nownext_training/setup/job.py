@@ -1,17 +1,18 @@
 """What one `train` is to do, worked out and checked before anything is written."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nownext_core.data.catalogue import Catalogue, merged
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile
 from nownext_core.data.resolution import Resolution
-from nownext_core.errors import NownextError
+from nownext_core.errors import NownextError, SmallLogError
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.card import ModelCard
-from nownext_core.util.progress import counted, say
+from nownext_core.model.event_types import with_one_spelling
+from nownext_core.util.progress import counted, say, warn
 from nownext_training.content.attributes import has_attributes
 from nownext_training.data.dataset import Dataset
 from nownext_training.run import Run
@@ -30,6 +31,7 @@ class JobSpec:
     earlier_run: Path | None = None
     device: str = "cpu"  # For the text model.
     after_its_log: bool = False  # Whether to hold out only events that are newer than the earlier run's whole log.
+    has_item_file: bool = True  # False where `items` are only some of the shop's records.
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,24 @@ class Job:
 
 
 def plan_job(spec: JobSpec) -> Job:
+    """Plan with a split by time, unless another is chosen or the log's end has no cases."""
+    try:
+        return _plan_job(spec)
+    except SmallLogError:
+        if "split" in spec.choices:
+            raise
+    job = _plan_job(replace(spec, choices={"refit": True, **spec.choices, "split": "leave-one-out"}))
+    warn("the log has too few cases at its end to split it by time. Each user's last events are held out instead.")
+    return job
+
+
+def _plan_job(spec: JobSpec) -> Job:
     choices, catalogue, earlier_ids = spec.choices, spec.items.catalogue, []
     earlier = Run(spec.earlier_run).record() if spec.earlier_run else None
     if spec.earlier_run and earlier:
         choices, run = continuing(earlier.settings, choices), Run(spec.earlier_run)
         catalogue, earlier_ids = merged(run.catalogue(), catalogue), run.vocabulary().ids
-    log = spec.log.of_types(make_settings(choices).types)
+    log = with_one_spelling(spec.log.of_types(make_settings(choices).types))
     present = set(earlier_ids if choices.get("keep_items") else log.item_ids)
     kept = [number for number, item_id in enumerate(earlier_ids) if item_id in present]
     if dropped := len(earlier_ids) - len(kept):
@@ -71,6 +85,8 @@ def plan_job(spec: JobSpec) -> Job:
         log_options=spec.log_options,
         log_fingerprint=log.fingerprint(),
         newest_event=int(log.times.max()),
+        has_item_file=(spec.has_item_file and bool(spec.items.catalogue))
+        or bool(earlier and earlier.card.has_item_file),
         learned_until=_learned_until(earlier.card, settings, spec.after_its_log) if earlier else 0,
     )
     data = Dataset(card.readable(spec.log), settings, [earlier_ids[number] for number in kept], card.learned_until)

@@ -16,7 +16,7 @@ from nownext_core.data.times import HOUR, format_duration
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.defaults import find_event_types, uses_local_time
-from nownext_core.model.event_types import EventTypes
+from nownext_core.model.event_types import EventTypes, is_named
 from nownext_training.content.attributes import has_attributes
 from nownext_training.model.encodings import encoding_class
 from nownext_training.settings import Settings
@@ -63,8 +63,8 @@ _FREE_TO_CHANGE = {
 }
 # For comparing encodings, whose effect these would hide.
 NETWORK_ALONE: Choices = dict.fromkeys(("trends", "habits", "attributes"), False)
-# What a run of format 1 was trained with, where today's defaults differ.
-FIRST_FORMAT_CHOICES: Choices = {**NETWORK_ALONE, "known_types": [], "late_items": True, "local_time": False}
+# A run that is resumed keeps these, whatever the defaults were when it began.
+_KEPT_ON_RESUME = {"split", "refit", "late_items", "known_types", "negative_types", "local_time", *NETWORK_ALONE}
 
 
 def gather_choices(preset: str | None, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> Choices:
@@ -105,6 +105,11 @@ def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
     return semantic
 
 
+def resuming(begun: Settings, choices: Choices) -> Choices:
+    """Return the choices of a run that goes on from its checkpoint."""
+    return begun.model_dump(include=_KEPT_ON_RESUME) | choices
+
+
 def continuing(earlier: Settings, choices: Choices) -> Choices:
     """The choices of a run that starts from an earlier one."""
     inherited, asked = earlier.model_dump(), make_settings({**earlier.model_dump(), **choices}).model_dump()
@@ -112,14 +117,16 @@ def continuing(earlier: Settings, choices: Choices) -> Choices:
         raise NownextError(f"--from keeps the earlier model's {', '.join(changed)}. Leave that out, or drop --from.")
     for name in ("batch_events", "refit") if earlier.codebooks else ("loss", "batch_events", "refit"):
         del inherited[name]
-    for name in ("late_items", "replay", "learning_rate_scale"):
+    for name in ("split", "late_items", "replay", "learning_rate_scale"):
         del inherited[name]
+    if choices.get("split", "time") != earlier.split:
+        del inherited["half_life"]
     return {**inherited, **choices}
 
 
 def plan(log: Log, choices: Choices, items: ItemFile, timezone: str | None = None) -> tuple[Settings, Profile]:
     """`timezone` is that of the log's times."""
-    asked = make_settings(choices)
+    asked = make_settings({"refit": choices.get("split", "time") == "time", **choices})
     types = find_event_types(log, asked.target_types, asked.negative_types)
     profile = profile_log(log, asked.resolution if "resolution" in choices else None, types.is_target(log.type_labels))
     encoding = encoding_class(asked.encoding)
@@ -142,6 +149,7 @@ def plan(log: Log, choices: Choices, items: ItemFile, timezone: str | None = Non
         # Every step updates every item's vector, so a large log takes larger steps instead of more.
         "batch_events": int(np.clip(len(log) // 400, 2048, 32_768)),
         "known_types": _learned_types(log, types, asked),
+        "refit": asked.refit,
         "late_items": asked.split != "time" or asked.refit,
         "local_time": local_time,
         "timezone": (local_time and timezone) or "UTC",
@@ -152,8 +160,15 @@ def plan(log: Log, choices: Choices, items: ItemFile, timezone: str | None = Non
     }
     preferred = {"context": asked.stamp == "request" and not encoding.order_only, **encoding.preferred_settings(asked)}
     settings = make_settings({**from_log, **preferred, **choices})
+    settings = _with_types(settings, types)
     _require_usable(settings, choices)
     return settings, profile
+
+
+def _with_types(settings: Settings, types: EventTypes) -> Settings:
+    """Name the types as the log spells them. A model that does not know returns skips them."""
+    negative = [name for name in types.negative if is_named(name, [*settings.known_types, *settings.negative_types])]
+    return settings.model_copy(update={"target_types": list(types.targets), "negative_types": negative})
 
 
 def _learned_types(log: Log, types: EventTypes, asked: Settings) -> list[str]:
@@ -169,7 +184,7 @@ def _require_usable(settings: Settings, choices: Choices) -> None:
     if "text_model" in choices and "embed_texts" not in choices and not (settings.codebooks or settings.attributes):
         raise NownextError("A text model embeds the items' attributes. Add --items FILE, or leave out --text-model.")
     named = (*settings.target_types, *settings.negative_types)
-    if settings.known_types and (unknown := [name for name in named if name not in settings.known_types]):
+    if settings.known_types and (unknown := [name for name in named if not is_named(name, settings.known_types)]):
         raise NownextError(f"The earlier model does not know the type {', '.join(unknown)}. Drop --from.")
 
 
@@ -185,4 +200,8 @@ def explain(profile: Profile, settings: Settings) -> list[str]:
     if settings.known_types:
         targets = ", ".join(settings.target_types) or "every type (--target-types chooses)"
         lines.append(f"Types: {', '.join(settings.known_types)}. Predicting {targets}")
+    if settings.negative_types:
+        lines.append(
+            f"Left out of their user's lists: items with an event of type {', '.join(settings.negative_types)}"
+        )
     return lines

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from nownext_core.data.splits import split_log
 from nownext_core.errors import NownextError
 from nownext_core.util.folders import new_folder, remove_drafts
-from nownext_training.model.inputs import as_tensors
-from nownext_training.run import SAMPLE, VOCABULARY, Content, Run, RunRecord
+from nownext_training.item_content import Content
+from nownext_training.run import VOCABULARY, Run, RunRecord
 from nownext_training.setup.job import Job
 
 
@@ -19,18 +18,10 @@ class ChangedRunError(NownextError):
 
 
 def create_run(job: Job, content: Content, folder: Path) -> None:
-    # The export measures cold items' exposure on the sample, and that takes more than checking parity does.
-    cases = job.data.split.test
-    if job.card.learned_until and job.settings.split == "time":  # One night has too few.
-        cases = split_log(job.data.log, "time", job.settings.ties).test
-    cases = cases[job.data.events.history_lengths(cases) > 0].sample(512 if content.semantic_ids else 64)
-    if not len(cases):
-        raise NownextError("No user of the test period has an event on an item of the training period.")
     vocabulary = job.data.vocabulary(job.catalogue)
     with new_folder(folder) as draft:
         run = Run(draft)
         run.write_record(RunRecord(card=job.card, settings=job.settings))
-        run.write_tensors(SAMPLE, as_tensors(job.data.events.windows(cases, job.settings.window)))
         vocabulary.write(draft / VOCABULARY)
         if complements := job.data.complements():
             complements.write(draft)

@@ -2,14 +2,15 @@
 
 import torch
 
+from nownext_training.item_content import Content
 from nownext_training.model.network import Decoder
-from nownext_training.run import Content, Run
+from nownext_training.run import Run
 from nownext_training.setup.job import Job
 
 
 def initial_network(job: Job, content: Content | None = None) -> Decoder:
     """Random weights from the job's seed, or an earlier run's."""
-    earlier = Run(job.spec.earlier_run).model().network.state_dict() if job.spec.earlier_run else None
+    earlier = Run(job.spec.earlier_run).network().state_dict() if job.spec.earlier_run else None
     torch.manual_seed(job.settings.seed)
     network = (content or Content()).network(job.settings, len(job.data.item_ids))
     if earlier and job.settings.codebooks:
