@@ -37,6 +37,7 @@ def zones(log):
         ["1\u00a0234,5", "-2", "nan", "+0"],
         ["1'234.50", "-2", "\\N", "0"],
         ["1234,50", "2,00-", "n/a", "0"],
+        ["\uff11\uff12\uff13\uff14\uff0e\uff15", "\uff0d\uff12", "", "\uff10"],
     ],
 )
 def test_values_as_people_write_them(tmp_path, cells):
@@ -74,7 +75,7 @@ def test_a_number_that_cannot_be_read_stops_the_reading_and_never_costs_the_colu
 
 
 def test_a_word_among_values_costs_no_number(tmp_path):
-    log = read(tmp_path, "value", ["1", "free", "free", "2.5"])
+    log = read(tmp_path, "value", ["1", "free", "#DIV/0!", "2.5"])
     assert values(log) == [1, None, None, 2.5]
     assert "row 3, column 'value': 'free' is not a number. There is no value in 2 such rows." in log.reading.notes[0]
     with pytest.raises(NownextError, match="'free' is not a finite number"):

@@ -6,6 +6,8 @@ from nownext_core.logs.table import RowError, Table
 from nownext_core.util.progress import counted
 
 _SPACE, _CURRENCY = r"[\s\p{Zs}]", rf"\p{{Sc}}|{CURRENCIES}"
+_ASCII = "0123456789.,+-"
+_FULL_WIDTH = "".join(chr(ord(character) + 0xFEE0) for character in _ASCII)  # As East Asian keyboards write them.
 # Each is replaced in turn, which leaves digits, points, commas, and any minus in front.
 _CLEANING = (
     (rf"^{_SPACE}+|{_SPACE}*({_CURRENCY}){_SPACE}*|{_SPACE}+$", ""),  # Outer spaces, and a currency.
@@ -25,7 +27,7 @@ def read_guessed_values(table: Table, rows: str) -> None:
     """
     _clean(table, rows, "value")
     cells = f"FROM raw JOIN amounts ON value = written WHERE {rows}"
-    is_word = "NOT regexp_matches(written, '[0-9]')"
+    is_word = r"(NOT regexp_matches(written, '\p{Nd}') OR trim(written) = '#DIV/0!')"
     numbers, words, total = table.one(
         f"SELECT count(coalesce(amount, by_comma)), count_if({is_word}), count(*) {cells}"
     )
@@ -54,7 +56,7 @@ def read_values(table: Table, rows: str, column: str = "value") -> None:
 
 def _clean(table: Table, rows: str, column: str) -> None:
     """Make `amounts`, with each spelling read both by a decimal point and by a decimal comma."""
-    bare = column
+    bare = f"translate({column}, '{_FULL_WIDTH}', '{_ASCII}')"
     for pattern, replacement in _CLEANING:
         bare = f"regexp_replace({bare}, '{pattern}', '{replacement}', 'g')"
     table.db.execute(
