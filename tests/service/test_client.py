@@ -1,12 +1,11 @@
 import socket
-import threading
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
 
 from nownext.client import AsyncClient, Client, ServiceError
+from support.losing import losing_proxy
 from support.processes import free_port
 
 WHEN = datetime(2024, 3, 1, 8, tzinfo=UTC)
@@ -49,26 +48,18 @@ async def test_every_async_call(server):
 
 
 def test_a_retry_after_a_lost_reply_stores_the_event_once(server):
-    keys = []
-
-    class LosesTheFirstReplies(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["content-length"]))
-            reply = server.http.post(self.path, content=body, headers={"content-type": "application/json"})
-            keys.append(self.headers["authorization"])
-            if len(keys) > 1:
-                self.send_response(502 if len(keys) == 2 else 200)
-                self.end_headers()
-                self.wfile.write(reply.content)
-
-    with HTTPServer(("127.0.0.1", 0), LosesTheFirstReplies) as proxy:
-        threading.Thread(target=proxy.serve_forever).start()
-        try:
-            with Client(f"http://127.0.0.1:{proxy.server_port}", key="k", timeout=30) as client:
-                assert client.add_events([{"user_id": "retried", "item_id": "i1"}]).duplicates == 1
-        finally:
-            proxy.shutdown()
+    with losing_proxy(server, [None, 502]) as (url, keys), Client(url, key="k", timeout=30) as client:
+        assert client.add_events([{"user_id": "retried", "item_id": "i1"}]).duplicates == 1
     assert (keys, len(server.history("retried"))) == (["Bearer k"] * 3, 1)
+
+
+def test_events_that_the_caller_sends_again_after_a_failure_are_stored_once(server):
+    first, second = ({"user_id": "resent", "item_id": item} for item in ("i1", "i2"))
+    with losing_proxy(server, [503]) as (url, _), Client(url, timeout=30, retries=0) as client:
+        with pytest.raises(ServiceError):
+            client.add_events([first, second])
+        assert [client.add_events([event]).duplicates for event in (second, first)] == [1, 1]
+        assert client.add_events([first]).accepted == 1  # This one is a new view.
 
 
 def test_a_silent_server_times_out():

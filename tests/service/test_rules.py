@@ -10,7 +10,7 @@ import nownext
 from nownext.client import AsyncClient, Client, ServiceError
 from support import cli, grocery
 from support.logs import DAY, START
-from support.processes import Redis, Server, eventually, free_port
+from support.processes import Redis, Server, Unready, eventually, free_port
 
 AT = START + 70 * DAY
 CHEAP = {"filter": "'Yogurt' in categories and price < :most and in_set(:shop)", "max_per": {"brand": 2}, "k": 6}
@@ -201,7 +201,7 @@ def test_load_refuses_a_column_of_another_type_before_it_writes(replicas, tmp_pa
 @pytest.mark.slow
 def test_rules_hold_while_the_store_is_away(groceries, tmp_path):
     redis, asked = Redis(tmp_path, port=free_port()), {"user_id": "c1", "scenario": "cheap", "params": LEEDS}
-    with Server(tmp_path, "--model", f"m={groceries.bundle}", "--store", redis.url) as server:
+    with Unready(tmp_path, "--model", f"m={groceries.bundle}", "--store", redis.url) as server:
         assert refusal(server, "POST", "/recommend", asked)[:2] == (503, "store_unavailable")
         with redis:
             eventually(

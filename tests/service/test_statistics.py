@@ -150,6 +150,17 @@ def test_new_flags_begin_afresh_so_that_returning_users_count_and_a_new_version_
     assert [(swap.model, swap.version) for swap in deployment.running.swaps] == [("c", "v2")]
 
 
+@pytest.mark.parametrize("metric", ["hit", "event", "value"])
+def test_a_goals_type_matches_in_any_letter_case(metric):
+    bought = History.of([Event("i", 2000, "purchase", 30.0)])
+    measures = measure(Goal(metric=metric, types=["Purchase"]), 1000, bought, History.of([Event("i", 1000)]))
+    assert (measures.converted, measures.value) == (True, 30)
+    deployment = Deployment(from_flags=False)
+    for spelling in ("Purchase", "PURCHASE"):
+        deployment.follow(plan_of(a=1, b=1).model_copy(update={"goal": Goal(metric=metric, types=[spelling])}))
+    assert len(deployment.running.phases) == 1
+
+
 def test_a_weight_that_is_raised_from_zero_deletes_nothing():
     deployment = Deployment(from_flags=False)
     for plan in (plan_of(a=1, b=0), plan_of(a=1, b=1)):
