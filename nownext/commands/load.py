@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -13,9 +12,9 @@ from nownext_core.data.times import CLOCK_LEAD, format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.progress import counted, say, warn
-from nownext_service.offline.loading import load_events, load_items
+from nownext_service.offline.loading import load_events, load_items, require_kept
+from nownext_service.offline.old_returns import correct_old_returns
 from nownext_service.store import DEFAULT_STORE, open_store
-from nownext_service.store.base import FORMAT_VERSION, Store
 
 
 @reads_items
@@ -50,15 +49,16 @@ def load(
                 warn(warning)
             if history_cap:
                 await opened.set_cap(history_cap)
-            version = opened.format_version
-            tally = await load_events(opened, await _safe_for_workers(opened, events, log_options))
+            corrected = await correct_old_returns(opened, events)
+            tally = await load_events(opened, events)
             await load_items(opened, catalogue)
+            await require_kept(opened, events, catalogue)
         print(
             f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {len(catalogue):,} item records; "
-            f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
+            f"{tally[WriteStatus.DUPLICATE] + tally[WriteStatus.REPEATED]:,} events were there already."
         )
-        if opened.format_version > version:
-            print("The store now holds values or time zones, so nownext 0.1 can no longer open it.")
+        if corrected:
+            print(f"Corrected {counted(corrected, 'return')} that an earlier release had stored as purchases.")
         if tally[WriteStatus.TOO_OLD]:
             print(
                 f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap)."
@@ -81,18 +81,3 @@ def _without_future(log: Log) -> tuple[Log, int]:
         raise NownextError(f"No event has happened yet: the log {problem}")
     warn(f"the log {problem}")
     return log.where(real), int((~real).sum())
-
-
-async def _safe_for_workers(store: Store, log: Log, options: LogOptions) -> Log:
-    """Values and time zones stop workers of the first release. Columns that were only guessed must not do that."""
-    has_extensions = log.given_values is not None or log.given_timezones is not None
-    if not (has_extensions and store.format_version < FORMAT_VERSION and await store.has_older_workers()):
-        return log
-    if options.value_col or options.timezone_col:
-        warn("workers of an older nownext use this store. They will give degraded replies until they are upgraded.")
-        return log
-    warn(
-        "values and time zones are not stored, because workers of an older nownext use this store. "
-        "Upgrade those, or name the columns with --value-col and --timezone-col."
-    )
-    return replace(log, given_values=None, given_timezones=None)

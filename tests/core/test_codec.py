@@ -10,7 +10,7 @@ from nownext_core.data.timezones import LARGEST_OFFSET, format_offset, parse_tim
 TEXTS = st.sampled_from(["a", "0", "ÿþý", "\0", "interaction", "用户"])
 VALUES = st.none() | st.floats(allow_nan=False, allow_infinity=False)
 ZONES = st.none() | st.sampled_from(["UTC", "America/Argentina/Buenos_Aires", "-03:30"])
-EVENTS = st.builds(Event, TEXTS, st.integers(0, END_OF_TIME - 1), TEXTS, VALUES, ZONES)
+EVENTS = st.builds(Event, TEXTS, st.integers(0, END_OF_TIME - 1), TEXTS, VALUES, ZONES, st.none() | TEXTS)
 
 
 @given(st.lists(EVENTS, min_size=1, max_size=6))
@@ -28,8 +28,8 @@ def test_events_come_back_exactly(events):
 
 
 def test_the_stored_form_of_an_extension_is_fixed():
-    packed = History.of([Event("b", 255, "buy", -2.0, "+05:30")]).packed
-    assert packed == b"\xffb\xfebuy\xfe0000000000ff\xfdv-2\xfdz+05:30\xfd"
+    packed = History.of([Event("b", 255, "buy", -2.0, "+05:30", "k")]).packed
+    assert packed == b"\xffb\xfebuy\xfe0000000000ff\xfdv-2\xfdz+05:30\xfdik\xfd"
 
 
 @given(st.integers(-LARGEST_OFFSET, LARGEST_OFFSET))

@@ -1,11 +1,18 @@
+import asyncio
+import json
+import shutil
+import signal
+
 import pytest
 
 from nownext_core.data.times import now, parse_time
 from nownext_core.recommend.fields import MAX_LIST_LENGTH
 from nownext_service import limits
+from nownext_service.store import open_store
+from nownext_service.store.merges import OpenMerge
 from support.cli import nownext, refusal
 from support.logs import DAY, START, write_csv
-from support.processes import Server, free_port
+from support.processes import Redis, Server, eventually, free_port
 
 
 def test_one_instant_in_any_form_is_one_event(server):
@@ -15,10 +22,9 @@ def test_one_instant_in_any_form_is_one_event(server):
 
 
 def test_a_number_that_reads_as_a_date_is_refused(server):
-    event = {"user_id": "compact", "item_id": "a", "timestamp": 20260302}
-    for path, body in (("/events", {"events": [event]}), ("/recommend", {"user_id": "u1", "at": "20260302"})):
-        refused = server.http.post(path, json=body)
-        assert (refused.status_code, "could be a date" in refused.json()["detail"]) == (422, True)
+    assert "could be a date" in server.post("compact", ("a", 20260302))["rejected"][0]["detail"]
+    refused = server.http.post("/recommend", json={"user_id": "u1", "at": "20260302"})
+    assert (refused.status_code, "could be a date" in refused.json()["detail"]) == (422, True)
 
 
 def test_events_order_by_time_then_arrival_and_default_to_now(server):
@@ -54,11 +60,104 @@ def test_a_second_load_changes_nothing(shop_log, loaded_redis, server):
     assert server.history("u3") == before != []
 
 
-def test_a_malformed_body_is_refused_whole(server):
-    events = [{"user_id": "whole", "item_id": "a"}, {"user_id": "whole", "item_id": "b", "timestamp": "SECRET"}]
-    reply = server.http.post("/events", json={"events": events})
-    assert (reply.status_code, reply.json()["field"]) == (422, "events.1.timestamp")
-    assert server.history("whole") == []
+def test_a_bad_event_rejects_only_itself(server):
+    good = {"user_id": "alone", "item_id": "a"}
+    bad = [
+        ({**good, "timestamp": "SECRET"}, "invalid_event", "timestamp"),
+        ({"user_id": "alone"}, "invalid_event", "item_id"),
+        ({"user_id": "alone", "itemid": "SECRET"}, "unknown_field", "itemid"),
+        ({**good, "item_id": "undefined"}, "placeholder_id", "item_id"),
+        ({**good, "user_id": " NULL"}, "placeholder_id", "user_id"),
+        ("SECRET", "invalid_event", None),
+        (None, "invalid_event", None),
+    ]
+    reply = server.ask("POST", "/events", {"events": [*(event for event, *_ in bad), good]})
+    found = [(one["index"], one["code"], one.get("field")) for one in reply["rejected"]]
+    assert found == [(index, code, field) for index, (_, code, field) in enumerate(bad)]
+    assert all(one.get("field", "event") in one["detail"] for one in reply["rejected"])
+    assert "SECRET" not in str(reply)
+    assert (reply["accepted"], len(server.history("alone")), server.history(" NULL")) == (1, 1, [])
+    assert server.http.post("/events", json={"events": good}).status_code == 422
+
+
+def test_two_lines_of_one_order_are_both_kept(server):
+    for user_id, time in (("lines now", None), ("lines then", START)):
+        order = [("i1", time, "purchase", 30), ("i1", time, "purchase", 45)]
+        assert [server.post(user_id, *order)["accepted"] for _ in range(2)] == [2, 0]
+        assert [event["value"] for event in server.history(user_id)] == [30, 45]
+
+
+def test_a_placeholder_is_no_event_id(server):
+    events = [{"user_id": "no key", "item_id": item_id, "event_id": "undefined"} for item_id in "ab"]
+    assert server.ask("POST", "/events", {"events": events})["accepted"] == 2
+
+
+def test_a_purchase_that_is_sent_again_after_a_503_is_stored_once(tmp_path, shop):
+    with Redis(tmp_path) as redis:
+        flags = "--model", f"a={shop.bundle}", "--store", redis.url
+        with Server(tmp_path, *flags) as first, Server(tmp_path, *flags) as second:
+            purchase = {"user_id": "u", "item_id": "i1", "type": "purchase"}
+            # Any worker knows the first two again. Only the worker that failed knows the third.
+            for event, retried_at in (
+                ({**purchase, "value": 30}, second),
+                ({**purchase, "item_id": "i2", "event_id": "order 7"}, second),
+                ({**purchase, "item_id": "i3"}, first),
+            ):
+                eventually(lambda: first.http.get("/history?user_id=u").is_success)
+                before = len(first.history("u"))
+                redis.signal(signal.SIGSTOP)
+                try:
+                    assert first.http.post("/events", json={"events": [event]}).status_code == 503
+                finally:
+                    redis.signal(signal.SIGCONT)
+
+                def send_again(server=retried_at, event=event):
+                    return server.http.post("/events", json={"events": [event]}).is_success
+
+                eventually(send_again)
+                assert len(retried_at.history("u")) == before + 1
+
+
+def test_a_type_that_no_model_reads_shows_in_the_reply_and_the_metrics(tmp_path, shop):
+    bundle = shutil.copytree(shop.bundle, tmp_path / "purchases")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    (bundle / "manifest.json").write_text(json.dumps({**manifest, "types": ["purchase"]}))
+    with Server(tmp_path, "--model", f"a={bundle}") as server:
+        assert "warnings" not in server.post("u", ("i1", START, "Purchase"))
+        reply = server.post("u", ("i1", START, "purchse"), ("i2", START, "purchse"))
+        assert (reply["accepted"], len(reply["warnings"]), "'purchse'" in reply["warnings"][0]) == (2, 1, True)
+        assert len(server.post("u", *(("i1", START, f"t{number}") for number in range(100)))["warnings"]) == 11
+        assert server.metric("unread_events_total", type="purchse") == 2
+        assert server.metric("unread_events_total", type="other") == 81
+
+
+def test_a_purchase_just_after_the_login_reaches_the_user(server, loaded_redis, tmp_path):
+    def merge(visitor, user):
+        return server.http.post("/users/merge", json={"from_user_id": visitor, "into_user_id": user})
+
+    server.post("cookie", ("i1", START + 5))
+    assert merge("cookie", "member").json() == {"moved": 1}
+    assert server.post("cookie", ("i2", START + 2, "purchase", 30))["accepted"] == 1
+    log = write_csv(tmp_path / "log.csv", [("cookie", "i1", START + 5), ("cookie", "i3", START + 6)])
+    assert "Loaded 1 events" in nownext("load", log, "--store", loaded_redis.url).out
+    assert [event["item_id"] for event in server.history("member")] == ["i2", "i1", "i3"]
+    # Whoever uses the device next must not see the member's history, or a list that is made from it.
+    assert (server.history("cookie"), server.recommend(user_id="cookie")["source"]) == ([], "popular")
+
+    for pair, field in ((("undefined", "member"), "from_user_id"), (("member", "null"), "into_user_id")):
+        refused = merge(*pair)
+        assert (refused.status_code, refused.json()["code"], refused.json()["field"]) == (422, "placeholder_id", field)
+
+
+def test_a_worker_finishes_a_merge_that_was_cut_short(server, loaded_redis):
+    async def begin():
+        async with open_store(loaded_redis.url) as store:
+            await store.merges.open(OpenMerge("cut visitor", "cut user", now() - 60_000))
+
+    server.post("cut visitor", ("i1", START))
+    asyncio.run(begin())
+    eventually(lambda: server.history("cut visitor") == [])
+    assert len(server.history("cut user")) == 1
 
 
 @pytest.mark.parametrize(
@@ -108,6 +207,8 @@ def test_other_mistakes_have_the_same_shape(server):
         ("redis://:SECRET@127.0.0.1:port", "must look like"),
         ("redis://:SECRET@127.0.0.1:1/cache", "must look like"),
         ("redis+sentinel://:SECRET@127.0.0.1", "MASTER"),
+        ("redis+sentinel://:SECRET@127.0.0.1:{port}/main?sentinel_pasword=SECRET", "'sentinel_password'"),
+        ("redis+sentinel://:SECRET@127.0.0.1:{port}/main?db=2", "unknown option, 'db'"),
         ("redis://:SECRET@127.0.0.1:{port}", "did not answer"),
         ("redis+cluster://:SECRET@127.0.0.1:{port}", "did not answer"),
         ("sqlite:///no/such/folder.db", "folder is missing"),

@@ -22,7 +22,7 @@ def store(tmp_path, shop_log):
 @pytest.mark.parametrize("name", ["events.jsonl", "it's [here]/events.parquet"])
 def test_a_dump_reads_back_as_the_same_log(tmp_path, empty_redis, name):
     # Ties against the order of their ids, times that would pass for seconds, and ids that invite cleaning.
-    odd = [*ODD_IDS, " padded ", "NULL", "1.0", "line\nbreak"]
+    odd = [*ODD_IDS, " padded ", "N/A", "1.0", "line\nbreak"]
     rows = [{"user_id": user, "item_id": item, "timestamp": 5.001, "type": item} for user in odd for item in odd[::-1]]
     (tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     nownext("load", tmp_path / "log.jsonl", "--store", empty_redis.url)

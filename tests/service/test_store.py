@@ -10,9 +10,9 @@ import pytest
 
 from nownext_core.data.catalogue import Item
 from nownext_core.data.events import Event
-from nownext_core.data.history import History
+from nownext_core.data.history import History, WriteRules
 from nownext_core.data.recent import pack_recent, user_mark
-from nownext_core.data.times import DAY, now
+from nownext_core.data.times import DAY, MINUTE, now
 from nownext_core.errors import NownextError
 from nownext_service.store import open_store
 from nownext_service.store.following import Follower, read_recent
@@ -81,7 +81,7 @@ async def test_random_writes_match_a_plain_list(store, users, writes, caps):
                     chance.choice(["a", "b", "c", "d", "long" * 20]),
                     max(3 * step - chance.choice([*range(6)] * 6 + [25, 150, 500]), 0),
                     chance.choice(["x", "interaction"]),
-                    *chance.choice([(), (), (chance.random(), "UTC")]),
+                    *chance.choice([(), (), (None, "UTC")]),
                 )
                 for _ in range(chance.choice([1, 1, 1, 2, 6, 6, 40]))
             ]
@@ -99,13 +99,78 @@ async def test_random_writes_match_a_plain_list(store, users, writes, caps):
             assert (await store.histories([user]))[0].events() == kept
 
 
-async def test_the_format_version_rises_only_with_the_first_value_or_time_zone(store, url):
-    versions = []
-    for event in (("a", 1), ("a", 1, "interaction", 1.5), ("b", 2, "buy", 1.5), ("c", 3)):
-        await add(store, event)
-        async with open_store(url) as other:
-            versions.append(other.format_version)
-    assert versions == [1, 1, 2, 2]
+def paid(value=None, event_id=None, time=5, item_id="a"):
+    return Event(item_id, time, "buy", value, None, event_id)
+
+
+@pytest.mark.parametrize(
+    ("sent", "statuses", "kept"),
+    [
+        ([paid(30), paid(45), paid(30), paid(45), paid()], "aaddd", [paid(30), paid(45)]),
+        ([paid(30, "x"), paid(30, "y"), paid(30, "y")], "aad", [paid(30, "x"), paid(30, "y")]),
+        ([paid(30, "x"), paid(45, "x"), paid(1, "x", 9, "b")], "adr", [paid(30, "x")]),
+        ([paid(30, "x"), paid(30), paid(), paid(45)], "adda", [paid(30, "x"), paid(45)]),
+        # What a stored event lacks, it takes from its first duplicate. So it stands for one line, and no more.
+        ([paid(), paid(30), paid(45)], "ada", [paid(30), paid(45)]),
+        (
+            [paid(30), paid(45, "x"), paid(30, "y"), paid(30, "z")],
+            "aada",
+            [paid(30, "y"), paid(45, "x"), paid(30, "z")],
+        ),
+        ([paid(30), paid(None, "x"), paid(None, "y")], "ada", [paid(30, "x"), paid(None, "y")]),
+    ],
+)
+async def test_which_events_are_one_whether_they_come_together_or_alone(store, sent, statuses, kept):
+    assert await add(store, *sent, user="together") == statuses
+    assert "".join([await add(store, event, user="alone") for event in sent]) == statuses
+    assert "a" not in await add(store, *sent, user="alone")
+    assert [history.events() for history in await store.histories(["together", "alone"])] == [kept, kept]
+
+
+async def test_an_event_id_is_found_at_the_far_end_of_a_long_history(store):
+    await add(store, *(paid(1, f"id {time}", time) for time in range(1000)))
+    assert await add(store, paid(1, "id 0", 2000), paid(1, "id", 2000)) == "ra"
+    assert await add(store, *(paid(1, f"id {number}", 3000) for number in range(980, 1020))) == "r" * 20 + "a" * 20
+
+
+async def test_an_event_with_a_value_and_no_time_repeats_one_of_the_last_minute(store):
+    async def arrives(time, *events):
+        return (await store.add({"u": History.of(event._replace(time=time) for event in events)}, time))["u"]
+
+    start = 10 * MINUTE
+    assert await arrives(start, paid(30), paid(45), paid(item_id="seen")) == "aaa"
+    await add(store, *(Event("filler", start + step) for step in range(1, 400)))
+    assert await arrives(start + MINUTE, paid(30), paid(45), paid(31), paid(item_id="seen")) == "rraa"
+    assert await arrives(start - 5, paid(30)) == "r"  # The first try can reach the store after the second.
+    assert await arrives(start + 500, paid(30, "keyed")) == "a"
+    assert await add(store, paid(45, time=start + 600)) == "a"  # It has a time of its own.
+    assert await arrives(start + 600 + MINUTE + 1, paid(30), paid(45)) == "aa"
+
+
+@pytest.mark.parametrize("cap", [3, 150])
+async def test_every_store_writes_what_the_plain_history_does(store, cap):
+    """Redis has the rules in Lua, and SQLite changes long histories in parts."""
+    chance = random.Random(cap)
+    await store.set_cap(cap)
+    expected, seen = History(), Counter()
+    for step in range(300):
+        time = (20 + step // 3) * MINUTE // 8
+        events = [
+            Event(
+                chance.choice(["a", "long" * 10]),
+                time - chance.choice([0, 0, 0, 1, 2, 15]) * MINUTE // 8,
+                value=chance.choice([None, 1, 2, 12]),
+                timezone=chance.choice([None, "UTC"]),
+                event_id=chance.choice([None, None, str(chance.randrange(400))]),
+            )
+            for _ in range(chance.choice([1, 1, 2, 5, 30]))
+        ]
+        rules = WriteRules(cap, arrival=chance.choice([None, time]), evicts=chance.random() < 0.8)
+        expected, statuses = expected.merged(History.of(events), rules)
+        assert await store.add_each([("u", History.of(events))], rules.arrival, evicts=rules.evicts) == [statuses]
+        assert await store.histories(["u"]) == [expected]
+        seen.update(statuses)
+    assert (seen.keys(), expected.count()) == (set("adro"), cap)
 
 
 async def test_a_field_of_a_later_release_is_skipped_and_kept(store):
@@ -208,10 +273,10 @@ async def test_a_newer_format_is_refused(empty_redis, tmp_path):
     async with open_store(f"sqlite:///{tmp_path}/store.db"):
         pass
     with closing(sqlite3.connect(tmp_path / "store.db")) as db:
-        db.execute("PRAGMA user_version = 3")
-    empty_redis.call("HSET", "nownext:meta", "format_version", 3)
+        db.execute("PRAGMA user_version = 4")
+    empty_redis.call("HSET", "nownext:meta", "format_version", 4)
     for url in (empty_redis.url, f"sqlite:///{tmp_path}/store.db"):
-        with pytest.raises(NownextError, match="format version 3"):
+        with pytest.raises(NownextError, match="format version 4"):
             await open_store(url).__aenter__()
 
 

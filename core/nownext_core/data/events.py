@@ -16,18 +16,19 @@ PLACEHOLDERS = frozenset({"", "undefined", "null", "(null)", "none", "nil", "nan
 
 
 class Event(NamedTuple):
-    """One thing that a user did. Two events of a user are the same if their first three fields are."""
+    """One thing that a user did. `duplicates` says when two events are the same."""
 
     item_id: str
     time: int
     type: str = DEFAULT_TYPE
     value: float | None = None
     timezone: str | None = None
+    event_id: str | None = None
 
     def as_json(self) -> dict[str, object]:
         """The fields under their public names, without those that the event does not have."""
         fields = {"item_id": self.item_id, "timestamp": format_time(self.time), "type": self.type}
-        optional = {"value": self.value, "timezone": self.timezone}
+        optional = {"value": self.value, "timezone": self.timezone, "event_id": self.event_id}
         return fields | {name: content for name, content in optional.items() if content is not None}
 
 

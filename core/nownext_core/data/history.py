@@ -12,12 +12,12 @@ from nownext_core.data.codec import (
     FIELD,
     RECORD,
     SHORTEST_RECORD,
-    identity_of,
     pack_event,
     time_of,
     timezone_of,
     unpack_event,
 )
+from nownext_core.data.duplicates import RETRY_WINDOW, Duplicates
 from nownext_core.data.events import Event
 
 
@@ -26,8 +26,22 @@ class WriteStatus(StrEnum):
 
     ACCEPTED = "a"
     DUPLICATE = "d"
+    REPEATED = "r"  # A duplicate, but the stored event has another time, item or type.
     TOO_OLD = "o"
     ERASED = "e"
+    MERGED = "m"  # The user was merged into another, who should get the event.
+
+
+class WriteRules(NamedTuple):
+    """What decides a write, besides the events."""
+
+    cap: int | None = None
+    erased_at: int = -1  # Events up to this time are refused.
+    arrival: int | None = None  # The time of those events, and only those, that came without one.
+    evicts: bool = True  # If not, the new events get only the room that is free, and the newest of them come first.
+
+
+_NO_RULES = WriteRules()
 
 
 class Fields(NamedTuple):
@@ -107,32 +121,41 @@ class History:
     def without(self, item_id: str) -> "History":
         return History(re.sub(re.escape(RECORD + item_id.encode() + FIELD) + b"[^%b]*" % RECORD, b"", self.packed))
 
-    def merged(self, new: "History", cap: int | None = None, erased_at: int = -1) -> tuple["History", str]:
+    def merged(self, new: "History", rules: WriteRules = _NO_RULES) -> tuple["History", str]:
         """This history with the new events in place, and the WriteStatus of each. add_events.lua does the same."""
         records = self._records()
+        # Only records from about the first new time on can equal a new one, or have to move.
+        reach = new.oldest_time if rules.arrival is None else min(new.oldest_time, rules.arrival - RETRY_WINDOW)
+        first = bisect_left(records, reach, key=time_of)
+        known = Duplicates(records[first:], self.packed, rules.arrival)
+        room = None if rules.cap is None else max(rules.cap - len(records), 0)
         # Ties at a full history's start are refused too, or loading a log again would swap them back and forth.
-        retained_from = time_of(records[0]) if cap is not None and len(records) >= cap else -1
-        # Only records from the first new time on can be duplicates, or have to move.
-        first = bisect_left(records, new.oldest_time, key=time_of)
-        present = set(map(identity_of, records[first:]))
-        statuses, accepted = [], {}
-        for position, record in enumerate(new._records()):
-            time, identity = time_of(record), identity_of(record)
-            if time <= erased_at:
-                statuses.append(WriteStatus.ERASED)
-            elif identity in present:
-                statuses.append(WriteStatus.DUPLICATE)
-            elif time <= retained_from:
-                statuses.append(WriteStatus.TOO_OLD)
-            else:
-                statuses.append(WriteStatus.ACCEPTED)
-                present.add(identity)
-                accepted[record] = position
-        if not accepted:
-            return self, "".join(statuses)
-        records[first:] = sorted([*records[first:], *accepted], key=time_of)
-        excess = 0 if cap is None else max(len(records) - cap, 0)
+        retained_from = time_of(records[0]) if room == 0 else -1
+        statuses = [_admit(record, known, rules.erased_at, retained_from) for record in new._records()]
+
+        ending = known.records[: len(records) - first]
+        positions = [position for position, status in enumerate(statuses) if status == WriteStatus.ACCEPTED]
+        accepted = dict(zip(known.records[len(ending) :], positions, strict=True))
+        if room is not None and not rules.evicts:
+            for record in list(accepted)[: max(len(accepted) - room, 0)]:
+                statuses[accepted.pop(record)] = WriteStatus.TOO_OLD
+        records[first:] = sorted([*ending, *accepted], key=time_of)
+        excess = max(len(records) - rules.cap, 0) if accepted and rules.cap else 0
         for record in records[:excess]:
             if record in accepted:
                 statuses[accepted[record]] = WriteStatus.TOO_OLD
         return self._joined(records[excess:]), "".join(statuses)
+
+
+def _admit(record: bytes, known: Duplicates, erased_at: int, retained_from: int) -> WriteStatus:
+    time = time_of(record)
+    if time <= erased_at:
+        return WriteStatus.ERASED
+    if known.absorb(record):
+        return WriteStatus.DUPLICATE
+    if known.has_in_other_form(record):
+        return WriteStatus.REPEATED
+    if time <= retained_from:
+        return WriteStatus.TOO_OLD
+    known.add(record)
+    return WriteStatus.ACCEPTED

@@ -13,7 +13,7 @@ import numpy as np
 
 from nownext_core.data.codec import FIELD, RECORD, pack_record, pack_type
 from nownext_core.data.columns import StoredColumns
-from nownext_core.data.events import DEFAULT_TYPE, Event
+from nownext_core.data.events import DEFAULT_TYPE, Event, is_placeholder
 from nownext_core.data.history import Fields
 from nownext_core.data.log import Log, Reading, without_unused
 from nownext_core.data.times import DAY, now
@@ -103,8 +103,12 @@ class RecentInMemory:
         self._events, self._count = RecentLog(), 0
 
     def add(self, events: Iterable[tuple[str, Event]]) -> None:
-        """Each is (user id, event)."""
-        self._add(pack_recent(user_mark(user_id), event) for user_id, event in events)
+        """Count events, each given as (user id, event). Those with a placeholder for an id are left out."""
+        self._add(
+            pack_recent(user_mark(user_id), event)
+            for user_id, event in events
+            if not (is_placeholder(user_id) or is_placeholder(event.item_id))
+        )
 
     def add_log(self, log: Log) -> None:
         self._add(newest_records(log, np.ones(len(log), dtype=bool), self._events.times))

@@ -22,15 +22,31 @@ _TIME_SCHEMA = {
 }
 _TIMEZONE_SCHEMA = {
     "type": "string",
-    "description": "An IANA name, or an offset",
+    "description": "An IANA name, or an offset. Anything else is ignored, with a warning",
     "examples": ["Europe/Berlin", "+05:30"],
 }
+
+UNKNOWN_TIMEZONE = ""  # What an unknown one is parsed to. It counts as none.
+
+
+def _timezone_or_unknown(value: object) -> str:
+    try:
+        return parse_timezone(value)
+    except ValueError:
+        return UNKNOWN_TIMEZONE
+
+
+def timezone_warning(field: str, count: int = 1) -> str:
+    """Return the warning for so many unknown time zones, of which the first is in this field."""
+    more = f", and so were {count - 1:,} more" if count > 1 else ""
+    return f"{field} was ignored{more}. A time zone is an IANA name such as Europe/Berlin, or an offset such as +05:30."
+
 
 LIST_LIMIT = Field(max_length=MAX_LIST_LENGTH, fail_fast=True)
 Id = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_SCHEMA)]
 Name = Annotated[str, PlainValidator(parse_attribute_name), WithJsonSchema({"type": "string"})]
 Time = Annotated[int, PlainValidator(parse_time), WithJsonSchema(_TIME_SCHEMA)]
-Timezone = Annotated[str, PlainValidator(parse_timezone), WithJsonSchema(_TIMEZONE_SCHEMA)]
+Timezone = Annotated[str, PlainValidator(_timezone_or_unknown), WithJsonSchema(_TIMEZONE_SCHEMA)]
 Ids = Annotated[list[Id], LIST_LIMIT]
 Categories = Annotated[list[Id], Field(max_length=MAX_CATEGORIES, fail_fast=True)]
 

@@ -6,13 +6,14 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema, field_validator
 
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, parse_scalar
-from nownext_core.data.events import DEFAULT_TYPE, Event
+from nownext_core.data.events import DEFAULT_TYPE, Event, is_placeholder
 from nownext_core.data.history import History
 from nownext_core.data.times import CLOCK_LEAD, format_duration, now, parse_duration
 from nownext_core.recommend.fields import (
     LIST_LIMIT,
     MAX_K,
     MAX_LIST_LENGTH,
+    UNKNOWN_TIMEZONE,
     Body,
     Categories,
     Id,
@@ -20,6 +21,7 @@ from nownext_core.recommend.fields import (
     Name,
     Time,
     Timezone,
+    timezone_warning,
 )
 from nownext_core.rules.syntax import MAX_CHARACTERS
 
@@ -31,9 +33,16 @@ class EventFields(Body):
     type: Id | None = None
     value: float | None = Field(default=None, description="Money, or any finite number. A refund is negative")
     timezone: Timezone | None = None
+    event_id: Id | None = Field(default=None, description="Your key. A user's events with the same one are one event")
+
+    @property
+    def has_unknown_timezone(self) -> bool:
+        return self.timezone == UNKNOWN_TIMEZONE
 
     def event_at(self, time: int) -> Event:
-        return Event(self.item_id, time, self.type or DEFAULT_TYPE, self.value, self.timezone)
+        # As a key, a placeholder would make one event of all that have it.
+        event_id = None if self.event_id is None or is_placeholder(self.event_id) else self.event_id
+        return Event(self.item_id, time, self.type or DEFAULT_TYPE, self.value, self.timezone or None, event_id)
 
 
 class HistoryEvent(EventFields):
@@ -153,6 +162,13 @@ class RecommendOptions(UserRules, ListOptions):
     history: Annotated[list[HistoryEvent], LIST_LIMIT] | None = None
     timezone: Timezone | None = Field(default=None, description="By default, that of the user's newest event with one")
 
+    def warnings(self) -> tuple[str, ...]:
+        """Return what the reply should say about fields that are ignored."""
+        fields = ["timezone"] if self.timezone == UNKNOWN_TIMEZONE else []
+        if self.history:
+            fields += [f"history.{at}.timezone" for at, event in enumerate(self.history) if event.has_unknown_timezone]
+        return (timezone_warning(fields[0], len(fields)),) if fields else ()
+
 
 class SimilarOptions(ListOptions):
     """The options of a list of items that are like one item."""
@@ -174,6 +190,7 @@ class Request(NamedTuple):
     at: int
     live: bool = True  # Whether live counts may be used. They are not while the store is away.
     scenario_filters: tuple[tuple[str, str], ...] = ()  # Each is a name for messages, and its text.
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, options: RecommendOptions, stored: History | None) -> "Request":
@@ -182,11 +199,12 @@ class Request(NamedTuple):
         if options.at is None:  # An event from next year must not hold the user's clock there.
             history = history.until(time + CLOCK_LEAD)
         if options.history:
-            history, _ = history.merged(History.of(event.event_at(event.timestamp) for event in options.history))
+            sent = (event.event_at(event.timestamp) for event in options.history if not is_placeholder(event.item_id))
+            history, _ = history.merged(History.of(sent))
         if options.at is not None:
-            return cls(options, history.until(options.at), options.at, stored is not None)
+            return cls(options, history.until(options.at), options.at, stored is not None, warnings=options.warnings())
         at = max(time, history.newest_time)  # So a client's fast clock hides nothing.
-        return cls(options, history, at, stored is not None)
+        return cls(options, history, at, stored is not None, warnings=options.warnings())
 
     @classmethod
     def without_user(cls, options: ListOptions) -> "Request":

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from nownext_core.data.catalogue import AttributeType
-from nownext_core.data.events import DEFAULT_TYPE
-from nownext_core.recommend.fields import LIST_LIMIT, Body, Id, example
-from nownext_core.recommend.request import ComplementsOptions, NewEvent, RecommendOptions, SimilarOptions
+from nownext_core.recommend.fields import Body, Id, example
+from nownext_core.recommend.request import ComplementsOptions, RecommendOptions, SimilarOptions
 from nownext_core.recommend.scenarios import Scenario
 
 Source = Literal["model", "popular", "degraded", "external"]
@@ -46,23 +45,6 @@ class ComplementsRequest(ComplementsOptions):
     model: ForcedModel = None
 
 
-class MergeRequest(Body):
-    """A visitor, and the user that they logged in as."""
-
-    model_config = example(from_user_id="visitor-7f3a", into_user_id="42")
-
-    from_user_id: Id
-    into_user_id: Id
-
-
-class EventsRequest(Body):
-    """Events to store."""
-
-    model_config = example(events=[{"user_id": "42", "item_id": "1001", "timestamp": "2026-03-01T08:00:00Z"}])
-
-    events: Annotated[list[NewEvent], LIST_LIMIT]
-
-
 class ScoredItem(BaseModel):
     """One item of a list."""
 
@@ -92,44 +74,6 @@ class RecommendReply(SimilarReply):
     experiment: str | None
     arm: str | None
     at: str
-
-
-class Rejection(BaseModel):
-    """An event that was not stored, by its position in the request."""
-
-    index: int
-    code: Literal["in_future", "too_old", "erased"]
-
-
-class EventsReply(BaseModel):
-    """What became of the events."""
-
-    accepted: int
-    duplicates: int
-    rejected: list[Rejection]
-
-
-class StoredEvent(BaseModel):
-    """One event of a history."""
-
-    item_id: str
-    timestamp: str
-    type: str = DEFAULT_TYPE
-    value: float | None = Field(default=None, description="Left out if the event has none")
-    timezone: str | None = Field(default=None, description="Left out if the event has none")
-
-
-class HistoryReply(BaseModel):
-    """A user's events, oldest first."""
-
-    user_id: str
-    events: list[StoredEvent]
-
-
-class ErasedReply(BaseModel):
-    """The user is erased."""
-
-    erased: bool
 
 
 class UnloadedReply(BaseModel):
@@ -169,18 +113,6 @@ class FoundItems(BaseModel):
 
     items: list[ItemRecord]
     next: int | None
-
-
-class UsersReply(BaseModel):
-    """A few users who have events."""
-
-    user_ids: list[str]
-
-
-class MergeReply(BaseModel):
-    """How many of the visitor's events were new to the user."""
-
-    moved: int
 
 
 class Attribute(BaseModel):

@@ -43,19 +43,19 @@ class ModelRegistry:
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}
         self.newest_items: Counter[bytes] = Counter()
-        self._recent: tuple[Log, dict[str, float]] | None = None
+        self._recent: Log | None = None
 
-    def set_recent(self, events: RecentLog, old_counts: dict[str, float]) -> float:
+    def set_recent(self, events: RecentLog) -> float:
         """It is slow, so call it in a thread. Returns the processor's seconds that it took."""
         started = thread_time()
-        self._recent = recent = events.log(), old_counts
-        self.newest_items = newest_items(recent[0])
+        self._recent = recent = events.log()
+        self.newest_items = newest_items(recent)
         for runner in list(self.runners.values()):
             self._give(runner, recent)
         return thread_time() - started
 
-    def _give(self, runner: Runner, recent: tuple[Log, dict[str, float]]) -> None:
-        runner.recommender.scorer.set_recent(*recent)
+    def _give(self, runner: Runner, recent: Log) -> None:
+        runner.recommender.scorer.set_recent(recent)
         runner.known_share = known_share(self.newest_items, runner.recommender.scorer.known.numbers)
 
     def serving(self, name: str) -> Version | None:
@@ -110,7 +110,7 @@ class ModelRegistry:
         await runner.follower.catch_up(self._link.store, self._link.call)
         given = None
         for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.
-            if (recent := self._recent) and recent is not given:
+            if (recent := self._recent) is not None and recent is not given:
                 await asyncio.to_thread(self._give, runner, recent)
                 given = recent
         await runner.follower.catch_up(self._link.store, self._link.call)

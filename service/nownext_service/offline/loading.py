@@ -3,40 +3,59 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
 
-from nownext_core.data.catalogue import Catalogue, in_pages
+from nownext_core.data.catalogue import Catalogue, Item, in_pages
 from nownext_core.data.codec import pack_extension, pack_record, pack_type
+from nownext_core.data.events import Labels
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
 from nownext_core.data.recent import newest_records
+from nownext_core.errors import NownextError
 from nownext_core.util.progress import progress_bar
+from nownext_service.merging import Written, add_events
 from nownext_service.store.base import Store
 from nownext_service.store.following import read_recent
 from nownext_service.store.recent import RECORDS_A_PAGE
 
-_EVENTS_A_CALL, _ITEMS_A_CALL = 50_000, 2000
+_EVENTS_A_CALL = 50_000
+_ITEMS_A_CALL = 2000
+_USERS_A_READ = 500
 
 
 async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
     """Each user goes in whole and atomically, so a load that was cut short can simply be run again."""
     statuses = []
+    owners: dict[str, str] = {}
+    to_count = []
     with progress_bar() as bar:
         task = bar.add_task("Loading", total=len(log))
-        for histories in _histories(log):
-            statuses.append("".join((await store.add(histories)).values()))
+        for histories in histories_of(log):
+            written = await add_events(store, histories)
+            statuses.append("".join(written.statuses.values()))
+            owners |= written.owners
+            to_count.append(np.fromiter(_is_counted(written), dtype=bool))
             bar.advance(task, len(statuses[-1]))
-        of_events = "".join(statuses)
-        erased = np.frombuffer(of_events.encode(), dtype=np.uint8) == ord(WriteStatus.ERASED)
-        records = list(newest_records(log, ~erased, (await read_recent(store)).times))
+        as_stored = replace(log, user_ids=[owners.get(user_id, user_id) for user_id in log.user_ids])
+        records = list(newest_records(as_stored, np.concatenate(to_count), (await read_recent(store)).times))
         for start in bar.track(range(0, len(records), RECORDS_A_PAGE), description="Live counts"):
             await store.recent.add(records[start : start + RECORDS_A_PAGE])
+    of_events = "".join(statuses)
     return Counter({status: of_events.count(status) for status in WriteStatus})
 
 
-def _histories(log: Log) -> Iterator[dict[str, History]]:
+def _is_counted(written: Written) -> Iterator[bool]:
+    for user_id, statuses in written.statuses.items():
+        # Events beyond a user's cap still tell what everyone does.
+        counted = written.to_count(user_id) + ("" if user_id in written.owners else WriteStatus.TOO_OLD)
+        yield from map(counted.__contains__, statuses)
+
+
+def histories_of(log: Log) -> Iterator[dict[str, History]]:
+    """Yield the log's histories by user id, as many at a time as suit one call to a store."""
     item_ids = [item_id.encode() for item_id in log.item_ids]
     types = [pack_type(name) for name in log.type_names]
     offsets = log.offsets.tolist()
@@ -55,14 +74,68 @@ def _histories(log: Log) -> Iterator[dict[str, History]]:
 
 
 def _extensions(log: Log, events: slice) -> Iterator[bytes]:
-    if log.given_values is None and log.given_timezones is None:
+    if log.given_values is None and log.given_timezones is None and log.given_event_ids is None:
         return repeat(b"")
-    zones = log.timezone_labels
-    pairs = zip(log.values[events].tolist(), zones.numbers[events].tolist(), strict=True)
-    return (pack_extension(None if math.isnan(value) else value, zones.names[zone]) for value, zone in pairs)
+    values = (None if math.isnan(value) else value for value in log.values[events].tolist())
+    return map(pack_extension, values, _texts(log.given_timezones, events), _texts(log.given_event_ids, events))
+
+
+def _texts(labels: Labels | None, events: slice) -> Iterator[str]:
+    return repeat("") if labels is None else map(labels.names.__getitem__, labels.numbers[events].tolist())
 
 
 async def load_items(store: Store, catalogue: Catalogue) -> None:
+    """Store an item file's records. From then on, lists hold only items that have a record."""
+    if not catalogue:
+        return
     with progress_bar() as bar:
-        for page in bar.track(list(in_pages(catalogue, _ITEMS_A_CALL)), description="Items") if catalogue else ():
+        for page in bar.track(list(in_pages(catalogue, _ITEMS_A_CALL)), description="Items"):
             await store.items.put(page)
+    await _require_items(store, catalogue)  # With records missing, the mark would hide their items.
+    await store.note_item_file()
+
+
+async def require_kept(store: Store, log: Log, catalogue: Catalogue) -> None:
+    """Raise an error unless the store still has what was loaded. A Redis that evicts takes writes, and drops them."""
+    cap = await store.current_cap()
+    await store.check()
+    if store.cap != cap:
+        raise _not_kept("its history cap")
+    counts = []
+    with progress_bar() as bar:
+        for start in bar.track(range(0, len(log.user_ids), _USERS_A_READ), description="Checking"):
+            histories = await store.histories(log.user_ids[start : start + _USERS_A_READ])
+            counts += [history.count() for history in histories]
+    # An erasure or a merge also leaves a history short. Only after a loss does the store accept its events again.
+    is_short = np.array(counts) < np.minimum(np.diff(log.offsets), cap)
+    for short in histories_of(log.where(is_short[log.users])):
+        if WriteStatus.ACCEPTED in "".join((await add_events(store, short)).statuses.values()):
+            raise _not_kept("all of the events")
+    if any(counts) and not (await store.recent.read(0)).records:
+        raise _not_kept("the live counts")
+    if catalogue:
+        await _require_items(store, catalogue)
+        if not await store.has_item_file():
+            raise _not_kept("all of the items")
+
+
+async def _require_items(store: Store, catalogue: Catalogue) -> None:
+    missing = set(catalogue)
+    revision, page = await store.items.changed(0)
+    while page:
+        missing -= {item_id for item_id in page.keys() & missing if _has_fields_of(page[item_id], catalogue[item_id])}
+        revision, page = await store.items.changed(revision)
+    if missing:
+        raise _not_kept("all of the items")
+
+
+def _has_fields_of(stored: Item, loaded: Item) -> bool:
+    """Return whether no field is missing. Their values may differ, because PUT /items can run meanwhile."""
+    return all(getattr(stored, name) is not None for name, value in loaded if value not in (None, {}))
+
+
+def _not_kept(what: str) -> NownextError:
+    return NownextError(
+        f"The store did not keep {what}. If it is Redis, set its maxmemory-policy to noeviction, "
+        "and give it enough memory. Then load again."
+    )

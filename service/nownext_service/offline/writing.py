@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
+from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
@@ -16,9 +18,10 @@ from nownext_core.util.progress import console, progress_bar, warn
 from nownext_core.util.urls import Location
 from nownext_service.deployment.document import Experiment
 from nownext_service.deployment.scenarios import read_scenarios
-from nownext_service.store.base import Store
+from nownext_service.merging import finish_merges
+from nownext_service.store.base import Store, StoreError
 from nownext_service.store.catalogue_follower import CatalogueFollower
-from nownext_service.store.following import read_first_release_counts, read_recent
+from nownext_service.store.following import read_recent
 
 _OUTCOME_COLUMNS = {
     **{"experiment": "VARCHAR", "user_id": "VARCHAR", "arm": "VARCHAR", "phase": "INTEGER"},
@@ -45,7 +48,7 @@ async def write_lists(store: Store, recommender: Recommender, options: Recommend
     """What POST /recommend would give each user with these options. Counts the users by source."""
     with console.status("Reading the catalogue"):
         await CatalogueFollower(recommender).catch_up(store)
-        recommender.scorer.set_recent((await read_recent(store)).log(), await read_first_release_counts(store))
+        recommender.scorer.set_recent((await read_recent(store)).log())
     _, scenarios = await read_scenarios(store)
     asked = with_scenarios(Request.of(options, History()), scenarios, [options.scenario])
     for warning in recommender.prepare(asked).query.selection.warnings:
@@ -53,7 +56,8 @@ async def write_lists(store: Store, recommender: Recommender, options: Recommend
     tally: Counter[str] = Counter()
     about = {"at": format_time(asked.at), "model_version": recommender.card.version}
     with record_file(out, _list_columns(asked.options, recommender.catalogue)) as write:
-        async for page in _pages(store):
+        async for stored in _pages(store):
+            page = {user_id: history for user_id, history in stored.items() if not is_placeholder(user_id)}
             with collector_paused():
                 results = recommender.recommend(
                     asked._replace(history=history.until(asked.at)) for history in page.values()
@@ -100,6 +104,8 @@ async def write_outcomes(store: Store, experiment: Experiment, out: Location) ->
 
 
 async def _pages(store: Store) -> AsyncIterator[dict[str, History]]:
+    with suppress(StoreError):  # A store that takes no writes can still be read.
+        await finish_merges(store)  # Or both ids might have the visitor's events.
     users = 0
     with progress_bar() as bar:
         task = bar.add_task("Users", total=None)

@@ -4,8 +4,8 @@ from datetime import date, timedelta
 
 from pydantic import BaseModel, Field
 
-from nownext_service.quality.sketch import Sketch, size_of
-from nownext_service.store.base import Store
+from nownext_service.quality.sketch import Sketch, hash_of, size_of
+from nownext_service.store.base import Store, StoreFullError
 
 DOCUMENT = "quality"
 DAYS_KEPT = 30
@@ -59,7 +59,7 @@ def figures_of(sketch: Sketch, day: date, model: str, scenario: str | None, cata
         day=day,
         model=model,
         scenario=scenario,
-        users=size_of(sketch.users),
+        users=size_of(sketch.users, is_sample=sketch.is_sample),
         sampled_users=len(sketch.users),
         hit_share=len(sketch.hits) / len(sketch.users) if sketch.users else None,
         coverage=min(size_of(sketch.items) / catalogue, 1),
@@ -70,6 +70,25 @@ def figures_of(sketch: Sketch, day: date, model: str, scenario: str | None, cata
 
 async def read_quality(store: Store) -> Quality:
     return Quality.model_validate_json((await store.documents.read(DOCUMENT))[1] or "{}")
+
+
+async def forget_users(store: Store, user_ids: list[str]) -> None:
+    """Take these users out of the days that are still open. A final day has only counts."""
+    erased = set(map(hash_of, user_ids))
+    for name in [row.sketch_name for row in (await read_quality(store)).days if not row.final]:
+        try:
+            while not await _forget_in_sketch(store, name, erased):
+                pass
+        except StoreFullError:  # An erasure must work in a full store. The day's figures so far stay.
+            await store.documents.delete(name)
+
+
+async def _forget_in_sketch(store: Store, name: str, erased: set[int]) -> bool:
+    """Return False if a worker wrote first."""
+    revision, text = await store.documents.read(name)
+    sketch = Sketch.model_validate_json(text or "{}")
+    rest = sketch.without(erased)
+    return rest is sketch or await store.documents.write(name, rest.model_dump_json(), revision)
 
 
 async def write_days(store: Store, rows: list[Day], today: date) -> Quality:

@@ -9,17 +9,16 @@ from functools import partial
 from time import monotonic
 
 from nownext_core.data.codec import FIELD, RECORD, time_of
-from nownext_core.data.recent import MARK_BYTES, user_mark
+from nownext_core.data.recent import MARK_BYTES
 from nownext_core.data.times import DAY, HOUR, SECOND, now
 from nownext_service.metrics import Metrics
 from nownext_service.quality.figures import Day, Quality, figures_of, sketch_name, write_days
-from nownext_service.quality.sketch import HASHES, KEPT, Sketch, smallest
+from nownext_service.quality.sketch import HASHES, KEPT, Sketch, hash_of, hash_of_record, smallest
 from nownext_service.store.link import BULK_SECONDS, StoreLink
 
 _HIT_WITHIN, _WAIT_FOR_EVENTS = HOUR, 3 * HOUR
 _LISTS_OF_A_USER, _ITEMS_OF_A_LIST, _MOST_TALLIES, _MOST_NEW_ITEMS = 10, 50, 128, 20_000
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
-_HASH_DIGITS = 8
 
 Key = tuple[int, str, str | None]  # Days since 1970, the model and the scenario.
 
@@ -30,6 +29,7 @@ class _Tally:
     def __init__(self) -> None:
         self.lists: dict[int, deque[tuple[int, list[str]]]] = {}  # By the hash of each sampled user.
         self.hits: set[int] = set()
+        self.erased: set[int] = set()  # Users whom this worker may have shared after their erasure.
         self.new_items: set[str] = set()
         self.items: list[int] = []
         self.replies = self.fallbacks = self.catalogue = 0
@@ -43,7 +43,7 @@ class _Tally:
             self.hits &= self.lists.keys()
 
     def hash_items(self) -> None:
-        self.items, self.new_items = smallest(self.items, map(_hash, self.new_items)), set()
+        self.items, self.new_items = smallest(self.items, map(hash_of, self.new_items)), set()
 
     def sketch(self, worker: str) -> Sketch:
         self.hash_items()
@@ -80,7 +80,7 @@ class QualityMonitor:
         tally.new_items.update(ids)
         if len(tally.new_items) > _MOST_NEW_ITEMS:
             tally.hash_items()
-        if user_id is not None and (user := _hash(user_id)) <= tally.limit:
+        if user_id is not None and (user := hash_of(user_id)) <= tally.limit:
             if user not in tally.lists:
                 tally.lists[user] = deque(maxlen=_LISTS_OF_A_USER)
             tally.lists[user].append((max(time // SECOND * SECOND, min(newest, time) + 1), ids))
@@ -91,12 +91,24 @@ class QualityMonitor:
         """Everyone's recent records, as they arrive."""
         sampled = set[int]().union(*(tally.lists for tally in self._tallies.values()))
         for record in records if sampled else ():
-            if RECORD in record and (user := int(record[:_HASH_DIGITS], 16)) in sampled:
+            if (user := hash_of_record(record)) not in sampled:
+                continue
+            if len(record) == MARK_BYTES:
+                self._forget(user)
+            elif RECORD in record:
                 item_id, time = record[MARK_BYTES + 1 :].partition(FIELD)[0].decode(), time_of(record)
                 for tally in self._tallies.values():
                     if any(0 <= time - at <= _HIT_WITHIN and item_id in ids for at, ids in tally.lists.get(user, ())):
                         tally.hits.add(user)
                         tally.changed = True
+
+    def _forget(self, user: int) -> None:
+        for tally in self._tallies.values():
+            if tally.lists.pop(user, None) is not None:
+                tally.hits.discard(user)
+                tally.erased.add(user)
+                tally.changed = True
+                self._due = 0.0
 
     async def share_if_due(self) -> None:
         """A new worker shares soon, and then less and less often."""
@@ -120,6 +132,10 @@ class QualityMonitor:
         self._set_gauges(quality, today)
         return quality
 
+    def forget(self, user_id: str) -> None:
+        """Drop a user whom this worker has just erased. The others learn of it from the recent records."""
+        self._forget(hash_of(user_id))
+
     def _forget_old(self) -> None:
         oldest = now() - _WAIT_FOR_EVENTS
         self._tallies = {key: tally for key, tally in self._tallies.items() if key[0] >= oldest // DAY}
@@ -130,9 +146,12 @@ class QualityMonitor:
 
     async def _merge(self, key: Key, tally: _Tally) -> Day:
         tally.changed, own, about = False, tally.sketch(self._name), (_date(key[0]), key[1], key[2])
+        erased = set(tally.erased)
         text = await self._link.store.documents.change(
-            sketch_name(*about), lambda old: Sketch.model_validate_json(old or "{}").merged(own).model_dump_json()
+            sketch_name(*about),
+            lambda old: Sketch.model_validate_json(old or "{}").without(erased).merged(own).model_dump_json(),
         )
+        tally.erased -= erased
         merged = Sketch.model_validate_json(text)
         tally.narrow(merged.users)
         return figures_of(merged, *about, tally.catalogue)
@@ -145,10 +164,6 @@ class QualityMonitor:
             self._metrics.coverage.labels(*labels).set(row.coverage * is_today)
             self._metrics.fallback_share.labels(*labels).set(row.fallback_share * is_today)
             self._metrics.hit_change.labels(*labels).set(quality.change_in_hits(row) if is_today else 1)
-
-
-def _hash(text: str) -> int:
-    return int(user_mark(text)[:_HASH_DIGITS], 16)
 
 
 def _date(days: int) -> date:

@@ -4,21 +4,35 @@ A set is kept as its smallest hashes. Those are a fair sample of it, and how sma
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from pydantic import BaseModel
 
+from nownext_core.data.recent import user_mark
+
 KEPT = 2000
 HASHES = 2**32
+_HASH_DIGITS = 8
+
+
+def hash_of(text: str) -> int:
+    return hash_of_record(user_mark(text))
+
+
+def hash_of_record(record: bytes) -> int:
+    """Return the hash of the user whom a recent record is about."""
+    return int(record[:_HASH_DIGITS], 16)
 
 
 def smallest(*hashes: Iterable[int]) -> list[int]:
     return heapq.nsmallest(KEPT, set[int]().union(*hashes))
 
 
-def size_of(kept: list[int]) -> int:
+def size_of(kept: list[int], *, is_sample: bool = False) -> int:
     """Exact for small sets, and within about 2% for large ones."""
-    return len(kept) if len(kept) < KEPT else round((KEPT - 1) * HASHES / (kept[-1] + 1))
+    if len(kept) == KEPT or (is_sample and kept):
+        return round((len(kept) - 1) * HASHES / (kept[-1] + 1))
+    return len(kept)
 
 
 class Sketch(BaseModel):
@@ -28,10 +42,26 @@ class Sketch(BaseModel):
     hits: list[int] = []
     items: list[int] = []
     replies: dict[str, tuple[int, int]] = {}  # By worker: all of them, and the fallbacks.
+    is_sample: bool = False  # Whether `users` was full before erased users were taken out.
 
     def merged(self, other: "Sketch") -> "Sketch":
         users = smallest(self.users, other.users)
         hits = sorted({*self.hits, *other.hits}.intersection(users))
         return Sketch(
-            users=users, hits=hits, items=smallest(self.items, other.items), replies=self.replies | other.replies
+            users=users,
+            hits=hits,
+            items=smallest(self.items, other.items),
+            replies=self.replies | other.replies,
+            is_sample=self.is_sample or other.is_sample,
+        )
+
+    def without(self, erased: Set[int]) -> "Sketch":
+        if erased.isdisjoint(self.users):
+            return self
+        return Sketch(
+            users=[user for user in self.users if user not in erased],
+            hits=[user for user in self.hits if user not in erased],
+            items=self.items,
+            replies=self.replies,
+            is_sample=self.is_sample or len(self.users) == KEPT,
         )

@@ -1,8 +1,6 @@
 """The one interface that both stores have."""
 
-import asyncio
 import hashlib
-import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self
@@ -13,17 +11,15 @@ from nownext_core.errors import NownextError
 from nownext_service.store.documents import Documents
 from nownext_service.store.item_sets import ItemSets
 from nownext_service.store.items import Items
+from nownext_service.store.merges import Merges
 from nownext_service.store.outcomes import Outcomes
 from nownext_service.store.recent import Recent
 from nownext_service.store.shards import Shards
 
-# A store is marked with the oldest format that can read it. Format 2 adds the extensions of records.
-FIRST_FORMAT, FORMAT_VERSION = 1, 2
+FORMAT_VERSION = 3
 DEFAULT_CAP = 5000
+_ITEM_FILE = "item-file"  # The document is there once one has been loaded.
 EXPIRY_PAUSE_SECONDS = 0.02  # After each page of a sweep, so that requests come first.
-_SECONDS_TO_NOTICE = 1.0  # Workers of every release read the format version twice a second.
-
-DailyCounts = Mapping[int, Mapping[str, int]]  # Days since 1970, then item ids.
 
 
 class StoreError(NownextError):
@@ -62,15 +58,15 @@ class Store(ABC):
     documents: Documents
     items: Items
     item_sets: ItemSets
+    merges: Merges
     outcomes: Outcomes
     recent: Recent
     shards: Shards
     cap: int | None = None  # Events kept for each user. Known after `check`.
-    format_version = FIRST_FORMAT
 
     @abstractmethod
     async def check(self) -> None:
-        """Reach the store, set it up if it is new, and read its format version and its cap."""
+        """Reach the store, set it up if it is new, migrate it if it is old, and read its cap."""
 
     async def current_cap(self) -> int:
         if self.cap is None:
@@ -87,76 +83,45 @@ class Store(ABC):
     @abstractmethod
     async def histories(self, user_ids: Sequence[str]) -> list[History]: ...
 
-    async def add(self, new: Mapping[str, History]) -> dict[str, str]:
+    async def add(self, new: Mapping[str, History], arrival: int | None = None) -> dict[str, str]:
         """Merge events into each user's history, atomically for each. Returns one WriteStatus an event."""
-        cap = await self.current_cap()
-        if self.format_version < FORMAT_VERSION and await self._would_store_extensions(new, cap):
-            await self._raise_format_version()
-        return await self._add(new, cap)
-
-    async def has_older_workers(self) -> bool:
-        """Whether a worker is running that cannot read the newest format."""
-        formats = (json.loads(text).get("store_format", FIRST_FORMAT) for text in await self.documents.statuses())
-        return any(readable < FORMAT_VERSION for readable in formats)
-
-    async def _would_store_extensions(self, new: Mapping[str, History], cap: int) -> bool:
-        """Duplicates store nothing, so they are no reason to shut older readers out."""
-        users = [user_id for user_id, history in new.items() if history.has_extensions]
-        stored = zip(users, await self.histories(users) if users else (), strict=True)
-        return any(old.merged(new[user_id], cap)[0].has_extensions for user_id, old in stored)
-
-    async def _raise_format_version(self) -> None:
-        await self.check()
-        if self.format_version < FORMAT_VERSION:
-            await self._write_format_version(FORMAT_VERSION)
-            if await self.has_older_workers():
-                # They should refuse the store before they meet a record that they cannot read.
-                await asyncio.sleep(_SECONDS_TO_NOTICE)
-            self.format_version = FORMAT_VERSION
+        return dict(zip(new, await self.add_each(list(new.items()), arrival, evicts=True), strict=True))
 
     @abstractmethod
-    async def _write_format_version(self, version: int) -> None: ...
+    async def add_each(self, new: Sequence[tuple[str, History]], arrival: int | None, *, evicts: bool) -> list[str]:
+        """Do as `add` does, where a user may come more than once. WriteRules explains the options."""
 
     @abstractmethod
-    async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]: ...
+    async def replace(self, user_id: str, old: History, new: History) -> bool:
+        """Set the user's history, unless it is no longer the old one. Returns whether it was set."""
 
     async def erase(self, user_id: str, time: int) -> None:
-        """Forget the user, and from now on refuse their events up to this time, or their newest that can be real."""
-        await self._erase_history(user_id, time)
+        """Remove the user's history and their part of the live counts."""
+        await self.erase_history(user_id, time)
         await self.recent.erase(user_mark(user_id))
 
     @abstractmethod
-    async def _erase_history(self, user_id: str, time: int) -> None: ...
+    async def erase_history(self, user_id: str, time: int) -> None:
+        """Remove it, and from now on refuse the user's events up to this time, or their newest that can be real."""
 
     @abstractmethod
-    async def clear(self, user_id: str, history: History) -> bool:
-        """Remove the user's events if they are just these, and from now on refuse any up to their newest."""
+    async def purge(self) -> None:
+        """Remove what has been deleted from the store's files too, where that is in our power."""
 
-    @abstractmethod
-    async def mark_merged(self, user_id: str) -> None:
-        """From now on, no experiment counts this id."""
+    async def note_item_file(self) -> None:
+        """Record that the items are the shop's whole range. Call it after they have all been written."""
+        await self.documents.change(_ITEM_FILE, lambda _: "{}")
 
-    @abstractmethod
-    async def is_merged(self, user_id: str) -> bool: ...
+    async def has_item_file(self) -> bool:
+        return (await self.documents.read(_ITEM_FILE))[1] is not None
 
     @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:
         """Every user once, a page at a time."""
 
-    async def is_empty(self) -> bool:
-        """Return whether the store has no history and no item."""
-        async for page in self.scan():
-            if page:
-                return False
-        return not (await self.items.changed(0))[1]
-
     @abstractmethod
     async def expire(self, before: int) -> int:
         """Remove the histories whose newest event is before that time, and count them. Their users can come back."""
-
-    @abstractmethod
-    async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
-        """The highest of the first release's event counts, for each day."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -42,11 +42,19 @@ class CatalogueFollower:
             if self._losses not in (None, losses):  # The store may use the revisions that we have read a second time.
                 self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
             self._losses = losses
-            await self._read_items(store, call)
+            await self._read_catalogue(store, call)
             await self._read_sets(store, call)
             if self._recommender.catalogue is not self._catalogue:
                 self._recommender.selector = Selector(self._catalogue)
             return (self._revision, self._sets_revision) != before
+
+    async def _read_catalogue(self, store: Store, call: Call) -> None:
+        catalogue = self._catalogue
+        # The mark is read first and used last, so that all of the file's records are here by then.
+        is_marked = not catalogue.has_item_file and await call(store.has_item_file)
+        await self._read_items(store, call)
+        if is_marked:
+            catalogue.note_item_file()  # If the store was emptied meanwhile, this is the one that is being replaced.
 
     async def _read_items(self, store: Store, call: Call) -> None:
         while True:

@@ -1,15 +1,12 @@
 """Keeping a copy of a store's recent events."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from nownext_core.data.recent import POPULAR_DAYS, RecentLog
-from nownext_core.data.times import DAY, now
+from nownext_core.data.recent import RecentLog
 from nownext_service.store.base import Store
 from nownext_service.store.recent import RECORDS_A_PAGE, Page
 
-_ITEMS_A_DAY = 2000
 _RECORDS_AT_ONCE = 10 * RECORDS_A_PAGE
 
 Watch = Callable[[list[bytes]], None]
@@ -51,13 +48,3 @@ async def read_recent(store: Store) -> RecentLog:
     follower = Follower(store.recent.read)
     await follower.catch_up()
     return follower.events
-
-
-async def read_first_release_counts(store: Store) -> dict[str, float]:
-    """The first release kept event counts for the popular list. They are used until they expire, after a week."""
-    today = now() // DAY
-    scores: dict[str, float] = defaultdict(float)
-    for day, counts in (await store.popular(range(today - POPULAR_DAYS + 1, today + 1), _ITEMS_A_DAY)).items():
-        for item_id, count in counts.items():
-            scores[item_id] += count * 0.5 ** (today - day)
-    return scores

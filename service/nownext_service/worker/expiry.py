@@ -23,7 +23,7 @@ class Expiry:
         self._next_look = 0.0
 
     async def sweep_if_due(self) -> None:
-        if self._idle is None or self._link.problem or monotonic() < self._next_look:
+        if self._idle is None or self._link.problem not in (None, "full") or monotonic() < self._next_look:
             return
         documents, interval = self._link.store.documents, min(self._idle // 10, 6 * HOUR)
         revision, began = await self._link.call(lambda: documents.read(_DOCUMENT))

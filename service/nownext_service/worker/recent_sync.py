@@ -10,14 +10,13 @@ from nownext_core.data.events import Event
 from nownext_core.data.recent import EVENTS_A_DAY, RECENT_EVENTS, pack_recent, user_mark
 from nownext_core.data.times import DAY, now
 from nownext_service.models.registry import ModelRegistry
-from nownext_service.store.following import Follower, Watch, read_first_release_counts
-from nownext_service.store.link import BULK_SECONDS, StoreLink
+from nownext_service.store.following import Follower, Watch
+from nownext_service.store.link import StoreLink
 from nownext_service.store.recent import RECORDS_A_PAGE
 
 _SENT_A_DAY = 5 * EVENTS_A_DAY  # For one user, whatever times the events claim. So no user can push the others out.
 _USERS_REMEMBERED = 200_000
 _PAUSE_FOR_A_SECOND_OF_WORK, _LONGEST_PAUSE = 20, 30.0
-_SECONDS_BETWEEN_OLD_COUNTS = 2.0
 
 
 class RecentSync:
@@ -28,9 +27,9 @@ class RecentSync:
         self._follower = Follower(lambda after: link.call(lambda: link.store.recent.read(after)), watch)
         self._unsent: deque[bytes] = deque()
         self._sent: Counter[bytes] = Counter()
-        self._old_counts: dict[str, float] = {}
         self._losses = 0
-        self._day, self._next_refresh, self._next_old_counts = now() // DAY, 0.0, 0.0
+        self._day = now() // DAY
+        self._next_refresh = 0.0
 
     def note(self, user_id: str, events: list[Event]) -> None:
         mark = user_mark(user_id)
@@ -57,15 +56,9 @@ class RecentSync:
             self._losses = losses
             follower.restart()
         await follower.catch_up()
-        if monotonic() >= self._next_old_counts:
-            started = monotonic()
-            counts = await self._link.call(lambda: read_first_release_counts(self._link.store), BULK_SECONDS)
-            pause = max(_SECONDS_BETWEEN_OLD_COUNTS, _PAUSE_FOR_A_SECOND_OF_WORK * (monotonic() - started))
-            follower.changed |= counts != self._old_counts
-            self._old_counts, self._next_old_counts = counts, monotonic() + min(pause, _LONGEST_PAUSE)
         if self._day != now() // DAY:
             self._day, self._sent, follower.changed = now() // DAY, Counter(), True
         if follower.changed:
             follower.changed = False
-            seconds = await asyncio.to_thread(self._registry.set_recent, follower.events, self._old_counts)
+            seconds = await asyncio.to_thread(self._registry.set_recent, follower.events)
             self._next_refresh = monotonic() + min(_PAUSE_FOR_A_SECOND_OF_WORK * seconds, _LONGEST_PAUSE)

@@ -17,6 +17,7 @@ from nownext_service.worker.deployment_sync import DeploymentSync
 from nownext_service.worker.empty_store import EmptyStore
 from nownext_service.worker.expiry import Expiry
 from nownext_service.worker.flags_sync import FlagsSync
+from nownext_service.worker.intake import Intake
 from nownext_service.worker.readiness import Readiness
 from nownext_service.worker.recent_sync import RecentSync
 from nownext_service.worker.replies import Replies
@@ -34,6 +35,7 @@ class Worker:
         self.catalogue = CatalogueSync(link, registry)
         self.quality = QualityMonitor(link, metrics)
         self.recent = RecentSync(link, registry, self.quality.note_events)
+        self.intake = Intake(link, registry, self.recent, metrics)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self.replies = Replies(metrics, self.quality, self.recorder)
@@ -64,6 +66,7 @@ class Worker:
             Periodic(self.quality.share_if_due, 1.0, at_start=False),
             Periodic(self._share_quality, 3600, at_start=False, at_stop=True),
             Periodic(self._advance_experiments, 1.0, at_start=False),
+            Periodic(self.intake.finish_merges, 1.0, at_start=False),
             Periodic(self._expiry.sweep_if_due, 1.0, at_start=False),
         ]
         try:

@@ -1,20 +1,19 @@
 """Writing, reading, merging and erasing histories."""
 
-from collections import defaultdict
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from nownext_core.data.events import Event
-from nownext_core.data.history import History, WriteStatus
+from nownext_core.data.events import is_placeholder
+from nownext_core.data.history import WriteStatus
 from nownext_core.data.times import CLOCK_LEAD, now
-from nownext_core.recommend.fields import Body, Id
-from nownext_service.deployment.document import read_deployment
+from nownext_core.errors import quoted
+from nownext_core.recommend.fields import Body, Id, timezone_warning
+from nownext_core.recommend.request import NewEvent
+from nownext_service.erasing import erase_user
 from nownext_service.http.errors import documented
-from nownext_service.http.keys import Key, needs
-from nownext_service.http.routes.common import worker_of
-from nownext_service.http.schemas import (
+from nownext_service.http.event_schemas import (
     ErasedReply,
     EventsReply,
     EventsRequest,
@@ -22,16 +21,20 @@ from nownext_service.http.schemas import (
     MergeReply,
     MergeRequest,
     Rejection,
+    RejectionCode,
     StoredEvent,
     UsersReply,
 )
+from nownext_service.http.keys import Key, needs
+from nownext_service.http.routes.common import worker_of
 from nownext_service.merging import merge_users
 from nownext_service.store.link import BULK_SECONDS
 
 router = APIRouter(responses=documented(401, 403, 409, 413, 422, 429, 503))
 
 _USERS_TO_SUGGEST = 8
-_REJECTIONS: dict[str, Literal["too_old", "erased"]] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
+_TYPES_TO_NAME = 10
+_REJECTIONS: dict[WriteStatus, RejectionCode] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
 
 
 class OneUser(Body):
@@ -42,37 +45,57 @@ class OneUser(Body):
 
 @router.post("/events", openapi_extra=needs(Key.API))
 async def add_events(body: EventsRequest, request: Request) -> EventsReply:
-    """Store events. They are stored when the reply comes, and sending one twice is harmless."""
-    worker, arrival = worker_of(request), now()
-    reply = EventsReply(accepted=0, duplicates=0, rejected=[])
-    by_user: dict[str, list[tuple[int, Event]]] = defaultdict(list)
-    for index, new in enumerate(body.events):
-        event = new.event_at(arrival if new.timestamp is None else new.timestamp)
-        if event.time > arrival + CLOCK_LEAD:
-            reply.rejected.append(Rejection(index=index, code="in_future"))
+    """Store events. They are stored when the reply comes. A bad event is rejected alone."""
+    worker = worker_of(request)
+    latest = now() + CLOCK_LEAD
+    rejected = []
+    events: dict[int, NewEvent] = {}
+    for index, event in enumerate(body.events):
+        if rejection := _rejection_of(event, index, latest):
+            rejected.append(rejection)
         else:
-            by_user[new.user_id].append((index, event))
-    for numbered in by_user.values():
-        numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
+            events[index] = event
 
-    histories = {user_id: History.of(event for _, event in numbered) for user_id, numbered in by_user.items()}
-    statuses = await worker.link.call(lambda: worker.link.store.add(histories), users=histories)
-
-    for user_id, numbered in by_user.items():
-        stored = []  # Duplicates too: the reply to their first write may have been lost. The counts take each once.
-        for (index, event), status in zip(numbered, statuses[user_id], strict=True):
-            if status in _REJECTIONS:
-                reply.rejected.append(Rejection(index=index, code=_REJECTIONS[status]))
-            else:
-                stored.append(event)
-        reply.accepted += statuses[user_id].count(WriteStatus.ACCEPTED)
-        reply.duplicates += statuses[user_id].count(WriteStatus.DUPLICATE)
-        worker.recent.note(user_id, stored)
-    reply.rejected.sort(key=lambda rejection: rejection.index)
+    statuses = await worker.intake.add(list(events.values()))
+    for index, status in zip(list(events), statuses, strict=True):
+        if status in _REJECTIONS:
+            rejected.append(Rejection(index=index, code=_REJECTIONS[status]))
+            del events[index]
+    accepted = statuses.count(WriteStatus.ACCEPTED)
+    reply = EventsReply(
+        accepted=accepted,
+        duplicates=len(events) - accepted,
+        rejected=sorted(rejected, key=lambda rejection: rejection.index),
+        warnings=_warnings(events, worker.intake.count_unread_types(list(events.values()))),
+    )
     worker.metrics.events.labels("accepted").inc(reply.accepted)
     worker.metrics.events.labels("duplicate").inc(reply.duplicates)
     worker.metrics.events.labels("rejected").inc(len(reply.rejected))
     return reply
+
+
+def _rejection_of(event: NewEvent | Rejection, index: int, latest: int) -> Rejection | None:
+    """Return why an event cannot be stored, as far as that is known without the store."""
+    if isinstance(event, Rejection):
+        return event.model_copy(update={"index": index})
+    for field, text in (("user_id", event.user_id), ("item_id", event.item_id)):
+        if is_placeholder(text):
+            detail = f"{field} is a placeholder, such as undefined, and no id."
+            return Rejection(index=index, code="placeholder_id", field=field, detail=detail)
+    if event.timestamp is not None and event.timestamp > latest:
+        return Rejection(index=index, code="in_future")
+    return None
+
+
+def _warnings(stored: dict[int, NewEvent], unread_types: list[str]) -> list[str]:
+    warnings = []
+    if without_zone := [index for index, event in stored.items() if event.has_unknown_timezone]:
+        warnings.append(timezone_warning(f"events.{without_zone[0]}.timezone", len(without_zone)))
+    for name in unread_types[:_TYPES_TO_NAME]:
+        warnings.append(f"No loaded model reads the type {quoted(name)}. Its events are stored all the same.")
+    if more := unread_types[_TYPES_TO_NAME:]:
+        warnings.append(f"The same holds for {len(more):,} more.")
+    return warnings
 
 
 @router.get("/history", response_model_exclude_none=True, openapi_extra=needs(Key.API))
@@ -91,8 +114,8 @@ async def some_users(request: Request) -> UsersReply:
 
     async def first_users() -> list[str]:
         async for page in link.store.scan():
-            if page:
-                return sorted(page, key=lambda user_id: -page[user_id].newest_time)[:_USERS_TO_SUGGEST]
+            if user_ids := [user_id for user_id in page if not is_placeholder(user_id)]:
+                return sorted(user_ids, key=lambda user_id: -page[user_id].newest_time)[:_USERS_TO_SUGGEST]
         return []
 
     return UsersReply(user_ids=await link.call(first_users, BULK_SECONDS))
@@ -104,15 +127,14 @@ async def merge(body: MergeRequest, request: Request) -> MergeReply:
     worker = worker_of(request)
     await worker.recorder.try_flush()
     work = partial(merge_users, worker.link.store, body.from_user_id, body.into_user_id)
-    return MergeReply(moved=await worker.link.call(work, BULK_SECONDS))
+    moved, dropped = await worker.link.call(work, BULK_SECONDS)
+    return MergeReply(moved=moved, dropped=dropped)
 
 
 @router.delete("/history", openapi_extra=needs(Key.ADMIN))
 async def erase_history(user: Annotated[OneUser, Query()], request: Request) -> ErasedReply:
-    """Erase the user's events, counts, exposures and outcomes. A later load or retry does not bring the events back."""
-    link = worker_of(request).link
-    await link.call(lambda: link.store.erase(user.user_id, now()), BULK_SECONDS)
-    _, deployment = await link.call(lambda: read_deployment(link.store))
-    for experiment_id in (*(experiment.id for experiment in deployment.experiments), *deployment.dropped):
-        await link.call(partial(link.store.outcomes.forget, experiment_id, user.user_id))
+    """Erase the user, and the visitors merged into them. A later load or retry does not bring the events back."""
+    worker = worker_of(request)
+    worker.quality.forget(user.user_id)
+    await worker.link.call(partial(erase_user, worker.link.store, user.user_id), BULK_SECONDS)
     return ErasedReply(erased=True)

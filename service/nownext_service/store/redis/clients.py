@@ -20,6 +20,7 @@ from nownext_core.errors import NownextError, quoted, suggestion
 SCHEMES = tuple(f"{start}{kind}" for kind in ("", "+cluster", "+sentinel") for start in ("redis", "rediss"))
 _SENTINEL_TIMEOUT = 0.5  # A dead sentinel must not use up the time for asking the next.
 _TLS_OPTIONS = [name for name in signature(SSLConnection).parameters if name.startswith("ssl_")]
+_SENTINEL_OPTIONS = ["sentinel_password", "ssl", *_TLS_OPTIONS]
 _TLS_FILES = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile")
 _SWITCH = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 
@@ -105,6 +106,8 @@ def _through_sentinels(url: str, options: dict[str, Any]) -> Any:
     if not master or not all(host.hostname for host in hosts):
         raise ValueError("incomplete")
     query = dict(pair.split("=", 1) for pair in parts.query.split("&") if pair)
+    for name in query.keys() - _SENTINEL_OPTIONS:
+        raise NownextError(f"--store has an unknown option, {quoted(name)}.{suggestion(name, _SENTINEL_OPTIONS)}")
     asking = {
         **options,
         "socket_timeout": _SENTINEL_TIMEOUT,

@@ -16,6 +16,7 @@ ATTRIBUTE_TYPES, ATTRIBUTE_COUNTS = "nownext:{items}:attribute-types", "nownext:
 SETS, SETS_REVISION = "nownext:{sets}:index", "nownext:{sets}:revision"
 RECENT = "nownext:recent"
 WORKERS = "nownext:workers"
+OPEN_MERGES = "nownext:open-merges"
 FOLLOWED_TAGS = ("items", "sets", RECENT)  # Of what workers copy. A key without a tag is its own.
 EVERY_HISTORY = "nownext:{*}:h:*"
 
@@ -34,6 +35,10 @@ def user_of_history(key: bytes) -> str | None:
     return user_id if kind == "h" else None
 
 
+def visitors(user_id: str) -> str:
+    return f"nownext:{{{bucket_of(user_id)}}}:v:{user_id}"
+
+
 def erasures(bucket: int) -> str:
     return f"nownext:{{{bucket}}}:erased"
 
@@ -46,10 +51,6 @@ def for_writing(bucket: int) -> tuple[str, str, str]:
 
 def item_set(name: str) -> str:
     return f"nownext:{{sets}}:set:{name}"
-
-
-def popular(day: int) -> str:
-    return f"nownext:popular:{day}"
 
 
 def document(name: str) -> str:
@@ -79,7 +80,7 @@ def outcomes(experiment: str, bucket: int) -> OutcomeKeys:
 
 
 def measures(experiment: str, bucket: int) -> tuple[str, str]:
-    """Each closed user's, and their sums. The first release takes every total for a whole number."""
+    """Return the keys of each closed user's measures, and of their sums."""
     return f"nownext:{{{bucket}}}:x:{experiment}:measures", f"nownext:{{{bucket}}}:x:{experiment}:sums"
 
 

@@ -1,25 +1,22 @@
 """The store on Redis: one server, a cluster, or a master behind sentinels."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from redis.exceptions import ResponseError
 
 from nownext_core.data.codec import RECORD
 from nownext_core.data.history import History
-from nownext_core.data.times import CLOCK_LEAD, now
+from nownext_core.data.times import CLOCK_LEAD
 from nownext_core.util.formats import require_known_format
 from nownext_service.store.base import (
     DEFAULT_CAP,
     EXPIRY_PAUSE_SECONDS,
-    FIRST_FORMAT,
     FORMAT_VERSION,
-    DailyCounts,
     Store,
     StoreError,
     erasure_mark,
-    merged_mark,
 )
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import Job, RedisConnection, script
@@ -27,6 +24,8 @@ from nownext_service.store.redis.documents import RedisDocuments
 from nownext_service.store.redis.errors import plain_errors
 from nownext_service.store.redis.item_sets import RedisItemSets
 from nownext_service.store.redis.items import RedisItems
+from nownext_service.store.redis.merges import RedisMerges
+from nownext_service.store.redis.migration import RedisMigration
 from nownext_service.store.redis.outcomes import RedisOutcomes
 from nownext_service.store.redis.recent import RedisRecent
 from nownext_service.store.redis.shards import RedisShards
@@ -43,18 +42,20 @@ class RedisStore(Store):
         self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
         self.items, self.item_sets = RedisItems(self._connection), RedisItemSets(self._connection)
         self.recent, self.shards = RedisRecent(self._connection), RedisShards(self._connection)
+        self.merges = RedisMerges(self._connection)
+        self._migration = RedisMigration(self, self._connection)
 
     async def check(self) -> None:
         if self.cap is None and not self._connection.clustered:
             await self.send(("MGET", keys.SETS_REVISION, keys.META))  # A cluster refuses keys of two slots.
-        ((version, cap),) = await self.send(("HMGET", keys.META, "format_version", "cap"))
+        ((version, cap, migrating),) = await self.send(("HMGET", keys.META, "format_version", "cap", "migrating"))
         if version is None:
-            await self.send(("HSETNX", keys.META, "format_version", FIRST_FORMAT))
-        require_known_format("The store", int(version or FIRST_FORMAT), FORMAT_VERSION)
-        self.format_version, self.cap = int(version or FIRST_FORMAT), int(cap or DEFAULT_CAP)
-
-    async def _write_format_version(self, version: int) -> None:
-        await self.send(("HSET", keys.META, "format_version", version))
+            await self.send(("HSETNX", keys.META, "format_version", FORMAT_VERSION))
+        else:
+            require_known_format("The store", int(version), FORMAT_VERSION)
+            if int(version) < FORMAT_VERSION or migrating:
+                await self._migration.finish()
+        self.cap = int(cap or DEFAULT_CAP)
 
     async def set_cap(self, cap: int) -> None:
         await self.send(("HSET", keys.META, "cap", cap))
@@ -80,30 +81,27 @@ class RedisStore(Store):
         # A history at the cap may start with padding. See add_events.lua.
         return [History(packed[packed.index(RECORD) :] if packed else b"") for packed in found]
 
-    async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]:
+    async def add_each(self, new: Sequence[tuple[str, History]], arrival: int | None, *, evicts: bool) -> list[str]:
+        rules = await self.current_cap(), "" if arrival is None else arrival, int(evicts)
         jobs = []
-        for user_id, history in new.items():
+        for user_id, history in new:
             bucket = keys.bucket_of(user_id)
             touched = (*keys.for_writing(bucket), keys.history(user_id))
-            jobs.append(Job(bucket, touched, (cap, erasure_mark(user_id), history.packed)))
-        replies = await self._connection.for_each("add_events", jobs)
-        return {user_id: statuses.decode() for user_id, statuses in zip(new, replies, strict=True)}
+            jobs.append(Job(bucket, touched, (*rules, erasure_mark(user_id), history.packed)))
+        return [statuses.decode() for statuses in await self._connection.for_each("duplicates add_events", jobs)]
 
-    async def _erase_history(self, user_id: str, time: int) -> None:
+    async def replace(self, user_id: str, old: History, new: History) -> bool:
+        _, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
+        arguments = erasure_mark(user_id), old.packed, new.packed
+        return bool((await self.send(script("replace", [sizes, keys.history(user_id)], arguments)))[0])
+
+    async def erase_history(self, user_id: str, time: int) -> None:
         erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
         arguments = erasure_mark(user_id), time, time + CLOCK_LEAD
         await self.send(script("erase", [erasures, sizes, keys.history(user_id)], arguments))
 
-    async def clear(self, user_id: str, history: History) -> bool:
-        erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
-        arguments = erasure_mark(user_id), history.packed, history.until(now() + CLOCK_LEAD).newest_time
-        return bool((await self.send(script("clear", [erasures, sizes, keys.history(user_id)], arguments)))[0])
-
-    async def mark_merged(self, user_id: str) -> None:
-        await self.send(("HSET", keys.erasures(keys.bucket_of(user_id)), merged_mark(user_id), 0))
-
-    async def is_merged(self, user_id: str) -> bool:
-        return bool((await self.send(("HEXISTS", keys.erasures(keys.bucket_of(user_id)), merged_mark(user_id))))[0])
+    async def purge(self) -> None:
+        """Do nothing: only Redis's operator can have its snapshot and its append-only file written anew."""
 
     async def scan(self) -> AsyncIterator[dict[str, History]]:
         layout = await self.shards.layout()
@@ -138,12 +136,6 @@ class RedisStore(Store):
         if page:
             yield page
 
-    async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
-        found = await self.send(*(("ZREVRANGE", keys.popular(day), 0, limit - 1, "WITHSCORES") for day in days))
-        return {
-            day: {item_id.decode(): int(count) for item_id, count in zip(pairs[::2], pairs[1::2], strict=True)}
-            for day, pairs in zip(days, found, strict=True)
-        }
-
     async def close(self) -> None:
+        await self._migration.stop()
         await self._connection.close()

@@ -13,10 +13,6 @@ Result = TypeVar("Result")
 _CANNOT_GROW = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")  # The last two: a size limit, or a quota.
 
 
-def has_table(db: sqlite3.Connection, name: str) -> bool:
-    return db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", [name]).fetchone() is not None
-
-
 class SqliteConnection:
     """Runs transactions on one connection, in a thread of its own."""
 
@@ -29,16 +25,25 @@ class SqliteConnection:
 
     async def run(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         """Do the work as one transaction."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
 
-    def _transact(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        def transact(db: sqlite3.Connection) -> Result:
+            with db:
+                db.execute(self._begin)
+                return work(db)
+
+        return await self.run_outside_transaction(transact)
+
+    async def run_outside_transaction(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._work, work)
+
+    def _work(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         try:
             if self._db is None:
-                self._db = sqlite3.connect(self._path.absolute(), timeout=self._timeout, isolation_level=None)
-                self._db.execute("PRAGMA synchronous = FULL")
-            with self._db:
-                self._db.execute(self._begin)
-                return work(self._db)
+                db = sqlite3.connect(self._path.absolute(), timeout=self._timeout, isolation_level=None)
+                db.execute("PRAGMA synchronous = FULL")
+                db.execute("PRAGMA secure_delete = ON")  # What is deleted is overwritten. The default varies by build.
+                self._db = db
+            return work(self._db)
         except sqlite3.Error as error:
             raise self._ours(error) from None
 
@@ -53,7 +58,7 @@ class SqliteConnection:
 
     async def use_write_ahead_log(self) -> None:
         """With it, readers and a writer do not wait for each other. It stays set in the file."""
-        await self.run(lambda db: db.executescript("PRAGMA journal_mode = WAL").close())  # It commits first.
+        await self.run_outside_transaction(lambda db: db.execute("PRAGMA journal_mode = WAL").fetchall())
 
     async def close(self) -> None:
         if self._db is not None:

@@ -7,8 +7,8 @@ from nownext_service.store.documents import STATUS_SECONDS, Documents, new_revis
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 SCHEMA = """
-    CREATE TABLE documents (name TEXT PRIMARY KEY, revision INTEGER NOT NULL, text TEXT NOT NULL);
-    CREATE TABLE statuses (worker TEXT PRIMARY KEY, expires INTEGER NOT NULL, text TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, revision INTEGER NOT NULL, text TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS statuses (worker TEXT PRIMARY KEY, expires INTEGER NOT NULL, text TEXT NOT NULL);
 """
 
 

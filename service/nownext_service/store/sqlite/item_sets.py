@@ -1,4 +1,4 @@
-"""Item sets in SQLite: a row for each change. The first set makes the tables."""
+"""Item sets in SQLite: a row for each change."""
 
 from collections.abc import Mapping
 from sqlite3 import Connection
@@ -6,12 +6,14 @@ from sqlite3 import Connection
 from nownext_core.recommend.changes import MAX_SETS, too_many_sets
 from nownext_service.store.documents import new_revision
 from nownext_service.store.item_sets import ABSENT, ItemSets, Version
-from nownext_service.store.sqlite.connection import SqliteConnection, has_table
+from nownext_service.store.sqlite.connection import SqliteConnection
 
-_TABLES = (
-    "item_sets (name TEXT PRIMARY KEY, generation TEXT, length INTEGER, room INTEGER) WITHOUT ROWID",
-    "set_steps (name TEXT, start INTEGER, packed BLOB, PRIMARY KEY (name, start))",
-)
+SCHEMA = """
+    CREATE TABLE IF NOT EXISTS item_sets (
+        name TEXT PRIMARY KEY, generation TEXT, length INTEGER, room INTEGER
+    ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS set_steps (name TEXT, start INTEGER, packed BLOB, PRIMARY KEY (name, start));
+"""
 
 
 class SqliteItemSets(ItemSets):
@@ -25,7 +27,7 @@ class SqliteItemSets(ItemSets):
             (revision,) = db.execute("SELECT value FROM meta WHERE name = 'item_sets'").fetchone() or (0,)
             if revision == unless:
                 return revision, None
-            rows = db.execute("SELECT name, generation, length FROM item_sets") if revision else ()
+            rows = db.execute("SELECT name, generation, length FROM item_sets")
             return revision, {name: Version(*version) for name, *version in rows}
 
         return await self._reader.run(work)
@@ -66,8 +68,6 @@ class SqliteItemSets(ItemSets):
         def work(db: Connection) -> bool:
             if expected not in (None, _version(db, name)):
                 return False
-            for table in _TABLES:
-                db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
             _remove(db, name)
             if db.execute("SELECT count(*) FROM item_sets").fetchone()[0] >= MAX_SETS:
                 raise too_many_sets()
@@ -80,7 +80,7 @@ class SqliteItemSets(ItemSets):
 
 def _version(db: Connection, name: str) -> Version:
     query = "SELECT generation, length FROM item_sets WHERE name = ?"
-    return Version(*(has_table(db, "item_sets") and db.execute(query, [name]).fetchone()) or ABSENT)
+    return Version(*db.execute(query, [name]).fetchone() or ABSENT)
 
 
 def _remove(db: Connection, name: str) -> None:

@@ -1,4 +1,4 @@
-"""The catalogue in SQLite. The first attribute makes its table, so a store of the first release needs no upgrade."""
+"""The catalogue in SQLite."""
 
 import json
 from collections import Counter
@@ -7,9 +7,14 @@ from sqlite3 import Connection
 
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, AttributeType, Catalogue, Item, attribute_types, require_fitting
 from nownext_service.store.items import ITEMS_A_PAGE, Attributes, Items
-from nownext_service.store.sqlite.connection import SqliteConnection, has_table
+from nownext_service.store.sqlite.connection import SqliteConnection
 
-SCHEMA = "CREATE TABLE items (revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, fields TEXT NOT NULL);"
+SCHEMA = """
+    CREATE TABLE IF NOT EXISTS items (
+        revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, fields TEXT NOT NULL
+    );
+    CREATE TABLE IF NOT EXISTS attributes (name TEXT PRIMARY KEY, type TEXT, count INTEGER) WITHOUT ROWID;
+"""
 
 
 class SqliteItems(Items):
@@ -50,14 +55,13 @@ class SqliteItems(Items):
 
 
 def _attributes(db: Connection) -> Attributes:
-    rows = db.execute("SELECT name, type, count FROM attributes") if has_table(db, "attributes") else ()
+    rows = db.execute("SELECT name, type, count FROM attributes")
     return {name: (kind, count) for name, kind, count in rows}
 
 
 def _declare(db: Connection, types: Mapping[str, AttributeType]) -> None:
     present = _attributes(db)
     require_fitting(types, present)
-    db.execute("CREATE TABLE IF NOT EXISTS attributes (name TEXT PRIMARY KEY, type TEXT, count INTEGER) WITHOUT ROWID")
     unused = [[name] for name, (_, count) in present.items() if not count and name not in types]
     db.executemany("DELETE FROM attributes WHERE name = ?", unused[: max(len({*present, *types}) - MAX_ATTRIBUTES, 0)])
     db.executemany(

@@ -13,15 +13,17 @@ from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures, Outc
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 SCHEMA = """
-    CREATE TABLE outcomes (
+    CREATE TABLE IF NOT EXISTS outcomes (
         experiment TEXT, user_id TEXT, cell TEXT, time INTEGER, due INTEGER, shown BLOB, converted INTEGER,
         PRIMARY KEY (experiment, user_id)
     );
-    CREATE INDEX open_outcomes ON outcomes (experiment, due) WHERE converted IS NULL;
-    CREATE TABLE totals (experiment TEXT, name TEXT, count INTEGER, PRIMARY KEY (experiment, name)) WITHOUT ROWID;
-    CREATE TABLE writers (name TEXT PRIMARY KEY, sequence INTEGER, time INTEGER) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS open_outcomes ON outcomes (experiment, due) WHERE converted IS NULL;
+    CREATE TABLE IF NOT EXISTS totals (
+        experiment TEXT, name TEXT, count INTEGER, PRIMARY KEY (experiment, name)
+    ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS writers (name TEXT PRIMARY KEY, sequence INTEGER, time INTEGER) WITHOUT ROWID;
 """
-# A closed user has no use for `shown`, so it holds their measures. The first release may append to them.
+# A closed user has no use for `shown`, so it holds their measures. In a migrated store, more bytes may follow.
 _MEASURES = Struct("<ddd")
 _USER = "experiment = ? AND user_id = ?"
 

@@ -1,11 +1,13 @@
-"""The recent records in SQLite. The first write makes their table, so a store of the first release needs no upgrade."""
+"""The recent records in SQLite."""
 
 from collections.abc import Sequence
 from sqlite3 import Connection
 
 from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS, pack_merge
 from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
-from nownext_service.store.sqlite.connection import SqliteConnection, has_table
+from nownext_service.store.sqlite.connection import SqliteConnection
+
+SCHEMA = "CREATE TABLE IF NOT EXISTS recent (sequence INTEGER PRIMARY KEY, record BLOB UNIQUE NOT NULL);"
 
 
 class SqliteRecent(Recent):
@@ -16,11 +18,14 @@ class SqliteRecent(Recent):
 
     async def add(self, records: Sequence[bytes]) -> None:
         def work(db: Connection) -> None:
+            first = first_sequence()
+            # A merge is kept after an erasure too, so that the next erasure finds the visitor.
             db.executemany(
                 f"""INSERT OR IGNORE INTO recent
                     SELECT coalesce((SELECT max(sequence) FROM recent), :first) + 1, :record
-                    WHERE NOT EXISTS (SELECT 1 FROM recent WHERE record = substr(:record, 1, {MARK_BYTES}))""",
-                [{"first": first, "record": record} for first in [_prepare(db)] for record in records],
+                    WHERE substr(:record, {MARK_BYTES} + 1, 1) = CAST('<' AS BLOB)
+                       OR NOT EXISTS (SELECT 1 FROM recent WHERE record = substr(:record, 1, {MARK_BYTES}))""",
+                [{"first": first, "record": record} for record in records],
             )
             _trim(db)
 
@@ -29,7 +34,7 @@ class SqliteRecent(Recent):
     async def _merged_into(self, mark: bytes) -> list[bytes]:
         def work(db: Connection) -> list[bytes]:
             query, start = "SELECT record FROM recent WHERE record > ? AND record < ?", pack_merge(mark, b"")
-            rows = db.execute(query, [start, start + b"\xff"]) if has_table(db, "recent") else ()
+            rows = db.execute(query, [start, start + b"\xff"])
             return [record[-MARK_BYTES:] for (record,) in rows]
 
         return await self._reader.run(work)
@@ -37,7 +42,7 @@ class SqliteRecent(Recent):
     async def _erase(self, mark: bytes) -> None:
         def work(db: Connection) -> None:
             query = "REPLACE INTO recent SELECT coalesce(max(sequence), ?) + 1, ? FROM recent"
-            db.execute(query, [_prepare(db), mark])
+            db.execute(query, [first_sequence(), mark])
             db.execute("DELETE FROM recent WHERE record > ? AND record < ?", [mark, mark + b"\xff\xff"])
             _trim(db)
 
@@ -45,20 +50,12 @@ class SqliteRecent(Recent):
 
     async def read(self, after: int) -> Page:
         def work(db: Connection) -> Page:
-            if not has_table(db, "recent"):
-                return Page([], [], 0, 0)
             query = "SELECT record, sequence FROM recent WHERE sequence > ? ORDER BY sequence LIMIT ?"
             rows = db.execute(query, [after, RECORDS_A_PAGE]).fetchall()
             ends = (db.execute(f"SELECT {end}(sequence) FROM recent").fetchone()[0] or 0 for end in ("min", "max"))
             return Page([record for record, _ in rows], [number for _, number in rows], *ends)
 
         return await self._reader.run(work)
-
-
-def _prepare(db: Connection) -> int:
-    """The sequence number that an empty table goes on from."""
-    db.execute("CREATE TABLE IF NOT EXISTS recent (sequence INTEGER PRIMARY KEY, record BLOB UNIQUE NOT NULL)")
-    return first_sequence()
 
 
 def _trim(db: Connection) -> None:

@@ -7,9 +7,11 @@ from nownext_core.data.times import SECOND, now
 from nownext_service.store.shards import Shards
 from nownext_service.store.sqlite.connection import SqliteConnection
 
+SCHEMA = "CREATE TABLE IF NOT EXISTS beats (name TEXT PRIMARY KEY, count INT, time INT) WITHOUT ROWID;"
+
 
 class SqliteShards(Shards):
-    """Shards in SQLite. The first heartbeat makes their table."""
+    """Shards in SQLite."""
 
     def __init__(self, writer: SqliteConnection) -> None:
         super().__init__()
@@ -23,7 +25,6 @@ class SqliteShards(Shards):
 
     async def _count(self, place: str) -> int:
         def work(db: Connection) -> int:
-            db.execute("CREATE TABLE IF NOT EXISTS beats (name TEXT PRIMARY KEY, count INT, time INT) WITHOUT ROWID")
             change = """INSERT INTO beats VALUES (?, 1, ?)
                         ON CONFLICT DO UPDATE SET count = count + 1, time = excluded.time RETURNING count"""
             ((count,),) = db.execute(change, [self.name, now()]).fetchall()

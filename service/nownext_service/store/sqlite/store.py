@@ -2,42 +2,34 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
-from nownext_core.data.history import History
-from nownext_core.data.times import CLOCK_LEAD, now
+from nownext_core.data.history import History, WriteRules, WriteStatus
+from nownext_core.data.times import CLOCK_LEAD
 from nownext_core.errors import NownextError
 from nownext_core.util.formats import require_known_format
-from nownext_service.store.base import (
-    DEFAULT_CAP,
-    EXPIRY_PAUSE_SECONDS,
-    FIRST_FORMAT,
-    FORMAT_VERSION,
-    DailyCounts,
-    Store,
-    erasure_mark,
-    merged_mark,
+from nownext_service.batching import Batcher
+from nownext_service.store.base import EXPIRY_PAUSE_SECONDS, FORMAT_VERSION, Store, StoreError, erasure_mark
+from nownext_service.store.sqlite import (
+    documents,
+    histories,
+    item_sets,
+    items,
+    merges,
+    outcomes,
+    recent,
+    schema,
+    shards,
 )
-from nownext_service.store.sqlite import documents, histories, item_sets, items, outcomes, recent, shards
 from nownext_service.store.sqlite.connection import SqliteConnection
 
-_APPLICATION_ID = int.from_bytes(b"nnxt")
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
-_SCHEMA = f"""
-    CREATE TABLE meta (name TEXT PRIMARY KEY, value);
-    {histories.SCHEMA}
-    CREATE TABLE erasures (mark TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
-    {items.SCHEMA}
-    CREATE TABLE popular (day INTEGER, item_id TEXT, count INTEGER, PRIMARY KEY (day, item_id)) WITHOUT ROWID;
-    {documents.SCHEMA}
-    {outcomes.SCHEMA}
-    INSERT INTO meta VALUES ('cap', {DEFAULT_CAP});
-    PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FIRST_FORMAT}
-"""
+_MIGRATION_SECONDS = 3600.0
+_MOST_BYTES_TO_REWRITE = 64 * 2**20  # Other writers wait meanwhile.
 
 
 class SqliteStore(Store):
@@ -60,22 +52,29 @@ class SqliteStore(Store):
         self.outcomes = outcomes.SqliteOutcomes(self.reader, self.writer)
         self.recent = recent.SqliteRecent(self.reader, self.writer)
         self.shards = shards.SqliteShards(self.writer)
+        self.merges = merges.SqliteMerges(self.reader, self.writer)
+        self._purges: Batcher[None, None] = Batcher(self._purge_for, 2**20)
+        self._migration = schema.SqliteMigration(self._open_for_migration)
 
     async def check(self) -> None:
-        if await self._history_reader.run(_is_empty):
+        if await self._history_reader.run(schema.is_new):
             await self.writer.use_write_ahead_log()
-            await self.writer.run(_create)
-        self.format_version, self.cap = await self._history_reader.run(self._read_version_and_cap)
+            await self.writer.run(schema.create)
+        needs_migration, cap = await self._history_reader.run(self._read_state)
+        if needs_migration:
+            await self._migration.finish()
+        self.cap = cap
 
-    def _read_version_and_cap(self, db: Connection) -> tuple[int, int]:
-        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+    def _read_state(self, db: Connection) -> tuple[bool, int]:
+        """Return whether the store needs migration, and its cap."""
+        if db.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
             raise NownextError(f"{self._path} is another program's database. Give --store a file of its own.")
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        require_known_format(f"The store {self._path}", version, FORMAT_VERSION)
-        return version, int(db.execute("SELECT value FROM meta WHERE name = 'cap'").fetchone()[0])
+        require_known_format(f"The store {self._path}", schema.version_of(db), FORMAT_VERSION)
+        return schema.needs_migration(db), int(db.execute("SELECT value FROM meta WHERE name = 'cap'").fetchone()[0])
 
-    async def _write_format_version(self, version: int) -> None:
-        await self.writer.run(lambda db: db.execute(f"PRAGMA user_version = {version}").rowcount)
+    def _open_for_migration(self) -> tuple[Store, SqliteConnection]:
+        store = SqliteStore(self._path, _MIGRATION_SECONDS)
+        return store, store.writer
 
     async def set_cap(self, cap: int) -> None:
         await self.writer.run(lambda db: db.execute("UPDATE meta SET value = ? WHERE name = 'cap'", [cap]).rowcount)
@@ -84,32 +83,35 @@ class SqliteStore(Store):
     async def histories(self, user_ids: Sequence[str]) -> list[History]:
         return await self._history_reader.run(lambda db: [histories.read(db, user_id) for user_id in user_ids])
 
-    async def _add(self, new: Mapping[str, History], cap: int) -> dict[str, str]:
-        def work(db: Connection) -> dict[str, str]:
-            histories.prepare_for_writing(db)
-            return {user: histories.add(db, user, events, cap, _erased_at(db, user)) for user, events in new.items()}
+    async def add_each(self, new: Sequence[tuple[str, History]], arrival: int | None, *, evicts: bool) -> list[str]:
+        cap = await self.current_cap()
 
-        return await self.writer.run(work)
+        def add(db: Connection, user_id: str, events: History) -> str:
+            erased_at = _erased_at(db, user_id)
+            if merges.user_of(db, user_id) is not None:
+                erased = events.until(erased_at).count()
+                return WriteStatus.ERASED * erased + WriteStatus.MERGED * (events.count() - erased)
+            return histories.add(db, user_id, events, WriteRules(cap, erased_at, arrival, evicts))
 
-    async def _erase_history(self, user_id: str, time: int) -> None:
-        await self.writer.run(lambda db: _erase(db, user_id, time, time + CLOCK_LEAD))
+        return await self.writer.run(lambda db: [add(db, *pair) for pair in new])
 
-    async def clear(self, user_id: str, history: History) -> bool:
+    async def replace(self, user_id: str, old: History, new: History) -> bool:
         def work(db: Connection) -> bool:
-            if (unchanged := histories.read(db, user_id) == history) and history.packed:
-                _erase(db, user_id, 0, now() + CLOCK_LEAD)
+            if unchanged := histories.read(db, user_id) == old:
+                histories.write(db, user_id, new)
             return unchanged
 
         return await self.writer.run(work)
 
-    async def mark_merged(self, user_id: str) -> None:
-        await self.writer.run(
-            lambda db: db.execute("REPLACE INTO erasures VALUES (?, 0)", [merged_mark(user_id)]).rowcount
-        )
+    async def erase_history(self, user_id: str, time: int) -> None:
+        await self.writer.run(lambda db: _erase(db, user_id, time, time + CLOCK_LEAD))
 
-    async def is_merged(self, user_id: str) -> bool:
-        query = "SELECT 1 FROM erasures WHERE mark = ?"
-        return await self.reader.run(lambda db: db.execute(query, [merged_mark(user_id)]).fetchone() is not None)
+    async def purge(self) -> None:
+        await self._purges.submit(None)
+
+    async def _purge_for(self, callers: list[None]) -> list[None]:
+        await self.writer.run_outside_transaction(_purge)
+        return callers
 
     async def scan(self) -> AsyncIterator[dict[str, History]]:
         def page_after(user_id: str, db: Connection) -> dict[str, History]:
@@ -123,8 +125,9 @@ class SqliteStore(Store):
 
     async def expire(self, before: int) -> int:
         def remove(user_ids: list[str], db: Connection) -> int:
-            idle = [[user_id] for user_id in user_ids if histories.read(db, user_id).newest_time < before]
-            db.executemany("DELETE FROM histories WHERE user_id = ?", idle)
+            idle = [user_id for user_id in user_ids if histories.read(db, user_id).newest_time < before]
+            for user_id in idle:
+                histories.write(db, user_id, History())
             return len(idle)
 
         count = 0
@@ -134,31 +137,33 @@ class SqliteStore(Store):
             await asyncio.sleep(EXPIRY_PAUSE_SECONDS)
         return count
 
-    async def popular(self, days: Sequence[int], limit: int) -> DailyCounts:
-        query = "SELECT item_id, count FROM popular WHERE day = ? ORDER BY count DESC LIMIT ?"
-        return await self.reader.run(lambda db: {day: dict(db.execute(query, [day, limit])) for day in days})
-
     async def close(self) -> None:
+        await self._migration.stop()
         await self._history_reader.close()
         await self.reader.close()
         await self.writer.close()
 
 
-def _is_empty(db: Connection) -> bool:
-    return db.execute("SELECT 1 FROM sqlite_schema LIMIT 1").fetchone() is None
+def _purge(db: Connection) -> None:
+    """Remove the copies that `secure_delete` leaves.
 
-
-def _create(db: Connection) -> None:
-    if _is_empty(db):  # Another process may have been quicker.
-        for statement in _SCHEMA.split(";"):
-            db.execute(statement)
+    The write-ahead log has earlier versions of pages. And when rows move to another page, SQLite now and then leaves
+    some of their bytes in the first page's unused middle, which only VACUUM clears.
+    """
+    (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+    if size <= _MOST_BYTES_TO_REWRITE:
+        with suppress(sqlite3.OperationalError):  # It needs room on the disk, and an erasure must work without.
+            db.execute("VACUUM")
+    is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    if is_blocked:
+        raise StoreError("Another process is using the SQLite store, so its log still has erased data. Try again.")
 
 
 def _erase(db: Connection, user_id: str, time: int, latest: int) -> None:
     """A time after `latest` is a mistake. It must not keep the user's real events out."""
     earlier = _erased_at(db, user_id)
     until = max(time, histories.read(db, user_id).until(latest).newest_time, earlier if earlier <= latest else 0)
-    db.execute("DELETE FROM histories WHERE user_id = ?", [user_id])
+    histories.write(db, user_id, History())
     db.execute("REPLACE INTO erasures VALUES (?, ?)", [erasure_mark(user_id), until])
 
 

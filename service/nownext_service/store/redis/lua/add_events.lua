@@ -2,18 +2,10 @@
 --
 -- A short history is rewritten. A long one is changed in place, so that a write costs what it adds:
 --   * New records are written from their place on, which is nearly always the end.
---   * Records beyond the cap are overwritten with "0". Every release's reader skips all before the first record.
+--   * Records beyond the cap are overwritten with "0". A reader skips all before the first record.
 --     When that padding has grown to about a sixth of the records, the history is rewritten without it.
 --   * The bucket's `sizes` hash has its length, its padding and its count, which would take a whole read to find.
-local RECORD, EXTENSION, SHORT = "\255", "\253", 1024
-
-local function identity_of(record)
-  return record:byte(-1) == 253 and record:sub(1, record:find(EXTENSION, 1, true) - 1) or record
-end
-
-local function time_of(record)
-  return tonumber(identity_of(record):sub(-12), 16)
-end
+local RECORD, SHORT = "\255", 1024
 
 local function records_of(packed)
   local records = {}
@@ -27,8 +19,7 @@ local function measure(key, sizes, mark)
   if length == 0 then return {length = 0, start = 0, count = 0, whole = ""} end
   if length > SHORT then
     local noted, start, count = (redis.call("HGET", sizes, mark) or ""):match("(%d+) (%d+) (%d+)")
-    -- The first release's writers keep no sizes. They change the length, or else they drop the padding.
-    if tonumber(noted) == length and (start == "0" or redis.call("GETRANGE", key, 0, 0) ~= RECORD) then
+    if tonumber(noted) == length then
       return {key = key, length = length, start = tonumber(start), count = tonumber(count)}
     end
   end
@@ -75,42 +66,63 @@ local function release_spare_memory(key, scratch, length)
   end
 end
 
-local function each(erasures, sizes, scratch, key, cap, mark, new)
-  local cap, erased_at = tonumber(cap), tonumber(redis.call("HGET", erasures, mark) or -1)
-  local history, fresh = measure(key, sizes, mark), records_of(new)
-  local tail, present = newest_records(history, time_of(fresh[1])), {}
-  for _, record in ipairs(tail) do present[identity_of(record)] = true end
+local function admit(record, known, erased_at, retained_from)
+  local time = time_of(record)
+  if time <= erased_at then return "e" end
+  if known.absorb(record) then return "d" end
+  if known.has_in_other_form(record) then return "r" end
+  if time <= retained_from then return "o" end
+  known.add(record)
+  return "a"
+end
+
+local function each(erasures, sizes, scratch, key, cap, arrival, evicts, mark, new)
+  local cap, arrival = tonumber(cap), tonumber(arrival)
+  local marks = redis.call("HMGET", erasures, mark, mark .. ":merged")
+  local erased_at, fresh, statuses = tonumber(marks[1] or -1), records_of(new), {}
+  if marks[2] and marks[2]:sub(1, 1) == ">" then
+    for position, record in ipairs(fresh) do statuses[position] = time_of(record) <= erased_at and "e" or "m" end
+    return table.concat(statuses)
+  end
+
+  local history = measure(key, sizes, mark)
+  local tail = newest_records(history, math.min(time_of(fresh[1]), (arrival or math.huge) - RETRY_WINDOW))
+  local known = duplicates(tail, function() return read(history, history.start, history.length) end, arrival)
   local head = history.count + #fresh > cap and oldest_records(history, history.count + #fresh - cap) or {}
   local retained_from = history.count >= cap and time_of(head[1]) or -1
+  local positions = {}
+  for position, record in ipairs(fresh) do
+    statuses[position] = admit(record, known, erased_at, retained_from)
+    if statuses[position] == "a" then positions[#positions + 1] = position end
+  end
+  local without_room = evicts == "1" and 0 or math.max(#positions - math.max(cap - history.count, 0), 0)
 
-  -- `merged` is the history from the first new record on. It has `moved` old records, which began at `offset`.
-  local merged, statuses, accepted, next_old, moved, offset = {}, {}, {}, 1, 0, history.length
+  -- `merged` is the history from its first change on. It has `moved` old records, which began at `offset`.
+  local merged, accepted, next_old, moved, offset = {}, {}, 1, 0, history.length
   local function pass_old_records(until_time)
     while tail[next_old] and time_of(tail[next_old]) <= until_time do
-      if #merged > 0 then merged[#merged + 1], moved, offset = tail[next_old], moved + 1, offset - #tail[next_old] end
+      if #merged > 0 or known.records[next_old] ~= tail[next_old] then
+        merged[#merged + 1], moved, offset = known.records[next_old], moved + 1, offset - #tail[next_old]
+      end
       next_old = next_old + 1
     end
   end
-  for position, record in ipairs(fresh) do
-    local identity = identity_of(record)
-    local time = time_of(identity)
-    if time <= erased_at then
-      statuses[position] = "e"
-    elseif present[identity] then
-      statuses[position] = "d"
-    elseif time <= retained_from then
+  for number, position in ipairs(positions) do
+    local record = known.records[#tail + number]
+    if number <= without_room then
       statuses[position] = "o"
     else
-      pass_old_records(time)
-      merged[#merged + 1], statuses[position], present[identity], accepted[record] = record, "a", true, position
+      pass_old_records(time_of(record))
+      merged[#merged + 1], accepted[record] = record, position
     end
   end
-  if #merged == 0 then return table.concat(statuses) end
   pass_old_records(math.huge)
+  if #merged == 0 then return table.concat(statuses) end
 
   local count, start = history.count - moved + #merged, history.start
-  local cut_from_old = math.min(math.max(count - cap, 0), history.count - moved)
-  local cut_from_merged = math.max(count - cap - cut_from_old, 0)
+  local excess = #positions > without_room and math.max(count - cap, 0) or 0
+  local cut_from_old = math.min(excess, history.count - moved)
+  local cut_from_merged = excess - cut_from_old
   for position = 1, cut_from_old do start = start + #head[position] end
   for position = 1, cut_from_merged do
     if accepted[merged[position]] then statuses[accepted[merged[position]]] = "o" end
@@ -129,7 +141,7 @@ local function each(erasures, sizes, scratch, key, cap, mark, new)
     release_spare_memory(key, scratch, start + size)
   end
   if size > SHORT then
-    redis.call("HSET", sizes, mark, string.format("%d %d %d", start + size, start, math.min(count, cap)))
+    redis.call("HSET", sizes, mark, string.format("%d %d %d", start + size, start, count - excess))
   elseif history.length > SHORT then
     redis.call("HDEL", sizes, mark)
   end

@@ -6,7 +6,8 @@ for position = 3, #ARGV do
     -- Removing comes first, because a full Redis lets a script go on once it has written.
     redis.call("ZREM", KEYS[1], record)
   end
-  if not redis.call("ZSCORE", KEYS[1], record:sub(1, 16)) then
+  -- A merge is kept after an erasure too, so that the next erasure finds the visitor.
+  if record:sub(17, 17) == "<" or not redis.call("ZSCORE", KEYS[1], record:sub(1, 16)) then
     newest = newest + redis.call("ZADD", KEYS[1], "NX", string.format("%.0f", newest + 1), record)
   end
 end

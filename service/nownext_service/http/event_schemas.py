@@ -1,0 +1,106 @@
+"""The bodies of the requests and replies about events and users."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from nownext_core.data.events import DEFAULT_TYPE
+from nownext_core.recommend.fields import LIST_LIMIT, Body, Id, example
+from nownext_core.recommend.request import NewEvent
+
+RejectionCode = Literal["invalid_event", "unknown_field", "placeholder_id", "in_future", "too_old", "erased"]
+_FIELD_BYTES = 64
+
+
+def _if_any(default: Any, description: str) -> Any:
+    return Field(default=default, description=description, exclude_if=lambda value: not value)
+
+
+class Rejection(BaseModel):
+    """An event that was not stored, by its position in the request."""
+
+    index: int
+    code: RejectionCode
+    field: str | None = _if_any(None, "The event's field that is wrong")
+    detail: str | None = _if_any(None, "What is wrong with that field")
+
+
+def _event_or_rejection(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_context=False, include_input=False)
+    # A misspelt field is the likelier cause of whatever else is wrong.
+    problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
+    if not problem["loc"]:
+        return Rejection(index=0, code="invalid_event", detail="An event must be a JSON object with valid names.")
+    field = str(problem["loc"][0]).encode(errors="replace")[:_FIELD_BYTES].decode(errors="ignore")
+    if problem["type"] == "extra_forbidden":
+        return Rejection(index=0, code="unknown_field", field=field, detail=f"{field} is not a field of an event.")
+    separator = " " if problem["type"] == "value_error" else ": "
+    detail = f"{field}{separator}{problem['msg'].removeprefix('Value error, ')}."
+    return Rejection(index=0, code="invalid_event", field=field, detail=detail)
+
+
+class EventsRequest(Body):
+    """Events to store."""
+
+    model_config = example(events=[{"user_id": "42", "item_id": "1001", "timestamp": "2026-03-01T08:00:00Z"}])
+
+    # In place of a malformed event, the list has its Rejection, whose index is not set yet.
+    events: Annotated[list[Annotated[NewEvent, WrapValidator(_event_or_rejection)]], LIST_LIMIT]
+
+
+class EventsReply(BaseModel):
+    """What became of the events."""
+
+    accepted: int
+    duplicates: int
+    rejected: list[Rejection]
+    warnings: list[str] = _if_any([], "About unknown time zones, and types that no model reads")
+
+
+class StoredEvent(BaseModel):
+    """One event of a history."""
+
+    item_id: str
+    timestamp: str
+    type: str = DEFAULT_TYPE
+    value: float | None = Field(default=None, description="Left out if the event has none")
+    timezone: str | None = Field(default=None, description="Left out if the event has none")
+    event_id: str | None = Field(default=None, description="Left out if the event has none")
+
+
+class HistoryReply(BaseModel):
+    """A user's events, oldest first."""
+
+    user_id: str
+    events: list[StoredEvent]
+
+
+class UsersReply(BaseModel):
+    """A few users who have events."""
+
+    user_ids: list[str]
+
+
+class MergeRequest(Body):
+    """A visitor, and the user that they logged in as."""
+
+    model_config = example(from_user_id="visitor-7f3a", into_user_id="42")
+
+    from_user_id: Id
+    into_user_id: Id
+
+
+class MergeReply(BaseModel):
+    """How many of the visitor's events were new to the user."""
+
+    moved: int
+    dropped: int = _if_any(0, "The visitor's oldest events, for which the user's history had no room")
+
+
+class ErasedReply(BaseModel):
+    """The user is erased."""
+
+    erased: bool

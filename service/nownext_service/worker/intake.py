@@ -1,0 +1,106 @@
+"""Taking in posted events: giving them a time, storing them, and counting them."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from pydantic_core import to_json
+
+from nownext_core.data.events import DEFAULT_TYPE, Event
+from nownext_core.data.history import History, WriteStatus
+from nownext_core.data.times import MINUTE, SECOND, now
+from nownext_core.recommend.request import NewEvent
+from nownext_service.merging import add_events, finish_merges
+from nownext_service.metrics import Metrics
+from nownext_service.models.registry import ModelRegistry
+from nownext_service.store.base import StoreError
+from nownext_service.store.link import BULK_SECONDS, StoreLink
+from nownext_service.worker.recent_sync import RecentSync
+
+_FAILED_CALLS_KEPT = 10_000
+_FAILED_CALLS_KEPT_FOR = 10 * MINUTE
+_TYPES_IN_METRICS = 20
+_LABEL_CHARACTERS = 64
+_USUAL_MERGE_TIME = 3 * SECOND  # After that, its own request has probably failed.
+
+
+class Intake:
+    """Writes a worker's events."""
+
+    def __init__(self, link: StoreLink, registry: ModelRegistry, recent: RecentSync, metrics: Metrics) -> None:
+        self._link = link
+        self._registry = registry
+        self._recent = recent
+        self._metrics = metrics
+        self._failed_calls: dict[bytes, int] = {}  # By a hash of the events, the time that they were given.
+        self._labelled_types: set[str] = set()
+
+    async def add(self, events: Sequence[NewEvent]) -> list[WriteStatus]:
+        """Store the events, and return what became of each.
+
+        A call that fails may still have been stored. So if the same call comes again, it gets the same time.
+        """
+        if all(event.timestamp is not None for event in events):
+            return await self._add(events, None)
+        arrival = self._earlier_arrival(events) or _arrival_time(events)
+        try:
+            return await self._add(events, arrival)
+        except StoreError:
+            self._failed_calls[_digest(events)] = arrival
+            if len(self._failed_calls) > _FAILED_CALLS_KEPT:
+                del self._failed_calls[next(iter(self._failed_calls))]
+            raise
+
+    def count_unread_types(self, events: Sequence[NewEvent]) -> list[str]:
+        """Count the events whose type no loaded model reads, and return those types."""
+        cards = [runner.card for runner in self._registry.runners.values()]
+        counts = Counter(event.type or DEFAULT_TYPE for event in events)
+        unread = [name for name in counts if not any(card.reads_type(name) for card in cards)]
+        for name in unread:
+            label = name[:_LABEL_CHARACTERS]
+            if len(self._labelled_types) < _TYPES_IN_METRICS:
+                self._labelled_types.add(label)
+            self._metrics.unread_events.labels(label if label in self._labelled_types else "other").inc(counts[name])
+        return unread
+
+    async def finish_merges(self) -> None:
+        await self._link.call(partial(finish_merges, self._link.store, _USUAL_MERGE_TIME), BULK_SECONDS)
+
+    def _earlier_arrival(self, events: Sequence[NewEvent]) -> int | None:
+        calls = self._failed_calls
+        if calls and now() - next(reversed(calls.values())) > _FAILED_CALLS_KEPT_FOR:
+            calls.clear()
+        arrival = calls.pop(_digest(events), None) if calls else None
+        return arrival if arrival and 0 <= now() - arrival <= _FAILED_CALLS_KEPT_FOR else None
+
+    async def _add(self, events: Sequence[NewEvent], arrival: int | None) -> list[WriteStatus]:
+        by_user: dict[str, list[tuple[int, Event]]] = defaultdict(list)
+        for position, new in enumerate(events):
+            time = arrival if new.timestamp is None else new.timestamp
+            assert time is not None
+            by_user[new.user_id].append((position, new.event_at(time)))
+        for numbered in by_user.values():
+            numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
+        histories = {user_id: History.of(event for _, event in numbered) for user_id, numbered in by_user.items()}
+        written = await self._link.call(partial(add_events, self._link.store, histories, arrival), users=histories)
+
+        statuses: dict[int, WriteStatus] = {}
+        for user_id, numbered in by_user.items():
+            statuses.update(zip((at for at, _ in numbered), map(WriteStatus, written.statuses[user_id]), strict=True))
+            counted = [event for at, event in numbered if statuses[at] in written.to_count(user_id)]
+            self._recent.note(written.owners.get(user_id, user_id), counted)
+        return [statuses[position] for position in range(len(events))]
+
+
+def _arrival_time(events: Sequence[NewEvent]) -> int:
+    """Return the present time, but never one that an event names: the store tells the two kinds apart by it."""
+    named = {event.timestamp for event in events}
+    time = now()
+    while time in named:
+        time += 1
+    return time
+
+
+def _digest(events: Sequence[NewEvent]) -> bytes:
+    return hashlib.sha256(to_json([list(event) for event in events])).digest()
