@@ -35,3 +35,8 @@ def test_a_split_by_time_trains_on_nothing_after_the_cut(tmp_path):
         ["abcdefgh>i", "ABCDEFGH>I"],
         ["abcdefghi>j"],  # User 3 has no history to predict from.
     )
+
+
+def test_a_burst_of_one_event_visitors_takes_no_case_from_the_held_out_periods(tmp_path):
+    rows = [(1, name, t) for t, name in enumerate("abcdefghijk")] + [(user, "z", user) for user in range(20, 60)]
+    assert split_of(tmp_path, rows, "time", "ordered")[2] == ["abcdefghij>k"]

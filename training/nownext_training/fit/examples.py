@@ -24,6 +24,7 @@ _MOST_REQUESTS, _MOST_CANDIDATES = 30_000, 4_000_000
 _MOST_SCORES, _FEWEST_REQUESTS = 3 * 10**9, 3000
 _SHARE_VARIED = 0.2  # Of the requests, which are asked again in a state that the log may not show.
 _SHORT_REQUESTS = 300
+_LEAST_REPLAYED = 6000  # Requests from the training period. A small log has too few in its validation period.
 _SHARE_HIDDEN = 0.2  # Of the items, in that state.
 
 _Round = tuple[KnownEvents, Requests, Ints | None]  # The last is how many live events each request sees.
@@ -70,7 +71,7 @@ def collect_examples(job: Job, model: TorchModel, cases: Cases) -> list[Example]
         reach = (min(len(data.log), RECENT_EVENTS) ** random.uniform(-0.3, 1, len(varied))).astype(np.int64)
         rounds.append((_as_asked(replace(model, hidden=hidden), data.log), varied, None))
         rounds.append((usual, varied, reach))
-        rounds.append(_without_the_network(job, model, min(3 * len(requests), most * 3 // 4)))
+        rounds.append(_without_the_network(job, model, min(max(3 * len(requests), _LEAST_REPLAYED), most * 3 // 4)))
     rounds += [(usual, _shortened(data.log, requests, length), None) for length in (1, 2, 4)]
     examples: list[Example] = []
     with progress_bar() as bar:
