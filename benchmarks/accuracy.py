@@ -14,15 +14,17 @@ from typing import Any
 
 from harness import NETWORK_ALONE, nownext
 
-SHOP, PAPERS = "--split time", "--stamp event --no-context"
+SHOP, LAST = "--no-refit", "--split leave-one-out"  # The figures are taken before a refit.
+PAPERS = f"{LAST} --stamp event --no-context"
 ITEMS, ATTRIBUTES = "--items items.csv.gz", "--items attributes.csv.gz"
 TEXT = "--text-model sentence-transformers/all-MiniLM-L6-v2"
 ALONE = " ".join(NETWORK_ALONE)
-LEAVE_ONE_OUT = {"defaults": "", "network": ALONE, "index-rope": f"--encoding index-rope {ALONE}"}
+LEAVE_ONE_OUT = {"defaults": LAST, "network": f"{LAST} {ALONE}", "index-rope": f"{LAST} --encoding index-rope {ALONE}"}
 AMAZON = {**LEAVE_ONE_OUT, "papers-ids": PAPERS, "papers-attributes": f"{PAPERS} {ATTRIBUTES} {TEXT}"}
-RPG = f"--preset rpg {ITEMS} {ALONE}"
+RPG = f"{LAST} --preset rpg {ITEMS} {ALONE}"
 SETTINGS = {
     "yoochoose": {"shop": SHOP},
+    "trivago": {"shop": SHOP, "shop-items": f"{SHOP} {ITEMS}"},
     "taobao": {"shop": f"{SHOP} --target-types purchase"},
     "online-retail": {"shop": f"{SHOP} {ITEMS}"},
     "complete-journey": {"shop": f"{SHOP} {ITEMS} --epochs 2"},

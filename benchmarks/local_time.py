@@ -41,7 +41,7 @@ def main() -> None:
         found, users = [], []
         for seed in arguments.seeds:
             folder = arguments.out / f"{flag[2:]}-{seed}"
-            nownext("train", events, "--out", folder, "--split", "time", "--seed", seed, "--resume", flag)
+            nownext("train", events, "--out", folder, "--no-refit", "--seed", seed, "--resume", flag)
             model = Run(folder).model()
             cases = model.card.split_log(log).test
             found.append(rank_model(model, KnownEvents(log, model.item_ids, model.card.inputs), cases).ranks)

@@ -38,7 +38,9 @@ EPOCHS, FOR_THE_INDEX, MEASURED = 3, 64, 500
 
 def train(folder: Path) -> None:
     log = read_log(write_log(folder / "log.csv", 5_000_000, 1_300_000, skew=3), LogOptions())
-    job = plan_job(JobSpec(log, LogOptions(), {"exclude_seen": False, "repeats": False, **QUICK}))
+    job = plan_job(
+        JobSpec(log, LogOptions(), {"split": "leave-one-out", "exclude_seen": False, "repeats": False, **QUICK})
+    )
     learner = Learner(initial_network(job), job.data.sequences, Hardware(torch.device("cpu")))
     with progress_bar() as bar:
         for epoch in range(1, EPOCHS + 1):

@@ -111,7 +111,7 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     write_without(log, hidden, out / "log.csv")
     flags = ("--items", arguments.items, "--preset", "rpg", *NETWORK_ALONE)
-    nownext("train", out / "log.csv", "--out", out / "run", "--resume", *flags)
+    nownext("train", out / "log.csv", "--out", out / "run", "--split", "leave-one-out", "--resume", *flags)
     bundles = {}
     with tempfile.TemporaryDirectory() as scratch:
         nownext("export", out / "run", "--out", trained := Path(scratch, "trained"))

@@ -17,7 +17,7 @@ TABLE = "index-ape,index-time-ape,relative-bias,index-rope,time-rope,index-rope-
 TABLE += ",torope-split-head,torope-split-dim"
 ABLATION = "index-ape,rote-timestamp,rote-y,rote-ym,rote"
 RATIOS = {"torope-split-dim": (0.1, 0.3, 0.9), "torope-split-head": (0.3, 0.9)}  # Of four heads, 0.1 is 0.3.
-SHORT = "epochs = 12\naverage_epochs = 2\nrepeats = false\ncontext = false\n"
+SHORT = "split = 'leave-one-out'\nepochs = 12\naverage_epochs = 2\nrepeats = false\ncontext = false\n"
 
 
 def main() -> None:

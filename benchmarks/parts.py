@@ -2,7 +2,7 @@
 
     python benchmarks/parts.py RUN LOG [--items FILE]
 
-RUN was trained on LOG with --split time, and with those items.
+RUN was trained on LOG with --no-refit, and with those items.
 """
 
 import argparse
@@ -13,13 +13,14 @@ import numpy as np
 
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import rank_model
+from nownext_core.evaluation.ranks import events_for, rank_model
 from nownext_core.logs.items import ItemFile, read_items
 from nownext_core.logs.reader import read_log
 from nownext_core.model.windows import Windows
 from nownext_core.util.arrays import Floats
 from nownext_training.fit.second_stage import fit_second_stage
-from nownext_training.run import Content, Run, TorchModel
+from nownext_training.run import Run
+from nownext_training.torch_model import TorchModel
 from nownext_training.setup.job import JobSpec, plan_job
 
 
@@ -33,24 +34,28 @@ def main() -> None:
     record, trained, content = run.record(), run.model(), run.content()
     options, items = record.card.log_options, read_items(arguments.items)[0] if arguments.items else ItemFile()
     job = plan_job(JobSpec(read_log(arguments.log, options), options, record.settings.model_dump(), items))
-    network = TorchModel(job.card, trained.item_ids, trained.network)
-    popularity = np.log1p(10 * np.array(run.vocabulary().popularity, dtype=np.float32))
+    if record.card.refit:
+        raise SystemExit("Train the run with --no-refit.")
+    network = replace(trained, card=job.card, reranker=None)
+    popularity = np.array(run.vocabulary().popularity + [0] * len(content.untrained_ids), dtype=np.float32)
+    popularity = np.log1p(10 * popularity)
 
     class Popularity(TorchModel):
         def scores(self, windows: Windows) -> Floats:
             return np.tile(popularity, (len(windows.lengths), 1))
 
     def line(name: str, model: TorchModel) -> None:
-        ranks = rank_model(model, job.data.events, affordable(job.data.split.test, job.data.events.item_count)).ranks
+        cases = affordable(job.data.split.test, len(model.item_ids))
+        ranks = rank_model(model, events_for(model, job.data.log), cases).ranks
         print(f"{name}: NDCG@10 {summarise(ranks)['ndcg@10']:.4f}", flush=True)
 
     print(f"Everything: NDCG@10 {record.card.metrics['ndcg@10']:.4f}")
     line("The network alone", network)
-    line("Without the network", fit_second_stage(job, Popularity(job.card, trained.item_ids, trained.network), content))
+    line("Without the network", fit_second_stage(job, Popularity(**vars(network)), content))
     for part in ("trends", "habits", "attributes"):
         if getattr(job.settings, part):
             without = replace(job, settings=job.settings.model_copy(update={part: False}))
-            kept = Content() if part == "attributes" else content
+            kept = content._replace(attributes=None) if part == "attributes" else content
             line(f"Without {part} in the second stage", fit_second_stage(without, network, kept))
 
 

@@ -129,7 +129,9 @@ def report_peer(job: Job, epochs: list[Epoch]) -> None:
 
 def main() -> None:
     arguments = peer_parser(__doc__).parse_args()
-    job = plan_job(JobSpec(read_log(arguments.log, LogOptions()), LogOptions(), {"ties": "ordered"}))
+    job = plan_job(
+        JobSpec(read_log(arguments.log, LogOptions()), LogOptions(), {"split": "leave-one-out", "ties": "ordered"})
+    )
     epochs = peer_epochs(job, arguments.peer, peer_settings(arguments))
     report_peer(job, follow("RecTools", epochs, arguments.patience, arguments.peer_epochs))
 

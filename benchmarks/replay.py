@@ -67,7 +67,7 @@ def main() -> None:
     arguments = parser.parse_args()
     card = Run(arguments.run).record().card
     if card.split != "time" or card.refit:
-        raise SystemExit("Train the run with --split time, and without --refit.")
+        raise SystemExit("Train the run with --no-refit.")
     log = card.readable(read_log(arguments.log, card.log_options))
     cases, by_time = card.split_log(log).test, np.argsort(log.times, kind="stable")
     earlier, later = np.split(by_time, [np.searchsorted(log.times[by_time], log.times[cases.targets].min())])

@@ -20,7 +20,9 @@ def main() -> None:
     for events in (arguments.events // 10, arguments.events):
         with tempfile.TemporaryDirectory() as scratch:
             log, run = write_log(Path(scratch, "log.csv"), events, arguments.items), Path(scratch, "run")
-            seconds, memory, _ = measured([*NOWNEXT, "train", log, "--out", run, "--epochs", 1, *NETWORK_ALONE])
+            seconds, memory, _ = measured(
+                [*NOWNEXT, "train", log, "--out", run, "--split", "leave-one-out", "--epochs", 1, *NETWORK_ALONE]
+            )
             epoch = json.loads((run / "run.json").read_text())["epochs"][0]["seconds"]
             print(f"{events:,} events: epoch {epoch:.0f} s, whole command {seconds:.0f} s, {memory:.2f} GB", flush=True)
 

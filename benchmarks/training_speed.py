@@ -19,9 +19,9 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
 from nownext_training.hardware import Hardware
-from nownext_training.run import TorchModel
 from nownext_training.setup.job import Job, JobSpec, plan_job
 from nownext_training.setup.weights import initial_network
+from nownext_training.torch_model import TorchModel
 from rectools_peer import Epoch, follow, peer_epochs, peer_parser, peer_settings, report_peer, until_best
 
 
@@ -47,7 +47,7 @@ def main() -> None:
         **{"ties": "ordered", "repeats": False},
     }
     jobs = {
-        name: plan_job(JobSpec(log, LogOptions(), {**same, "encoding": name}))
+        name: plan_job(JobSpec(log, LogOptions(), {**same, "split": "leave-one-out", "encoding": name}))
         for name in ("torope-split-dim", "index-ape")
     }
     job = jobs["index-ape"]

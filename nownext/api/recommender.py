@@ -28,6 +28,7 @@ from nownext_core.recommend.changes import ItemsRequest, SetChange
 from nownext_core.recommend.fields import Body
 from nownext_core.recommend.request import ComplementsOptions, NewEvent, RecommendOptions, Request, SimilarOptions
 from nownext_core.recommend.scenarios import Scenario, with_scenario, with_scenarios
+from nownext_core.util.progress import warn
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 _NEED_A_SERVER = ("user_id", "model", "track")
@@ -53,6 +54,8 @@ class Recommender:
             self._core = core.Recommender(Bundle(folder, device, threads))
         self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
         self._recent, self._scenarios = RecentInMemory(), dict[str, Scenario]()
+        uses = self._core.card.reranker
+        self._lacks_counts = bool(uses and uses.trends)
         self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
 
     def recommend(
@@ -66,6 +69,9 @@ class Recommender:
         if parsed.history is None:
             raise NownextError("recommend needs history=[...]. For a user without events, pass an empty list.")
         with self._lock:
+            if self._lacks_counts:
+                self._lacks_counts = False
+                warn("this model ranks better with live counts. Give it your newest events, with add_events.")
             request = self._with_scenario(Request.of(parsed, History()))
             (result,) = self._core.recommend([request])
         no_arm = {"experiment": None, "arm": None}
@@ -101,6 +107,7 @@ class Recommender:
                     (new.user_id, new.event_at(now() if new.timestamp is None else new.timestamp)) for new in given
                 )
             self._core.scorer.set_recent(self._recent.log())
+            self._lacks_counts = False
 
     def put_items(self, items: Iterable[calls.Item]) -> None:
         """Set titles, categories, availability or attributes, as PUT /items does. The bundle's files do not change."""

@@ -47,6 +47,7 @@ class ModelCard(BaseModel):
     refit: bool  # Whether it went on to learn the held-out events, after `metrics` were taken.
     late_items: bool = True  # Whether it has the items that first appear in the held-out events.
     has_item_file: bool = True  # Whether its records, if it has any, are the shop's whole range.
+    had_timezones: bool | None = None  # Whether its log gave time zones. Formats 1 and 2 do not say.
     learned_until: int = 0  # Up to this time, an earlier run that it started from may have learned any event.
     tested_from: int | None = None  # Where nothing from this time on has shaped the model.
     reranker: RerankerCard | None = None

@@ -131,6 +131,8 @@ class Recommender:
             source, scored = self.scorer.popular, self.scorer.popular(query)
         if layout is None:
             result["items"] = self._items(self._with_unscored(query, scored), query)
+            if query.request.warnings:
+                result["warnings"] = list(query.request.warnings)
             return result
         options, catalogue, pinned = layout.asked.options, query.selection.catalogue, {i for _, i in layout.pins}
         page = self._page(query, layout, source, scored)
@@ -145,7 +147,7 @@ class Recommender:
             causes = explain(self.scorer, layout.asked, chosen, self.selector.select(_NO_RULES)) if chosen else {}
             for item in items:
                 item["because"] = causes.get(item["item_id"], [])
-        warnings = query.selection.warnings
+        warnings = [*query.request.warnings, *query.selection.warnings]
         if layout.shown is not None:
             shown = layout.shown + [item["item_id"] for item in items]
             result["next_cursor"] = write_cursor(shown) if page.passed_over and len(shown) < MAX_PAGED_ITEMS else None

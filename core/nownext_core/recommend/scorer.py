@@ -42,14 +42,10 @@ class Scorer:
     def set_popularity(self, recent_events: Mapping[str, float]) -> None:
         self._popularity = Popularity(self.known, self._bundle.popularity, recent_events)
 
-    def set_recent(self, log: Log, other_counts: Mapping[str, float] = {}) -> None:
-        """Take everyone's recent events. It may run in a thread, while requests are answered.
-
-        `other_counts` are for the popular list, where they are higher than the log's.
-        """
+    def set_recent(self, log: Log) -> None:
+        """Take everyone's recent events. It may run in a thread, while requests are answered."""
         card, readable = self._card, self._card.is_read(log)
-        counts = popular_lately(log, readable & ~card.event_types.is_negative(log.type_labels))
-        self.set_popularity(counts | {i: n for i, n in other_counts.items() if n > counts.get(i, 0)})
+        self.set_popularity(popular_lately(log, readable & ~card.event_types.is_negative(log.type_labels)))
         if card.reranker and card.reranker.trends:
             live = Live(card, self.known, log if readable.all() else log.where(readable))
             self._live = live if len(live.trends) else None

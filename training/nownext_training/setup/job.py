@@ -87,6 +87,7 @@ def _plan_job(spec: JobSpec) -> Job:
         newest_event=int(log.times.max()),
         has_item_file=(spec.has_item_file and bool(spec.items.catalogue))
         or bool(earlier and earlier.card.has_item_file),
+        had_timezones=log.given_timezones is not None,
         learned_until=_learned_until(earlier.card, settings, spec.after_its_log) if earlier else 0,
     )
     data = Dataset(card.readable(spec.log), settings, [earlier_ids[number] for number in kept], card.learned_until)
