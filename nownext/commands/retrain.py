@@ -41,13 +41,13 @@ def retrain(
     history: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Use only so much of the newest events.  [default: all]")
     ] = None,
-    afresh: Annotated[bool, typer.Option("--afresh", help="Start from new weights.")] = False,
+    afresh: Annotated[bool, typer.Option("--afresh", hidden=True, help="Every run does this.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Train and judge, but change nothing.")] = False,
     device: DeviceName = "cpu",
     *,
     item_options: ItemOptions,
 ) -> None:
-    """Go on training a live model on the store's events, and swap it in unless it is worse."""
+    """Train a new model on the store's events, and swap it in once they show that it is not worse."""
     from nownext.retraining.rounds import Retrainer
 
     interval, period = _duration("--every", every), _duration("--history", history)
@@ -58,7 +58,7 @@ def retrain(
     if interval and dry_run:
         raise NownextError("--dry-run is for one run. Leave out --every.")
     open_store(store)
-    retrainer = Retrainer(store, models_dir, items, item_options, period, afresh, dry_run, device)
+    retrainer = Retrainer(store, models_dir, items, item_options, period, dry_run, device)
     if interval:
         _run_for_ever(retrainer, model, interval)
     results = [retrainer.run(name) for name in model]

@@ -1,144 +1,138 @@
-"""Training tonight's model from the live one, and judging it."""
+"""Training a new model with the live one's settings, and judging it."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from nownext.retraining.gate import FEWEST_USERS, MARGIN, Decision, decide, held_out_cases, user_weeks
+from nownext.retraining.items import with_live_codes
+from nownext.retraining.settings import fitted_to, inherited_choices
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.manifest import Manifest
-from nownext_core.data.catalogue import Catalogue, merged
 from nownext_core.data.log import Log
-from nownext_core.data.splits import split_log
-from nownext_core.errors import NownextError
-from nownext_core.evaluation.against import compare_models, describe, shared_cases
-from nownext_core.evaluation.ranks import Model
-from nownext_core.logs.items import ItemFile, items_of_catalogue
-from nownext_core.util.arrays import Bools
-from nownext_core.util.progress import say, warn
-from nownext_export.adding import add_items
+from nownext_core.data.splits import Cases
+from nownext_core.data.times import format_time
+from nownext_core.errors import SmallLogError
+from nownext_core.evaluation.against import describe, ranks_as_served
+from nownext_core.logs.items import ItemFile
+from nownext_core.util.arrays import Ints
+from nownext_core.util.progress import counted, say
 from nownext_export.exporter import export
-from nownext_export.packed_run import PACKED_RUN, unpack_run
+from nownext_export.packed_run import unpack_run
 from nownext_training.fit.trainer import train
 from nownext_training.hardware import Hardware
-from nownext_training.run import Run, RunRecord, TorchModel
+from nownext_training.run import Run
 from nownext_training.setup.job import JobSpec, plan_job
-from nownext_training.setup.planning import Choices, gather_choices
 
-FEWEST_USERS = 10
-_LARGEST_LOSS = 0.2  # With few cases, even a model that finds nothing is not clearly worse.
-# A model that has learned everything up to yesterday needs a few looks at the new events. More would overfit them.
-_NIGHTLY: Choices = {"epochs": 3, "replay": 0.2}
-_FIRST_NIGHT: Choices = {"epochs": 4, "learning_rate_scale": 0.5}
-_INHERITED = {"encoding", "window", "stamp", "context", "types", "exclude_seen", "ties"}
+_MOST_CASES = 200_000
+_KEPT = "The live model stays, and the next run judges on more events."
 
 
-class WorseModelError(Exception):
-    """The new model lost to the live one."""
+class Outcome(NamedTuple):
+    """What came of one night's training. There is a bundle only if it may go live."""
 
-    def __init__(self, verdict: dict[str, Any]) -> None:
-        super().__init__(describe(verdict))
-        self.verdict = verdict
-
-
-def nightly_choices(earlier: RunRecord) -> Choices:
-    return {**(_NIGHTLY if earlier.card.refit else _FIRST_NIGHT), "split": "time", "refit": True}
+    result: Literal["live", "worse", "waiting"]
+    reason: str
+    verdict: dict[str, Any] | None = None
+    bundle: Path | None = None
 
 
 @dataclass
 class Candidate:
-    """Makes a bundle in `scratch`, from the live bundle and a log."""
+    """Makes a bundle from new weights, in `scratch`."""
 
+    live: Bundle
     live_folder: Path
     log: Log
     items: ItemFile
     scratch: Path
     hardware: Hardware
-    is_cut: bool  # Whether the user chose to leave the older events out.
+    history: int | None  # A model learns only so much of the newest events.
+    has_texts: bool  # Whether an item file was read, which has the items' full texts or vectors.
+    has_whole_range: bool  # Whether `items` are all that the shop offers.
 
-    def __post_init__(self) -> None:
-        self.live = Bundle(self.live_folder)
-        card, readable = self.live.card, self.log.where(self.live.card.is_read(self.log))
-        self.since, self.users = 0, 0
-        if len(readable) and readable.times.max() > card.newest_event:
-            held_out = split_log(readable, "time", card.ties, after=card.newest_event).test
-            self.since = int(readable.times[held_out.targets].min(initial=readable.times.max()))
-            self.users = len(np.unique(self.log.users[shared_cases(card, card, self.log, self.since).targets]))
-        self._trained = set(self.live.item_ids[: len(self.live.item_ids) - card.scorer.added])
+    def make(self) -> Outcome:
+        """Judge a trial that has not learned the newest events. If it passes, train in the same way on all of them."""
+        cases = held_out_cases(self.log, self.live.card)
+        users = len(np.unique(self._users(cases)))
+        if users < FEWEST_USERS:
+            return Outcome("waiting", self._too_few(users))
+        since = int(self.log.times[cases.targets].min())
+        say(f"Training a trial, to judge on {counted(users, 'user')} from {format_time(since)} on.")
+        try:
+            trial = Bundle(self._train("trial", until=since - 1))
+            cases = self._listable(cases.sample(_MOST_CASES), trial)
+            if not len(cases):
+                return Outcome("waiting", f"None of the newest events is on an item of the catalogue. {_KEPT}")
+            live_ranks = ranks_as_served(self.live, self.log, cases)
+            decision = self._judge(trial, cases, live_ranks)
+            if decision.result != "live":
+                return self._refusal(decision)
+            say(f"{describe(decision.verdict)} Training on all events.")
+            bundle = self._train("final", until=int(self.log.times.max()))
+        except SmallLogError:
+            return Outcome("waiting", f"The store has too few events to train a model on. {_KEPT}{self._advice()}")
+        # It has learned these cases, so it fails only if its own training went wrong.
+        check = self._judge(Bundle(bundle), cases, live_ranks)
+        if check.result != "live":
+            return self._refusal(check)
+        return Outcome("live", _judged(decision), decision.verdict, bundle)
 
-    def describe_items(self, stored: Catalogue, afresh: bool) -> None:
-        """Without an item file, by the records of the live bundle and the store."""
+    def _train(self, name: str, until: int) -> Path:
+        """Return the bundle of a model that has learned the events up to a time."""
         card = self.live.card
-        afresh = afresh or PACKED_RUN not in card.checksums
-        if card.scorer.kind == "semantic" and card.scorer.text_model is None:
-            raise NownextError("This model's semantic ids are made from vectors. Pass --items FILE with those.")
-        if card.inputs.items or afresh:
-            own = {item_id: item for page in self.live.catalogue_pages() for item_id, item in page.items()}
-            records = merged(own, stored).items()
-            self.items = items_of_catalogue({i: item for i, item in records if afresh or i not in self._trained})
+        times = self.log.times
+        log = self.log.where((times <= until) & (times > (until - self.history if self.history else -1)))
+        if not len(log):
+            raise SmallLogError("There are no events.")
+        choices = fitted_to(inherited_choices(card, unpack_run(self.live_folder, self.scratch / "live")), log)
+        device = str(self.hardware.device)
+        spec = JobSpec(log, card.log_options, choices, self.items, device=device, has_item_file=self.has_whole_range)
+        job = plan_job(spec)
+        run = Run(self.scratch / f"{name}-run")
+        content = None if self.has_texts else with_live_codes(job, self.live, self.live_folder)
+        train(job, run.folder, self.hardware, content=content)
+        index = True if card.scorer.kind == "index" else None
+        export(run, self.scratch / name, card.quantized, index, card.scorer.exposure)
+        return self.scratch / name
 
-    def make(self, afresh: bool, adds_items: bool) -> tuple[Path, dict[str, Any]]:
-        """The bundle, and its verdict. It is judged before it learns the newest events, and checked again after."""
-        card, verdicts = self.live.card, []
-        earlier = unpack_run(self.live_folder, self.scratch / "live")
-        if afresh or earlier is None:
-            earlier = self._from_scratch(earlier)
-        # A store that lacks most of the model's items was never given the old log.
-        is_partial = not self.is_cut and 2 * len(self._trained.intersection(self.log.item_ids)) < len(self._trained)
-        choices = {**nightly_choices(earlier.record()), "keep_items": is_partial}
-        job = plan_job(JobSpec(self.log, card.log_options, choices, self.items, earlier.folder, self._device, True))
+    def _listable(self, cases: Cases, new: Bundle) -> Cases:
+        """Leave out targets that the catalogue lacks. The live model must not win with items that no list may hold."""
+        if new.catalogue_ids is None:
+            return cases
+        has_record = np.array([item_id in new.catalogue_ids for item_id in self.log.item_ids])
+        return cases[has_record[self.log.items[cases.targets]]]
 
-        def judge(model: TorchModel) -> None:
-            verdicts.append(self._judge(model, job.data.late))
-            say(describe(verdicts[0]))
+    def _users(self, cases: Cases) -> Ints:
+        return user_weeks(self.log.users[cases.targets], self.log.times[cases.targets])
 
-        run, bundle = Run(self.scratch / "run"), self.scratch / "trained"
-        train(job, run.folder, self.hardware, before_refit=judge)
-        manifest = export(run, bundle, card.quantized, True if card.scorer.kind == "index" else None)
-        self._judge(Bundle(bundle))  # It has now learned these cases, so only a broken bundle can lose.
-        if adds_items and manifest.inputs.items and self.items.catalogue.keys() - job.data.item_ids:
-            try:
-                add_items(bundle, self.items, self.scratch / "grown", card.scorer.exposure, None)
-                bundle = self.scratch / "grown"
-            except NownextError as error:
-                warn(f"no item without events was added. {error}")
-        return bundle, verdicts[0]
+    def _judge(self, new: Bundle, cases: Cases, live_ranks: Ints) -> Decision:
+        return decide(self._users(cases), ranks_as_served(new, self.log, cases), live_ranks)
 
-    @property
-    def _device(self) -> str:
-        return str(self.hardware.device)
+    def _refusal(self, decision: Decision) -> Outcome:
+        if decision.result == "worse":
+            return Outcome("worse", f"{_judged(decision)} The live one stays.{self._advice()}", decision.verdict)
+        reason = f"{_judged(decision)} That is too little evidence to rule out a loss of {MARGIN:.0%}. {_KEPT}"
+        return Outcome("waiting", reason + self._advice(), decision.verdict)
 
-    def _judge(self, model: Model, hidden: Bools | None = None) -> dict[str, Any]:
-        figures = compare_models(model, self.live, self.log, self.since, "the live one", hidden)
-        verdict: dict[str, Any] = figures["verdict"]
-        if verdict["result"] == "worse" or verdict["lift"] < -_LARGEST_LOSS:
-            raise WorseModelError({**verdict, "result": "worse"})
-        return verdict
+    def _too_few(self, users: int) -> str:
+        card = self.live.card
+        types = card.event_types.targets or card.types
+        of_type = f" of type {', '.join(types)}" if types else ""
+        return (
+            f"There are too few new events to judge a model on. The newer half of those{of_type} after "
+            f"{format_time(card.newest_event)} has {counted(users, 'user')} with an earlier event, and it needs "
+            f"{FEWEST_USERS}. {_KEPT}"
+        )
 
-    def _from_scratch(self, earlier: Run | None) -> Run:
-        """On the events that the live model could learn, so that tonight's cases stay new to both."""
-        card, times = self.live.card, self.log.times
-        say("Training from scratch first" + ("." if earlier else ": the live bundle has no run to go on from."))
-        until = max(card.newest_event, min(int(np.quantile(times, 0.8)), self.since - 1))
-        choices = _settings_of(earlier.record()) if earlier else _choices_of(card)
-        spec = JobSpec(self.log.where(times <= until), card.log_options, choices, self.items, device=self._device)
-        train(plan_job(spec), self.scratch / "afresh", self.hardware)
-        return Run(self.scratch / "afresh")
+    def _advice(self) -> str:
+        """Name the cause, if the new model had less to learn from than the live one."""
+        trained = set(self.live.item_ids[: len(self.live.item_ids) - self.live.card.scorer.added])
+        if 2 * len(trained.intersection(self.log.item_ids)) < len(trained):
+            return " The store has no events on most of the live model's items. Add its log with `nownext load`."
+        return " A longer --history gives it more to learn from." if self.history else ""
 
 
-def _settings_of(record: RunRecord) -> Choices:
-    """Without those that follow from the log's size, or from a night's continuation."""
-    anew = {"span", "max_wavelength", "batch_events", "known_types", "late_items", "epochs", "half_life", "embed_texts"}
-    choices = record.settings.model_dump(exclude={*anew, *_NIGHTLY, *_FIRST_NIGHT})
-    if not (record.settings.embed_texts or record.settings.codebooks):
-        del choices["text_model"]
-    return {**choices, "split": "time", "refit": True}
-
-
-def _choices_of(card: Manifest) -> Choices:
-    """All that a bundle of the first release tells of its settings."""
-    flags = {**card.model_dump(include=_INHERITED), "split": "time", "refit": True}
-    if card.scorer.kind != "semantic":
-        return gather_choices(None, None, flags)
-    return gather_choices("rpg", None, {**flags, "text_model": card.scorer.text_model and card.scorer.text_model.name})
+def _judged(decision: Decision) -> str:
+    return f"{describe(decision.verdict)} It was judged on {counted(decision.users, 'user')}."

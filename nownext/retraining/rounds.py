@@ -1,33 +1,32 @@
-"""One retraining of one model, from the dump to the recorded result."""
+"""One retraining of one model, from the store's events to the recorded result."""
 
 import asyncio
 import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nownext.mistakes import plain_errors
-from nownext.retraining.bundles import find_live, prune, publish
+from nownext.retraining.bundles import fetch_live, name_bundle, publish, remove, unneeded
+from nownext.retraining.reading import read_catalogue, read_events
 from nownext.retraining.swapping import read_state, swap, wanted_version
 from nownext.retraining.workspace import workspace
-from nownext.workflows import open_items, open_log
-from nownext_core.bundle.manifest import manifest_bytes, read_manifest
-from nownext_core.bundle.transfer import download_bundle
-from nownext_core.data.catalogue import Catalogue
+from nownext.workflows import open_items
 from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError
-from nownext_core.evaluation.against import describe
-from nownext_core.logs.items import ItemFile
-from nownext_core.logs.options import ItemOptions, LogOptions
+from nownext_core.logs.options import ItemOptions
 from nownext_core.util.progress import counted, say, warn
-from nownext_core.util.urls import Location, StorageError, Url
-from nownext_service.deployment.retraining import Retraining, record_retraining
-from nownext_service.offline.writing import dump_events
+from nownext_core.util.urls import Location, StorageError
+from nownext_service.deployment.retraining import Result, Retraining, change_ledger, read_retrainings, record_retraining
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
 
-Result = TypeVar("Result")
+if TYPE_CHECKING:  # It loads PyTorch, which a run that waits for its time does not need.
+    from nownext.retraining.candidate import Candidate
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,13 @@ class Retrainer:
     items: Location | None
     item_options: ItemOptions
     history: int | None
-    afresh: bool
     dry_run: bool
     device: str
 
-    def in_store(self, work: Callable[[Store], Awaitable[Result]]) -> Result:
+    def in_store(self, work: Callable[[Store], Awaitable[Value]]) -> Value:
         """Training takes long, so no connection is kept open."""
 
-        async def opened() -> Result:
+        async def opened() -> Value:
             async with open_store(self.store, create=False) as store:
                 return await work(store)
 
@@ -57,9 +55,8 @@ class Retrainer:
         with workspace(self.models_dir, model, self.in_store) as (scratch, was_killed):
             if scratch is None:
                 return _result("skipped", "Another retraining of this model is running.")
-            if was_killed and not self.dry_run:  # If it is killed every time, this is the only trace.
-                killed = _result("failed", "A run was killed, perhaps for want of memory. Another has started.")
-                self.in_store(lambda store: record_retraining(store, model, killed))
+            if not self.dry_run:
+                self._note_the_run_before(model, was_killed)
             try:
                 with plain_errors():
                     result = self._retrain(model, scratch)
@@ -71,63 +68,78 @@ class Retrainer:
             if not self.dry_run:
                 self.in_store(lambda store: record_retraining(store, model, result))
             if result.result == "live":  # After a failure, the store may not be the one that knows what is needed.
-                try:
-                    prune(self.models_dir, model, *self.in_store(read_state), scratch)
-                except StorageError as error:
-                    warn(f"{error} The next run will try again to remove old bundles.")
+                self._prune(model, scratch)
             return result
 
-    def _retrain(self, model: str, scratch: Path) -> Retraining:
-        from nownext.retraining.candidate import FEWEST_USERS, Candidate, WorseModelError
-        from nownext_training.hardware import Hardware, find_device
+    def _note_the_run_before(self, model: str, was_killed: bool) -> None:
+        last = self.in_store(read_retrainings).get(model)
+        if last and last.bundle:  # Version 0.2 kept no ledger. Only this bundle is sure to be the store's own.
+            self.in_store(partial(change_ledger, model=model, add=[last.bundle]))
+        if was_killed:  # If it is killed every time, this is the only trace.
+            killed = _result("failed", "A run was killed, perhaps for want of memory. Another has started.")
+            self.in_store(lambda store: record_retraining(store, model, killed))
 
+    def _retrain(self, model: str, scratch: Path) -> Retraining:
         deployment, workers = self.in_store(read_state)
         if deployment.models.get(model, True) is None:
             return _result("skipped", "The model has been unloaded.")
-        folder, live = find_live(self.models_dir, model, deployment, workers)
-        say(f"Retraining {model}, from {folder}")
-        if isinstance(folder, Url):
-            download_bundle(folder, scratch / "fetched", manifest_bytes(folder))
-            folder = scratch / "fetched"
-        card, hardware = read_manifest(folder), Hardware(find_device(self.device))
-        self.in_store(lambda store: dump_events(store, scratch / "events.parquet"))
-        log = open_log(scratch / "events.parquet", LogOptions(), describe=False)
-        log = log.where(log.times > log.times.max() - self.history) if self.history else log
-        say(log.describe())
-        items = open_items(self.items, self.item_options, log, card.scorer.kind == "semantic") if self.items else None
-        candidate = Candidate(folder, log, items or ItemFile(), scratch, hardware, bool(self.history))
-        if candidate.users < FEWEST_USERS:
-            found = f"{counted(candidate.users, 'user')} after {format_time(card.newest_event)}, not {FEWEST_USERS}"
-            return _result("skipped", f"There are too few new events to judge a model on: it would have {found}.")
-        if items is None:
-            candidate.describe_items(self.in_store(_read_catalogue), self.afresh)
-        try:
-            bundle, verdict = candidate.make(self.afresh, bool(self.items or card.scorer.added))
-        except WorseModelError as worse:
-            return _result("worse", f"{worse} The live one stays.", worse.verdict)
+        folder, live = fetch_live(self.models_dir, model, deployment, workers, scratch)
+        outcome = self._candidate(folder, scratch).make()
+        if outcome.bundle is None:
+            return _result(outcome.result, outcome.reason, outcome.verdict)
         if self.dry_run:
-            return _result("skipped", f"{describe(verdict)} Without --dry-run, it would go live.", verdict)
-        published, expected = publish(bundle, self.models_dir, model), wanted_version(deployment, model)
-        count = self.in_store(lambda store: swap(store, model, published, live, expected))
+            return _result("skipped", f"{outcome.reason} Without --dry-run, it would go live.", outcome.verdict)
+        new = name_bundle(outcome.bundle, self.models_dir, model)
+        # The ledger comes first, so that a later run removes an upload that broke off.
+        self.in_store(partial(change_ledger, model=model, add=[new.bundle]))
+        publish(outcome.bundle, self.models_dir / new.bundle)
+        count = self.in_store(lambda store: swap(store, model, new, live, wanted_version(deployment, model)))
         loaded = (
             f"Loaded by {counted(count, 'worker')}." if count else "No worker is running; the next one will load it."
         )
-        return _result("live", f"{describe(verdict)} {loaded}", verdict, published.bundle)
+        return _result("live", f"{outcome.reason} {loaded}", outcome.verdict, new.bundle)
 
+    def _candidate(self, live_folder: Path, scratch: Path) -> "Candidate":
+        from nownext.retraining.candidate import Candidate
+        from nownext.retraining.items import gather_items, without_stray_ids
+        from nownext_core.bundle.bundle import Bundle
+        from nownext_training.hardware import Hardware, find_device
 
-async def _read_catalogue(store: Store) -> Catalogue:
-    catalogue: Catalogue = {}
-    revision, page = await store.items.changed(0)
-    while page:
-        catalogue |= page
-        revision, page = await store.items.changed(revision)
-    return catalogue
+        hardware = Hardware(find_device(self.device))
+        live = Bundle(live_folder)
+        scorer = live.card.scorer
+        if scorer.kind == "semantic" and scorer.text_model is None and self.items is None:
+            raise NownextError("This model's semantic ids are made from vectors. Pass --items FILE with those.")
+        log = self.in_store(read_events)
+        say(log.describe())
+        file = open_items(self.items, self.item_options, log, scorer.kind == "semantic") if self.items else None
+        items = gather_items(live, self.in_store(read_catalogue), file, log)
+        # Records from PUT /items alone are not the whole range, even if they cover the bestsellers.
+        had_file = live.catalogue_ids is not None or self.in_store(lambda store: store.has_item_file())
+        return Candidate(
+            live=live,
+            live_folder=live_folder,
+            log=without_stray_ids(log, live, items),
+            items=items,
+            scratch=scratch,
+            hardware=hardware,
+            history=self.history,
+            has_texts=file is not None,
+            has_whole_range=file is not None or had_file,
+        )
+
+    def _prune(self, model: str, scratch: Path) -> None:
+        own = self.in_store(partial(change_ledger, model=model)).bundles.get(model, [])
+        for name in unneeded(own, *self.in_store(read_state)):
+            try:
+                remove(self.models_dir / name, scratch)
+            except (StorageError, OSError) as error:
+                warn(f"{error} The next run will try again to remove {name}.")
+            else:
+                self.in_store(partial(change_ledger, model=model, remove=[name]))
 
 
 def _result(
-    result: Literal["live", "worse", "failed", "skipped"],
-    reason: str,
-    verdict: dict[str, Any] | None = None,
-    bundle: str | None = None,
+    result: Result, reason: str, verdict: dict[str, Any] | None = None, bundle: str | None = None
 ) -> Retraining:
     return Retraining(time=format_time(now()), result=result, reason=reason, verdict=verdict, bundle=bundle)

@@ -6,7 +6,7 @@ from time import monotonic
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import console
 from nownext_service.deployment.document import Deployment, Version, change_deployment, read_deployment
-from nownext_service.models.status import WorkerStatus
+from nownext_service.models.status import WorkerStatus, read_statuses
 from nownext_service.store.base import Store
 
 _SECONDS_TO_LOAD = 600
@@ -14,13 +14,18 @@ _SECONDS_FOR_AN_OLD_ERROR = 3  # A worker's error may still be about the bundle 
 
 
 async def read_state(store: Store) -> tuple[Deployment, list[WorkerStatus]]:
-    statuses = list(map(WorkerStatus.model_validate_json, await store.documents.statuses()))
+    statuses = await read_statuses(store)
     return (await read_deployment(store))[1], statuses
 
 
 def wanted_version(deployment: Deployment, model: str) -> str | None:
     wanted = deployment.models.get(model)
     return wanted.version if wanted else "unloaded" if model in deployment.models else None
+
+
+def _serves(worker: WorkerStatus, model: str, target: Version) -> bool:
+    loaded = worker.loaded.get(model)
+    return loaded is not None and (loaded.bundle, loaded.version) == (target.bundle, target.version)
 
 
 async def swap(store: Store, model: str, new: Version, live: Version, expected: str | None) -> int:
@@ -40,7 +45,7 @@ async def swap(store: Store, model: str, new: Version, live: Version, expected: 
     with console.status("Waiting for the workers"):
         while True:
             deployment, workers = await read_state(store)
-            behind = [w for w in workers if model not in w.loaded or w.loaded[model].version != new.version]
+            behind = [w for w in workers if not _serves(w, model, new)]
             if wanted_version(deployment, model) != new.version:
                 raise NownextError("The model was swapped again before every worker had loaded the new bundle.")
             if not behind:

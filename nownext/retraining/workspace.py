@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location
 from nownext_service.deployment.leases import LEASE_SECONDS, end_lease, take_lease
+from nownext_service.deployment.retraining import change_ledger
 from nownext_service.store.base import Store
 
 InStore = Callable[[Callable[[Store], Awaitable[Any]]], Any]
@@ -20,22 +21,25 @@ Workspace = tuple[Path | None, bool]
 
 
 def workspace(models_dir: Location, model: str, in_store: InStore) -> AbstractContextManager[Workspace]:
-    """An empty folder, or None if another run has the model; and whether the run before was killed."""
-    return _locked(models_dir, model) if isinstance(models_dir, Path) else _leased(model, in_store)
+    """Yield an empty folder, or None if another run has this store's model; and whether the run before was killed."""
+    name = f"retrain-{model}.{in_store(partial(change_ledger, model=model)).tag}"
+    if not isinstance(models_dir, Path):
+        return _leased(name, in_store)
+    _remove_untagged(models_dir / f".retrain-{model}")
+    return _locked(models_dir / f".{name}")
 
 
 @contextmanager
-def _locked(models_dir: Path, model: str) -> Iterator[Workspace]:
-    """It is on the bundles' disk, so that a new one can be moved there in one step."""
+def _locked(folder: Path) -> Iterator[Workspace]:
+    """The folder is on the bundles' disk, so that a new bundle can be moved there in one step."""
     import fcntl  # Its lock ends with the process.
 
-    with (models_dir / f".retrain-{model}.lock").open("a") as lock:
+    with Path(f"{folder}.lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             yield None, False
             return
-        folder = models_dir / f".retrain-{model}"
         was_left = folder.exists()
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -45,10 +49,17 @@ def _locked(models_dir: Path, model: str) -> Iterator[Workspace]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def _remove_untagged(folder: Path) -> None:
+    """Remove what a killed run of version 0.2 left. It holds a dump, which may have users who were erased since."""
+    if folder.exists():
+        with _locked(folder):
+            pass
+
+
 @contextmanager
-def _leased(model: str, in_store: InStore) -> Iterator[Workspace]:
+def _leased(name: str, in_store: InStore) -> Iterator[Workspace]:
     """Runs on other machines share only the store. If a lease lapses, the swap still lets only one run go live."""
-    name, owner = f"retrain-{model}", secrets.token_hex(8)
+    owner = secrets.token_hex(8)
     take = partial(take_lease, name=name, owner=owner)
     is_ours, had_lapsed = in_store(take)
     if not is_ours:
@@ -64,7 +75,9 @@ def _leased(model: str, in_store: InStore) -> Iterator[Workspace]:
     renewing = threading.Thread(target=renew, daemon=True)
     renewing.start()
     try:
-        with TemporaryDirectory(prefix="nownext-") as folder:
+        for left in Path(gettempdir()).glob(f"nownext-{name}-*"):
+            shutil.rmtree(left, ignore_errors=True)
+        with TemporaryDirectory(prefix=f"nownext-{name}-") as folder:
             yield Path(folder), had_lapsed
     finally:
         done.set()

@@ -1,16 +1,20 @@
 """The nightly loop. In the made-up shop, a user goes from each item to the next."""
 
 import shutil
+from functools import partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 
 import nownext as api
 from nownext.retraining import candidate
+from nownext.retraining.rounds import Retrainer
 from nownext.retraining.workspace import workspace
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.times import format_time
 from nownext_service.deployment import leases
+from nownext_service.deployment.retraining import change_ledger
 from nownext_training.run import Run
 from support import groups
 from support.cli import NETWORK_ALONE, attempt, nownext, refusal
@@ -76,24 +80,34 @@ def test_a_warm_start_validates_on_nothing_learned_and_drops_items_that_are_gone
     assert run.record().card.metrics["ndcg@10"] > 0.8  # So each item has kept its own vector.
 
 
-def test_a_night_goes_live_a_worse_one_does_not_and_old_bundles_are_pruned(tmp_path, shop, live):
+def running_elsewhere(command):
+    """Hold the lock that a run of this command takes."""
+    return workspace(command[-1], "main", partial(Retrainer.in_store, SimpleNamespace(store=command[2])))
+
+
+def test_it_waits_for_evidence_keeps_a_worse_model_out_and_then_goes_live(tmp_path, shop, live):
     server, command, add = shop
     assert "too few new events" in nownext(*command).out
-    add(10, items=45)
-    with workspace(command[-1], "main", None):
+    add(10)
+    with running_elsewhere(command):
         assert "Another retraining" in nownext(*command).out
-    with patch.dict(candidate._NIGHTLY, learning_rate_scale=300.0):
+    assert "20 users. That is too little evidence" in nownext(*command).out
+    assert (status(server)["retraining"]["result"], status(server)["wanted"]) == ("waiting", None)
+
+    add(11, 12, items=45)
+    untrained = {"learning_rate": 1e-9, "epochs": 1}
+    with patch.object(candidate, "fitted_to", lambda choices, _: choices | untrained):
         assert attempt(*command).status == 3
     assert (status(server)["retraining"]["result"], status(server)["wanted"]) == ("worse", None)
     eventually(lambda: server.metric("retrain_failed") == 1)
 
-    for name in ("main-20240101T000000Z-00000000", "my-own"):
-        (command[-1] / name).mkdir()
+    visitors = [(f"visitor{number}", "p1", START + 14 * DAY + number) for number in range(700)]
+    nownext("load", write_csv(tmp_path / "burst.csv", visitors), "--store", command[2])
     assert "knows no model" in refusal(*command[:4], "other", *command[5:])
-    assert "Loaded by 1 worker" in nownext(*command).out
+    assert "on 60 users. Loaded by 1 worker" in nownext(*command, "--afresh").out
     found = status(server)
     assert (found["retraining"]["result"], found["loaded"]["items"]) == ("live", 45)
-    assert bundles_in(command[-1]) == [found["loaded"]["bundle"], "my-own"]
+    assert bundles_in(command[-1]) == [found["loaded"]["bundle"]]
     eventually(lambda: server.metric("retrain_failed") == 0)
     server.ask("POST", "/models/main/rollback")
     eventually(lambda: status(server)["loaded"]["version"] == read_manifest(live.bundle).version)
@@ -101,20 +115,24 @@ def test_a_night_goes_live_a_worse_one_does_not_and_old_bundles_are_pruned(tmp_p
 
 def test_a_killed_run_does_no_harm_and_a_worker_that_cannot_load_gets_the_old_bundle_back(tmp_path, shop, live):
     server, command, add = shop
-    add(10)
+    add(10, 11, 12)
     with Process([*NOWNEXT, *command, "--every", "1h"], tmp_path) as service:
-        eventually(lambda: "Epoch 1" in service.log(), patience=240)
+        eventually(lambda: "Epoch 2" in service.log(), patience=240)
     assert status(server)["wanted"] is None
+    left = [file for file in command[-1].glob(".retrain*/**/*") if file.is_file()]
+    assert left
+    assert not [file for file in left if file.suffix == ".parquet" or b"12-39" in file.read_bytes()]  # A user's id.
     with Server(tmp_path, "--model", f"main={live.bundle}", "--store", command[2]):
         assert "without --models-dir" in refusal(*command)
     eventually(lambda: status(server)["workers"] == {read_manifest(live.bundle).version: 1})
     assert status(server)["retraining"]["result"] == "failed"
+    assert not [folder for folder in command[-1].glob(".retrain*") if folder.is_dir()]
 
 
 @pytest.mark.thorough
 def test_semantic_ids_and_the_item_file(tmp_path, semantic):
     store, later = f"sqlite:///{tmp_path}/store.db", START + 700 * DAY
-    rows = [(f"n{u}", item, later + time - START) for u, item, time in groups.group_rows(users=30)]
+    rows = [(f"n{u}", item, later + time - START) for u, item, time in groups.group_rows(users=200)]
     nownext("load", write_csv(tmp_path / "log.csv", [*groups.group_rows(), *rows]), "--store", store)
     shutil.copytree(semantic.bundle, tmp_path / "models" / "first")
     items = groups.write_items(tmp_path / "items.jsonl", [*groups.TRAINED, *groups.NEW])
@@ -126,10 +144,11 @@ def test_semantic_ids_and_the_item_file(tmp_path, semantic):
 
 
 def test_with_object_storage_no_disk_is_shared(tmp_path, minio, live, empty_redis):
-    nownext("load", write_csv(tmp_path / "log.csv", visits(range(11), items=40)), "--store", empty_redis.url)
+    nownext("load", write_csv(tmp_path / "log.csv", visits(range(13), items=40)), "--store", empty_redis.url)
     old = "main-20240101T000000Z-00000000"
     first, _ = minio.put(live.bundle, "elsewhere"), minio.put(live.bundle / "encoder.onnx", f"models/{old}/a")
     minio.put(live.log, "models/my-own/log.csv")
+    Retrainer.in_store(SimpleNamespace(store=empty_redis.url), partial(change_ledger, model="main", add=[old]))
     shared = "--models-dir", "s3://shop/models", "--store", empty_redis.url
     command = "retrain", "--model", "main", *shared
     with Server(tmp_path, "--model", f"main={first}", *shared) as server:

@@ -10,11 +10,10 @@ from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import MISS, summarise
-from nownext_core.evaluation.ranks import Model, rank_model
+from nownext_core.evaluation.ranks import Model, events_for, rank_model
 from nownext_core.evaluation.verdict import describe_lift, judge
 from nownext_core.model.card import ModelCard
-from nownext_core.model.known_events import KnownEvents
-from nownext_core.util.arrays import Bools, Ints
+from nownext_core.util.arrays import Ints
 
 WORSE_STATUS = 3  # The exit status of a command that finds a model worse.
 
@@ -36,10 +35,8 @@ def shared_cases(new: ModelCard, live: ModelCard, log: Log, since: int) -> Cases
     return cases_of(log, "basket" if "basket" in (new.ties, live.ties) else "ordered", wanted)
 
 
-def compare_models(
-    new: Model, live: Model, log: Log, since: int, name: str, hidden: Bools | None = None
-) -> dict[str, Any]:
-    """`name` is the live model's. `hidden` items count as unknown to the new one."""
+def compare_models(new: Model, live: Model, log: Log, since: int, name: str) -> dict[str, Any]:
+    """Return both models' figures, and the verdict. `name` is the live model's."""
     cases = shared_cases(new.card, live.card, log, since)
     if not len(cases):
         raise NownextError(
@@ -47,7 +44,7 @@ def compare_models(
             f"ends at {format_time(int(log.times.max()))}. Give a log with newer events of users who have a history."
         )
     cases = affordable(cases, max(len(new.item_ids), len(live.item_ids)))
-    ours, theirs = ranks_as_served(new, log, cases, hidden), ranks_as_served(live, log, cases)
+    ours, theirs = ranks_as_served(new, log, cases), ranks_as_served(live, log, cases)
     return {
         **summarise(ours),
         "since": format_time(since),
@@ -56,15 +53,15 @@ def compare_models(
     }
 
 
-def ranks_as_served(model: Model, log: Log, cases: Cases, hidden: Bools | None = None) -> Ints:
+def ranks_as_served(model: Model, log: Log, cases: Cases) -> Ints:
     """A case is a miss if the model cannot list its item, or reads neither its type nor any of its history."""
     card, read, ranks = model.card, model.card.is_read(log), np.full(len(cases), MISS)
     before = np.concatenate([[0], np.cumsum(read)])
     own = Cases(before[cases.starts], before[cases.ends], before[cases.targets])
     if (usable := read[cases.targets] & (own.ends > own.starts)).any():
-        events = KnownEvents(log.where(read), model.item_ids, card.inputs, hidden)
+        events = events_for(model, log.where(read))
         if card.event_types.known:
-            events = events.asking_for(card.event_types.numbers[card.event_types.to_predict(None)])
+            events = events.asking_for(card.event_types.number_of(card.event_types.to_predict(None)))
         ranks[usable] = rank_model(model, events, own[usable]).ranks
     return ranks
 

@@ -1,5 +1,7 @@
-"""The last result of `nownext retrain` for each model. It is one document in the store."""
+"""What `nownext retrain` keeps in the store: each model's last result, and which bundles it wrote."""
 
+import secrets
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -7,13 +9,16 @@ from pydantic import BaseModel, Field, TypeAdapter
 from nownext_service.store.base import Store
 
 _DOCUMENT = "retraining"
+_LEDGER = "retraining-own"
+
+Result = Literal["live", "waiting", "worse", "failed", "skipped"]
 
 
 class Retraining(BaseModel):
     """One run of `nownext retrain`."""
 
     time: str = Field(description="When it ended")
-    result: Literal["live", "worse", "failed", "skipped"] = Field(description="Only `live` changed the model")
+    result: Result = Field(description="Only `live` changed the model")
     reason: str
     bundle: str | None = None
     verdict: dict[str, Any] | None = Field(default=None, description="Against the model that was live")
@@ -31,3 +36,22 @@ async def record_retraining(store: Store, model: str, retraining: Retraining) ->
         return _BY_MODEL.dump_json(_BY_MODEL.validate_json(text or "{}") | {model: retraining}).decode()
 
     await store.documents.change(_DOCUMENT, change)
+
+
+class Ledger(BaseModel):
+    """What is this store's own, in a --models-dir that other services may share."""
+
+    tag: str = Field(default_factory=lambda: secrets.token_hex(4))  # It names the scratch folders and their locks.
+    bundles: dict[str, list[str]] = {}  # For each model, the folders that retraining wrote and has not removed.
+
+
+async def change_ledger(store: Store, model: str, add: Collection[str] = (), remove: Collection[str] = ()) -> Ledger:
+    """Add or remove some of a model's bundles, and return the ledger. The first call makes it."""
+
+    def change(text: str | None) -> str:
+        ledger = Ledger.model_validate_json(text or "{}")
+        if add or remove:
+            ledger.bundles[model] = sorted({*ledger.bundles.get(model, ()), *add} - {*remove})
+        return ledger.model_dump_json()
+
+    return Ledger.model_validate_json(await store.documents.change(_LEDGER, change))
