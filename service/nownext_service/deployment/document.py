@@ -149,7 +149,7 @@ class Deployment(BaseModel):
         """Return the last bundle of this model that is known to have loaded."""
         if name in self.models:
             wanted = self.models[name]
-            return wanted and (wanted.target if wanted.listed else wanted.last_good)
+            return wanted and (wanted.target if wanted.listed or wanted.undoes else wanted.replaces)
         version = self.flags[0].versions.get(name) if self.flags else None
         version = version or (self.running.versions.get(name) if self.running else None)
         return Version(bundle=FROM_FLAG, version=version) if version else None
@@ -176,7 +176,8 @@ class Deployment(BaseModel):
                 if wanted.target != Version(bundle=FROM_FLAG, version=version):
                     self._go_by_flag(name, wanted, version)
             running = self.running
-            if running and self.models.get(name, True) and running.versions.setdefault(name, version) != version:
+            is_unloaded = name in self.models and self.models[name] is None
+            if running and not is_unloaded and running.versions.setdefault(name, version) != version:
                 running.note(Swap(time=now(), model=name, bundle=FROM_FLAG, version=version))
 
     def _go_by_flag(self, name: str, wanted: Wanted, version: str) -> None:
