@@ -3,7 +3,8 @@
 import pytest
 
 from nownext.client import AsyncClient, Client, ServiceError
-from nownext_service.deployment.document import Deployment, Swap, Version
+from nownext_service.deployment.document import Deployment, Version
+from nownext_service.deployment.experiment import Swap
 from support.losing import losing_proxy
 from support.processes import Server, eventually
 from support.shelves import Shelf, earlier_of, status_of

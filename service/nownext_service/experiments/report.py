@@ -3,7 +3,7 @@
 from typing import Any
 
 from nownext_core.data.times import format_time
-from nownext_service.deployment.document import Experiment, Phase
+from nownext_service.deployment.experiment import Experiment, Phase
 from nownext_service.deployment.plan import Arm
 from nownext_service.experiments import statistics
 from nownext_service.experiments.replies import (

@@ -1,6 +1,6 @@
 """The experiment in the form that the request path needs."""
 
-from nownext_service.deployment.document import Experiment
+from nownext_service.deployment.experiment import Experiment
 from nownext_service.deployment.plan import Arm, Plan
 from nownext_service.experiments.arms import Move, after_moves, choose_arm
 

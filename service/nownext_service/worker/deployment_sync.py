@@ -9,11 +9,10 @@ from nownext_service.deployment.document import (
     DOCUMENT,
     FROM_FLAG,
     Deployment,
-    Experiment,
-    Swap,
     Wanted,
     change_deployment,
 )
+from nownext_service.deployment.experiment import Experiment, Swap
 from nownext_service.deployment.flags import Flags
 from nownext_service.deployment.scenarios import Scenarios, change_experiment, tag_of
 from nownext_service.experiments.routing import Routing
