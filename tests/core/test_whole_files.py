@@ -1,5 +1,7 @@
 """The reader takes all of a file or stops, and takes nothing that is not an id."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -69,7 +71,8 @@ def test_placeholders_are_never_a_user_or_an_item(tmp_path, in_memory):
 
 
 def test_an_item_file_is_measured_by_the_events_that_it_covers(tmp_path):
-    rows = [("u", "hit", time) for time in range(1, 8)] + [("u", rare, 9) for rare in "abc"]
+    rows = [("u", "abc"[time % 3], time) for time in range(1, 300)]
+    rows += [(user, "hit", time) for time in range(1, 300) for user in "vwx"]
     log = read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
 
     def notes(*ids):
@@ -78,8 +81,8 @@ def test_an_item_file_is_measured_by_the_events_that_it_covers(tmp_path):
         ].notes
 
     (few,) = notes("a", "b", "c")
-    assert few.startswith("Only 3 of the log's 4 items have a record, and they have 30% of its events.")
+    assert re.match("Only 3 of the log's 4 items have a record, and they have 2[45]% of its recent events", few)
     assert "probably a mistake. The log has ids such as 'hit'" in few
     (most,) = notes("hit")
-    assert most.endswith("70% of its events. An item that has no record, such as 'a', is not listed.")
+    assert most.endswith("have 299 events, and are never listed.")
     assert notes("hit", "a", "b", "c") == []

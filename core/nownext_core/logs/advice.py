@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from nownext_core.data.catalogue import covers
 from nownext_core.data.events import RETURN_TYPE
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY
@@ -14,8 +15,10 @@ from nownext_core.logs.columns import plain
 from nownext_core.logs.names import LIKELY, TYPES_OF_RECORD
 from nownext_core.logs.source import CLOCK, DATE, Column, looks_like_a_time
 from nownext_core.logs.table import Table
+from nownext_core.util.progress import counted
 
-_SHARE_WITHOUT_USER, _SHARE_WITH_RECORD, _TIMES_TO_LOOK_AT = 0.25, 0.5, 10_000
+_SHARE_WITHOUT_USER = 0.25
+_TIMES_TO_LOOK_AT = 10_000
 
 
 def likely(table: Table, role: str) -> list[Column]:
@@ -68,14 +71,14 @@ def advise_on_records(table: Table, ids: Collection[str], log: Log) -> None:
     has_record = np.array([item_id in ids for item_id in log.item_ids])
     if has_record.all():
         return
-    events = np.bincount(log.items, minlength=len(log.item_ids))
-    missing = [log.item_ids[number] for number in np.argsort(-events, kind="stable") if not has_record[number]]
-    covered = int(events[has_record].sum())
+    popularity = log.recent_popularity()
+    missing = [log.item_ids[number] for number in np.argsort(-popularity, kind="stable") if not has_record[number]]
     counts = f"{has_record.sum():,} of the log's {len(log.item_ids):,} items have a record"
-    share = f"they have {100 * covered // len(log)}% of its events"
-    if covered >= _SHARE_WITH_RECORD * len(log):
-        table.note(f"{counts}, and {share}. An item that has no record, such as {quoted(missing[0])}, is not listed.")
+    if covers(has_record, popularity):
+        events = counted(int((~has_record)[log.items].sum()), "event")
+        table.note(f"{counts}. The others, such as {quoted(missing[0])}, have {events}, and are never listed.")
         return
+    share = f"they have {int(100 * popularity[has_record].sum() / popularity.sum())}% of its recent events"
     own, fix = table.labels["item_id"], "Check --items-id-col and --item-col."
     if own in log.reading.header and own != log.reading.columns.get("item"):
         fix = f"The log has that column too: try {shlex.join(['--item-col', own])}."
@@ -84,5 +87,5 @@ def advise_on_records(table: Table, ids: Collection[str], log: Log) -> None:
     table.note(
         f"Only {counts}, and {share}. That is probably a mistake. "
         f"The log has ids such as {quoted(missing[0])}, and column {quoted(own)} has {quoted(next(iter(ids)))}. "
-        f"{fix} While records cover under half of a model's events, its lists also hold items that have no record."
+        f"{fix} While records cover under half of a model's recent events, it also lists items that have no record."
     )
