@@ -5,11 +5,17 @@ x-locked: &locked
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Compose starts a service anew when its labels change. These two must not go on with the models of another log.
+x-follows-the-log: &follows-the-log
+  nownext.log: ${LOG:-}
+  nownext.items: ${ITEMS:-}
+
 services:
   redis:
     image: redis:7.4-alpine
     command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
     volumes: [redis:/data]
+    restart: unless-stopped
     healthcheck:
       test: [CMD, redis-cli, -e, ping]
       interval: 2s
@@ -18,7 +24,7 @@ services:
   prepare:
     <<: *locked
     build: {context: ., dockerfile: docker/Dockerfile, target: train}
-    command: [demo, --no-serve, --dir, /models, --store, "redis://redis:6379"]
+    command: [demo, --no-serve, --set-aside, --dir, /models, --store, "redis://redis:6379"]
     environment:
       NOWNEXT_DEMO_DATA: ${LOG:-}
       NOWNEXT_DEMO_ITEMS: ${ITEMS:-}
@@ -38,10 +44,14 @@ services:
       NOWNEXT_PORT: "8000"
       # The port is published on 127.0.0.1 alone. Keys are still required once they are set.
       NOWNEXT_NO_AUTH: "true"
+      # Without keys, other host names are refused: a web page can point its own name at 127.0.0.1.
+      NOWNEXT_ALLOW_HOST: nownext host.docker.internal ${NOWNEXT_ALLOW_HOST:-}
       NOWNEXT_API_KEY: ${NOWNEXT_API_KEY:-}
       NOWNEXT_ADMIN_KEY: ${NOWNEXT_ADMIN_KEY:-}
     ports: ["127.0.0.1:8000:8000"]
     volumes: [models:/models:ro]
+    labels: *follows-the-log
+    restart: unless-stopped
     stop_grace_period: 25s
     depends_on:
       redis: {condition: service_healthy}
@@ -59,6 +69,7 @@ services:
       NOWNEXT_STORE: redis://redis:6379
       NOWNEXT_RETRAIN_ITEMS: ${ITEMS:-}
     volumes: [models:/models, ./data:/data:ro]
+    labels: *follows-the-log
     restart: unless-stopped
     depends_on:
       nownext: {condition: service_healthy}
@@ -68,6 +79,7 @@ services:
     command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
     ports: ["127.0.0.1:9090:9090"]
     volumes: [./docker/prometheus:/etc/prometheus:ro, prometheus:/prometheus]
+    restart: unless-stopped
     depends_on:
       nownext: {condition: service_healthy}
     healthcheck:
@@ -89,6 +101,7 @@ services:
       GF_PLUGINS_PREINSTALL_DISABLED: "true"
     ports: ["127.0.0.1:3000:3000"]
     volumes: [./docker/grafana/provisioning:/etc/grafana/provisioning:ro, ./docker/grafana/dashboards:/dashboards:ro]
+    restart: unless-stopped
     depends_on:
       prometheus: {condition: service_healthy}
 

@@ -17,14 +17,20 @@ USER 10001
 WORKDIR /home/nownext
 ENTRYPOINT ["nownext"]
 
+# A published port cannot reach a container's loopback. On any other address, `serve` does not start without keys.
+FROM base AS server
+ENV NOWNEXT_HOST=0.0.0.0
+# The default store is a SQLite file in the working folder.
+VOLUME /home/nownext
+EXPOSE 8000
+CMD ["serve"]
+
 # Docker's older builder makes every stage above its target, so the small images come first.
 FROM builder AS serve-packages
 RUN /tools/bin/uv pip install ".[s3]" && sh docker/trim.sh
 
-FROM base AS serve
+FROM server AS serve
 COPY --from=serve-packages /opt/nownext /opt/nownext
-EXPOSE 8000
-CMD ["serve"]
 
 # PyTorch's default Linux build brings CUDA. TORCH can be the path or URL of a CPU wheel, instead of PyTorch's own index.
 FROM builder AS train-packages
@@ -39,11 +45,9 @@ FROM builder AS serve-gpu-packages
 RUN /tools/bin/uv pip install ".[s3]" && /tools/bin/uv pip uninstall onnxruntime \
     && /tools/bin/uv pip install "onnxruntime-gpu[cuda,cudnn]>=1.32" onnx && sh docker/trim.sh
 
-FROM base AS serve-gpu
+FROM server AS serve-gpu
 COPY --from=serve-gpu-packages /opt/nownext /opt/nownext
 ENV NOWNEXT_DEVICE=cuda
-EXPOSE 8000
-CMD ["serve"]
 
 FROM builder AS train-gpu-packages
 RUN /tools/bin/uv pip install ".[text,s3]" && sh docker/trim.sh

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import threading
 from pathlib import Path
@@ -9,6 +10,7 @@ from nownext.commands.options import PathOrUrl, reads_items, reads_log
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.folders import require_local
+from nownext_core.util.progress import say
 from nownext_core.util.urls import location
 from nownext_service.store import open_store
 
@@ -32,6 +34,9 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     folder: Annotated[Path, typer.Option("--dir", help="Where it keeps its models.")] = Path("nownext-demo"),
     store: Annotated[str | None, typer.Option(metavar="URL", help="[default: SQLite, beside the models]")] = None,
+    set_aside: Annotated[
+        bool, typer.Option("--set-aside", help="If Redis holds the made-up shop, move that to a spare database.")
+    ] = False,
     serve: Annotated[
         bool, typer.Option(help="--no-serve stops after loading, with the bundles in DIR/bundles.")
     ] = True,
@@ -44,7 +49,8 @@ def demo(
     item_options: ItemOptions,
 ) -> None:
     """Train two encodings on a made-up shop's log, and serve both."""
-    from nownext.demo.preparation import prepare
+    from nownext.demo.preparation import ARMS, SHOP_LOG, prepare
+    from nownext.demo.stocking import holds_users_data
     from nownext.demo.tour import show_lists, show_next_steps
     from nownext.demo.visitors import simulate
     from nownext_service import server
@@ -61,7 +67,12 @@ def demo(
         )
     if store:
         open_store(store)
-    prepared = prepare(folder, data, items, log_options, item_options, store, device)
+    if store and data is None and asyncio.run(holds_users_data(store, folder / SHOP_LOG)):
+        if serve or not all((folder / "bundles" / name).exists() for name in ARMS):
+            raise NownextError("--store holds other data, which must not mix with the made-up shop. Use another.")
+        say("The store holds your own data. It and the models stay as they are, and the made-up shop is not loaded.")
+        return
+    prepared = prepare(folder, data, items, log_options, item_options, store, device, set_aside=set_aside)
     show_lists(prepared)
 
     def listening(url: str) -> None:

@@ -5,7 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from nownext.demo.shop import SCENARIO, SCENARIO_FIELDS, write_shop
+from nownext.demo.shop import SCENARIO, write_shop
+from nownext.demo.stocking import make_room, stock
 from nownext.workflows import open_items, open_log
 from nownext_core.bundle.manifest import MANIFEST, read_manifest
 from nownext_core.data.catalogue import Catalogue, attribute_types
@@ -13,15 +14,12 @@ from nownext_core.data.log import Log
 from nownext_core.data.times import DAY, now
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import ItemOptions, LogOptions
-from nownext_core.recommend.scenarios import Scenario
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import say
 from nownext_core.util.urls import Location
-from nownext_service.deployment.scenarios import change_scenarios
-from nownext_service.offline.loading import load_events, load_items
-from nownext_service.store import open_store
 
 ARMS = {"order": "index-rope", "time": "torope-split-dim"}
+SHOP_LOG = Path("shop", "events.csv")
 
 
 @dataclass(frozen=True)
@@ -43,16 +41,22 @@ def prepare(
     item_options: ItemOptions,
     store: str | None,
     device: str,
+    *,
+    set_aside: bool,
 ) -> Prepared:
+    made_up = data is None
     preset = "small" if data else "tiny"
     if data is None:
         say("This shop and its customers are made up. Pass --data LOG to use your own log.")
         if not (folder / "shop").exists():
             with new_folder(folder / "shop") as draft:
                 write_shop(draft / "events.csv", draft / "items.csv", now() // DAY)
-        data, items = folder / "shop" / "events.csv", items or folder / "shop" / "items.csv"
+        data = folder / SHOP_LOG
+        items = items or folder / "shop" / "items.csv"
     log = open_log(data, options)
     catalogue = open_items(items, item_options.or_charset(options.charset), log).catalogue
+    if store and not made_up:
+        asyncio.run(make_room(store, folder / SHOP_LOG, set_aside=set_aside))
 
     # Each log has its own runs and store, so that trying another neither mixes with nor destroys them.
     own = folder / log.fingerprint()
@@ -64,12 +68,9 @@ def prepare(
             _train_and_export(log, options, catalogue, preset, ARMS[name], own / name, bundle, device)
     own.mkdir(exist_ok=True)
     store = store or f"sqlite:///{own / 'store.db'}"
-    is_shop = data == folder / "shop" / "events.csv" and {"price", "brand", "vegetarian"} <= {
-        *attribute_types(catalogue)
-    }
-    prepared = Prepared(log, catalogue, bundles, store, SCENARIO if is_shop else None)
-    asyncio.run(_load(prepared))
-    return prepared
+    scenario = SCENARIO if made_up and {"price", "brand", "vegetarian"} <= {*attribute_types(catalogue)} else None
+    asyncio.run(stock(store, log, catalogue, scenario, made_up=made_up))
+    return Prepared(log, catalogue, bundles, store, scenario)
 
 
 def _train_and_export(
@@ -85,23 +86,17 @@ def _train_and_export(
     from nownext_export.exporter import export
     from nownext_training.fit.trainer import train
     from nownext_training.hardware import Hardware, find_device
-    from nownext_training.run import Run
+    from nownext_training.run import RECORD, Run
     from nownext_training.setup.job import JobSpec, plan_job
-    from nownext_training.setup.planning import NETWORK_ALONE, gather_choices
+    from nownext_training.setup.planning import NETWORK_ALONE, gather_choices, resuming
 
     say(f"\nTraining {encoding}")
     choices = gather_choices(preset, None, {"encoding": encoding, "context": False, **NETWORK_ALONE})
+    if (run / RECORD).exists():
+        choices = resuming(Run(run).record().settings, choices)
     train(
         plan_job(JobSpec(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True
     )
     if (bundle / MANIFEST).exists():
         shutil.rmtree(bundle)  # Another log's, whose run is still there.
     export(Run(run), bundle)
-
-
-async def _load(prepared: Prepared) -> None:
-    async with open_store(prepared.store) as store:
-        await load_events(store, prepared.log)
-        await load_items(store, prepared.catalogue)
-        if name := prepared.scenario:
-            await change_scenarios(store, lambda stored: {name: Scenario.model_validate(SCENARIO_FIELDS), **stored})

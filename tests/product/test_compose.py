@@ -6,11 +6,16 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import pytest
 import yaml
 
+from nownext_core.errors import NownextError
+from nownext_service.http.auth import Auth
+from nownext_service.settings import ServeSettings
+from nownext_service.store import DEFAULT_STORE
 from support.compose import ROOT, services
 from support.processes import NOWNEXT, Process, Redis, Server, eventually, free_port, program
 
@@ -35,12 +40,46 @@ def test_the_gpu_override_asks_for_cuda_and_every_target_exists():
         == gpu["prepare"]["environment"]["NOWNEXT_DEMO_DEVICE"]
         == "cuda"
     )
-    stages = (ROOT / "docker" / "Dockerfile").read_text().split("\nFROM ")
-    assert ["\nUSER 10001" in stage for stage in stages if stage.startswith("${BASE} AS base\n")] == [True]
     for service in (*gpu.values(), *services().values()):
         if "build" in service:
-            (stage,) = (stage for stage in stages if stage.startswith(f"base AS {service['build']['target']}\n"))
-            assert ("\nUSER" in stage, service["read_only"]) == (False, True)
+            users = [line for line in instructions(service["build"]["target"]) if line.startswith("USER")]
+            assert (users, service["read_only"]) == (["USER 10001"], True)
+
+
+def instructions(target):
+    """The Dockerfile's lines for an image, after those of the stages that it builds on."""
+    for stage in (ROOT / "docker" / "Dockerfile").read_text().replace("\\\n", "").split("\nFROM ")[1:]:
+        head, *lines = stage.splitlines()
+        parent, _, name = head.partition(" AS ")
+        if name == target:
+            return lines if parent == "${BASE}" else instructions(parent) + lines
+    raise AssertionError(f"There is no target {target}.")
+
+
+@pytest.mark.parametrize("target", ["serve", "serve-gpu"])
+def test_a_serving_image_keeps_its_store_in_a_volume_and_listens_beyond_loopback_only_with_keys(target, monkeypatch):
+    def arguments(instruction):
+        return [word for line in instructions(target) if line.startswith(instruction) for word in line.split()[1:]]
+
+    env = dict(pair.split("=", 1) for pair in arguments("ENV "))
+    store = Path(arguments("WORKDIR ")[-1], env.get("NOWNEXT_STORE", DEFAULT_STORE).removeprefix("sqlite:///"))
+    assert str(store.parent) in arguments("VOLUME ")
+    assert (env["NOWNEXT_HOST"], "NOWNEXT_NO_AUTH" in env) == ("0.0.0.0", False)
+    monkeypatch.delenv("NOWNEXT_API_KEY", raising=False)
+    with pytest.raises(NownextError, match="Set both NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY"):
+        Auth(ServeSettings(models={}, host=env["NOWNEXT_HOST"]))
+
+
+def test_everything_but_the_preparation_comes_back_after_a_reboot():
+    restarts = {name: service.get("restart") for name, service in services().items()}
+    assert restarts == dict.fromkeys(restarts, "unless-stopped") | {"prepare": None}
+
+
+def test_another_log_starts_the_service_and_the_retraining_anew():
+    """Compose replaces a container only if its description has changed."""
+    demo = services()
+    own = services(LOG="/data/a.csv")
+    assert {name for name in demo if demo[name] != own[name]} == {"prepare", "nownext", "retrain"}
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +146,19 @@ def test_the_stack_serves_two_arms_and_prometheus_sees_them(stack):
     eventually(lambda: len(query(prometheus, 'nownext_replies_total{source="model"} > 0')) == 2)
 
 
+def test_another_sites_page_is_refused_though_no_key_is_set(stack):
+    server, *_ = stack
+
+    def statuses(**headers):
+        calls = ("GET", "/history?user_id=nobody"), ("GET", "/models"), ("DELETE", "/history?user_id=nobody")
+        return {server.http.request(method, path, headers=headers).status_code for method, path in calls}
+
+    assert statuses(Host="other.example:8000", Origin="http://other.example:8000") == {403}
+    assert statuses(Host="other.example:8000") == {403}  # A page sends no Origin when it reads from its own name.
+    assert statuses(Host="localhost:8000", Origin="http://other.example") == {403}
+    assert statuses(Host="localhost:8000", Origin="http://localhost:8000") == statuses(Host="nownext:8000") == {200}
+
+
 def alert_rules():
     return yaml.safe_load((ROOT / "docker" / "prometheus" / "alerts.yml").read_text())["groups"][0]["rules"]
 
@@ -121,7 +173,12 @@ def test_every_panel_and_alert_has_data_and_an_outage_raises_its_alert(stack):
     server, prometheus, redis = stack
     panels = json.loads((ROOT / "docker" / "grafana" / "dashboards" / "nownext.json").read_text())["panels"]
     expressions = [target["expr"] for panel in panels for target in panel["targets"]]
-    expressions += [re.sub(r" (>|<|==) [0-9.]+$", "", rule["expr"]) for rule in alert_rules()]
+    expressions += [
+        re.sub(r" (>|<|==) [0-9.]+$", "", part)
+        for rule in alert_rules()
+        for part in re.split(" or | unless ", rule["expr"])
+        if not part.startswith("absent")
+    ]
 
     def traffic_shows(expression):
         server.recommend(user_id=1)

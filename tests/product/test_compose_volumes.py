@@ -1,0 +1,114 @@
+"""What `up` does to the volumes of an earlier `up`. The command of `prepare` runs on a real Redis."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from nownext_core.bundle.manifest import read_manifest
+from nownext_core.data.catalogue import Item
+from nownext_service.deployment.scenarios import read_scenarios
+from nownext_service.store import open_store
+from support.cli import nownext, refusal
+from support.compose import services
+from support.logs import DAY, START, write_csv
+from support.processes import Redis
+from support.releases import Release
+
+pytestmark = pytest.mark.slow
+OWN_ROWS = [(user, f"own-{(user + day) % 10}", START + day * DAY + user) for user in range(1, 41) for day in range(8)]
+
+
+class Volumes:
+    def __init__(self, folder, redis):
+        self.folder = folder
+        self.models = folder / "models"
+        self.url = redis.url
+        self.log = write_csv(folder / "own.csv", OWN_ROWS)
+
+    def up(self, **variables):
+        prepare = services(**{name: str(value) for name, value in variables.items()})["prepare"]
+        here = {"/models": self.models, "redis://redis:6379": self.url}
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in prepare["environment"].items():
+                patch.setenv(name, value or "")
+            return nownext(*(here.get(part, part) for part in prepare["command"])).err
+
+    def versions(self):
+        return [read_manifest(self.models / "bundles" / name).version for name in ("order", "time")]
+
+    def put(self, item_id, title):
+        async def work():
+            async with open_store(self.url) as store:
+                await store.items.put({item_id: Item(title=title)})
+
+        asyncio.run(work())
+
+    def contents(self, database=0):
+        """The number of events, each item's title, and the names of the scenarios."""
+
+        async def work():
+            async with open_store(f"{self.url}/{database}") as store:
+                events = sum([history.count() async for page in store.scan() for history in page.values()])
+                titles = {item_id: item.title for item_id, item in (await store.items.changed(0))[1].items()}
+                return events, titles, list((await read_scenarios(store))[1])
+
+        return asyncio.run(work())
+
+
+@pytest.fixture
+def volumes(tmp_path):
+    with Redis(tmp_path) as redis:
+        yield Volumes(tmp_path, redis)
+
+
+def test_up_undoes_no_change_and_never_mixes_the_made_up_shop_with_a_users_log(volumes, demo_folder):
+    shutil.copytree(demo_folder[0], volumes.models)
+    volumes.up()
+    volumes.put("101", "Ristretto")
+    demo = volumes.contents()
+    volumes.up()
+    assert volumes.contents() == demo
+    assert demo[1]["101"] == "Ristretto"
+    flags = "--no-serve", "--dir", volumes.models, "--store", volumes.url
+    assert "holds the made-up shop" in refusal("demo", "--data", volumes.log, *flags)
+
+    items = write_csv(volumes.folder / "items.csv", [("own-1", "Tea"), ("own-2", "Jam")], ("id", "title"))
+    assert "moved to database 1" in volumes.up(LOG=volumes.log, ITEMS=items)
+    assert volumes.contents() == (320, {"own-1": "Tea", "own-2": "Jam"}, [])
+    assert volumes.contents(database=1) == demo
+
+    volumes.put("own-1", "Green tea")
+    versions = volumes.versions()
+    volumes.up(LOG=volumes.log, ITEMS=items)
+    assert "holds your own data" in volumes.up()
+    assert volumes.contents() == (320, {"own-1": "Green tea", "own-2": "Jam"}, [])
+    assert volumes.versions() == versions
+
+    volumes.up(LOG=volumes.log, ITEMS=write_csv(items, [("own-2", "Honey")], ("id", "title")))
+    assert volumes.contents()[1] == {"own-1": "Green tea", "own-2": "Honey"}
+
+
+def test_the_made_up_shop_does_not_join_a_store_that_was_filled_another_way(volumes):
+    nownext("load", volumes.log, "--store", volumes.url)
+    assert "holds other data" in refusal("demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url)
+    assert volumes.contents() == (320, {}, [])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("had_own_log", [False, True])
+def test_the_volumes_of_the_second_release_still_open(volumes, tmp_path_factory, had_own_log):
+    items = write_csv(volumes.folder / "items.csv", [("101", "Tea")], ("id", "title"))
+    flags = ["--data", volumes.log, "--items", items] if had_own_log else []
+    release = Release("044b042", tmp_path_factory.mktemp("release"))
+    release.run(["demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url, *flags])
+    volumes.put("101", "Ristretto")
+    before = volumes.contents()
+    versions = volumes.versions()
+    if had_own_log:
+        volumes.up()
+        volumes.up(LOG=volumes.log, ITEMS=items)
+        assert (volumes.contents(), volumes.versions()) == (before, versions)
+    else:
+        volumes.up(LOG=volumes.log)
+        assert (volumes.contents(), volumes.contents(database=1)) == ((320, {}, []), before)
