@@ -18,8 +18,10 @@ from nownext_core.evaluation import against, evaluator
 from nownext_core.evaluation.ranks import Model
 from nownext_core.evaluation.verdict import announce
 from nownext_core.logs.options import ItemOptions, LogOptions
+from nownext_core.model.card import ModelCard
+from nownext_core.model.schema import OFFSETS
 from nownext_core.util.folders import require_unused
-from nownext_core.util.progress import console, counted, say
+from nownext_core.util.progress import console, counted, say, warn
 from nownext_core.util.urls import Location, Url
 
 if TYPE_CHECKING:  # These load DuckDB and PyTorch, which `serve` does not need.
@@ -107,7 +109,9 @@ def evaluate_model(
     if since is not None:
         raise NownextError("--since goes with --against.")
     model = _open_model(folder)
-    figures = evaluator.reported_figures(model, open_log(events, log_options, recorded=model.card.log_options))
+    log = open_log(events, log_options, recorded=model.card.log_options)
+    _require_timezones(model.card, log, log_options)
+    figures = evaluator.reported_figures(model, log)
     announce(model.card, figures)
     return figures
 
@@ -124,7 +128,22 @@ def _evaluate_against(
     new, live = _open_model(folder), _open_model(live_folder)
     start = against.first_fair_time(new.card, live.card, start)
     log = open_log(events, log_options, recorded=new.card.log_options)
+    for model in (new, live):
+        _require_timezones(model.card, log, log_options)
     return against.compare_models(new, live, log, start, str(live_folder))
+
+
+def _require_timezones(card: ModelCard, log: Log, given: LogOptions) -> None:
+    """Stop or warn if a model reads local time, and the log has no zones. Format 2 did not record their column."""
+    if OFFSETS not in card.inputs.events or card.had_timezones is False:
+        return
+    if log.given_timezones is not None or given.timezone_col == "":
+        return
+    problem = "model reads local time, and no column of the log gives time zones. Name one with --timezone-col"
+    is_own_log = int(log.times.max()) == card.newest_event
+    if is_own_log and card.inputs.timezone == "UTC":
+        raise NownextError(f"This {problem}, as in training. To go without, pass --timezone-col ''.")
+    warn(f"this {problem}, or every event counts as in {card.inputs.timezone}.")
 
 
 def _open_model(folder: Location) -> Model:

@@ -15,7 +15,8 @@ from nownext_core.logs.reader import read_log
 from nownext_core.recommend.scenarios import Scenario
 from nownext_core.util.progress import say
 from nownext_service.deployment.scenarios import change_scenarios
-from nownext_service.offline.loading import load_events, load_items
+from nownext_service.offline.loading import load_events, load_items, require_kept
+from nownext_service.offline.old_returns import correct_old_returns
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
 from nownext_service.store.redis.store import RedisStore
@@ -69,6 +70,8 @@ async def stock(url: str, log: Log, catalogue: Catalogue, scenario: str | None, 
             if present := await _item_ids(store):
                 new = {item_id: item for item_id, item in catalogue.items() if item_id not in present}
                 await load_items(store, new)
+                if catalogue:
+                    await store.note_item_file()
                 loaded.items = items
         loaded.made_up = made_up
         await _write_loaded(store, loaded)
@@ -77,7 +80,9 @@ async def stock(url: str, log: Log, catalogue: Catalogue, scenario: str | None, 
             loaded.items = items
             await _write_loaded(store, loaded)
         if loaded.log != log.fingerprint():
+            await correct_old_returns(store, log)
             await load_events(store, log)
+            await require_kept(store, log, {})
             if scenario:
                 example = {scenario: Scenario.model_validate(SCENARIO_FIELDS)}
                 await change_scenarios(store, lambda stored: example | stored)
