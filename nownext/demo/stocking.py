@@ -37,14 +37,14 @@ class _Loaded(BaseModel):
 async def holds_users_data(url: str, shop_log: Path) -> bool:
     """Return whether a store has anything in it, and is not the made-up shop's."""
     async with open_store(url) as store:
-        return not (await store.is_empty() or await _is_made_up(store, shop_log))
+        return not (await _is_empty(store) or await _is_made_up(store, shop_log))
 
 
 async def make_room(url: str, shop_log: Path, *, set_aside: bool) -> None:
     """Make sure that a user's log will not join the made-up shop. What callers sent to that shop is kept with it."""
     async with open_store(url) as store:
         # A command that is sent again after a lost reply swaps the databases back.
-        while not await store.is_empty() and await _is_made_up(store, shop_log):
+        while not await _is_empty(store) and await _is_made_up(store, shop_log):
             if not (set_aside and isinstance(store, RedisStore)):
                 raise NownextError("--store holds the made-up shop, which must not mix with your log. Use another.")
             await _move_to_spare_database(store)
@@ -88,6 +88,14 @@ async def stock(url: str, log: Log, catalogue: Catalogue, scenario: str | None, 
                 await change_scenarios(store, lambda stored: example | stored)
             loaded.log = log.fingerprint()
             await _write_loaded(store, loaded)
+
+
+async def _is_empty(store: Store) -> bool:
+    async for page in store.scan():
+        if page:
+            return False
+    _, items = await store.items.changed(0)
+    return not items
 
 
 async def _is_made_up(store: Store, shop_log: Path) -> bool:
