@@ -1,6 +1,4 @@
 import asyncio
-import json
-import shutil
 import signal
 
 import pytest
@@ -11,7 +9,7 @@ from nownext_service import limits
 from nownext_service.store import open_store
 from nownext_service.store.merges import OpenMerge
 from support.cli import nownext, refusal
-from support.logs import DAY, START, write_csv
+from support.logs import DAY, START, shop_rows, write_csv
 from support.processes import Redis, Server, eventually, free_port
 
 
@@ -118,11 +116,12 @@ def test_a_purchase_that_is_sent_again_after_a_503_is_stored_once(tmp_path, shop
                 assert len(retried_at.history("u")) == before + 1
 
 
-def test_a_type_that_no_model_reads_shows_in_the_reply_and_the_metrics(tmp_path, shop):
-    bundle = shutil.copytree(shop.bundle, tmp_path / "purchases")
-    manifest = json.loads((bundle / "manifest.json").read_text())
-    (bundle / "manifest.json").write_text(json.dumps({**manifest, "types": ["purchase"]}))
-    with Server(tmp_path, "--model", f"a={bundle}") as server:
+@pytest.mark.slow
+def test_a_type_that_no_model_reads_shows_in_the_reply_and_the_metrics(tmp_path, train_once, smallest):
+    rows = [(*row, "purchase" if number % 3 else "view") for number, row in enumerate(shop_rows(60))]
+    log = write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp", "type"))
+    model = train_once(log, "views-and-purchases", *smallest, "--epochs", 1, "--no-trends", "--no-habits")
+    with Server(tmp_path, "--model", f"a={model.bundle}") as server:
         assert "warnings" not in server.post("u", ("i1", START, "Purchase"))
         reply = server.post("u", ("i1", START, "purchse"), ("i2", START, "purchse"))
         assert (reply["accepted"], len(reply["warnings"]), "'purchse'" in reply["warnings"][0]) == (2, 1, True)

@@ -11,6 +11,7 @@ import pytest
 from support.processes import Server, missing
 
 FIRST = "55e0baf"  # It wrote run 1, bundle 1, Redis 1 and SQLite 1.
+SECOND = "044b042"  # It wrote format 2 of each, or format 1 where that was enough.
 _ROOT = Path(__file__).parents[2]
 _COMMANDS = """
 import gc, json, sys
@@ -26,6 +27,11 @@ def _git(*arguments):
     return subprocess.run(["git", *arguments], cwd=_ROOT, capture_output=True)
 
 
+def items_of(reply):
+    """Return a list in a form that compares equal with another release's."""
+    return [(item["item_id"], item.get("title"), pytest.approx(item["score"], abs=1e-4)) for item in reply["items"]]
+
+
 class Release:
     def __init__(self, commit, folder):
         archive = _git("archive", commit)
@@ -34,6 +40,7 @@ class Release:
                 pytest.skip(f"THIS COPY HAS NO GIT HISTORY, so the upgrade from {commit} was not tested.")
             missing(f"THE RELEASE {commit} IS NOT IN THE GIT HISTORY")
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        self.commit = commit
         self.folder = folder
         packages = (folder / name for name in ("", "core", "training", "export", "service"))
         self.env = {"PYTHONPATH": os.pathsep.join(map(str, packages))}

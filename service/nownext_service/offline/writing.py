@@ -16,7 +16,7 @@ from nownext_core.rules.catalogue import ColumnCatalogue
 from nownext_core.util.memory import collector_paused
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_core.util.urls import Location
-from nownext_service.deployment.document import Experiment
+from nownext_service.deployment.experiment import Experiment
 from nownext_service.deployment.scenarios import read_scenarios
 from nownext_service.merging import finish_merges
 from nownext_service.store.base import Store, StoreError
