@@ -30,7 +30,6 @@ class JobSpec:
     items: ItemFile = field(default_factory=ItemFile)
     earlier_run: Path | None = None
     device: str = "cpu"  # For the text model.
-    after_its_log: bool = False  # Whether to hold out only events that are newer than the earlier run's whole log.
     has_item_file: bool = True  # False where `items` are only some of the shop's records.
 
 
@@ -88,7 +87,7 @@ def _plan_job(spec: JobSpec) -> Job:
         has_item_file=(spec.has_item_file and bool(spec.items.catalogue))
         or bool(earlier and earlier.card.has_item_file),
         had_timezones=log.given_timezones is not None,
-        learned_until=_learned_until(earlier.card, settings, spec.after_its_log) if earlier else 0,
+        learned_until=_learned_until(earlier.card, settings) if earlier else 0,
     )
     data = Dataset(card.readable(spec.log), settings, [earlier_ids[number] for number in kept], card.learned_until)
     if settings.split == "time" and not settings.refit:
@@ -96,7 +95,7 @@ def _plan_job(spec: JobSpec) -> Job:
     return Job(spec, settings, profile, card, data, catalogue, kept)
 
 
-def _learned_until(earlier: ModelCard, settings: Settings, after_its_log: bool) -> int:
+def _learned_until(earlier: ModelCard, settings: Settings) -> int:
     """As a log grows, the same split holds out the same events or newer ones. Any other may hold out learned ones."""
     same = (earlier.split, earlier.ties, earlier.event_types) == (settings.split, settings.ties, settings.event_types)
-    return earlier.learned_until if same and not (earlier.refit or after_its_log) else earlier.newest_event
+    return earlier.learned_until if same and not earlier.refit else earlier.newest_event
