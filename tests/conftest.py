@@ -15,7 +15,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Tests share the machine with the servers 
 os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"  # Tiny models can keep all.
 
 from support import grocery, groups
-from support.cli import NETWORK_ALONE, nownext
+from support.cli import LEAVE_ONE_OUT, NETWORK_ALONE, nownext
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
 from support.shared import THOROUGH, once
@@ -118,15 +118,14 @@ def meals_by_order(train_once, meal_log, smallest):
 @pytest.fixture(scope="session")
 def shop(train_once, models_folder, shop_log):
     """RoTE on whole days, with seen items left out, odd ids, titles and categories."""
-    return train_once(
-        shop_log, "shop", "--preset", "tiny", "--encoding", "rote", "--items", models_folder / "items.csv"
-    )
+    flags = "--preset", "tiny", "--encoding", "rote", "--items", models_folder / "items.csv"
+    return train_once(shop_log, "shop", *flags, *LEAVE_ONE_OUT)
 
 
 @pytest.fixture(scope="session")
 def groceries(train_once, models_folder, smallest):
     """Baskets with planted pairs, and items with attributes."""
-    flags = "--items", models_folder / "grocery-items.csv", "--keep-seen", "--no-trends", "--split", "time"
+    flags = "--items", models_folder / "grocery-items.csv", "--keep-seen", "--no-trends", "--no-refit"
     return train_once(models_folder / "grocery.csv", "groceries", *smallest, *flags)
 
 
@@ -134,7 +133,7 @@ def groceries(train_once, models_folder, smallest):
 def semantic(train_once, models_folder):
     """The rpg preset, shrunk, on given vectors."""
     log, items, config = (models_folder / f"groups.{suffix}" for suffix in ("csv", "jsonl", "toml"))
-    return train_once(log, "semantic", "--preset", "rpg", "--items", items, "--config", config)
+    return train_once(log, "semantic", "--preset", "rpg", "--items", items, "--config", config, *LEAVE_ONE_OUT)
 
 
 @pytest.fixture(scope="session")

@@ -3,13 +3,13 @@
 import time
 
 import pytest
-from support.logs import SHOP_ITEMS
 
 import nownext
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import RecommendOptions, Request
+from support.logs import SHOP_ITEMS
 
 JUNK = ["undefined", "NULL", "[object Object]"]
 

@@ -86,9 +86,10 @@ class Shop:
                 self.recent.get(i, 0) for i in bundle.item_ids
             ]
             cold = {} if options.candidates is not None or options.only_seen else self.recent
-            return "popular", dict(zip(bundle.item_ids, counts, strict=True)) | {
-                i: cold[i] for i in UNKNOWN if i in cold
-            }
+            scores = dict(zip(bundle.item_ids, counts, strict=True)) | {i: cold[i] for i in UNKNOWN if i in cold}
+            highest = max(*counts, *(self.recent.get(i, 0) for i in UNKNOWN))
+            own = list(dict.fromkeys(event.item_id for event in reversed(events)))
+            return "popular", scores | {i: highest + len(own) - place for place, i in enumerate(own)}
         columns = ([[bundle.item_ids.index(event.item_id) for event in window]], [[event.time for event in window]])
         scores = bundle.scores(windows_of(*map(np.array, (*columns, [len(window)], [AT]))))[0]
         return "model", dict(zip(bundle.item_ids, scores, strict=True))

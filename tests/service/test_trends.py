@@ -29,7 +29,7 @@ def visits(users=2400):
 @pytest.fixture(scope="module")
 def trendy(tmp_path_factory, train_once, smallest):
     log = write_csv(tmp_path_factory.mktemp("trendy") / "log.csv", visits())
-    return train_once(log, "trendy", *smallest, "--split", "time", "--epochs", 3)
+    return train_once(log, "trendy", *smallest, "--no-refit", "--epochs", 3)
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -54,13 +54,14 @@ def top(recommender, *items, at, **options):
 
 
 def test_a_time_split_judges_what_a_bundle_from_the_cut_could_serve(tmp_path, trendy, smallest):
-    flags = (*smallest, "--split", "time", "--epochs", 1, "--no-trends")
+    flags = (*smallest, "--no-refit", "--epochs", 1, "--no-trends")
     said = command("train", trendy.log, "--out", tmp_path / "frozen", *flags).err
     frozen, live = (Run(run).record().card.metrics for run in (tmp_path / "frozen", trendy.run))
     assert "hit 99" not in Run(tmp_path / "frozen").vocabulary().ids
     assert frozen["born_after_training"]["cases"] > 400
     assert frozen["born_after_training"]["hr@50"] == 0
     assert "Warning: the model loses to the baseline" in said
+    assert "behind on items that came after the training" in said
     assert live["born_after_training"]["ndcg@10"] > 0.8
     assert live["verdict"]["result"] == "better"
     served = command("evaluate", trendy.bundle, trendy.log, "--json").json()
@@ -80,6 +81,7 @@ def test_evaluation_sees_nothing_from_the_requests_own_moment_or_later(tmp_path,
     run = shutil.copytree(trendy.run, tmp_path / "run")
     record = json.loads((run / "run.json").read_text())
     record["card"]["split"] = "leave-one-out"  # Only users with three events are judged then.
+    record["card"]["newest_event"] = START * 1000
     (run / "run.json").write_text(json.dumps(record))
     figures = command("evaluate", run, write_csv(tmp_path / "log.csv", rows), "--json").json()["new"]
     assert figures["cases"] == 200
@@ -202,7 +204,7 @@ def test_with_the_store_away_the_model_answers_without_counts(tmp_path, trendy):
 @pytest.mark.parametrize("how", ["--refit", "--from"])
 @pytest.mark.thorough
 def test_a_refitted_or_continued_model_keeps_its_live_counts(tmp_path, trendy, smallest, how):
-    flags = (*smallest, "--split", "time", "--refit") if how == "--refit" else ("--from", trendy.run)
+    flags = smallest if how == "--refit" else ("--from", trendy.run, "--no-refit")
     command("train", trendy.log, "--out", tmp_path / "run", "--epochs", 1, *flags)
     run = Run(tmp_path / "run")
     assert ("hit 99" in run.vocabulary().ids) == (how == "--refit")

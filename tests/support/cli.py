@@ -10,6 +10,7 @@ from unittest.mock import patch
 from nownext.cli import main
 
 NETWORK_ALONE = "--no-trends", "--no-habits", "--no-attributes"
+LEAVE_ONE_OUT = "--split", "leave-one-out"
 
 
 @dataclass

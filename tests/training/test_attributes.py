@@ -3,8 +3,8 @@
 import pytest
 
 import nownext
+from support.cli import LEAVE_ONE_OUT, refusal
 from support.cli import nownext as command
-from support.cli import refusal
 from support.groups import NEW, TRAINED, group_of, pairs_of
 from support.logs import DAY, START, write_csv
 
@@ -26,7 +26,7 @@ def write_items(path, item_ids):
 @pytest.fixture(scope="module")
 def described(tmp_path_factory, train_once, models_folder, smallest):
     items = write_items(tmp_path_factory.mktemp("described") / "items.csv", TRAINED)
-    return train_once(models_folder / "groups.csv", "described", *smallest, "--items", items)
+    return train_once(models_folder / "groups.csv", "described", *smallest, "--items", items, *LEAVE_ONE_OUT)
 
 
 @pytest.mark.parametrize("flags", [(), ("--index",)], ids=["exact", "index"])

@@ -11,7 +11,7 @@ import torch
 from nownext_core.data.times import DAY
 from nownext_training.comparison.probes import probe
 from nownext_training.comparison.statistics import paired_difference
-from support.cli import NETWORK_ALONE, nownext, refusal
+from support.cli import LEAVE_ONE_OUT, NETWORK_ALONE, nownext, refusal
 from support.logs import START, write_csv
 from support.networks import network_for, random_history
 from support.processes import Server
@@ -67,7 +67,7 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(
 
 @pytest.mark.thorough
 def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log, smallest):
-    flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, *smallest, "--epochs", 2, "--split", "time")
+    flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, *smallest, "--epochs", 2)
     assert "no measurable difference" in nownext("compare", meal_log, *flags, "--out", tmp_path).out
 
 
@@ -106,7 +106,7 @@ def test_even_attention_has_the_distance_and_entropy_of_a_uniform_choice():
 def test_train_warns_when_a_baseline_wins(tmp_path):
     rows = [(user, f"own{user}", START + 3600 * t) for user in range(400) for t in range(5)]
     (tmp_path / "idle.toml").write_text("learning_rate = 1e-9\nrepeats = false")
-    flags = ("--preset", "tiny", "--epochs", 1, "--config", tmp_path / "idle.toml", *NETWORK_ALONE)
+    flags = ("--preset", "tiny", "--epochs", 1, "--config", tmp_path / "idle.toml", *NETWORK_ALONE, *LEAVE_ONE_OUT)
     result = nownext("train", write_csv(tmp_path / "log.csv", rows), "--out", tmp_path / "run", *flags)
     assert "loses to the baseline own_frequent" in result.err
     assert "loses to the baseline popular" not in result.err

@@ -4,9 +4,6 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import hotels
-from support.cli import NETWORK_ALONE, nownext, refusal
-from support.logs import DAY, START, write_csv
 
 import nownext as api
 from nownext_core.bundle.bundle import Bundle
@@ -14,6 +11,9 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.run import Run
 from nownext_training.setup.job import JobSpec, plan_job
+from support import hotels
+from support.cli import NETWORK_ALONE, nownext, refusal
+from support.logs import DAY, START, write_csv
 
 pytestmark = pytest.mark.slow
 LATER = START + 20 * DAY

@@ -8,7 +8,7 @@ import pytest
 import nownext
 from nownext.client import Client
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.evaluation.evaluator import evaluate
+from nownext_core.evaluation.evaluator import reported_figures
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
@@ -42,7 +42,7 @@ def typed(tmp_path_factory, train_once):
     folder = tmp_path_factory.mktemp("typed")
     log = write_csv(folder / "log.csv", rows(), ("user", "item", "time", "type"))
     (folder / "cache.toml").write_text("cache = true\nlayers = 1")
-    flags = ("--preset", "tiny", "--config", folder / "cache.toml", "--split", "time")
+    flags = ("--preset", "tiny", "--config", folder / "cache.toml", "--no-refit")
     return train_once(log, "typed", *flags, "--target-types", "purchase", "--negative-types", "refund")
 
 
@@ -115,7 +115,7 @@ def test_types_reach_the_server_the_client_and_batch(tmp_path, typed):
 def test_with_several_target_types_the_main_figures_are_for_the_type_that_is_served(typed):
     bundle, log = Bundle(typed.bundle), read_log(typed.log, LogOptions())
     bundle.card.event_types = bundle.card.event_types.model_copy(update={"targets": ("purchase", "view")})
-    figures = evaluate(bundle, log)
+    figures = reported_figures(bundle, log)
     told = sum(part["ndcg@10"] * part["cases"] for part in figures["by_type"].values()) / figures["cases"]
     assert figures["by_type"]["purchase"]["ndcg@10"] > 0.95
     assert figures["ndcg@10"] < told - 0.05
@@ -124,7 +124,7 @@ def test_with_several_target_types_the_main_figures_are_for_the_type_that_is_ser
 def test_a_type_that_first_appears_after_the_cut_is_not_known(tmp_path):
     rows_and_wish = [*rows(), (0, "i1", AT, "wish")]
     log = read_log(write_csv(tmp_path / "log.csv", rows_and_wish, ("user", "item", "time", "type")), LogOptions())
-    for choices, known in (({"split": "time"}, False), ({"split": "time", "refit": True}, True), ({}, True)):
+    for choices, known in (({"refit": False}, False), ({"split": "leave-one-out"}, True), ({}, True)):
         assert ("wish" in plan(log, choices, ItemFile())[0].known_types) == known
 
 

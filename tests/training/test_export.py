@@ -49,7 +49,7 @@ def edit_manifest(folder, **fields):
         (lambda folder: (folder / "item_vectors.npy").unlink(), "item_vectors.npy is missing"),
         (lambda folder: (folder / "manifest.json").write_text('{"form'), "manifest.json is unreadable"),
         (lambda folder: (folder / "manifest.json").write_text("[]"), "manifest.json is unreadable"),
-        (lambda folder: edit_manifest(folder, format_version=3), "has format version 3"),
+        (lambda folder: edit_manifest(folder, format_version=4), "has format version 4"),
         (lambda folder: edit_manifest(folder, format_version="1"), "'1' is not a format version"),
         (lambda folder: edit_manifest(folder, inputs={"events": ["items", "moods"]}), "the input moods. Upgrade"),
         (lambda folder: edit_manifest(folder, window=99), "changed after the export"),
@@ -75,9 +75,9 @@ def test_a_broken_run_is_refused_by_name(shop, tmp_path):
 
 def test_a_run_of_a_newer_format_is_refused_by_name(shop, tmp_path):
     record = shutil.copytree(shop.run, tmp_path / "run") / "run.json"
-    record.write_text(json.dumps({**json.loads(record.read_text()), "format_version": 3}))
-    assert "has format version 3" in refusal("export", tmp_path / "run", "--out", tmp_path / "bundle")
+    record.write_text(json.dumps({**json.loads(record.read_text()), "format_version": 4}))
+    assert "has format version 4" in refusal("export", tmp_path / "run", "--out", tmp_path / "bundle")
 
 
 def test_a_reader_takes_every_version_up_to_its_own(shop):
-    assert read_description(shop.bundle / "manifest.json", Manifest, "bundle", newest=3).format_version == 2
+    assert read_description(shop.bundle / "manifest.json", Manifest, "bundle", newest=4).format_version == 3

@@ -23,7 +23,7 @@ def rows():
 def test_a_staple_comes_first_when_it_is_due(tmp_path):
     config = {"window": 4, "layers": 1, "exclude_seen": False}
     log = write_csv(tmp_path / "log.csv", rows())
-    run = nownext.train(log, tmp_path / "run", preset="tiny", config=config, split="time", epochs=1)
+    run = nownext.train(log, tmp_path / "run", preset="tiny", config=config, epochs=1)
     recommender = nownext.Recommender(run.export(tmp_path / "bundle"))
     recommender.add_events(log)
 

@@ -16,17 +16,17 @@ from nownext_training.model.network import Decoder
 from nownext_training.run import WEIGHTS, Run
 from nownext_training.semantic.ids import make_ids
 from nownext_training.setup.planning import gather_choices, make_settings
-from support.cli import NETWORK_ALONE, nownext, refusal
+from support.cli import LEAVE_ONE_OUT, NETWORK_ALONE, nownext, refusal
 from support.groups import CONFIG, NEW, TRAINED, group_of, group_rows, pairs_of, vector_of, write_items
 from support.logs import START, write_csv
 from support.networks import settings_for
 from support.windows import inputs, windows_of
 
 
-def flags(folder, items=TRAINED, config="", **changes):
+def flags(folder, items=TRAINED, config="", split=LEAVE_ONE_OUT, **changes):
     (folder / "config.toml").write_text(CONFIG + config)
     file = write_items(folder / "items.jsonl", items, **changes)
-    return "--out", folder / "run", "--preset", "rpg", "--items", file, "--config", folder / "config.toml"
+    return "--out", folder / "run", "--preset", "rpg", "--items", file, "--config", folder / "config.toml", *split
 
 
 def top(bundle, *history, k=10):
@@ -181,14 +181,31 @@ def test_training_names_items_without_content(tmp_path, semantic):
     assert not (tmp_path / "run").exists()
     said = nownext("train", semantic.log, *flags(tmp_path, TRAINED[1:] + NEW), "--epochs", 1).err
     assert "1 item has no vector in the item file ('0-0')" in said
-    assert "24 items without training events" in said
+    assert "24 items of the item file without training events" in said
     assert "--index is for" in refusal("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
+
+
+@pytest.mark.slow
+def test_the_verdict_and_the_bundle_have_the_item_files_items_without_events(tmp_path, semantic):
+    for name, more in (("at-the-cut", ["--no-refit"]), ("refitted", [])):
+        (folder := tmp_path / name).mkdir()
+        nownext("train", semantic.log, *flags(folder, TRAINED + NEW, "layers = 1", more), "--epochs", 3)
+        nownext("export", folder / "run", "--out", folder / "bundle")
+        bundle, run = Bundle(folder / "bundle"), Run(folder / "run")
+        assert sorted(bundle.item_ids) == sorted(TRAINED + NEW)
+        np.testing.assert_allclose(bundle.scores(run.sample()), run.model().scores(run.sample()), atol=1e-2)
+    served = nownext("evaluate", tmp_path / "at-the-cut" / "bundle", semantic.log, "--json").json()
+    assert served["ndcg@50"] == pytest.approx(
+        Run(tmp_path / "at-the-cut" / "run").record().card.metrics["ndcg@50"], abs=5e-3
+    )
 
 
 def test_from_keeps_the_codes_and_makes_more_the_same_way(tmp_path, semantic, grown):
     log = write_csv(tmp_path / "log.csv", group_rows(TRAINED + NEW))
     items = write_items(tmp_path / "items.jsonl", TRAINED + NEW, title=None)
-    nownext("train", log, "--out", tmp_path / "run", "--from", semantic.run, "--items", items, "--epochs", 1)
+    nownext(
+        "train", log, "--out", tmp_path / "run", "--from", semantic.run, "--items", items, "--epochs", 1, *LEAVE_ONE_OUT
+    )
     run, added = Run(tmp_path / "run"), zip(Bundle(grown).item_ids, np.load(grown / "item_codes.npy"), strict=True)
     codes = dict(zip(run.vocabulary().ids, run.semantic_ids().codes.tolist(), strict=True))
     assert codes == {item: row.tolist() for item, row in added}

@@ -6,15 +6,19 @@ import sys
 import pytest
 import torch
 
+from nownext_core.evaluation.metrics import summarise
+from nownext_core.evaluation.ranks import events_for, rank_model
+from nownext_core.logs.options import LogOptions
+from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
 from nownext_training.run import WEIGHTS, Run
-from support.cli import NETWORK_ALONE, nownext, refusal
+from support.cli import LEAVE_ONE_OUT, NETWORK_ALONE, nownext, refusal
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import NOWNEXT, Process, eventually, free_port
 
 
 def train(log, run, *flags):
-    return nownext("train", log, "--out", run, "--preset", "tiny", *NETWORK_ALONE, *flags)
+    return nownext("train", log, "--out", run, "--preset", "tiny", *NETWORK_ALONE, *LEAVE_ONE_OUT, *flags)
 
 
 def weights(run):
@@ -71,9 +75,9 @@ def test_held_out_items_do_not_reach_the_weights(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("killed_at", ["Epoch 3:", "Refit 2 of"])
+@pytest.mark.parametrize("killed_at", ["Epoch 3:", "Refit 1 of"])
 def test_resume_after_a_kill_ends_where_an_unbroken_run_does(tmp_path, shop_log, killed_at):
-    flags = ("--preset", "tiny", "--epochs", 12, "--refit", *config(tmp_path, 'loss = "sampled"\nnegatives = 20'))
+    flags = ("--preset", "tiny", "--epochs", 12, *config(tmp_path, 'loss = "sampled"\nnegatives = 20'))
     nownext("train", shop_log, "--out", tmp_path / "unbroken", *flags)
     command = [*NOWNEXT, "train", shop_log, "--out", tmp_path / "killed", *map(str, flags)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -97,7 +101,7 @@ def test_from_carries_on_with_new_items(tmp_path, shop):
         (f"n{u}", item, START + t * DAY) for u in range(60) for t, item in enumerate(["i1", "new", "i5", "i6", "i7"])
     ]
     log = write_csv(tmp_path / "newer.csv", [*shop_rows(), *newcomers])
-    nownext("train", log, "--out", tmp_path / "continued", "--from", shop.run, "--epochs", 1)
+    nownext("train", log, "--out", tmp_path / "continued", "--from", shop.run, "--epochs", 1, *LEAVE_ONE_OUT)
     train(log, tmp_path / "afresh", "--encoding", "rote", "--epochs", 1)
     continued, afresh = Run(tmp_path / "continued"), Run(tmp_path / "afresh")
     assert continued.vocabulary().ids == [*sorted(SHOP_ITEMS), "new"]
@@ -119,10 +123,12 @@ def test_refit_learns_the_newest_items_and_keeps_the_honest_figures(tmp_path):
         nownext("evaluate", tmp_path / "refit", log, "--json").out
         == nownext("evaluate", tmp_path / "plain", log, "--json").out
     )
-    only_newest = write_csv(tmp_path / "newest.csv", rows)
-    plain, refit = (nownext("evaluate", tmp_path / name, only_newest, "--json") for name in ("plain", "refit"))
-    assert plain.json()["ndcg@5"] < 0.5 < refit.json()["ndcg@5"]
-    assert "already seen" in refit.err
+    card, log = Run(tmp_path / "plain").record().card, read_log(log, LogOptions())
+    cases = card.split_log(log).test
+    cases = cases[log.items[cases.targets] == log.item_ids.index("new")]
+    models = (Run(tmp_path / name).model() for name in ("plain", "refit"))
+    plain, refit = (summarise(rank_model(model, events_for(model, log), cases).ranks) for model in models)
+    assert plain["ndcg@5"] < 0.5 < refit["ndcg@5"]
 
 
 @pytest.mark.slow
@@ -149,7 +155,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_epoch(tmp_path, shop_l
         return train_epoch(learner, epoch, report)
 
     monkeypatch.setattr(Learner, "train_epoch", diverge_in_the_third)
-    assert "NaN in epoch 3" in refusal("train", shop_log, "--out", tmp_path / "run", "--preset", "tiny")
+    assert "NaN in epoch 3" in refusal("train", shop_log, "--out", tmp_path / "run", "--preset", "tiny", "--no-refit")
     record, state = Run(tmp_path / "run").checkpoint()
     assert len(record.epochs) == 2
     assert all(tensor.isfinite().all() for tensor in state.values())

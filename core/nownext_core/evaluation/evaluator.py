@@ -97,7 +97,7 @@ def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
     if len(split.test):
         return evaluate(model, log, split)
     if card.refit and card.metrics and log.times.max() == card.newest_event:
-        say("This model has learned every event of its log. These are its figures from before it learned the test.")
+        say("No event is new to this model. These are its figures from training, from before it learned the test.")
         return card.metrics
     of_type = f", and targets of type {', '.join(card.event_types.targets)}" if card.event_types.targets else ""
     raise NownextError(

@@ -23,3 +23,4 @@ class Popularity:
                 self.known_scores[number] += count
         self.cold = ItemTable(sorted(cold_ids))
         self.cold_scores: Floats = np.array([recent[item_id] for item_id in self.cold.ids])
+        self.highest = float(max(self.known_scores.max(), self.cold_scores.max(initial=0)))

@@ -92,32 +92,23 @@ class Scorer:
         return [(self.known.ids[number], score) for number, score in ranking]
 
     def popular(self, query: Query) -> Scored:
-        """These scores are counts and not logarithms, so a boost multiplies them."""
+        """Return the user's own items, then the bestsellers. The scores are counts, so a boost multiplies them."""
         request, popularity = query.request, self._popularity
         sources: list[tuple[ItemTable, Floats, Constraints]] = [
             (self.known, popularity.known_scores, query.constraints)
         ]
         if popularity.cold.ids and request.options.candidates is None:
             sources.append((popularity.cold, popularity.cold_scores, self._constraints(popularity.cold, query)))
-        scored = []
+        if request.history.packed and not self.reader.excludes_seen(request):
+            own = ItemTable([*dict.fromkeys(map(bytes.decode, reversed(self.reader.item_ids(request.history))))])
+            counts = popularity.highest + np.arange(len(own.ids), 0, -1, dtype=np.float32)  # The newest first.
+            sources += [(own, counts, self._constraints(own, query))] if own.ids else []
+        scored: dict[str, float] = {}  # An own item's score replaces its lower one.
         for table, counts, constraints in sources:
             scores = counts.copy() if constraints.bonus is None else counts * np.exp(constraints.bonus, dtype=float)
             ranking = top_k(scores, request.options.k, constraints._replace(bonus=None))
-            scored += [(table.ids[number], score) for number, score in ranking]
-        scored.sort(key=lambda pair: -pair[1])
-        own = self._own_items(query)
-        # The user's own items go above the bestsellers, so that the scores still fall.
-        top = scored[0][1] if scored else 0.0
-        lifted = {item_id: top + len(own) - place for place, item_id in enumerate(own)}
-        return [*lifted.items(), *(pair for pair in scored if pair[0] not in lifted)][: request.options.k]
-
-    def _own_items(self, query: Query) -> list[str]:
-        """Return the eligible items of the history, newest first."""
-        request = query.request
-        if self.reader.excludes_seen(request) or not request.history.packed:
-            return []
-        newest_first = dict.fromkeys(map(bytes.decode, reversed(self.reader.item_ids(request.history))))
-        return self.eligible(list(newest_first), request, query.selection)[: request.options.k]
+            scored |= {table.ids[number]: score for number, score in ranking}
+        return sorted(scored.items(), key=lambda pair: -pair[1])[: request.options.k]
 
     def unscored(self, query: Query, listed: Collection[str]) -> list[str]:
         """The first k eligible items that the model does not know, apart from the listed ones. Boosted ones lead."""
