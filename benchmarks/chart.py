@@ -90,10 +90,10 @@ def prometheus_kind(kind: str) -> str:
 def prepare(folder: Path, cluster: Cluster, minio: Minio, store: str) -> Path:
     """The first bundle, the histories, the Secret and the values."""
     log = write_csv(folder / "log.csv", visits(range(10)))
-    nownext("train", log, "--out", folder / "run", "--preset", "tiny", "--split", "time", "--refit")
+    nownext("train", log, "--out", folder / "run", "--preset", "tiny")
     nownext("export", folder / "run", "--out", folder / "first")
     minio.put(folder / "first", "models/first")
-    nownext("load", write_csv(log, visits(range(12))), "--store", store)
+    nownext("load", write_csv(log, visits(range(22))), "--store", store)  # Enough new users to judge a model on.
     secret = {**KEYS, "NOWNEXT_STORE": store, "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
     cluster.run(
         "kubectl", "create", "secret", "generic", "nownext", *(f"--from-literal={k}={v}" for k, v in secret.items())

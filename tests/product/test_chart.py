@@ -59,8 +59,8 @@ def test_the_rendered_command_serves(tmp_path, bundles, empty_redis):
 
 
 @pytest.mark.slow
-def test_a_pod_with_a_wrong_password_gets_no_traffic_and_is_not_restarted(tmp_path, bundles):
-    serve = container(rendered(modelsDir=str(bundles), models=[{"name": "a", "bundle": "shop"}]))
+def test_a_pod_with_a_wrong_password_gets_no_traffic_and_is_not_restarted(tmp_path, demo_folder):
+    serve = container(rendered(modelsDir=str(demo_folder[0] / "bundles"), models=[{"name": "a", "bundle": "time"}]))
     command = *NOWNEXT, *(part.replace("0.0.0.0", "127.0.0.1") for part in serve["args"])
     with Redis(tmp_path, "--requirepass", "right") as redis:
         server = Server(tmp_path, env={"NOWNEXT_STORE": redis.url.replace("//", "//:wrong@")}, command=command)

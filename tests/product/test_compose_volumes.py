@@ -13,7 +13,7 @@ from support.cli import nownext, refusal
 from support.compose import services
 from support.logs import DAY, START, write_csv
 from support.processes import Redis
-from support.releases import Release
+from support.releases import SECOND, Release
 
 pytestmark = pytest.mark.slow
 OWN_ROWS = [(user, f"own-{(user + day) % 10}", START + day * DAY + user) for user in range(1, 41) for day in range(8)]
@@ -100,7 +100,7 @@ def test_the_made_up_shop_does_not_join_a_store_that_was_filled_another_way(volu
 def test_the_volumes_of_the_second_release_still_open(volumes, tmp_path_factory, had_own_log):
     items = write_csv(volumes.folder / "items.csv", [("101", "Tea")], ("id", "title"))
     flags = ["--data", volumes.log, "--items", items] if had_own_log else []
-    release = Release("044b042", tmp_path_factory.mktemp("release"))
+    release = Release(SECOND, tmp_path_factory.mktemp("release"))
     release.run(["demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url, *flags])
     volumes.put("101", "Ristretto")
     before = volumes.contents()

@@ -6,7 +6,7 @@ import pytest
 
 from support.cli import NETWORK_ALONE, nownext, refusal
 from support.logs import DAY, HOUR, MEALS, START, write_csv
-from support.releases import Release
+from support.releases import SECOND, Release
 
 pytestmark = pytest.mark.slow
 FLAGS = "--timezone-col", "where_from", "--split", "time", "--preset", "tiny", "--epochs", 6, *NETWORK_ALONE
@@ -45,7 +45,7 @@ def test_a_run_and_its_bundle_read_the_zones_of_their_training(tmp_path, log):
 
 def test_a_run_of_the_second_release_is_not_judged_without_its_zones(tmp_path, tmp_path_factory, log):
     run = tmp_path / "run"
-    Release("044b042", tmp_path_factory.mktemp("release")).run(["train", log, "--out", run, *FLAGS])
+    Release(SECOND, tmp_path_factory.mktemp("release")).run(["train", log, "--out", run, *FLAGS])
     nownext("export", run, "--out", tmp_path / "bundle")
     for model in (run, tmp_path / "bundle"):
         assert "Name one with --timezone-col, as in training" in refusal("evaluate", model, log)
