@@ -69,6 +69,7 @@ def server(*arguments: object) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     with running(
-        [*NOWNEXT, "serve", *arguments, "--port", port], lambda: httpx.get(f"{url}/readyz", trust_env=False)
+        [*NOWNEXT, "serve", *arguments, "--port", port],
+        lambda: httpx.get(f"{url}/readyz", trust_env=False).raise_for_status(),
     ) as process:
         yield url, process

@@ -91,7 +91,9 @@ def serve(nownext: dict[str, Command], log: Path, rounds: int, folder: Path) -> 
             timed(*command, "load", log, "--store", own_store)
             flags = ("--model", f"a={folder / name}", "--store", own_store, "--port", port)
             stack.enter_context(
-                running([*command, "serve", *flags], lambda name=name: http.get(f"{urls[name]}/readyz"))
+                running(
+                    [*command, "serve", *flags], lambda name=name: http.get(f"{urls[name]}/readyz").raise_for_status()
+                )
             )
         asked = [{"user_id": user, "at": at} for at in [now()] for user in users[:: len(users) // 2000 + 1]]
         lists = [[http.post(f"{url}/recommend", json=body).json()["items"] for body in asked] for url in urls.values()]

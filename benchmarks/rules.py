@@ -78,7 +78,11 @@ def main() -> None:
                 "--port",
                 port,
             ]
-            stack.enter_context(running(command, lambda name=name: httpx.get(f"{urls[name]}/readyz", trust_env=False)))
+            stack.enter_context(
+                running(
+                    command, lambda name=name: httpx.get(f"{urls[name]}/readyz", trust_env=False).raise_for_status()
+                )
+            )
         shop = stack.enter_context(Client(urls["today"]))
         for branch in range(BRANCHES):
             shop.put_item_set(branch, random.sample(items, len(items) // 2))
