@@ -218,6 +218,13 @@ class AsyncClient:
         await self.close()
 
     async def _send(self, call: Call[Reply]) -> Reply:
+        try:
+            return await self._send_with_retries(call)
+        except asyncio.CancelledError:  # As by the caller's own timeout. The service may have got the call.
+            call.on_failure()
+            raise
+
+    async def _send_with_retries(self, call: Call[Reply]) -> Reply:
         for attempt in itertools.count():
             try:
                 outcome: httpx.Response | httpx.TransportError = await self._http.send(call.request(self._http))

@@ -4,6 +4,9 @@ import signal
 
 import pytest
 
+from nownext_service.deployment.document import Deployment, Version
+from nownext_service.deployment.experiment import Swap
+from nownext_service.deployment.flags import Flags
 from support.processes import Server, eventually
 from support.shelves import Shelf, earlier_of, status_of
 
@@ -70,3 +73,16 @@ def test_a_changed_bundle_beats_a_retraining_and_old_replicas_do_not_undo_it(tmp
             eventually(lambda: [shelf.served_by(server) for server in (old, new)] == ["retrained"] * 2)
             new.kill()
             assert shelf.served_by(new.start()) == "retrained"
+
+
+def test_a_retrained_model_returns_with_the_flags_that_it_was_swapped_in_under():
+    usual, other = (Flags(control="a", weights={"a": 1}, versions={"a": version}) for version in ("first", "other"))
+    deployment = Deployment()
+    deployment.list_flags(usual, [])
+    deployment.want("a", retrained := Version(bundle="retrained", version="retrained"), deployment.serving("a"))
+    deployment.note_swap(Swap(time=0, model="a", **dict(retrained)))
+    deployment.list_flags(other, [usual])
+    assert deployment.models["a"].version == "other"
+    deployment = Deployment.model_validate_json(deployment.model_dump_json())
+    deployment.list_flags(usual, [other])
+    assert deployment.models["a"].target == retrained

@@ -14,7 +14,7 @@ from nownext_core.model.vocabulary import Vocabulary, whole_range
 from nownext_core.model.windows import Windows
 from nownext_core.ranking.ranker import Encoded
 from nownext_core.rerank.reranker import Arrays, Reranker
-from nownext_core.util.arrays import Bools, Floats
+from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_training.item_content import Content
 from nownext_training.made_up import made_up_windows
 from nownext_training.model.inputs import as_tensors
@@ -52,9 +52,9 @@ class TorchModel:
         scores = items.scores(outputs[0]) if isinstance(items, SemanticItems) else outputs[0] @ self._vectors.T
         return Encoded(*(output.cpu().numpy() for output in outputs)).with_repeats(scores.cpu().numpy(), windows)
 
-    def with_second_stage(self, arrays: Arrays) -> "TorchModel":
+    def with_second_stage(self, arrays: Arrays, also_lifted: Ints | None = None) -> "TorchModel":
         exposure = 1.0 if self.network.settings.codebooks else EXPOSURE  # ByCodes applies its own.
-        return replace(self, reranker=Reranker(self.card, arrays, len(self.item_ids), exposure))
+        return replace(self, reranker=Reranker(self.card, arrays, len(self.item_ids), exposure, also_lifted))
 
 
 def sample_of(card: ModelCard, network: Decoder, vocabulary: Vocabulary, late: Bools | None = None) -> Windows:

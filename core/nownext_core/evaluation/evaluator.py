@@ -93,10 +93,11 @@ def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
     log = card.readable(whole_log)
     if not len(log) or set(model.item_ids).isdisjoint(log.item_ids):
         raise NownextError("The model knows none of this log's items. Check the log, --item-col and --type-col.")
-    split = _unlearned_split(card, log)
+    is_own_log = whole_log.of_types(card.types).fingerprint() == card.log_fingerprint
+    split = _unlearned_split(card, log, is_own_log=is_own_log)
     if len(split.test):
         return evaluate(model, log, split)
-    if card.refit and card.metrics and log.times.max() == card.newest_event:
+    if card.refit and card.metrics and is_own_log:
         say("No event is new to this model. These are its figures from training, from before it learned the test.")
         return card.metrics
     of_type = f", and targets of type {', '.join(card.event_types.targets)}" if card.event_types.targets else ""
@@ -106,7 +107,7 @@ def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
     )
 
 
-def _unlearned_split(card: ModelCard, log: Log) -> Split:
+def _unlearned_split(card: ModelCard, log: Log, *, is_own_log: bool) -> Split:
     """Return the model's own split, with only the test cases that it cannot have learned."""
     if card.refit:
         is_new = log.times > card.newest_event
@@ -115,7 +116,7 @@ def _unlearned_split(card: ModelCard, log: Log) -> Split:
         return Split(~is_new, test[:0], test)
     split = card.split_log(log)
     # As a log grows, leave-one-out holds out the same events or newer ones. A shorter log has other last events.
-    holds_out_alike = card.split == "leave-one-out" and log.times.max() >= card.newest_event
+    holds_out_alike = is_own_log or (card.split == "leave-one-out" and log.times.max() >= card.newest_event)
     learned_until = card.learned_until if holds_out_alike else card.fitted_on_until
     return replace(split, test=split.test[log.times[split.test.targets] > learned_until])
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nownext_core.data.events import RETURN_TYPE
+from nownext_core.data.events import DEFAULT_TYPE, RETURN_TYPE, type_key
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile
 from nownext_core.data.times import DAY
@@ -40,6 +40,8 @@ def find_event_types(log: Log, targets: Sequence[str], negative: Sequence[str]) 
     named = {*targets, *negative}
     if len(present) == 1 or (len(present) > MOST_TYPES and not named):
         return EventTypes(targets=tuple(targets))
+    if len(present) > MOST_TYPES and not targets and list(map(type_key, negative)) == [RETURN_TYPE]:
+        return EventTypes(known=(DEFAULT_TYPE, *negative), negative=tuple(negative))
     known = [name for place, name in enumerate(present) if place < MOST_TYPES or name in named]
     known.sort(key=lambda name: name in negative)
     return EventTypes(known=tuple(known), targets=tuple(targets), negative=tuple(negative))

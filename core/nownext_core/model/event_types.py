@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from nownext_core.data.events import DEFAULT_TYPE, Labels, type_key
+from nownext_core.data.events import DEFAULT_TYPE, RETURN_TYPE, Labels, type_key
 from nownext_core.data.log import Log
 from nownext_core.util.arrays import Bools, Ints
 
@@ -37,7 +37,8 @@ class EventTypes(BaseModel):
 
     def number_of(self, name: str) -> int:
         """Return a type's number from 1, or 0 if it is not known. An event without a type counts as of the first."""
-        return self._numbers.get(type_key(name), 0)
+        tells_only_returns_apart = len(self.known) == 2 and type_key(self.known[1]) == RETURN_TYPE
+        return self._numbers.get(type_key(name), int(tells_only_returns_apart))
 
     def number(self, labels: Labels) -> Ints:
         return np.array(list(map(self.number_of, labels.names)), dtype=np.int64)[labels.numbers]

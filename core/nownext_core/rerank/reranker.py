@@ -29,13 +29,21 @@ _PEERS = 10
 class Reranker:
     """A model's second stage. A score is the network's, plus what two small layers make of the features."""
 
-    def __init__(self, card: ModelCard, arrays: Arrays, item_count: int, exposure: float = 1.0) -> None:
+    def __init__(
+        self, card: ModelCard, arrays: Arrays, item_count: int, exposure: float = 1.0, also_lifted: Ints | None = None
+    ) -> None:
         """The items after those that the priors describe are lifted, and their odds are multiplied by `exposure`."""
-        self.arrays, priors = arrays, arrays[PRIORS]
-        self._trained, self._bonus = priors.shape[1] - 1, math.log(exposure)
-        self._added = added = item_count - self._trained
-        usual = np.median(priors[:, priors[0] > 0], axis=1, keepdims=True)
-        priors = np.concatenate([priors[:, :-1], usual.repeat(added, axis=1), priors[:, -1:]], axis=1)
+        self.arrays = arrays
+        self._bonus = math.log(exposure)
+        stored = arrays[PRIORS]
+        self._lifted = np.zeros(item_count + 1, dtype=bool)  # The last is for all unknown items.
+        self._lifted[stored.shape[1] - 1 : item_count] = True
+        if also_lifted is not None:
+            self._lifted[also_lifted] = True
+        self._lifts = bool(self._lifted.any())
+        priors = np.pad(stored, ((0, 0), (0, item_count + 1 - stored.shape[1])))
+        priors[:, self._lifted] = np.median(stored[:, stored[0] > 0], axis=1, keepdims=True)
+        self._is_peer = (priors[0] > 0) & ~self._lifted
         groups = Groups(arrays[GROUPS], np.expm1(priors[2])) if GROUPS in arrays else None
         self._popularity = priors[1, :-1].copy()
         if card.split != "time":
@@ -51,8 +59,8 @@ class Reranker:
         found = self.finder.find(question)
         corrections = self.corrections(found.features, found.own)
         edges = np.searchsorted(found.rows, np.arange(len(question.n) + 1)).tolist()
-        for start, end in pairwise(edges) if self._added else ():
-            self._place_added(found.items[start:end], found.start[start:end], corrections[start:end])
+        for start, end in pairwise(edges) if self._lifts else ():
+            self._lift(found.items[start:end], found.start[start:end], corrections[start:end])
         scores, rankings = found.start + corrections, []
         for known, unknown, start, end in zip(
             question.scores.constraints, question.for_unknown, edges, edges[1:], strict=False
@@ -85,12 +93,10 @@ class Reranker:
         if of_unknown is not None:
             scores[first_unknown:] += of_unknown[items[first_unknown:] - self.finder.known]
 
-    def _place_added(self, items: Ints, start: Floats, corrections: Floats) -> None:
-        """An added item has had no chance to collect events, so it gets no less than the network's best items do."""
-        is_added, trained = (
-            (items >= self._trained) & (items < self.finder.known),
-            np.flatnonzero((items < self._trained) & np.isfinite(start)),
-        )
+    def _lift(self, items: Ints, start: Floats, corrections: Floats) -> None:
+        """A new item has had no chance to collect events, so it gets no less than the network's best items do."""
+        is_added = self._lifted.take(items, mode="clip")
+        trained = np.flatnonzero(self._is_peer.take(items, mode="clip") & np.isfinite(start))
         if is_added.any():
             peers = trained[np.argsort(-start[trained], kind="stable")[:_PEERS]]
             floor = corrections[peers].mean() if len(peers) else -np.inf

@@ -33,6 +33,7 @@ class Wanted(Version):
     before: list[Version] = []  # The rollback list, oldest first.
     overrides: list[str] = []  # The versions from --model that ran when it was asked for. Any other one beats it.
     undoes: Version | None = None  # What the rollback that asked for it went back from.
+    displaced: "Wanted | None" = None  # The swap that a changed --model beat. It returns with the earlier --model.
 
     @property
     def target(self) -> Version:
@@ -102,6 +103,9 @@ class Deployment(BaseModel):
                 if wanted.beats(version):
                     wanted.overrides = wanted.overrides or [version]
                     continue
+                if wanted.displaced and wanted.displaced.beats(version):
+                    self.models[name] = wanted.displaced.model_copy(update={"listed": False})
+                    continue
                 if wanted.target != Version(bundle=FROM_FLAG, version=version):
                     self._go_by_flag(name, wanted, version)
             running = self.running
@@ -113,7 +117,8 @@ class Deployment(BaseModel):
         """Let a changed --model take a swap's place. No rollback can reach the bundle of the earlier flag."""
         served = [*wanted.before, wanted.target if wanted.listed else wanted.replaces]
         before = [earlier for earlier in served if earlier and earlier.bundle != FROM_FLAG]
-        self.models[name] = Wanted(bundle=FROM_FLAG, version=version, before=before).once_loaded()
+        displaced = wanted.displaced if wanted.bundle == FROM_FLAG else wanted
+        self.models[name] = Wanted(bundle=FROM_FLAG, version=version, before=before, displaced=displaced).once_loaded()
 
     def follow(self, plan: Plan) -> None:
         """Start an experiment, change the running one, or take up an earlier one again."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from nownext_core.data.times import now
 from nownext_service import limits
@@ -14,6 +14,8 @@ _SWAPS_KEPT = 400
 
 class Phase(BaseModel):
     """A period of an experiment with fixed weights, models and scenarios."""
+
+    model_config = ConfigDict(extra="forbid")  # A document in an earlier form must fail, and not lose its scenarios.
 
     started: int
     arms: dict[str, Arm]

@@ -23,7 +23,10 @@ from nownext_training.setup.job import Job
 from nownext_training.torch_model import TorchModel
 
 _FEWEST_USERS, _ENOUGH_NEW_CASES = 30, 1000
-_CASES_TO_CHECK_A_LIFT, _COST_OF_A_LIFT = 3000, 0.01
+_COST_OF_A_LIFT = 0.01
+_CASES_TO_CHECK_A_LIFT = 3000
+_FEWEST_TO_CHECK_A_LIFT = 100
+_SHARE_LIFTED_UNCHECKED = 0.1  # Of the trained items.
 _WEAKEST_PULL, _STRONGEST_PULL = 0.0001, 0.3
 
 
@@ -91,7 +94,10 @@ def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
     A few new products need the chance. The long tail of a large catalogue would fill the lists.
     """
     assert model.reranker
-    lifted = model.with_second_stage({**model.reranker.arrays, PRIORS: item_priors(job, len(job.data.item_ids))})
+    arrays = {**model.reranker.arrays, PRIORS: item_priors(job, len(job.data.item_ids))}
+    lifted = model.with_second_stage(arrays, also_lifted=np.flatnonzero(job.data.late))
+    if len(cases) < _FEWEST_TO_CHECK_A_LIFT:
+        return lifted if len(model.item_ids) <= (1 + _SHARE_LIFTED_UNCHECKED) * len(job.data.item_ids) else model
     events = events_for(model, job.data.log)
     cases = cases.sample(_CASES_TO_CHECK_A_LIFT)
     before, after = (summarise(rank_model(one, events, cases).ranks)["ndcg@10"] for one in (model, lifted))

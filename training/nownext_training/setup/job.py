@@ -62,6 +62,8 @@ def _plan_job(spec: JobSpec) -> Job:
     choices, catalogue, earlier_ids = spec.choices, spec.items.catalogue, []
     earlier = Run(spec.earlier_run).record() if spec.earlier_run else None
     if spec.earlier_run and earlier:
+        if "split" not in choices and spec.log.times.max() <= earlier.card.newest_event:
+            choices = {"refit": True, **choices, "split": earlier.card.split}  # No other has cases that are new to it.
         choices, run = continuing(earlier.settings, choices), Run(spec.earlier_run)
         catalogue, earlier_ids = merged(run.catalogue(), catalogue), run.vocabulary().ids
     log = with_one_spelling(spec.log.of_types(make_settings(choices).types))

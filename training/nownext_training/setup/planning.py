@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from nownext_core.data.events import DEFAULT_TYPE
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile, profile_log
 from nownext_core.data.resolution import Resolution
@@ -59,7 +60,7 @@ _FREE_TO_CHANGE = {
     *("batch_events", "learning_rate", "warmup_steps", "weight_decay", "average_epochs"),
     *("loss", "negatives", "precision", "validation_cases", "refit", "code_dropout", "text_model"),
     *("target_types", "negative_types", "trends", "habits", "id_dropout"),
-    *("half_life", "replay", "learning_rate_scale", "keep_items"),
+    *("half_life", "replay", "learning_rate_scale", "keep_items", "late_items"),
 }
 # For comparing encodings, whose effect these would hide.
 NETWORK_ALONE: Choices = dict.fromkeys(("trends", "habits", "attributes"), False)
@@ -176,7 +177,7 @@ def _learned_types(log: Log, types: EventTypes, asked: Settings) -> list[str]:
     if asked.split != "time" or asked.refit or not types.known:
         return list(types.known)
     in_training = np.unique(log.types[split_log(log, "time", "ordered").training])
-    kept = {*types.targets, *types.negative, *(log.type_names[number] for number in in_training)}
+    kept = {DEFAULT_TYPE, *types.targets, *types.negative, *(log.type_names[number] for number in in_training)}
     return [name for name in types.known if name in kept]
 
 
