@@ -107,6 +107,7 @@ def paid(value=None, event_id=None, time=5, item_id="a"):
     ("sent", "statuses", "kept"),
     [
         ([paid(30), paid(45), paid(30), paid(45), paid()], "aaddd", [paid(30), paid(45)]),
+        ([paid(0.0), paid(-0.0)], "ad", [paid(0.0)]),
         ([paid(30, "x"), paid(30, "y"), paid(30, "y")], "aad", [paid(30, "x"), paid(30, "y")]),
         ([paid(30, "x"), paid(45, "x"), paid(1, "x", 9, "b")], "adr", [paid(30, "x")]),
         ([paid(30, "x"), paid(30), paid(), paid(45)], "adda", [paid(30, "x"), paid(45)]),

@@ -63,7 +63,8 @@ def identity_of(record: bytes) -> tuple[bytes, bytes, bytes]:
         return record, b"", b""
     stem, *extension = record.split(EXTENSION)
     fields = {field[:1]: field[1:] for field in extension}
-    return stem, fields.get(_VALUE, b""), fields.get(_EVENT_ID, b"")
+    value = fields.get(_VALUE, b"")
+    return stem, b"0" if value == b"-0" else value, fields.get(_EVENT_ID, b"")
 
 
 def completed(record: bytes, value: bytes, event_id: bytes) -> bytes:

@@ -12,7 +12,8 @@ end
 -- A record's stem, value and event id. A field that it lacks is nil.
 local function identity_of(record)
   if record:byte(-1) ~= 253 then return record end
-  return stem_of(record), record:match("\253v([^\253]+)"), record:match("\253i([^\253]+)")
+  local value = record:match("\253v([^\253]+)")
+  return stem_of(record), value == "-0" and "0" or value, record:match("\253i([^\253]+)")
 end
 
 local function completed(record, value, event_id)
