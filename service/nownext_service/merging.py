@@ -5,8 +5,9 @@ worker finishes one that stays open. Each step is harmless to repeat, and nothin
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from nownext_core.data.events import is_placeholder
@@ -19,6 +20,8 @@ from nownext_service.store.base import Store, StoreError
 from nownext_service.store.merges import OpenMerge
 
 _LONGEST_CHAIN = 1000  # Of links. Two merges at once can also make a circle, until one of them is refused.
+
+_Add = Callable[[Sequence[tuple[str, History]]], Awaitable[list[str]]]
 
 
 class Written(NamedTuple):
@@ -43,14 +46,19 @@ class Moved(NamedTuple):
     dropped: int = 0
 
 
-async def add_events(store: Store, new: Mapping[str, History], arrival: int | None = None) -> Written:
-    """Store events, and give those of a merged visitor to the user. There they take only the room that is free."""
+async def add_events(
+    store: Store, new: Mapping[str, History], arrival: int | None = None, *, are_live: bool = False
+) -> Written:
+    """Store events, and give those of a merged visitor to the user.
+
+    There, live ones count as the user's own. Others, which may be a whole old history, take only the room that is free.
+    """
     written = Written(await store.add(new, arrival), {})
-    await _pass_on(store, new, written, arrival)
+    await _pass_on(store, new, written, partial(store.add_each, arrival=arrival, evicts=are_live))
     return written
 
 
-async def _pass_on(store: Store, new: Mapping[str, History], written: Written, arrival: int | None) -> None:
+async def _pass_on(store: Store, new: Mapping[str, History], written: Written, add: _Add) -> None:
     """Follow the links for the events whose status is MERGED, and complete `written`."""
     statuses, owners = written
     for _ in range(_LONGEST_CHAIN):
@@ -63,9 +71,33 @@ async def _pass_on(store: Store, new: Mapping[str, History], written: Written, a
             (owners.get(visitor, visitor), new[visitor].newest(statuses[visitor].count(WriteStatus.MERGED)))
             for visitor in waiting
         ]
-        for visitor, own in zip(waiting, await store.add_each(writes, arrival, evicts=False), strict=True):
+        found = await add(writes)
+        for visitor, (user, events), own in zip(waiting, writes, found, strict=True):
+            if WriteStatus.REPEATED in own:
+                own = await _add_despite_taken_ids(store, user, events, own, add)
             statuses[visitor] = statuses[visitor].rstrip(WriteStatus.MERGED) + own
     raise StoreError("These users are being merged. Try again.")
+
+
+async def _add_despite_taken_ids(store: Store, user: str, new: History, statuses: str, add: _Add) -> str:
+    """Store without its id each event whose id the user has for another item or type. Returns the new statuses.
+
+    The visitor and the user each had ids of their own, so that is no duplicate.
+    """
+    (history,) = await store.histories([user])
+    taken = {event.event_id: (event.item_id, event.type) for event in history.events() if event.event_id}
+    others = {
+        position: event._replace(event_id=None)
+        for position, (event, status) in enumerate(zip(new.events(), statuses, strict=True))
+        if status == WriteStatus.REPEATED
+        and event.event_id
+        and taken.get(event.event_id) != (event.item_id, event.type)
+    }
+    if not others:
+        return statuses
+    (found,) = await add([(user, History.of(others.values()))])
+    changed = dict(zip(others, found, strict=True))
+    return "".join(changed.get(position, status) for position, status in enumerate(statuses))
 
 
 async def chain_of(store: Store, user_id: str) -> list[str]:
@@ -132,7 +164,7 @@ async def _move(store: Store, visitor: str, user: str) -> Moved:
     statuses = ""
     if history.packed:
         written = Written({visitor: WriteStatus.MERGED * history.count()}, {})
-        await _pass_on(store, {visitor: history}, written, None)
+        await _pass_on(store, {visitor: history}, written, partial(store.add_each, arrival=None, evicts=False))
         if written.owners.get(visitor, visitor) == visitor:
             return Moved()  # The link was removed meanwhile, so this is the only copy.
         statuses = written.statuses[visitor]

@@ -108,6 +108,15 @@ async def test_late_events_follow_every_link_and_erasing_the_user_covers_them(st
     assert await items(store, "phone", "user") == ["new", ""]
 
 
+async def test_an_event_id_that_both_have_for_different_things_loses_no_event(store):
+    await add(store, "user", ("a", 1, "view", None, None, "1"), ("c", 3, "buy", 9, None, "order"))
+    visitors = ("b", 2, "buy", 30, None, "1"), ("c", 4, "buy", 9, None, "order")
+    await add(store, "visitor", *visitors)
+    assert await merge_users(store, "visitor", "user") == (1, 0)
+    assert await add(store, "visitor", *visitors) == "dr"
+    assert await items(store, "user") == ["abc"]
+
+
 async def test_a_visitors_events_never_push_out_the_users_own(store):
     await store.set_cap(5)
     await add(store, "user", ("A", 1), ("B", 2), ("C", 3))
@@ -115,6 +124,8 @@ async def test_a_visitors_events_never_push_out_the_users_own(store):
     assert await merge_users(store, "guest", "user") == (2, 3)
     assert await add(store, "guest", ("v", 10), ("z", 14), ("n", 20)) == "odo"
     assert await items(store, "guest", "user") == ["", "ABCyz"]
+    await add_events(store, {"guest": History.of([Event("n", 20)])}, are_live=True)  # As if the user had sent it.
+    assert await items(store, "user") == ["BCyzn"]
 
 
 async def test_on_a_shared_device_the_second_person_gets_nothing_of_the_first(store):
@@ -134,8 +145,9 @@ async def test_two_opposite_merges_at_once_lose_nothing(store):
     await add(store, "other", ("b", 2))
     merges = merge_users(store, "one", "other"), merge_users(store, "other", "one")
     assert ApiError in map(type, await asyncio.gather(*merges, return_exceptions=True))
-    assert [await add(store, user, ("c", 3)) for user in ("one", "other")][0] == "a"
-    assert set("".join(await items(store, "one", "other"))) == set("abc")
+    assert await add(store, "one", ("c", 3)) == "a"
+    assert await add(store, "other", ("d", 4)) == "a"
+    assert set("".join(await items(store, "one", "other"))) == set("abcd")
     assert await store.merges.unfinished() == []
 
 

@@ -25,6 +25,12 @@ def manifest(bundle):
     return json.loads((bundle / "manifest.json").read_text())
 
 
+def longer_log(folder):
+    """The shop's log, and then as much again from new users."""
+    rows = list(shop_rows())
+    return write_csv(folder / "log.csv", [*rows, *((f"n{user}", item, time + 1000 * DAY) for user, item, time in rows)])
+
+
 def test_every_kind_of_bundle_gives_the_same_lists(tmp_path, release, old):
     described = [manifest(old / kind) for kind in KINDS]
     assert [one["scorer"]["kind"] for one in described] == ["exact", "exact", "index", "exact", "semantic", "semantic"]
@@ -65,7 +71,7 @@ def test_old_runs_evaluate_export_resume_and_train_on(tmp_path, old, shop_log, m
     resumed = shutil.copytree(old / "unfinished", tmp_path / "resumed")
     assert "Epoch 2:" not in nownext(*plain_training, "--out", resumed, "--resume").err
     assert (resumed / "weights.safetensors").read_bytes() == (old / "plain-run" / "weights.safetensors").read_bytes()
-    continued = api.train(shop_log, tmp_path / "continued", from_=old / "plain-run", epochs=1)
+    continued = api.train(longer_log(tmp_path), tmp_path / "continued", from_=old / "plain-run", epochs=1)
     assert continued.metrics["ndcg@10"] > 0.9 * manifest(old / "plain")["metrics"]["ndcg@10"]
 
 
@@ -76,9 +82,8 @@ def test_an_old_release_refuses_todays_runs_and_bundles(tmp_path, release, shop)
 
 
 def test_an_old_bundle_is_retrained_and_keeps_its_titles(tmp_path, old):
-    store, rows = f"sqlite:///{tmp_path}/store.db", list(shop_rows())
-    later = [(f"n{user}", item, time + 1000 * DAY) for user, item, time in rows]
-    nownext("load", write_csv(tmp_path / "log.csv", [*rows, *later]), "--store", store)
+    store = f"sqlite:///{tmp_path}/store.db"
+    nownext("load", longer_log(tmp_path), "--store", store)
     shutil.copytree(old / "plain", tmp_path / "models" / "first")
     with Server(tmp_path, "--model", "a=models/first", "--models-dir", "models", "--store", store) as server:
         with patch.dict(PRESETS, small=PRESETS["tiny"]):

@@ -83,7 +83,8 @@ class Intake:
         for numbered in by_user.values():
             numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
         histories = {user_id: History.of(event for _, event in numbered) for user_id, numbered in by_user.items()}
-        written = await self._link.call(partial(add_events, self._link.store, histories, arrival), users=histories)
+        write = partial(add_events, self._link.store, histories, arrival, are_live=True)
+        written = await self._link.call(write, users=histories)
 
         statuses: dict[int, WriteStatus] = {}
         for user_id, numbered in by_user.items():

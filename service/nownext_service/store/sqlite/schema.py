@@ -5,7 +5,8 @@ from sqlite3 import Connection
 
 from nownext_core.data.recent import POPULAR_DAYS
 from nownext_core.data.times import DAY, now
-from nownext_service.store.base import DEFAULT_CAP, FORMAT_VERSION, Store
+from nownext_service.logs import log
+from nownext_service.store.base import DEFAULT_CAP, FORMAT_VERSION, Store, StoreError
 from nownext_service.store.migration import Migration, convert_contents
 from nownext_service.store.sqlite import documents, histories, item_sets, items, merges, outcomes, recent, shards
 from nownext_service.store.sqlite.connection import SqliteConnection
@@ -50,9 +51,9 @@ class SqliteMigration(Migration):
     async def _run(self) -> None:
         store, writer = self._open_again()
         try:
-            await writer.run_outside_transaction(_drop_free_pages)
-            has_daily_counts = await writer.run(_begin)
-            await convert_contents(store, has_daily_counts=has_daily_counts)
+            if await writer.run(_begin):
+                await _drop_free_pages(writer)
+            await convert_contents(store, has_daily_counts=await writer.run(_has_daily_counts))
             await writer.run(_end)
         finally:
             await store.close()
@@ -67,21 +68,28 @@ def _has_table(db: Connection, name: str) -> bool:
     return db.execute("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?", [name]).fetchone() is not None
 
 
-def _drop_free_pages(db: Connection) -> None:
-    """The old formats may have left erased users there."""
-    if version_of(db) < FORMAT_VERSION:
-        db.execute("VACUUM")
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-
-
 def _begin(db: Connection) -> bool:
-    """Change the layout. Returns whether the store has daily counts of the last week."""
-    if version_of(db) < FORMAT_VERSION:
-        if _has_table(db, "histories"):
-            db.execute("ALTER TABLE histories RENAME TO heads")
-        db.execute("DROP VIEW IF EXISTS histories")  # Its triggers go with it.
-        _add_missing_tables(db)
-        db.execute("REPLACE INTO meta VALUES ('migrating', 1)")
+    """Change the layout. Returns False if another process has done that."""
+    if version_of(db) >= FORMAT_VERSION:
+        return False
+    if _has_table(db, "histories"):
+        db.execute("ALTER TABLE histories RENAME TO heads")
+    db.execute("DROP VIEW IF EXISTS histories")  # Its triggers go with it.
+    _add_missing_tables(db)
+    db.execute("REPLACE INTO meta VALUES ('migrating', 1)")
+    return True
+
+
+async def _drop_free_pages(writer: SqliteConnection) -> None:
+    """Write the file anew, because the old formats may have left erased users in it."""
+    try:
+        await writer.run_outside_transaction(lambda db: db.execute("VACUUM").fetchall())
+        await writer.run_outside_transaction(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+    except StoreError as error:
+        log.warning("Users who were erased earlier may stay in the file, until you run VACUUM on it. %s", error)
+
+
+def _has_daily_counts(db: Connection) -> bool:
     query = "SELECT 1 FROM popular WHERE day >= ? LIMIT 1"
     return _has_table(db, "popular") and db.execute(query, [now() // DAY - POPULAR_DAYS]).fetchone() is not None
 
