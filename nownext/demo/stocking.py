@@ -19,6 +19,7 @@ from nownext_service.offline.loading import load_events, load_items, require_kep
 from nownext_service.offline.old_returns import correct_old_returns
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
+from nownext_service.store.redis import keys
 from nownext_service.store.redis.store import RedisStore
 
 _DOCUMENT = "demo"
@@ -55,8 +56,12 @@ async def _move_to_spare_database(store: RedisStore) -> None:
     spare = next((number for number in range(_DATABASES) if f"db{number}" not in in_use), None)
     if spare is None:
         raise NownextError("Redis has no empty database to move the made-up shop to. Use another --store.")
+    # The new store must know of erasures, or the log would bring those users back.
+    marks = map(keys.erasures, range(keys.BUCKETS))
+    await store.send(*(("COPY", key, key, "DB", spare) for key in marks))
     await store.send(("SWAPDB", connection["db"], spare))
     say(f"The made-up shop, with all that was sent to it, has moved to database {spare} of this Redis.")
+    say(f"Later erasures do not reach it. To delete it, run: redis-cli -n {spare} flushdb")
 
 
 async def stock(url: str, log: Log, catalogue: Catalogue, scenario: str | None, *, made_up: bool) -> None:

@@ -73,6 +73,12 @@ def test_one_shared_id_costs_only_that_id(tmp_path, options):
     assert texts(log.given_event_ids) == [*(f"e{number:02}" for number in range(30)), "", ""]
 
 
+def test_row_numbers_are_no_ids_that_could_drop_the_rows_of_a_later_file(tmp_path):
+    text = "event_id,user,item,time\n1,u,tea,5\n2,u,jam,6\n3,u,jam,6\n4,v,tea,7\n"
+    assert texts(read(tmp_path, text).given_event_ids) == ["", "2", "3", ""]
+    assert texts(read(tmp_path, text, event_id_col="event_id").given_event_ids) == ["1", "2", "3", "4"]
+
+
 @settings(max_examples=300, derandomize=True)
 @given(st.lists(st.tuples(*[st.integers(0, 1)] * 4, st.sampled_from([None, 1.0, 2.0]), st.integers(0, 3)), min_size=1))
 def test_duplicates_are_exactly_the_rows_that_add_nothing(rows):

@@ -5,8 +5,12 @@ import shutil
 
 import pytest
 
+from nownext.demo.stocking import make_room, stock
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.catalogue import Item
+from nownext_core.data.times import now
+from nownext_core.logs.options import LogOptions
+from nownext_core.logs.reader import read_log
 from nownext_service.deployment.scenarios import read_scenarios
 from nownext_service.store import open_store
 from support.cli import nownext, refusal
@@ -87,6 +91,20 @@ def test_up_undoes_no_change_and_never_mixes_the_made_up_shop_with_a_users_log(v
 
     volumes.up(LOG=volumes.log, ITEMS=write_csv(items, [("own-2", "Honey")], ("id", "title")))
     assert volumes.contents()[1] == {"own-1": "Green tea", "own-2": "Honey"}
+
+
+def test_a_user_who_was_erased_during_the_demo_does_not_come_back_with_the_log(volumes):
+    log = read_log(volumes.log, LogOptions())
+
+    async def work():
+        await stock(volumes.url, log, {}, None, made_up=True)
+        async with open_store(volumes.url) as store:
+            await store.erase("1", now())
+        await make_room(volumes.url, volumes.folder / "absent.csv", set_aside=True)
+        await stock(volumes.url, log, {}, None, made_up=False)
+
+    asyncio.run(work())
+    assert volumes.contents()[0] == volumes.contents(database=1)[0] == 320 - 8
 
 
 def test_the_made_up_shop_does_not_join_a_store_that_was_filled_another_way(volumes):

@@ -17,7 +17,7 @@ def find_duplicates(log: Log) -> Bools:
 
     # Without an id, only rows of one user at one time can be the same event.
     rows = np.flatnonzero(log.tied | np.append(log.tied[1:], False))
-    moments = np.cumsum(~log.tied[rows])
+    moments = (~log.tied[rows]).astype(np.int64).cumsum()
     kinds = log.items[rows] * len(log.type_names) + log.types[rows]
     has_value = ~np.isnan(log.values[rows])
     values = np.unique(log.values[rows], return_inverse=True)[1]

@@ -7,6 +7,7 @@ import numpy as np
 from nownext_core.data.events import Labels
 from nownext_core.data.log import Log
 from nownext_core.errors import quoted
+from nownext_core.logs.duplicates import find_duplicates
 from nownext_core.logs.table import Table
 from nownext_core.util.arrays import Bools
 from nownext_core.util.progress import counted
@@ -33,6 +34,24 @@ def without_shared_ids(table: Table, log: Log, *, is_trusted: bool) -> Log:
         return replace(log, given_event_ids=None)
     table.note(f"{problem} All are kept, {counted(int(shared.sum()), 'row')} without an event id.")
     return replace(log, given_event_ids=Labels(ids.names, np.where(shared, 0, ids.numbers)))
+
+
+def without_row_numbers(table: Table, log: Log) -> Log:
+    """Remove ids that count from 0 or 1, because tomorrow's file may have the same ones for other events.
+
+    They stay only where nothing else tells two rows apart.
+    """
+    ids = log.given_event_ids
+    if not (ids and all(map(str.isdecimal, ids.names[1:])) and min(map(int, ids.names[1:])) <= 1):
+        return log
+    table.note(
+        f"Column {quoted(table.labels['event_id'])} may number the rows of this file, so it only tells equal rows "
+        "apart. If no other file has the same ids, name it with --event-id-col."
+    )
+    bare = replace(log, given_event_ids=None)
+    moments = np.cumsum(~log.tied)
+    needed = np.isin(moments, moments[find_duplicates(bare)])
+    return replace(log, given_event_ids=Labels(ids.names, np.where(needed, ids.numbers, 0))) if needed.any() else bare
 
 
 def _is_shared(log: Log, ids: Labels, *, is_trusted: bool) -> Bools:

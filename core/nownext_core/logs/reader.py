@@ -16,7 +16,7 @@ from nownext_core.logs.choosing import is_dump
 from nownext_core.logs.clock_column import join_clock
 from nownext_core.logs.columns import Role
 from nownext_core.logs.duplicates import find_duplicates
-from nownext_core.logs.event_id_column import without_shared_ids
+from nownext_core.logs.event_id_column import without_row_numbers, without_shared_ids
 from nownext_core.logs.frames import Data
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.opening import open_table
@@ -55,8 +55,10 @@ def read_log(data: Data, options: LogOptions, recorded: LogOptions | None = None
         _require_rows(table, user_ids, item_ids)
         choose_type_column(table, _USABLE)
         log = _as_log(table, user_ids, item_ids, time_format)
-        log = without_shared_ids(table, log, is_trusted=from_dump or "event_id" in table.named)
-        log = _distinct_events(table, log)
+        trusts_ids = from_dump or "event_id" in table.named
+        log = _distinct_events(table, without_shared_ids(table, log, is_trusted=trusts_ids))
+        if not trusts_ids:
+            log = without_row_numbers(table, log)
         advise_on_log(table, log)
         return replace(log, reading=table.reading())
 
