@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 from collections import Counter
-from contextlib import suppress
 
 import pytest
 
@@ -16,11 +15,9 @@ from nownext_service.deployment.plan import Plan
 from nownext_service.erasing import erase_user
 from nownext_service.errors import ApiError
 from nownext_service.merging import add_events, finish_merges, merge_users
-from nownext_service.store.base import StoreError
 from nownext_service.store.following import read_recent
 from nownext_service.store.outcomes import Exposure, Measures
-from nownext_service.store.redis.connection import RedisConnection
-from nownext_service.store.sqlite.connection import SqliteConnection
+from support.stores import crash_after
 
 pytestmark = pytest.mark.anyio
 PLAN = Plan.model_validate({"name": "x", "control": "a", "arms": {n: {"weight": 1, "model": "m"} for n in "ab"}})
@@ -166,19 +163,7 @@ async def test_an_event_that_arrives_during_a_merge_is_not_lost(store, monkeypat
 
 async def is_cut(store, exchanges, visitor, user):
     """Merge, but crash after so many exchanges with the store. Returns False if the merge needed no more."""
-    left = itertools.count(exchanges, -1)
-
-    def crashing(original):
-        async def exchange(*arguments, **options):
-            if next(left) <= 0:
-                raise StoreError("crash")
-            return await original(*arguments, **options)
-
-        return exchange
-
-    with pytest.MonkeyPatch.context() as patch, suppress(StoreError):
-        patch.setattr(SqliteConnection, "run", crashing(SqliteConnection.run))
-        patch.setattr(RedisConnection, "_exchange", crashing(RedisConnection._exchange))
+    with crash_after(exchanges):
         await merge_users(store, visitor, user)
         return False
     return True

@@ -1,13 +1,38 @@
 """Each kind of store, on real processes."""
 
+import itertools
 import re
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
+from nownext_service.store.base import StoreError
+from nownext_service.store.redis.connection import RedisConnection
+from nownext_service.store.sqlite.connection import SqliteConnection
 from support.processes import Process, Redis, eventually, free_port, program
 
 CLUSTER = ("--cluster-enabled", "yes", "--cluster-node-timeout", 1000, "--cluster-require-full-coverage", "no")
+
+
+@contextmanager
+def crash_after(exchanges):
+    """End the block quietly once it has had so many exchanges with a store."""
+    left = itertools.count(exchanges, -1)
+
+    def crashing(original):
+        async def exchange(*arguments, **options):
+            if next(left) <= 0:
+                raise StoreError("crash")
+            return await original(*arguments, **options)
+
+        return exchange
+
+    with pytest.MonkeyPatch.context() as patch, suppress(StoreError):
+        patch.setattr(SqliteConnection, "run_outside_transaction", crashing(SqliteConnection.run_outside_transaction))
+        patch.setattr(RedisConnection, "_exchange", crashing(RedisConnection._exchange))
+        yield
 
 
 def least_acl():

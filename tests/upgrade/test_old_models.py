@@ -71,7 +71,8 @@ def test_old_runs_evaluate_export_resume_and_train_on(tmp_path, old, shop_log, m
     resumed = shutil.copytree(old / "unfinished", tmp_path / "resumed")
     assert "Epoch 2:" not in nownext(*plain_training, "--out", resumed, "--resume").err
     assert (resumed / "weights.safetensors").read_bytes() == (old / "plain-run" / "weights.safetensors").read_bytes()
-    continued = api.train(longer_log(tmp_path), tmp_path / "continued", from_=old / "plain-run", epochs=1)
+    like_the_old = {"from_": old / "plain-run", "split": "leave-one-out"}  # So that the two figures compare.
+    continued = api.train(longer_log(tmp_path), tmp_path / "continued", epochs=1, **like_the_old)
     assert continued.metrics["ndcg@10"] > 0.9 * manifest(old / "plain")["metrics"]["ndcg@10"]
 
 

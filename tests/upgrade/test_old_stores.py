@@ -1,9 +1,8 @@
 """The stores that each earlier release itself writes are migrated whole, and that release then refuses them."""
 
 import asyncio
-import itertools
 import sqlite3
-from contextlib import AsyncExitStack, closing, nullcontext, suppress
+from contextlib import AsyncExitStack, closing, nullcontext
 
 import pytest
 
@@ -11,16 +10,13 @@ from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import now
 from nownext_service.store import open_store
-from nownext_service.store.base import StoreError
 from nownext_service.store.following import read_recent
 from nownext_service.store.migration import was_migrated
-from nownext_service.store.redis.connection import RedisConnection
-from nownext_service.store.sqlite.connection import SqliteConnection
 from support.cli import nownext
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import Redis, Server, eventually
 from support.releases import FIRST, SECOND, items_of
-from support.stores import least_acl, redis_cluster
+from support.stores import crash_after, least_acl, redis_cluster
 
 pytestmark = pytest.mark.slow
 
@@ -143,19 +139,7 @@ def test_a_running_old_worker_refuses_the_store_once_it_is_migrated(tmp_path, re
 
 async def is_cut(url, exchanges):
     """Open the store, but crash after so many exchanges with it. Returns False if it needed no more."""
-    left = itertools.count(exchanges, -1)
-
-    def crashing(original):
-        async def exchange(*arguments, **options):
-            if next(left) <= 0:
-                raise StoreError("crash")
-            return await original(*arguments, **options)
-
-        return exchange
-
-    with pytest.MonkeyPatch.context() as patch, suppress(StoreError):
-        patch.setattr(SqliteConnection, "run_outside_transaction", crashing(SqliteConnection.run_outside_transaction))
-        patch.setattr(RedisConnection, "_exchange", crashing(RedisConnection._exchange))
+    with crash_after(exchanges):
         async with open_store(url):
             return False
     return True
