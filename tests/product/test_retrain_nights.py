@@ -99,7 +99,10 @@ def test_some_records_are_no_catalogue_and_a_damaged_copy_is_not_trained_from(tm
         assert site.status()["retraining"]["result"] == "live"
         assert site.status()["earlier"][0]["bundle"] == "--model"
         assert Bundle(models / site.status()["loaded"]["bundle"]).catalogue_ids is None
-        assert site.server.top(history=[{"item_id": "p34"}])[0] == "p35"
+        assert (
+            site.server.top(history=[{"item_id": "p34", "timestamp": START + 13 * DAY}], at=START + 13 * DAY + 1)[0]
+            == "p35"
+        )
 
 
 def another_version(candidate):
