@@ -9,13 +9,20 @@ import pytest
 
 import nownext as api
 from nownext.retraining import candidate
+from nownext.retraining.items import with_live_codes
 from nownext.retraining.rounds import Retrainer
+from nownext.retraining.settings import fitted_to, inherited_choices
 from nownext.retraining.workspace import workspace
+from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.times import format_time
+from nownext_core.logs.items import read_items
+from nownext_core.logs.options import LogOptions
+from nownext_core.logs.reader import read_log
 from nownext_service.deployment import leases
 from nownext_service.deployment.retraining import change_ledger
 from nownext_training.run import Run
+from nownext_training.setup.job import JobSpec, plan_job
 from support import groups
 from support.cli import NETWORK_ALONE, attempt, nownext, refusal
 from support.logs import DAY, START, visits, write_csv
@@ -132,7 +139,7 @@ def test_a_killed_run_does_no_harm_and_a_worker_that_cannot_load_gets_the_old_bu
 @pytest.mark.thorough
 def test_semantic_ids_and_the_item_file(tmp_path, semantic):
     store, later = f"sqlite:///{tmp_path}/store.db", START + 700 * DAY
-    rows = [(f"n{u}", item, later + time - START) for u, item, time in groups.group_rows(users=200)]
+    rows = [(f"n{u}", item, later + time - START) for u, item, time in groups.group_rows()]
     nownext("load", write_csv(tmp_path / "log.csv", [*groups.group_rows(), *rows]), "--store", store)
     shutil.copytree(semantic.bundle, tmp_path / "models" / "first")
     items = groups.write_items(tmp_path / "items.jsonl", [*groups.TRAINED, *groups.NEW])
@@ -141,6 +148,30 @@ def test_semantic_ids_and_the_item_file(tmp_path, semantic):
         assert "Pass --items" in refusal(*command)
         nownext(*command, "--items", items)
         assert status(server)["loaded"]["items"] == len(groups.TRAINED) + len(groups.NEW)
+
+
+@pytest.mark.thorough
+def test_without_the_item_file_each_item_keeps_its_semantic_id(tmp_path, semantic):
+    changed = groups.write_items(tmp_path / "items.jsonl", [*groups.TRAINED, *groups.NEW], vector=[0.5] * 12)
+    items, _ = read_items(changed, content=True)
+    bundle, run = Bundle(semantic.bundle), Run(semantic.run)
+    log = read_log(write_csv(tmp_path / "log.csv", groups.group_rows(groups.TRAINED[5:])), LogOptions())
+    job = plan_job(JobSpec(log, LogOptions(), inherited_choices(bundle.card, run), items))
+    content = with_live_codes(job, bundle, semantic.bundle)
+    codes = dict(zip([*job.data.item_ids, *content.untrained_ids], content.semantic_ids.codes.tolist(), strict=True))
+    assert codes.keys() == items.catalogue.keys()
+    assert [codes[item_id] for item_id in bundle.item_ids] == run.semantic_ids().codes.tolist()
+
+
+def test_new_weights_do_not_inherit_a_warm_starts_few_epochs_or_a_type_that_is_gone(tmp_path, live):
+    run, card = Run(shutil.copytree(live.run, tmp_path / "run")), read_manifest(live.bundle)
+    assert inherited_choices(card, run)["epochs"] == 12
+    record = run.record()
+    record.card.learned_until = 1
+    record.settings = record.settings.model_copy(update={"epochs": 3, "replay": 0.2, "negative_types": ["dislike"]})
+    run.write_record(record)
+    choices = fitted_to(inherited_choices(card, run), read_log(live.log, LogOptions()))
+    assert (choices["width"], choices.keys() & {"epochs", "replay", "negative_types"}) == (32, set())
 
 
 def test_with_object_storage_no_disk_is_shared(tmp_path, minio, live, empty_redis):
