@@ -10,6 +10,7 @@ from nownext.retraining.gate import FEWEST_USERS, MARGIN, Decision, decide, held
 from nownext.retraining.items import with_live_codes
 from nownext.retraining.settings import fitted_to, inherited_choices
 from nownext_core.bundle.bundle import Bundle
+from nownext_core.bundle.manifest import EXPOSURE
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
 from nownext_core.data.times import format_time
@@ -65,7 +66,7 @@ class Candidate:
             cases = self._listable(cases.sample(_MOST_CASES), trial)
             if not len(cases):
                 return Outcome("waiting", f"None of the newest events is on an item of the catalogue. {_KEPT}")
-            live_ranks = ranks_as_served(self.live, self.log, cases)
+            live_ranks = ranks_as_served(self.live, self.log, cases, trial.catalogue_ids)
             decision = self._judge(trial, cases, live_ranks)
             if decision.result != "live":
                 return self._refusal(decision)
@@ -94,7 +95,8 @@ class Candidate:
         content = None if self.has_texts else with_live_codes(job, self.live, self.live_folder)
         train(job, run.folder, self.hardware, content=content)
         index = True if card.scorer.kind == "index" else None
-        export(run, self.scratch / name, card.quantized, index, card.scorer.exposure)
+        exposure = None if card.scorer.exposure == EXPOSURE else card.scorer.exposure
+        export(run, self.scratch / name, card.quantized, index, exposure)
         return self.scratch / name
 
     def _listable(self, cases: Cases, new: Bundle) -> Cases:

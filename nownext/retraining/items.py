@@ -1,5 +1,6 @@
 """The catalogue that a new model is trained with, and the events that belong to it."""
 
+from collections.abc import Container
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from nownext_core.bundle.manifest import read_array
 from nownext_core.data.catalogue import Catalogue, merged
 from nownext_core.data.log import Log
 from nownext_core.logs.items import ItemFile, items_of_catalogue
+from nownext_core.util.arrays import Bools
 from nownext_core.util.progress import counted, warn
 from nownext_training.item_content import Content
 from nownext_training.semantic.ids import SemanticIds
@@ -21,10 +23,9 @@ from nownext_training.setup.job import Job
 def gather_items(live: Bundle, stored: Catalogue, file: ItemFile | None, log: Log) -> ItemFile:
     """Return the live bundle's records, changed by the store's, and then by the item file's."""
     records = {item_id: item for page in live.catalogue_pages() for item_id, item in page.items()}
-    records = merged(records, stored)
-    if file:
-        wanted = {*file.catalogue, *log.item_ids}  # An item that has left the file, and has no events, is gone.
-        records = merged({item_id: item for item_id, item in records.items() if item_id in wanted}, file.catalogue)
+    if file and 2 * _is_among(log, file.catalogue)[log.items].sum() >= len(log):  # A smaller file replaces nothing.
+        records = {item_id: item for item_id, item in records.items() if item_id in file.catalogue or item_id in stored}
+    records = merged(merged(records, stored), file.catalogue if file else {})
     items = items_of_catalogue({item_id: item.without_nulls() for item_id, item in records.items()})
     if file is None:
         return items
@@ -41,8 +42,7 @@ def without_stray_ids(log: Log, live: Bundle, items: ItemFile) -> Log:
     """Leave out the events on new ids that the catalogue lacks. Enough of them would pass for the shop's real range."""
     if live.catalogue_ids is None:
         return log
-    real = {*items.catalogue, *live.item_ids}
-    is_real = np.array([item_id in real for item_id in log.item_ids])
+    is_real = _is_among(log, {*items.catalogue, *live.item_ids})
     if is_real.all():
         return log
     kept = is_real[log.items]
@@ -51,6 +51,10 @@ def without_stray_ids(log: Log, live: Bundle, items: ItemFile) -> Log:
         f"catalogue, such as {log.item_ids[int(is_real.argmin())]!r}. Add new items with --items or PUT /items."
     )
     return log.where(kept)
+
+
+def _is_among(log: Log, item_ids: Container[str]) -> Bools:
+    return np.array([item_id in item_ids for item_id in log.item_ids])
 
 
 def with_live_codes(job: Job, live: Bundle, live_folder: Path) -> Content | None:

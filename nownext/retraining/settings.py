@@ -49,7 +49,8 @@ def _choices_of_run(run: Run) -> Choices:
         choices["embed_texts"] = settings.embed_texts
     elif not settings.embed_texts:
         del choices["text_model"]
-    if not settings.attributes and has_attributes(run.vocabulary().ids, ItemFile(run.catalogue())):
+    could_choose = not record.card.learned_until  # A run that goes on from another cannot turn them on.
+    if could_choose and not settings.attributes and has_attributes(run.vocabulary().ids, ItemFile(run.catalogue())):
         choices["attributes"] = False  # It had some, so the user turned them off.
     return choices
 

@@ -9,14 +9,16 @@ import pytest
 
 import nownext as api
 from nownext.retraining import candidate
-from nownext.retraining.items import with_live_codes
+from nownext.retraining.items import gather_items, with_live_codes
 from nownext.retraining.rounds import Retrainer
 from nownext.retraining.settings import fitted_to, inherited_choices
 from nownext.retraining.workspace import workspace
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import read_manifest
+from nownext_core.data.catalogue import Item
 from nownext_core.data.times import format_time
-from nownext_core.logs.items import read_items
+from nownext_core.evaluation.against import compare_models
+from nownext_core.logs.items import ItemFile, read_items
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_service.deployment import leases
@@ -169,9 +171,30 @@ def test_new_weights_do_not_inherit_a_warm_starts_few_epochs_or_a_type_that_is_g
     record = run.record()
     record.card.learned_until = 1
     record.settings = record.settings.model_copy(update={"epochs": 3, "replay": 0.2, "negative_types": ["dislike"]})
-    run.write_record(record)
-    choices = fitted_to(inherited_choices(card, run), read_log(live.log, LogOptions()))
-    assert (choices["width"], choices.keys() & {"epochs", "replay", "negative_types"}) == (32, set())
+    with patch.object(Run, "catalogue", lambda _: {f"p{n}": Item(categories=[f"c{n % 2}"]) for n in range(40)}):
+        assert inherited_choices(card, run)["attributes"] is False
+        run.write_record(record)
+        choices = fitted_to(inherited_choices(card, run), read_log(live.log, LogOptions()))
+    assert (choices["width"], choices.keys() & {"epochs", "replay", "negative_types", "attributes"}) == (32, set())
+
+
+def test_an_item_file_replaces_the_live_bundles_records_unless_it_covers_little(live):
+    log = read_log(live.log, LogOptions())
+    bundle = SimpleNamespace(catalogue_pages=lambda: [{f"p{n}": Item(title="Old") for n in range(40)}])
+    for count, expected in ((30, [*range(30), 39]), (3, range(40))):
+        file = ItemFile({f"p{n}": Item(categories=["New"]) for n in range(count)})
+        records = gather_items(bundle, {"p39": Item(available=False)}, file, log).catalogue
+        assert records.keys() == {f"p{n}" for n in expected}
+        assert records["p0"] == Item(title="Old", categories=["New"])
+
+
+def test_a_model_does_not_lose_for_having_the_older_catalogue(tmp_path, live):
+    new, old = Bundle(live.bundle), Bundle(live.bundle)
+    new.catalogue_ids = set(new.item_ids)
+    old.catalogue_ids = set(new.item_ids[:25])
+    log = read_log(write_csv(tmp_path / "log.csv", visits([11])), LogOptions())
+    figures = compare_models(new, old, log, 0, "old")
+    assert figures["against"]["ndcg@10"] == figures["ndcg@10"] > 0.8
 
 
 def test_with_object_storage_no_disk_is_shared(tmp_path, minio, live, empty_redis):

@@ -10,9 +10,10 @@ from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import MISS, summarise
-from nownext_core.evaluation.ranks import Model, events_for, rank_model
+from nownext_core.evaluation.ranks import Model, rank_model
 from nownext_core.evaluation.verdict import describe_lift, judge
 from nownext_core.model.card import ModelCard
+from nownext_core.model.known_events import KnownEvents
 from nownext_core.util.arrays import Ints
 
 WORSE_STATUS = 3  # The exit status of a command that finds a model worse.
@@ -44,7 +45,8 @@ def compare_models(new: Model, live: Model, log: Log, since: int, name: str) -> 
             f"ends at {format_time(int(log.times.max()))}. Give a log with newer events of users who have a history."
         )
     cases = affordable(cases, max(len(new.item_ids), len(live.item_ids)))
-    ours, theirs = ranks_as_served(new, log, cases), ranks_as_served(live, log, cases)
+    ours = ranks_as_served(new, log, cases, live.catalogue_ids)
+    theirs = ranks_as_served(live, log, cases, new.catalogue_ids)
     return {
         **summarise(ours),
         "since": format_time(since),
@@ -53,13 +55,17 @@ def compare_models(new: Model, live: Model, log: Log, since: int, name: str) -> 
     }
 
 
-def ranks_as_served(model: Model, log: Log, cases: Cases) -> Ints:
-    """A case is a miss if the model cannot list its item, or reads neither its type nor any of its history."""
+def ranks_as_served(model: Model, log: Log, cases: Cases, more_items: set[str] | None = None) -> Ints:
+    """Rank each target. It is a miss if the model cannot list it, or reads neither its type nor any of its history.
+
+    `more_items` join the model's catalogue, as a store's records do in a server.
+    """
     card, read, ranks = model.card, model.card.is_read(log), np.full(len(cases), MISS)
     before = np.concatenate([[0], np.cumsum(read)])
     own = Cases(before[cases.starts], before[cases.ends], before[cases.targets])
     if (usable := read[cases.targets] & (own.ends > own.starts)).any():
-        events = events_for(model, log.where(read))
+        catalogue_ids = model.catalogue_ids and model.catalogue_ids | (more_items or set())
+        events = KnownEvents(log.where(read), model.item_ids, card.inputs, model.hidden, catalogue_ids)
         if card.event_types.known:
             events = events.asking_for(card.event_types.number_of(card.event_types.to_predict(None)))
         ranks[usable] = rank_model(model, events, own[usable]).ranks
