@@ -19,7 +19,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.arrays import expand_ranges
 
-TRIES = 1000
+TRIES = {"hits": 500, "users": 500, "none": 100}  # For each kind of loss.
 NIGHTS = 30
 
 
@@ -81,14 +81,14 @@ def main() -> None:
     if not (arguments.out / "ranks.npz").exists():
         rank_twice(arguments.log, arguments.out)
     shop = Shop(arguments.out / "ranks.npz")
-    for users in (20, 30, 100, 300, 1000):
-        for loss in ("hits", "users", "none"):
-            passes = [shop.first_pass(loss, [slice(0, users)]) for _ in range(TRIES)]
+    for users in (30, 100, 300, 1000):
+        for loss in TRIES:
+            passes = [shop.first_pass(loss, [slice(0, users)]) for _ in range(TRIES[loss])]
             print(f"One try on {users} users, loss {loss}: {np.mean(passes):.1%} go live", flush=True)
     for users in (10, 100):
         newer_halves = [slice(users * night // 2, users * night) for night in range(1, NIGHTS + 1)]
-        for loss in ("hits", "users", "none"):
-            nights = np.array([shop.first_pass(loss, newer_halves) for _ in range(TRIES)])
+        for loss in TRIES:
+            nights = np.array([shop.first_pass(loss, newer_halves) for _ in range(TRIES[loss])])
             median = np.median(np.where(nights, nights, np.inf))
             print(
                 f"{NIGHTS} nights of {users} users, loss {loss}: {np.mean(nights > 0):.1%} go live, "

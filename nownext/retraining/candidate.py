@@ -16,6 +16,7 @@ from nownext_core.data.splits import Cases
 from nownext_core.data.times import format_time
 from nownext_core.errors import SmallLogError
 from nownext_core.evaluation.against import describe, ranks_as_served
+from nownext_core.evaluation.verdict import describe_lift
 from nownext_core.logs.items import ItemFile
 from nownext_core.util.arrays import Ints
 from nownext_core.util.progress import counted, say
@@ -70,7 +71,7 @@ class Candidate:
             decision = self._judge(trial, cases, live_ranks)
             if decision.result != "live":
                 return self._refusal(decision)
-            say(f"{describe(decision.verdict)} Training on all events.")
+            say(f"{_judged(decision)} Training on all events.")
             bundle = self._train("final", until=int(self.log.times.max()))
         except SmallLogError:
             return Outcome("waiting", f"The store has too few events to train a model on. {_KEPT}{self._advice()}")
@@ -137,4 +138,7 @@ class Candidate:
 
 
 def _judged(decision: Decision) -> str:
-    return f"{describe(decision.verdict)} It was judged on {counted(decision.users, 'user')}."
+    found = describe(decision.verdict)
+    if decision.verdict["result"] == "worse" and decision.result != "worse":
+        found = f"The new model is behind by no more than another seed can be: {describe_lift(decision.verdict)}."
+    return f"{found} It was judged on {counted(decision.users, 'user')}."

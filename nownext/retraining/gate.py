@@ -18,7 +18,9 @@ FEWEST_USERS = 20
 _ERROR_RATE = 0.05
 _HARMLESS_LOSS = 0.03  # Two seeds differ by up to this much, and a busy shop can measure that.
 _LIGHT_SHARE = 0.9  # Of the users. The others are scaled down to the heaviest of these.
-_BETS = np.geomspace(0.05, 1, 8) / (1 - MARGIN / 2)  # Under 1 / (1 - MARGIN), so that no user takes all the wealth.
+# The bets stay under 1 / (1 - MARGIN), so that no user takes all the wealth. The boldest wins where models are alike.
+_BETS = np.array([1, 1 / 2, 1 / 4, 1 / 8, 1 / 16]) / (1 - MARGIN / 2)
+_FIRST_WEALTH = np.array([1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 16])
 
 
 class Decision(NamedTuple):
@@ -84,5 +86,5 @@ def rules_out_a_loss(new: NDArray[np.float64], live: NDArray[np.float64]) -> boo
         return False
     cap = np.quantile(sizes[sizes > 0], _LIGHT_SHARE, method="lower")
     gains = (new - (1 - MARGIN) * live) / np.maximum(sizes, cap)  # From MARGIN - 1 to 1.
-    log_wealth = [np.log1p(bet * gains).sum() for bet in _BETS]
-    return bool(np.logaddexp.reduce(log_wealth) >= np.log(len(_BETS) / _ERROR_RATE))
+    log_wealth = np.log(_FIRST_WEALTH) + np.log1p(np.outer(_BETS, gains)).sum(axis=1)
+    return bool(np.logaddexp.reduce(log_wealth) >= np.log(1 / _ERROR_RATE))
