@@ -65,8 +65,8 @@ def user_weeks(users: Ints, times: Ints) -> Ints:
 def decide(users: Ints, new_ranks: Ints, live_ranks: Ints) -> Decision:
     """Judge two models by the ranks that they gave each case's target. `users` are numbered from 0."""
     verdict = judge(users, new_ranks, {"the live one": live_ranks})
-    new = np.bincount(users, ndcg(new_ranks, 10))
-    live = np.bincount(users, ndcg(live_ranks, 10))
+    new = np.bincount(users, ndcg(new_ranks, 10)).astype(np.float64)
+    live = np.bincount(users, ndcg(live_ranks, 10)).astype(np.float64)
     if len(new) < FEWEST_USERS:
         return Decision("waiting", verdict, len(new))
     if verdict["result"] == "worse" and verdict["lift"] < -_HARMLESS_LOSS:
