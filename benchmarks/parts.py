@@ -20,8 +20,8 @@ from nownext_core.model.windows import Windows
 from nownext_core.util.arrays import Floats
 from nownext_training.fit.second_stage import fit_second_stage
 from nownext_training.run import Run
-from nownext_training.torch_model import TorchModel
 from nownext_training.setup.job import JobSpec, plan_job
+from nownext_training.torch_model import TorchModel
 
 
 def main() -> None:

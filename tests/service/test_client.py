@@ -1,3 +1,4 @@
+import asyncio
 import socket
 from datetime import UTC, datetime
 
@@ -69,3 +70,22 @@ def test_a_silent_server_times_out():
         pytest.raises(ServiceError, match="Timeout"),
     ):
         client.recommend("u")
+
+
+@pytest.mark.anyio
+async def test_events_of_a_cancelled_call_keep_their_time():
+    bodies = []
+
+    async def never_answer(reader, writer):
+        bodies.append(await reader.readuntil(b"}]}"))
+        asking.cancel()
+        writer.close()
+
+    silent = await asyncio.start_server(never_answer, "127.0.0.1", 0)
+    async with silent, AsyncClient(f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}", timeout=30) as client:
+        for _ in range(2):
+            asking = asyncio.create_task(client.add_events([{"user_id": "u", "item_id": "cancelled", "value": 5}]))
+            with pytest.raises(asyncio.CancelledError):
+                await asking
+    assert b"timestamp" in bodies[0]
+    assert bodies[0] == bodies[1]
