@@ -55,8 +55,13 @@ def load(
             await require_kept(opened, events, catalogue)
         print(
             f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {len(catalogue):,} item records; "
-            f"{tally[WriteStatus.DUPLICATE] + tally[WriteStatus.REPEATED]:,} events were there already."
+            f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
         )
+        if repeated := tally[WriteStatus.REPEATED]:
+            warn(
+                f"left out {counted(repeated, 'event')} whose event_id the user has for another item, type or time. "
+                "If that column is not a key, load the log again with --event-id-col ''."
+            )
         if corrected:
             print(f"Corrected {counted(corrected, 'return')} that an earlier release had stored as purchases.")
         if tally[WriteStatus.TOO_OLD]:
