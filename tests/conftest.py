@@ -16,6 +16,7 @@ os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"]
 
 from support import grocery, groups
 from support.cli import LEAVE_ONE_OUT, NETWORK_ALONE, nownext
+from support.graphs import tracing_once
 from support.logs import meal_rows, shop_item_rows, shop_rows, write_csv
 from support.processes import Redis
 from support.shared import THOROUGH, once
@@ -80,6 +81,13 @@ def models_folder(tmp_path_factory, worker_id):
 
     once(folder, "files", write_files)
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _traced_graphs(models_folder):
+    (folder := models_folder / "graphs").mkdir(exist_ok=True)
+    with patch("torch.onnx.export", tracing_once(folder)):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,7 @@
-from types import SimpleNamespace
-
 import pytest
 
 from nownext_core.evaluation.advice import advice
-from nownext_core.model.card import RerankerCard
+from nownext_core.model.card import ModelCard, RerankerCard
 
 ALL_SIGNALS = RerankerCard(trends=True, habits=True)
 
@@ -33,7 +31,7 @@ def test_the_advice_names_the_cause_that_the_figures_show(ours, signals, trainin
     lift = figures["ndcg@10"] / baseline["ndcg@10"] - 1
     result = "worse" if lift + spread < 0 else "same"
     verdict = {"against": "own_newest", "lift": lift, "interval": [lift - spread, lift + spread], "result": result}
-    figures |= {"verdict": verdict, "baselines": {"own_newest": baseline}, "training": training}
-    said = advice(SimpleNamespace(reranker=signals), figures)
+    figures |= {"verdict": verdict, "baselines": {"own_newest": baseline}}
+    said = advice(ModelCard.model_construct(reranker=signals, **training), figures)
     assert [word for word in words if word not in said] == []
     assert ("--epochs" in said) == bool(training.get("still_improving"))

@@ -21,6 +21,12 @@ from support.releases import SECOND, Release
 
 pytestmark = pytest.mark.slow
 OWN_ROWS = [(user, f"own-{(user + day) % 10}", START + day * DAY + user) for user in range(1, 41) for day in range(8)]
+QUICK = """
+from nownext.demo import shop
+from nownext_training.setup.planning import PRESETS
+shop.CUSTOMERS = 40
+PRESETS["small"] = PRESETS["tiny"] = PRESETS["tiny"] | {"epochs": 1, "layers": 1}
+"""
 
 
 class Volumes:
@@ -119,7 +125,10 @@ def test_the_volumes_of_the_second_release_still_open(volumes, tmp_path_factory,
     items = write_csv(volumes.folder / "items.csv", [("101", "Tea")], ("id", "title"))
     flags = ["--data", volumes.log, "--items", items] if had_own_log else []
     release = Release(SECOND, tmp_path_factory.mktemp("release"))
-    release.run(["demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url, *flags])
+    done = release.attempt(
+        ["demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url, *flags], prelude=QUICK
+    )
+    assert done.returncode == 0, done.stderr
     volumes.put("101", "Ristretto")
     before = volumes.contents()
     versions = volumes.versions()

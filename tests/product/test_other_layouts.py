@@ -1,10 +1,9 @@
 """A shop whose log needs flags, from the first training to the nightly one."""
 
-import json
-
 import pytest
 
 import nownext
+from nownext_training.run import Run
 from support.cli import NETWORK_ALONE
 from support.cli import nownext as command
 from support.logs import DAY, START, write_csv
@@ -24,7 +23,7 @@ def test_the_nightly_loop_reads_a_dump_whatever_flags_the_run_recorded(tmp_path)
     items = {"items": tmp_path / "items.csv", "items_id_col": "key", "items_title_col": "label"}
     settings = {"preset": "tiny", "epochs": 1, "trends": False, "negative_types": "return"}
     run = nownext.train(log, tmp_path / "run", **flags, **items, **settings)
-    assert "Tea" in json.dumps(json.loads((run.folder / "items.json").read_text()))
+    assert "Tea" in Run(run.folder).catalogue()["p1"].title
     command("load", log, "--store", store, *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items()))
     for name in ("dump.parquet", "dump.jsonl"):
         command("dump", "--store", store, "--out", tmp_path / name)

@@ -28,10 +28,10 @@ CITIES, DAYS = 12, 6
 def stays(day):
     """A visitor looks at the three hotels that are open in one city. Those change three times a day."""
     chance = random.Random(day)
-    for user in range(240):
-        hotels = [f"h{user % CITIES}-{3 * day + user // 80}-{number}" for number in range(3)]
+    for user in range(480):
+        hotels = [f"h{user % CITIES}-{3 * day + user // 160}-{number}" for number in range(3)]
         for step, hotel in enumerate(chance.sample(hotels, 3)):
-            yield f"{day}-{user}", hotel, START + day * DAY + 300 * user + step
+            yield f"{day}-{user}", hotel, START + day * DAY + 150 * user + step
 
 
 def hotels():

@@ -1,4 +1,4 @@
-"""Faults on real processes. benchmarks/faults.py times them, and NOWNEXT_THOROUGH=1 runs these at full length."""
+"""Faults on real processes. benchmarks/faults.py times them, and NOWNEXT_SOAK=1 runs these at full length."""
 
 import asyncio
 import signal
@@ -22,7 +22,7 @@ from support.chaos import FAULTS, run_chaos
 from support.cli import nownext
 from support.logs import START, write_csv
 from support.processes import NOWNEXT, Process, Redis, Server, Unready, eventually
-from support.shared import THOROUGH
+from support.shared import SOAK
 from support.stores import redis_sentinel
 from support.traffic import finished, half_sent, reply_on, succeeded, together, traffic
 
@@ -91,7 +91,7 @@ def test_every_acknowledged_event_survives_kill_9_once(tmp_path, shop, victim):
             return "/events", {"events": [{"user_id": number // 2 % 5, "item_id": number // 2, "timestamp": START}]}
 
         with traffic(server.url, write) as results:
-            for _ in range(20 if THOROUGH else 2):
+            for _ in range(20 if SOAK else 2):
                 wanted = len(succeeded(results)) + 30
                 eventually(lambda wanted=wanted: len(succeeded(results)) >= wanted)
                 process.kill()
@@ -234,11 +234,11 @@ def test_accepted_connections_do_not_wait_for_nagle():
 def test_generated_requests_get_no_500_and_only_documented_replies(tmp_path, shop, bundles, empty_redis):
     with serving(tmp_path, shop, empty_redis.url, "--models-dir", bundles) as server:
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-        options = f"--checks {checks} --phases examples,fuzzing --seed 1 --max-examples {1500 if THOROUGH else 12}"
+        options = f"--checks {checks} --phases examples,fuzzing --seed 1 --max-examples {1500 if SOAK else 12}"
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()]
         done = subprocess.run(
             [*command, "--suppress-health-check", "all"], cwd=tmp_path, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr
-        assert server.metric("requests_total") > (10_000 if THOROUGH else 80)
+        assert server.metric("requests_total") > (10_000 if SOAK else 80)
         assert server.metric("requests_total", status="500") == 0

@@ -5,7 +5,7 @@ import pytest
 from nownext_core.bundle.manifest import read_manifest
 from support.logs import MEALS, START
 from support.processes import Server, eventually
-from support.shared import THOROUGH
+from support.shared import SOAK
 from support.traffic import traffic
 
 HISTORY = [{"item_id": item, "timestamp": START} for item in ("lunch", "i1")]
@@ -77,7 +77,7 @@ def test_swaps_under_load_fail_no_request_mix_no_vocabularies_and_hold_no_memory
             return server.memory()
 
         before = memory_after(2)
-        assert memory_after(50 if THOROUGH else 8) < before + 5
+        assert memory_after(50 if SOAK else 8) < before + 5
     replies = [reply.raise_for_status().json() for _, reply in results]
     kinds = {(reply["model_version"], item["item_id"] in MEALS) for reply in replies for item in reply["items"]}
     assert kinds == {(version(bundles / "meals"), True), (version(bundles / "shop"), False)}

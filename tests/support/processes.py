@@ -16,6 +16,8 @@ import pytest
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.forking import Forked
+
 NOWNEXT = (sys.executable, "-m", "nownext")
 _PORTS_GIVEN = set()
 
@@ -59,6 +61,9 @@ class Process:
 
     def launch(self):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("NOWNEXT_")}
+        if self._can_fork():
+            self.process = Forked(self.command[len(NOWNEXT) :], self.folder, {**inherited, **self.env}, self.log_file)
+            return self
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command,
@@ -70,6 +75,11 @@ class Process:
                 start_new_session=True,
             )
         return self
+
+    def _can_fork(self):
+        """Several workers, and any environment of its own, need a server that starts from nothing."""
+        is_server = self.command[: len(NOWNEXT) + 1] == [*NOWNEXT, "serve"]
+        return is_server and "--workers" not in self.command and not self.env
 
     def start(self):
         def is_ready():
@@ -96,7 +106,9 @@ class Process:
     def kill(self):
         """kill -9, for the process and any workers."""
         if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # A fork may not have its group yet.
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.send_signal(signal.SIGKILL)
         self.process.wait()
 
     def __enter__(self):

@@ -5,6 +5,7 @@ import os
 from filelock import FileLock
 
 THOROUGH = bool(os.environ.get("NOWNEXT_THOROUGH"))
+SOAK = bool(os.environ.get("NOWNEXT_SOAK"))  # The same tests, with longer loops.
 
 
 def once(folder, name, make):

@@ -51,6 +51,8 @@ class ModelCard(BaseModel):
     learned_until: int = 0  # Up to this time, an earlier run that it started from may have learned any event.
     tested_from: int | None = None  # Where nothing from this time on has shaped the model.
     reranker: RerankerCard | None = None
+    too_few_users: bool = False  # Whether that is why it has no second stage.
+    still_improving: bool = False  # Whether its last epoch was its best.
     metrics: dict[str, Any] = {}
 
     @property

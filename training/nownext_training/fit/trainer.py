@@ -152,23 +152,21 @@ class _Trainer:
             self.run.write_reranker(model.reranker.arrays)
         card = self.record.card
         card.reranker = model.card.reranker
+        card.too_few_users = signals(job.settings) is not None and model.reranker is None
+        card.still_improving = self.record.best_epoch().epoch == len(self.record.epochs)
         card.metrics = self._test(model)
         announce(card, card.metrics)
         warn_of_unread_types(job.card, job.spec.log)
         return model
 
     def _test(self, model: TorchModel) -> dict[str, Any]:
-        job, record = self.job, self.record
+        job = self.job
         log, split = job.data.log, job.data.split
         cases = split.test[log.times[split.test.targets] > job.card.learned_until]
         if not len(cases):
             warn("the run of --from has learned every test case, so there are no figures. Give it a newer log.")
             return {}
-        training = {
-            "still_improving": record.best_epoch().epoch == len(record.epochs),
-            "too_few_users": bool(signals(job.settings)) and not model.reranker,
-        }
-        return {**evaluate(model, log, replace(split, test=cases)), "training": training}
+        return evaluate(model, log, replace(split, test=cases))
 
     def _most_epochs(self) -> int:
         settings = self.job.settings

@@ -1,0 +1,62 @@
+"""Tracing each architecture once for a whole test session, because a trace takes most of an export.
+
+A later model of the same architecture gets the traced graph with its own tensors. The export still optimises that
+graph, and checks it against PyTorch.
+"""
+
+import hashlib
+import json
+
+import numpy as np
+import onnx_ir as ir
+import torch
+
+_TRACE = torch.onnx.export
+# The other settings shape only the training, or the values of tensors.
+_IN_THE_GRAPH = {
+    *("encoding", "stamp", "context", "resolution", "origin", "local_time", "window", "cache", "repeats", "layers"),
+    *("width", "heads", "kv_heads", "feed_forward", "attributes", "codebooks", "code_heads", "temperature", "bank"),
+    *("split_ratio", "learn_gates", "learn_scales", "rote_bases", "rote_weights", "time_base"),
+}
+
+
+def _tensors(module):
+    rates = getattr(module.network.encoding, "frozen_rates", None) or ()
+    named = [*module.named_parameters(remove_duplicate=False), *module.named_buffers(), *enumerate(rates)]
+    return {str(name): tensor.detach().numpy() for name, tensor in named}
+
+
+def _source(value, tensors):
+    """Return the name of the tensor that an initializer holds. The frozen rates have no names in the graph."""
+    if value.name in tensors:
+        return value.name
+    held = value.const_value.numpy()
+    return next((name for name in tensors if name.isdecimal() and np.array_equal(tensors[name], held)), None)
+
+
+def tracing_once(folder):
+    """Return a stand-in for torch.onnx.export, which keeps its graphs in the folder."""
+
+    def export(module, **options):
+        settings = module.network.settings
+        tensors = _tensors(module)
+        shape = settings.model_dump_json(include=_IN_THE_GRAPH), options["input_names"], sorted(tensors)
+        codes = tensors["code_vectors.weight"].shape if settings.codebooks else None
+        file = folder / hashlib.sha256(repr((shape, codes)).encode()).hexdigest()
+        if not file.exists():
+            traced = _TRACE(module, **options, optimize=False).model
+            sources = {name: _source(value, tensors) for name, value in traced.graph.initializers.items()}
+            traced.metadata_props["sources"] = json.dumps(sources)
+            ir.save(traced, draft := file.with_suffix(f".{id(traced)}.onnx"))
+            draft.replace(file)
+        model = ir.load(file, format="protobuf")
+        for name, source in json.loads(model.metadata_props.pop("sources")).items():
+            if source:
+                value = model.graph.initializers[name]
+                value.const_value = ir.tensor(tensors[source], name=name)
+                value.shape = value.const_value.shape
+        program = torch.onnx.ONNXProgram(model, None)
+        program.optimize()
+        return program
+
+    return export
