@@ -54,9 +54,8 @@ def test_train_has_a_keyword_for_every_flag():
 def test_a_table_trains_the_model_that_its_file_does(tmp_path, shop, library):
     events = TABLES[library](columns(shop_rows(), "who", "item_id", "timestamp"))
     items = TABLES[library](columns(shop_item_rows(), "item_id", "title", "categories"))
-    run = nownext.train(
-        events, tmp_path / "run", items=items, encoding="rote", preset="tiny", epochs=np.int64(1), user_col="who"
-    )
+    like_the_shop = {"encoding": "rote", "preset": "tiny", "split": "leave-one-out"}
+    run = nownext.train(events, tmp_path / "run", items=items, epochs=np.int64(1), user_col="who", **like_the_shop)
     assert (run.folder / "items.json").read_bytes() == (shop.run / "items.json").read_bytes()
     ours, theirs = (json.loads((folder / "run.json").read_text()) for folder in (run.folder, shop.run))
     assert ours["epochs"][0]["loss"] == theirs["epochs"][0]["loss"]

@@ -31,10 +31,10 @@ def test_a_body_with_a_great_many_unknown_fields_gets_a_small_refusal(server, pa
     assert server.memory() - before < 100
 
 
-def test_many_small_mistakes_get_a_small_refusal_too(server):
+def test_many_small_mistakes_get_one_short_rejection_for_each_event(server):
     body, before = json.dumps({"events": [dict.fromkeys(range(400), 0)] * 1000}), server.memory()
     refused = server.http.post("/events", content=body, headers={"content-type": "application/json"})
-    assert (refused.status_code, len(refused.content) < 500) == (422, True)
+    assert (len(refused.json()["rejected"]), len(refused.content) < 1000 * 100) == (1000, True)
     assert server.memory() - before < 100
 
 

@@ -167,8 +167,15 @@ def test_item_changes_reach_every_route_and_replica(tmp_path, shop, empty_redis)
 
 def test_popular_items_follow_recent_events_and_obey_the_filters(tmp_path, shop):
     with Server(tmp_path, "--model", f"a={shop.bundle}") as server:
+        server.ask("PUT", "/items", {"items": [{"item_id": "brand new", "title": "Brand new"}]})
         for user in range(30):
-            server.post(user, ("brand new",), *([("i60",)] if user < 20 else []), ("i61", now() - 30 * DAY * 1000))
+            server.post(
+                user,
+                ("any text",),
+                ("brand new",),
+                *([("i60",)] if user < 20 else []),
+                ("i61", now() - 30 * DAY * 1000),
+            )
         eventually(lambda: server.top(user_id="new", k=2) == ["brand new", "i60"])
         assert server.top(user_id="new", k=1, exclude=["brand new"]) == ["i60"]
         assert server.top(user_id="new", k=1, categories=["even"]) == ["i60"]

@@ -104,10 +104,9 @@ def test_a_cursor_works_on_any_replica_after_a_new_event(replicas):
     assert sorted(item["item_id"] for item in listed) == sorted([*grocery.YOGURTS, grocery.UNSOLD])
 
 
-def test_an_item_that_the_model_does_not_know_follows_and_an_unknown_category_is_named(replicas):
+def test_an_item_without_events_has_a_score_and_an_unknown_category_is_named(replicas):
     items = replicas[0].recommend(user_id="c3", categories=["Yogurt"], k=100, at=AT)["items"]
-    assert [item["score"] is None for item in items] == [False] * 24 + [True]
-    assert items[-1] == {"item_id": grocery.UNSOLD, "score": None, "title": "Yogurt-New"}
+    assert {item["item_id"] for item in items if item["score"] is not None} == {*grocery.YOGURTS, grocery.UNSOLD}
     reply = replicas[0].recommend(user_id="c3", categories=["Yoghurt"])
     assert (reply["items"], reply["warnings"]) == ([], ["No item has the category 'Yoghurt'. Did you mean 'Yogurt'?"])
 

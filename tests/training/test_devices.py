@@ -130,9 +130,8 @@ def test_float16_takes_the_weights_and_leaves_the_angles(shop):
     assert {node.op_type for node in graph.node if half & {*node.input}} == {"MatMul", "Cast"}
 
 
-def test_without_onnx_only_the_encoder_is_on_the_gpu(cuda_on_the_cpu, shop, monkeypatch, capsys):
+@pytest.mark.parametrize("device", ["cuda", "cuda-fp16"])
+def test_a_gpu_needs_onnx_and_says_so(cuda_on_the_cpu, shop, monkeypatch, device):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert not isinstance(Bundle(shop.bundle, "cuda").ranker, DeviceRanker)
-    assert "pip install onnx" in capsys.readouterr().err
     with pytest.raises(api.NownextError, match="pip install onnx"):
-        Bundle(shop.bundle, "cuda-fp16")
+        Bundle(shop.bundle, device)

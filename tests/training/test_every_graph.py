@@ -11,7 +11,7 @@ from nownext_core.model.windows import cut_windows
 from nownext_training.model.encodings import ENCODINGS as EVERY_ENCODING
 from nownext_training.run import Run
 from support.cli import NETWORK_ALONE, nownext
-from support.logs import MEALS, START
+from support.logs import MEALS, START, meal_rows, write_csv
 from support.processes import Server
 from support.shared import THOROUGH
 from support.windows import windows_of
@@ -37,8 +37,9 @@ CACHING = [encoding for encoding in ENCODINGS if "cache" in EXTRAS.get(encoding,
 
 
 @pytest.fixture(scope="module")
-def every_model(tmp_path_factory, meal_log, meals, meals_by_order):
+def every_model(tmp_path_factory, meals, meals_by_order):
     folder = tmp_path_factory.mktemp("encodings")
+    log = write_csv(folder / "meals.csv", meal_rows(users=60))
     shared = {"torope-split-dim": meals, "index-rope": meals_by_order}
     for encoding in ENCODINGS:
         run, bundle = folder / f"{encoding}-run", folder / encoding
@@ -49,7 +50,7 @@ def every_model(tmp_path_factory, meal_log, meals, meals_by_order):
         layers = 2 if encoding in TWO_LAYERS else 1
         (folder / "config.toml").write_text(f"window = 10\nlayers = {layers}\n{EXTRAS.get(encoding, '')}")
         flags = ("--encoding", encoding, "--preset", "tiny", "--epochs", 1, "--config", folder / "config.toml")
-        nownext("train", meal_log, "--out", run, *flags, *NETWORK_ALONE)
+        nownext("train", log, "--out", run, *flags, *NETWORK_ALONE)
         nownext("export", run, "--out", bundle)
     return folder
 

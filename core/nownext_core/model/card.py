@@ -24,6 +24,7 @@ class RerankerCard(BaseModel):
     habits: bool = False
     attributes: bool = False
     timed: bool = True  # Whether it reads how long before the request the user's events were.
+    untrained: bool = False  # Whether it was fitted with items that the network scores by their content alone.
 
 
 class ModelCard(BaseModel):

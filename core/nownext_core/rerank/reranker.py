@@ -42,7 +42,8 @@ class Reranker:
             self._lifted[also_lifted] = True
         self._lifts = bool(self._lifted.any())
         priors = np.pad(stored, ((0, 0), (0, item_count + 1 - stored.shape[1])))
-        priors[:, self._lifted] = np.median(stored[:, stored[0] > 0], axis=1, keepdims=True)
+        if not (card.reranker and card.reranker.untrained):  # Its layers would take a lifted item for an unknown one.
+            priors[:, self._lifted] = np.median(stored[:, stored[0] > 0], axis=1, keepdims=True)
         self._is_peer = (priors[0] > 0) & ~self._lifted
         groups = Groups(arrays[GROUPS], np.expm1(priors[2])) if GROUPS in arrays else None
         self._popularity = priors[1, :-1].copy()

@@ -59,10 +59,13 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
     card = network.card.model_copy(update={"reranker": signals(job.settings)})
     if card.reranker is None:
         return network
+    is_known = np.ones(len(network.item_ids), dtype=bool) if network.hidden is None else ~network.hidden
+    card.reranker.untrained = bool(content.untrained_ids or (job.data.late & is_known[: len(job.data.late)]).any())
     model = replace(network, card=card)
     arrays: Arrays = {PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage()}
     cases = untrained_cases(job)
-    if (weights := _earlier_weights(job, card, cases)) is not None:
+    if earlier := _earlier_layers(job, card, cases):
+        card.reranker, weights = earlier
         say("Second stage: kept from the earlier run, as too few validation events are new to its network.")
     else:
         examples = collect_examples(job, model.with_second_stage(arrays), cases)
@@ -76,16 +79,20 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
     return _with_lift(job, model, cases) if content.untrained_ids else model
 
 
-def _earlier_weights(job: Job, card: ModelCard, cases: Cases) -> Arrays | None:
+def _earlier_layers(job: Job, card: ModelCard, cases: Cases) -> tuple[RerankerCard, Arrays] | None:
     """Return the earlier run's layers, if they fit and there are too few cases to do better."""
     is_whole = job.settings.split != "time" and len(cases) == len(job.data.split.validation)
     if not (job.spec.earlier_run and card.learned_until) or len(cases) >= _ENOUGH_NEW_CASES or is_whole:
         return None
     run = Run(job.spec.earlier_run)
-    earlier = run.record().card
-    return (
-        run.reranker_arrays() if (earlier.reranker, earlier.event_types) == (card.reranker, card.event_types) else None
-    )
+    record = run.record()
+    earlier = record.card
+    if earlier.reranker and (signals(record.settings), earlier.event_types) == (
+        signals(job.settings),
+        card.event_types,
+    ):
+        return earlier.reranker, run.reranker_arrays()
+    return None
 
 
 def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
