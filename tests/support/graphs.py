@@ -37,7 +37,9 @@ def _source(value, tensors):
 def tracing_once(folder):
     """Return a stand-in for torch.onnx.export, which keeps its graphs in the folder."""
 
-    def export(module, **options):
+    def export(module, *arguments, **options):
+        if not hasattr(module, "network"):
+            return _TRACE(module, *arguments, **options)
         settings = module.network.settings
         tensors = _tensors(module)
         shape = settings.model_dump_json(include=_IN_THE_GRAPH), options["input_names"], sorted(tensors)

@@ -94,4 +94,4 @@ def test_a_request_takes_its_own_zone_or_else_that_of_the_newest_event(tmp_path,
         assert server.top(user_id="u", at=at, timezone=away)[0] == "breakfast"
         server.post("u", ("dinner", moment(away, 6, 10, 19), "view", None, away))
         assert server.top(user_id="u", at=at)[0] == "breakfast"
-        assert server.http.post("/recommend", json={"user_id": "u", "timezone": "Mars/Olympus"}).status_code == 422
+        assert server.recommend(user_id="u", timezone="Mars/Olympus")["warnings"]

@@ -22,7 +22,7 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(tmp_path, c
     chance = random.Random(0)
     rows = [(user, chance.randrange(6), START + 3600 * hour) for user in range(30) for hour in range(4 + user % 5)]
     log = read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
-    job = plan_job(JobSpec(log, LogOptions(), {"dropout": 0.0, "max_lead": "0s", **choices}))
+    job = plan_job(JobSpec(log, LogOptions(), {"split": "leave-one-out", "dropout": 0.0, "max_lead": "0s", **choices}))
     sequences, network, generator = job.data.sequences, initial_network(job), np.random.default_rng(0)
     for weight in network.parameters():
         weight.data += 0.1 * torch.randn_like(weight)

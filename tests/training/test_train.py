@@ -105,7 +105,7 @@ def test_from_carries_on_with_new_items(tmp_path, shop):
     train(log, tmp_path / "afresh", "--encoding", "rote", "--epochs", 1)
     continued, afresh = Run(tmp_path / "continued"), Run(tmp_path / "afresh")
     assert continued.vocabulary().ids == [*sorted(SHOP_ITEMS), "new"]
-    assert continued.vocabulary().catalogue["007"].title == "Title of 007"
+    assert continued.catalogue()["007"].title == "Title of 007"
     assert continued.record().epochs[0].loss < 0.7 * afresh.record().epochs[0].loss
     assert "keeps the earlier model's encoding" in refusal(
         "train", log, "--out", tmp_path / "other", "--from", shop.run, "--encoding", "index-ape"

@@ -108,7 +108,8 @@ def uses_codes(choices: Choices, earlier: Settings | None = None) -> bool:
 
 def resuming(begun: Settings, choices: Choices) -> Choices:
     """Return the choices of a run that goes on from its checkpoint."""
-    return begun.model_dump(include=_KEPT_ON_RESUME) | choices
+    kept = _KEPT_ON_RESUME - {"attributes"} if begun.attributes else _KEPT_ON_RESUME  # Those follow from --items.
+    return begun.model_dump(include=kept) | choices
 
 
 def continuing(earlier: Settings, choices: Choices) -> Choices:
