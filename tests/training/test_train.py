@@ -134,7 +134,9 @@ def test_refit_learns_the_newest_items_and_keeps_the_honest_figures(tmp_path):
 @pytest.mark.slow
 @pytest.mark.thorough
 def test_two_processes_take_the_same_steps_as_one(tmp_path, shop_log):
-    flags = ("--preset", "tiny", "--epochs", 2, "--refit", *config(tmp_path, 'dropout = 0\nprecision = "float32"'))
+    # With a split by time, each process would draw its own targets.
+    no_chance = (*LEAVE_ONE_OUT, *config(tmp_path, 'dropout = 0\nprecision = "float32"'))
+    flags = ("--preset", "tiny", "--epochs", 2, "--refit", *no_chance)
     nownext("train", shop_log, "--out", tmp_path / "one", *flags)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*torchrun, f"--master-port={free_port()}", "-m", "nownext", "train", shop_log, "--out", "two", *flags]
