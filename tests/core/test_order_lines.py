@@ -16,6 +16,7 @@ from nownext_core.logs.duplicates import find_duplicates
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.logs.records import EVENT_COLUMNS, record_file
+from support.logs import START, write_csv
 
 
 def read(folder, text, **options):
@@ -142,3 +143,10 @@ def test_a_dump_keeps_its_types_values_and_ids(tmp_path, name):
     assert texts(log.type_labels) == ["buy", "buy", "refund", "buy"] * 3
     assert values(log) == [30, 30, -30, -5] * 3
     assert texts(log.given_event_ids) == ["1", "2", "", ""] * 3
+
+
+def test_order_lines_that_only_a_price_tells_apart_get_a_note_with_the_flag(tmp_path):
+    rows = [("u", "tea", START, 1, 11.93), ("u", "tea", START, 2, 9.54)]
+    file = write_csv(tmp_path / "log.csv", rows, ("user", "item", "time", "Quantity", "Price"))
+    assert "--value-col Price" in read_log(file, LogOptions()).describe()
+    assert read_log(file, LogOptions(value_col="Price")).values.tolist() == [11.93, 9.54]

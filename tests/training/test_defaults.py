@@ -86,6 +86,13 @@ def test_a_history_of_unknown_items_is_still_a_history(by_id, has_counts):
     assert "two" not in listed(model, ("two", "view"), exclude_seen=True)
 
 
+def test_unknown_items_come_before_the_bestsellers_though_the_log_had_none(groceries):
+    model = api.Recommender(groceries.bundle)
+    model.put_items([{"item_id": item_id, "title": item_id} for item_id in ("one", "two")])
+    reply = listed(model, ("one", "interaction"), ("two", "interaction"), k=5)
+    assert (set(reply[:2]), len(reply)) == ({"one", "two"}, 5)
+
+
 def test_without_a_second_stage_own_items_come_before_the_bestsellers(train_once, files, smallest):
     model = api.Recommender(train_once(files[0], "hotels-alone", *smallest, "--epochs", 1, *NETWORK_ALONE).bundle)
     assert listed(model, ("one", "view"), ("two", "view"), k=4) == ["two", "one", *listed(model, k=2)]

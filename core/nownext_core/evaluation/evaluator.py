@@ -103,7 +103,8 @@ def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
     of_type = f", and targets of type {', '.join(card.event_types.targets)}" if card.event_types.targets else ""
     raise NownextError(
         f"The log has no test cases after {format_time(card.fitted_on_until)}, up to which the model has learned. "
-        f"It needs newer events of users who have a history{of_type}. To judge a model on this log, train on it."
+        f"It needs newer events of users who have a history{of_type}. "
+        "If this is the model's own log, read it with the flags of the training."
     )
 
 

@@ -43,6 +43,9 @@ def advise_on_log(table: Table, log: Log) -> None:
         types := [c for c in likely(table, "type") if table.source.samples.get(c.name) not in TYPES_OF_RECORD]
     ):
         table.note(f"All events have one type. If a column tells them apart, pass {suggest('--type-col', types)}.")
+    if table.skipped["duplicate"] and log.given_values is None and (money := table.labels.get("money")):
+        flag = shlex.join(["--value-col", money])
+        table.note(f"An order's lines with the same item are one event. To keep each with its money, pass {flag}.")
     clocks = np.unique(log.times[:: len(log) // _TIMES_TO_LOOK_AT + 1] % DAY)
     if len(clocks) <= 2 and (values := _finer_times(table)):  # Local midnight moves with daylight saving.
         flags = " or ".join(shlex.join(["--time-col", value]) for value in values[:3])

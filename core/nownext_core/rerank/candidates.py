@@ -45,6 +45,7 @@ class Candidates(NamedTuple):
     start: Floats  # The network's score, less its best. Minus infinity for an item that the list may not hold.
     features: Floats  # [features, candidates]
     own: Bools  # Whether habits apply.
+    linked: Ints  # The places of those that others had near an item of the history.
 
 
 class CandidateFinder:
@@ -102,7 +103,7 @@ class CandidateFinder:
             features.append(self._groups.features(histories, rows, items))
         features.append(np.repeat(self._context(question, links), np.bincount(rows, minlength=len(n)), axis=1))
         start[~listed] = -np.inf
-        return Candidates(rows, items, start, np.concatenate(features), is_own)
+        return Candidates(rows, items, start, np.concatenate(features), is_own, of_links)
 
     def _telling(self, question: Question) -> Histories:
         """Without the events on items of which nothing is known, unless the user may come back to them."""

@@ -24,6 +24,7 @@ ATTRIBUTES = (CONTENT, GROUPS)
 _KINDS = ("", "own_")
 WEIGHTS = tuple(prefix + name for prefix in _KINDS for name in Layers._fields)
 _PEERS = 10
+_BEHIND_THE_HISTORY = 20.0  # It is the same for every candidate, so that a filter changes no score.
 
 
 class Reranker:
@@ -62,6 +63,11 @@ class Reranker:
         edges = np.searchsorted(found.rows, np.arange(len(question.n) + 1)).tolist()
         for start, end in pairwise(edges) if self._lifts else ():
             self._lift(found.items[start:end], found.start[start:end], corrections[start:end])
+        if not question.by_network and found.own.any():
+            # The layers cannot weigh these against unknown items, if their log had few. Bestsellers come last.
+            is_filler = ~found.own
+            is_filler[found.linked] = False
+            corrections[is_filler] -= _BEHIND_THE_HISTORY
         scores, rankings = found.start + corrections, []
         for known, unknown, start, end in zip(
             question.scores.constraints, question.for_unknown, edges, edges[1:], strict=False

@@ -200,7 +200,7 @@ def explain(profile: Profile, settings: Settings) -> list[str]:
         "Signals: " + ", ".join(f"{n.replace('_', ' ')} {'on' if getattr(settings, n) else 'off'}" for n in signals),
     ]
     if settings.known_types:
-        targets = ", ".join(settings.target_types) or "every type (--target-types chooses)"
+        targets = ", ".join(settings.target_types) or "every type that is not negative (--target-types chooses)"
         lines.append(f"Types: {', '.join(settings.known_types)}. Predicting {targets}")
     if settings.negative_types:
         lines.append(

@@ -80,7 +80,7 @@ def _rejection_of(event: NewEvent | Rejection, index: int, latest: int) -> Rejec
         return event.model_copy(update={"index": index})
     for field, text in (("user_id", event.user_id), ("item_id", event.item_id)):
         if is_placeholder(text):
-            detail = f"{field} is a placeholder, such as undefined, and no id."
+            detail = f"{field} is a placeholder, such as undefined, and not an id."
             return Rejection(index=index, code="placeholder_id", field=field, detail=detail)
     if event.timestamp is not None and event.timestamp > latest:
         return Rejection(index=index, code="in_future")
