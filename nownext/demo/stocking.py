@@ -109,7 +109,7 @@ async def _is_made_up(store: Store, shop_log: Path) -> bool:
     if not (shop := _only_log(shop_log)):
         return False
     histories = await store.histories(shop.user_ids[:_USERS_TO_LOOK_AT])
-    first_times = shop.times[shop.offsets[:_USERS_TO_LOOK_AT]].tolist()
+    first_times = shop.times[shop.offsets[:-1][:_USERS_TO_LOOK_AT]].tolist()
     return any(history.oldest_time == time for history, time in zip(histories, first_times, strict=True))
 
 
