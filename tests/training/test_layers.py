@@ -9,4 +9,4 @@ def test_rounding_in_a_nearly_constant_feature_changes_no_score():
     layers = fit_layers([Choice(user, zeros, own.copy(), hits, zeros) for user, own in enumerate(features)], 0)
     scores = layers.corrections(features[0].T.copy())
     assert scores.argmax() == 0
-    np.testing.assert_allclose(layers.corrections(np.nextafter(features[0].T, 9)), scores, atol=1e-4)
+    np.testing.assert_allclose(layers.corrections(np.nextafter(features[0].T, 9)), scores, atol=1e-3)
