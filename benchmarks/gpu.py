@@ -22,14 +22,14 @@ import numpy as np
 from generated import write_log
 from harness import NETWORK_ALONE, NOWNEXT, check, nownext
 from inference import milliseconds
-from nownext_core.bundle import runtime
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.device_ranker import DeviceRanker
 from nownext_core.data.times import HOUR, now
+from nownext_core.model import runtime
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.ranker import Encoded, Ranker
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.device import DeviceRetriever
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.retriever import Encoded, Retriever
 from nownext_export.parity import TOLERANCE, check_parity
 from nownext_training.run import WEIGHTS, Run
 
@@ -49,10 +49,10 @@ def exported(run: Path) -> Path:
     return bundle
 
 
-def shared_share(rankers: list[Ranker], windows: Windows, constraints: Constraints) -> float:
+def shared_share(retrievers: list[Retriever], windows: Windows, constraints: Constraints) -> float:
     """Of their top tens."""
     batch = len(windows.lengths)
-    lists = (ranker.top(windows, [constraints] * batch, [10] * batch) for ranker in rankers)
+    lists = (retriever.top(windows, [constraints] * batch, [10] * batch) for retriever in retrievers)
     return float(np.mean([len(dict(one).keys() & dict(other)) / 10 for one, other in zip(*lists, strict=True)]))
 
 
@@ -70,7 +70,7 @@ def training_and_parity(folder: Path, device: str) -> None:
         cpu, cuda, half = (Bundle(bundle, name) for bundle in [exported(run.folder)] for name in DEVICES)
         difference = check_parity(run.model().network, cuda, run.sample())
         check(f"{encoding}: opened on a CPU, and the GPU's graph differs by {difference:.1e}", difference <= TOLERANCE)
-        share = shared_share([cpu.ranker, half.ranker], run.sample(), Constraints())
+        share = shared_share([cpu.retriever, half.retriever], run.sample(), Constraints())
         check(f"{encoding}: float16 keeps {share:.1%} of the top ten", share >= 0.95)
     again = train(log, "again", device, "--encoding", ENCODINGS[0])
     check("one seed gives one model", (again / WEIGHTS).read_bytes() == (folder / ENCODINGS[0] / WEIGHTS).read_bytes())
@@ -81,9 +81,9 @@ def gpt2(folder: Path, device: str) -> None:
     log = write_log(folder / "short.csv", 600, 100)
     bundle = exported(train(log, "gpt2", device, "--preset", "gpt2", "--config", folder / "gpt2.toml"))
     for name in DEVICES:
-        ranker = Bundle(bundle, name).ranker
+        retriever = Bundle(bundle, name).retriever
         for batch in (1, 2 if "cpu" in (name, device) else 32):
-            work = partial(ranker.top, random_windows(batch, 200, 20), [Constraints()] * batch, [10] * batch)
+            work = partial(retriever.top, random_windows(batch, 200, 20), [Constraints()] * batch, [10] * batch)
             rate = 1000 * batch / np.median([milliseconds(work) for _ in range(6)][1:])
             print(f"gpt2 with full windows on {name}, in batches of {batch}: {rate:,.1f} requests a second", flush=True)
 
@@ -95,16 +95,16 @@ def million(device: str) -> None:
     def encode(windows: Windows) -> Encoded:
         return Encoded(vectors[windows.items[:, 0]])
 
-    exact = ExactRanker(encode, vectors.T.copy())
+    exact = ExactRetriever(encode, vectors.T.copy())
     for half in (False, True):
-        ranker = DeviceRanker(encode, vectors, exact.similarities, "cuda", half)
+        retriever = DeviceRetriever(encode, vectors, exact.similarities, "cuda", half)
         for batch, blocked in ((1, None), (16, None), (16, random.random(len(vectors)) > 0.1)):
             windows, own = random_windows(batch, 1, len(vectors)), Constraints(blocked)
             question = windows, [own] * batch, [10] * batch
-            taken = [[milliseconds(partial(r.top, *question)) for r in (exact, ranker)] for _ in range(6)][1:]
+            taken = [[milliseconds(partial(r.top, *question)) for r in (exact, retriever)] for _ in range(6)][1:]
             on_the_cpu, there = np.median(taken, axis=0)
             what = f"a million items, float{16 if half else 32}, batch {batch}{', a filter' * (blocked is not None)}"
-            is_right = shared_share([exact, ranker], windows, own) >= (0.9 if half else 0.99)
+            is_right = shared_share([exact, retriever], windows, own) >= (0.9 if half else 0.99)
             check(f"{what}: {there:.1f} ms on {device}, against {on_the_cpu:.1f} ms in NumPy", is_right)
 
 
@@ -116,10 +116,10 @@ def main() -> None:
         if device == "cpu":
             stack.enter_context(patch.object(runtime, "provider_of", return_value="CPUExecutionProvider"))
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        contract = Path(__file__).parents[1] / "tests" / "core" / "test_ranker_contract.py"
+        contract = Path(__file__).parents[1] / "tests" / "core" / "test_retriever_contract.py"
         tests = [sys.executable, "-m", "pytest", "-q", "-k", "device", contract]
         failed = subprocess.run(tests, env=os.environ | {"NOWNEXT_TEST_DEVICE": device}).returncode
-        check("the Ranker's contract holds", not failed)
+        check("the Retriever's contract holds", not failed)
         training_and_parity(folder, device)
         gpt2(folder, device)
         million(device)

@@ -19,7 +19,7 @@ from harness import NETWORK_ALONE, nownext, server
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import HOUR, now
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
+from nownext_core.retrieval.constraints import Constraints
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -49,7 +49,7 @@ def encodings(folder: Path) -> None:
         for row in taken:
             for turn in random.permutation(len(names)):
                 row[turn] = milliseconds(
-                    partial(bundles[turn].ranker.top, windows, [Constraints()] * batch, [10] * batch)
+                    partial(bundles[turn].retriever.top, windows, [Constraints()] * batch, [10] * batch)
                 )
         ratios = zip(names[1:], np.median(taken[:, 1:] / taken[:, :1], axis=0), strict=True)
         more = ", ".join(f"{name} {ratio - 1:+.1%}" for name, ratio in ratios)

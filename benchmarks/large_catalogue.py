@@ -20,11 +20,11 @@ import psutil
 
 from generated import write_log
 from harness import NETWORK_ALONE, nownext, redis_server, server
+from nownext_core.api.changes import SetChange
 from nownext_core.bundle.manifest import MANIFEST, IndexScorerFiles, read_manifest, write_manifest
 from nownext_core.data.catalogue import Item
 from nownext_core.model.vocabulary import Vocabulary
-from nownext_core.ranking.index import quantise
-from nownext_core.recommend.changes import SetChange
+from nownext_core.retrieval.index import quantise
 from nownext_core.util.progress import progress_bar
 from nownext_service.store import open_store
 

@@ -19,11 +19,11 @@ from inference import milliseconds
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.index import Codes, Groups
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.ranking.shortlist import ShortlistRanker
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.index import Codes, Groups
+from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.shortlist import ShortlistRetriever
 from nownext_core.util.progress import progress_bar
 from nownext_export.index import index_for
 from nownext_training.fit.learner import Learner
@@ -66,8 +66,8 @@ def measure(folder: Path) -> None:
     def encode(window: Windows) -> Encoded:  # The network's own time is left out.
         return Encoded(users[window.items[0]])
 
-    exact = ExactRanker(encode, np.ascontiguousarray(items.T))
-    rankers = exact, ShortlistRanker(encode, items, codes, files.shortlist, 1, groups)
+    exact = ExactRetriever(encode, np.ascontiguousarray(items.T))
+    retrievers = exact, ShortlistRetriever(encode, items, codes, files.shortlist, 1, groups)
     windows = [Windows({"items": np.array([[user]])}, np.ones(1, np.int64), {}) for user in range(len(users))]
     random = np.random.default_rng(0)
     filters = {"No filter": None, "A filter that keeps a random tenth": random.random(len(items)) >= 0.1}
@@ -78,8 +78,8 @@ def measure(folder: Path) -> None:
         for window in windows[FOR_THE_INDEX:][:MEASURED]:
             question = window, [Constraints(blocked)], [10]
             with threadpool_limits(1):
-                taken.append([milliseconds(partial(ranker.top, *question)) for ranker in rankers])
-            best, found = (dict(ranker.top(*question)[0]) for ranker in rankers)
+                taken.append([milliseconds(partial(retriever.top, *question)) for retriever in retrievers])
+            best, found = (dict(retriever.top(*question)[0]) for retriever in retrievers)
             recalls.append(len(best.keys() & found) / 10)
         slow, quick = np.array(taken).T
         print(

@@ -24,7 +24,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.top_k import best_numbers
+from nownext_core.retrieval.top_k import best_numbers
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import progress_bar
 from nownext_training.content.text import Embedder

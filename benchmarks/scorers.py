@@ -10,11 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.ranking.semantic.cold_items import MeritScale
-from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 
 CODEBOOKS, HISTORY = 32, 10
 
@@ -31,21 +31,21 @@ def compare(items: int, width: int, batch: int, per_codebook: bool = False, filt
     codes = random.integers(256, size=(items, CODEBOOKS), dtype=np.uint8)
     parts = (encode, normal(CODEBOOKS, 256, width), normal(CODEBOOKS, 256, 8) / 16, codes)
     tenth = ColdItems(items // 10, MeritScale([(0.25, 0.3), (512, 0.13)], exposure=2))
-    rankers = [
-        ExactRanker(encode, normal(width, items)),
-        *(SemanticRanker(*parts, added, per_codebook) for added in (None, tenth)),
+    retrievers = [
+        ExactRetriever(encode, normal(width, items)),
+        *(SemanticRetriever(*parts, added, per_codebook) for added in (None, tenth)),
     ]
     blocked = np.arange(items) % 5 > 0 if filtered else None
-    taken = np.zeros((30 if items * batch > 10**6 else 300, len(rankers)))
+    taken = np.zeros((30 if items * batch > 10**6 else 300, len(retrievers)))
     for row in taken:
         seen = random.integers(items, size=(batch, HISTORY))
         windows = Windows({"items": seen}, np.full(batch, HISTORY), {})
         question = (windows, [Constraints(blocked, own) for own in seen.tolist()], [10] * batch)
-        for turn in random.permutation(len(rankers)):
+        for turn in random.permutation(len(retrievers)):
             encoded = Encoded(normal(batch, width * (CODEBOOKS if turn and per_codebook else 1)))
-            rankers[turn].top(*question)  # A server has one scorer in the processor's cache, not three.
+            retrievers[turn].top(*question)  # A server has one scorer in the processor's cache, not three.
             started = time.perf_counter()
-            rankers[turn].top(*question)
+            retrievers[turn].top(*question)
             row[turn] = time.perf_counter() - started
     plain, with_new = np.median(taken[:, 1:] / taken[:, :1], axis=0)
     return f"by id {1000 * np.median(taken[:, 0]):.2f} ms; semantic {plain:.2f}×, with a tenth added {with_new:.2f}×"

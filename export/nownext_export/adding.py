@@ -117,7 +117,7 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
 def _extend_index(
     files: IndexScorerFiles, array: Callable[[str], NDArray[Any]], kept: Ints, vectors: Floats, folder: Path
 ) -> None:
-    from nownext_core.ranking.index import Codes, with_more
+    from nownext_core.retrieval.index import Codes, with_more
 
     np.save(folder / files.codes, with_more(Codes(array(files.centroids), array(files.codes)[kept]), vectors).codes)
     if files.groups:

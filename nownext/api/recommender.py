@@ -13,8 +13,11 @@ from nownext import calls, workflows
 from nownext.api.arguments import PathLike, as_location, python_errors, require_known
 from nownext.api.training import LogFlags, as_data, as_options
 from nownext.replies import Attribute, Recommendations, SimilarItems
+from nownext_core.api.changes import ItemsRequest, SetChange
+from nownext_core.api.events import NewEvent
+from nownext_core.api.fields import Body
+from nownext_core.api.options import ComplementsOptions, RecommendOptions, Scenario, SimilarOptions
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.runtime import Device
 from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.data.history import History
@@ -23,11 +26,10 @@ from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Frame
 from nownext_core.logs.options import LogOptions
+from nownext_core.model.runtime import Device
 from nownext_core.recommend import recommender as core
-from nownext_core.recommend.changes import ItemsRequest, SetChange
-from nownext_core.recommend.fields import Body
-from nownext_core.recommend.request import ComplementsOptions, NewEvent, RecommendOptions, Request, SimilarOptions
-from nownext_core.recommend.scenarios import Scenario, with_scenario, with_scenarios
+from nownext_core.recommend.request import Request
+from nownext_core.recommend.scenarios import require_fitting, with_scenario, with_scenarios
 from nownext_core.util.progress import warn
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -132,7 +134,7 @@ class Recommender:
         """Keep request fields under a name, as PUT /scenarios/NAME does."""
         scenario = _parse(Scenario, fields)
         with self._lock:
-            scenario.require_fitting(self._core.selector)
+            require_fitting(scenario, self._core.selector)
             self._scenarios = with_scenario(self._scenarios, str(name), scenario)
 
     def _with_scenario(self, request: Request) -> Request:

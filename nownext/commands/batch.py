@@ -8,11 +8,11 @@ import typer
 from pydantic import ValidationError
 
 from nownext.commands.options import PathOrUrl, RecordsOut, StoreUrl
+from nownext_core.api.fields import MAX_K
+from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.times import format_time, now, parse_time
 from nownext_core.errors import NownextError, describe_invalid
-from nownext_core.recommend.fields import MAX_K
-from nownext_core.recommend.request import RecommendOptions
 from nownext_core.util.urls import location
 from nownext_service.store import DEFAULT_STORE, open_store
 

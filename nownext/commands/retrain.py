@@ -7,11 +7,11 @@ import typer
 
 from nownext.commands.options import PathOrUrl, StoreUrl, reads_items
 from nownext.commands.train import DeviceName
+from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.data.times import SECOND, format_time, now, parse_duration, parse_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.against import WORSE_STATUS
 from nownext_core.logs.options import ItemOptions
-from nownext_core.recommend.fields import NAME_PATTERN
 from nownext_core.util.memory import release_freed_memory
 from nownext_core.util.progress import printable_line, say, warn
 from nownext_core.util.urls import location

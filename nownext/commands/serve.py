@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from nownext.commands.options import PathOrUrl, StoreUrl
+from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.data.times import DAY, parse_duration
 from nownext_core.errors import NownextError
-from nownext_core.recommend.fields import NAME_PATTERN
 from nownext_core.util.urls import location
 from nownext_service.limits import ARMS
 from nownext_service.store import DEFAULT_STORE

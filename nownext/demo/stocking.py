@@ -7,12 +7,12 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from nownext.demo.shop import SCENARIO_FIELDS
+from nownext_core.api.options import Scenario
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.recommend.scenarios import Scenario
 from nownext_core.util.progress import say
 from nownext_service.deployment.scenarios import change_scenarios
 from nownext_service.offline.loading import load_events, load_items, require_kept

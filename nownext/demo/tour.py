@@ -10,13 +10,14 @@ from rich.console import Console
 from rich.table import Table
 
 from nownext.demo.preparation import ARMS, Prepared
+from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY, HOUR, format_time
 from nownext_core.recommend.recommender import Recommender
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.recommend.request import Request
 from nownext_core.util.progress import printable_line
 
 _MORNING, _EVENING = 8 * HOUR, 20 * HOUR

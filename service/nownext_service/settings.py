@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from nownext_core.bundle.runtime import Device
+from nownext_core.model.runtime import Device
 from nownext_core.util.urls import Location
 from nownext_service.store import DEFAULT_STORE
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.errors import FieldError
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.conditions import bind
-from nownext_core.rules.matching import Matcher
-from nownext_core.rules.syntax import MAX_CHARACTERS, MAX_CONDITIONS, MAX_DEPTH
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.conditions import bind
+from nownext_core.filters.matching import Matcher
+from nownext_core.filters.syntax import MAX_CHARACTERS, MAX_CONDITIONS, MAX_DEPTH
 from support.catalogues import SETS, Judge, random_filter, random_item
 
 

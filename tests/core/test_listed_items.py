@@ -5,10 +5,11 @@ import time
 import pytest
 
 import nownext
+from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item
 from nownext_core.recommend.recommender import Recommender
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.recommend.request import Request
 from support.logs import SHOP_ITEMS
 
 JUNK = ["undefined", "NULL", "[object Object]"]

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
-from nownext_core.ranking.index import quantise
-from nownext_core.ranking.shortlist import ShortlistRanker
 from nownext_core.recommend.recommender import Recommender
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.recommend.request import Request
+from nownext_core.retrieval.index import quantise
+from nownext_core.retrieval.shortlist import ShortlistRetriever
 from support.catalogues import SETS, TAGS, Judge, random_filter, random_item
 from support.logs import DAY, START
 from support.windows import windows_of
@@ -142,14 +143,14 @@ class Shop:
 
 @pytest.fixture
 def opened(shop, grown):
-    """Takes a kind of ranker, and whether to keep the second stage."""
+    """Takes a kind of retriever, and whether to keep the second stage."""
 
     def recommender(kind, second_stage=False):
         bundle = Bundle(grown if kind == "semantic" else shop.bundle)
         if kind == "index":  # An export builds none for so few items.
             vectors = np.load(shop.bundle / bundle.card.scorer.vectors)
             codes = quantise(np.tile(vectors, (16, 1)))
-            bundle.ranker = ShortlistRanker(
+            bundle.retriever = ShortlistRetriever(
                 bundle.encoder.encode, vectors, codes._replace(codes=codes.codes[: len(vectors)]), 40, threads=1
             )
         if not second_stage:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nownext.client import AsyncClient, Client, ServiceError
-from nownext_core.recommend.scenarios import Scenario
+from nownext_core.api.options import Scenario
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment
 from nownext_service.deployment.plan import Plan

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
+from nownext_core.api.fields import MAX_LIST_LENGTH
 from nownext_core.data.times import now, parse_time
-from nownext_core.recommend.fields import MAX_LIST_LENGTH
 from nownext_service import limits
 from nownext_service.store import open_store
 from nownext_service.store.merges import OpenMerge

@@ -10,9 +10,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from nownext_core.api.options import RecommendOptions
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.recommend.request import Request
 from nownext_service.metrics import Metrics
 from nownext_service.models.runner import Runner
 from nownext_service.server import listen

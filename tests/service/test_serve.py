@@ -8,7 +8,7 @@ from unittest.mock import patch
 import httpx
 import pytest
 
-from nownext_core.bundle.runtime import onnxruntime
+from nownext_core.model.runtime import onnxruntime
 from support.cli import nownext, refusal
 from support.processes import Redis, Server, eventually
 

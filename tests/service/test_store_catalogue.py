@@ -5,10 +5,10 @@ import random
 
 import pytest
 
+from nownext_core.api.changes import SetChange
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, Item
 from nownext_core.errors import FieldError
-from nownext_core.recommend.changes import SetChange
 from nownext_core.recommend.recommender import Recommender
 from nownext_service.store import open_store
 from nownext_service.store.catalogue_follower import CatalogueFollower

@@ -12,12 +12,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import nownext as api
-from nownext_core.bundle import runtime
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.device_graphs import with_half_weights
-from nownext_core.bundle.device_ranker import DeviceRanker
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
+from nownext_core.model import runtime
+from nownext_core.retrieval.device import DeviceRetriever
+from nownext_core.retrieval.device_graphs import with_half_weights
 from nownext_training.fit.learner import Objective
 from nownext_training.hardware import claim_hardware, repeatable
 from nownext_training.model.encodings import ENCODINGS
@@ -112,7 +112,7 @@ def test_every_kind_of_bundle_gives_the_cpus_scores(cuda_on_the_cpu, request, na
     found = request.getfixturevalue(name)
     folder = getattr(found, "bundle", found)
     bundle = Bundle(folder, device)
-    assert isinstance(bundle.ranker, DeviceRanker) == (name != "grown")
+    assert isinstance(bundle.retriever, DeviceRetriever) == (name != "grown")
     history = [{"item_id": item, "timestamp": START + n} for n, item in enumerate(bundle.item_ids[10:14])]
     recommenders = api.Recommender(folder), api.Recommender(folder, device=device)
     for options in ({"k": 5}, {"candidates": bundle.item_ids[:12], "exclude": bundle.item_ids[:2]}):

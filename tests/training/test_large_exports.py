@@ -44,7 +44,7 @@ def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path, smallest):
 
     with patch("nownext_export.index.RECALL", 0):  # These vectors are too near to noise to be given groups otherwise.
         nownext("export", tmp_path / "run", "--out", tmp_path / "grouped", "--index")
-    grouped = Bundle(tmp_path / "grouped").ranker
+    grouped = Bundle(tmp_path / "grouped").retriever
     user = grouped.vectors[[5]]
     nearest = np.argsort(-grouped.groups.centres @ user[0])[: grouped.groups.read]
     assert set(grouped.groups.of_items[grouped.search(user, 10)]) <= set(nearest)

@@ -73,7 +73,7 @@ def test_from_titles_to_new_items(tmp_path, training):
     assert "1 item has no title or text in the item file ('bare')" in said
     bundle = Bundle(tmp_path / "grown")
     for item in new:
-        nearest = np.argsort(-bundle.ranker.similarities(bundle.item_ids.index(item))[:48])[:3]
+        nearest = np.argsort(-bundle.retriever.similarities(bundle.item_ids.index(item))[:48])[:3]
         assert {bundle.item_ids[number].split("-")[0] for number in nearest} == {item.split("-")[0]}
 
     vectors = write_csv(tmp_path / "vectors.csv", [("x", "1 2")], ("item_id", "vector"))

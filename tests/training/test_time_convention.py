@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from nownext_core.bundle.runtime import open_graph
 from nownext_core.data.times import DAY, HOUR, MINUTE, SECOND, WEEK
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
+from nownext_core.model.runtime import open_graph
 from nownext_export.graph import EXPORT_OPTIONS
 from nownext_training.data.sequences import Sequences
 from nownext_training.model.encodings import ENCODINGS

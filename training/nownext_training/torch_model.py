@@ -12,8 +12,8 @@ from nownext_core.bundle.manifest import EXPOSURE
 from nownext_core.model.card import ModelCard
 from nownext_core.model.vocabulary import Vocabulary, whole_range
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.ranker import Encoded
 from nownext_core.rerank.reranker import Arrays, Reranker
+from nownext_core.retrieval.retriever import Encoded
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_training.item_content import Content
 from nownext_training.made_up import made_up_windows

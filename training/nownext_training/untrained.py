@@ -9,10 +9,10 @@ import torch
 from nownext_core.bundle.manifest import EXPOSURE, LEAST_EXPOSURE
 from nownext_core.model.schema import ITEMS
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.ranking.semantic.cold_items import MeritScale
-from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
-from nownext_core.ranking.semantic.tables import Scan
+from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
+from nownext_core.retrieval.semantic.tables import Scan
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_training.content.attributes import Attributes
 from nownext_training.model.attribute_items import AttributeItems
@@ -69,25 +69,25 @@ class ByCodes:
             self.code_vectors: Floats = items.output_vectors().cpu().numpy()
             self._inputs = items.input_vectors().flatten(0, 1)
         self._offsets = items.offsets
-        order = np.argsort(self.untrained, kind="stable")  # A ranker wants the untrained items last.
+        order = np.argsort(self.untrained, kind="stable")  # A retriever wants the untrained items last.
         self._places = np.argsort(order)
         self._codes = self.ids.codes[order]
         added = int(self.untrained.sum())
         # Many untrained items must not take over the lists.
         self.exposure = float(np.clip((len(order) - added) / 2 / max(added, 1), LEAST_EXPOSURE, EXPOSURE))
-        self._ranker = self._new_ranker(len(order) - added, None)
+        self._retriever = self._new_retriever(len(order) - added, None)
         self.bars = self._bars()
         if added:
-            self._ranker = self._new_ranker(len(order), ColdItems(added, MeritScale(self.bars, self.exposure)))
+            self._retriever = self._new_retriever(len(order), ColdItems(added, MeritScale(self.bars, self.exposure)))
 
     def scores(self, windows: Windows) -> Floats:
-        scores = self._ranker.scores(self._renumbered(windows))
+        scores = self._retriever.scores(self._renumbered(windows))
         return scores.take(self._places, axis=1)
 
-    def _new_ranker(self, size: int, cold: ColdItems | None) -> SemanticRanker:
+    def _new_retriever(self, size: int, cold: ColdItems | None) -> SemanticRetriever:
         centroids = self.ids.quantiser.centroids
         per_codebook = self.network.settings.code_heads
-        return SemanticRanker(self._encode, self.code_vectors, centroids, self._codes[:size], cold, per_codebook)
+        return SemanticRetriever(self._encode, self.code_vectors, centroids, self._codes[:size], cold, per_codebook)
 
     def _renumbered(self, windows: Windows) -> Windows:
         return windows._replace(events=windows.events | {ITEMS: self._places[windows.items]})
@@ -110,9 +110,9 @@ class ByCodes:
     def _best_merits(self, stand_ins: Ints, sample: Windows) -> list[float]:
         """Return the merits of the stand-ins that each user has not seen, all together and falling."""
         scan = Scan(self._codes[stand_ins])
-        tables = self._ranker.tables(self._encode(sample).user_vectors)
+        tables = self._retriever.tables(self._encode(sample).user_vectors)
         merits: list[float] = []
         for table, items, length in zip(tables, sample.items, sample.lengths, strict=True):
-            rows, best = scan.best(self._ranker.merits.table(table, items[:length]), _MERITS_A_WINDOW)
+            rows, best = scan.best(self._retriever.merits.table(table, items[:length]), _MERITS_A_WINDOW)
             merits += best[np.isin(stand_ins[rows], items, invert=True)].tolist()
         return sorted(merits, reverse=True) or [0.0]  # Users may have seen the whole of a tiny catalogue.

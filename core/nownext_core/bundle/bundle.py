@@ -9,16 +9,16 @@ import numpy as np
 
 from nownext_core.bundle.encoder import ItemColumns, open_encoder
 from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest, reranker_file
-from nownext_core.bundle.runtime import Device, open_graph
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
+from nownext_core.model.runtime import Device, open_graph
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
 from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items_file, whole_range
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.ranker import Encode, Ranker
 from nownext_core.rerank.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.retriever import Encode, Retriever
 from nownext_core.util.arrays import Floats
 
 
@@ -36,9 +36,9 @@ class Bundle:
         item_columns = {name: read_array(folder, card, item_column_file(name)) for name in card.inputs.items}
         graph = open_graph(_for_device(read_checked(folder, card, card.graphs.encoder), device), device, threads)
         self.encoder = open_encoder(graph, item_columns, cache_bytes)
-        self.ranker = _open_ranker(folder, card, self.encoder.encode, item_columns, threads)
+        self.retriever = _open_retriever(folder, card, self.encoder.encode, item_columns, threads)
         if device != "cpu":
-            self.ranker = _on_device(self.ranker, self.encoder.encode, device)
+            self.retriever = _on_device(self.retriever, self.encoder.encode, device)
         self.reranker = _open_reranker(folder, card, len(self.item_ids))
         self.complements: Complements | None = None
         if Complements.files()[0] in card.checksums:
@@ -55,7 +55,7 @@ class Bundle:
 
     def scores(self, windows: Windows) -> Floats:
         """The network's, [batch, items]. They are exact even where there is an index."""
-        return self.ranker.scores(windows)
+        return self.retriever.scores(windows)
 
 
 def _for_device(graph: bytes, device: Device) -> bytes:
@@ -63,17 +63,17 @@ def _for_device(graph: bytes, device: Device) -> bytes:
         raise NownextError(f"--device {device} needs one more package. Run: pip install onnx")
     if device != "cuda-fp16":
         return graph
-    from nownext_core.bundle.device_graphs import with_half_weights
+    from nownext_core.retrieval.device_graphs import with_half_weights
 
     return with_half_weights(graph)
 
 
-def _on_device(ranker: Ranker, encode: Encode, device: Device) -> Ranker:
-    if (vectors := ranker.item_vectors) is None:
-        return ranker
-    from nownext_core.bundle.device_ranker import DeviceRanker
+def _on_device(retriever: Retriever, encode: Encode, device: Device) -> Retriever:
+    if (vectors := retriever.item_vectors) is None:
+        return retriever
+    from nownext_core.retrieval.device import DeviceRetriever
 
-    return DeviceRanker(encode, vectors, ranker.similarities, device, half=device == "cuda-fp16")
+    return DeviceRetriever(encode, vectors, retriever.similarities, device, half=device == "cuda-fp16")
 
 
 def _open_reranker(folder: Path, card: Manifest, item_count: int) -> Reranker | None:
@@ -84,22 +84,22 @@ def _open_reranker(folder: Path, card: Manifest, item_count: int) -> Reranker | 
     return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, item_count, exposure)
 
 
-def _open_ranker(folder: Path, card: Manifest, encode: Encode, item_columns: ItemColumns, threads: int) -> Ranker:
+def _open_retriever(folder: Path, card: Manifest, encode: Encode, item_columns: ItemColumns, threads: int) -> Retriever:
     """The imports are late, to spare other workers FAISS's memory."""
     files, array = card.scorer, partial(read_array, folder, card)
     if files.kind == "exact":
-        return ExactRanker(encode, np.ascontiguousarray(array(files.vectors).T))
+        return ExactRetriever(encode, np.ascontiguousarray(array(files.vectors).T))
     if files.kind == "semantic":
-        from nownext_core.ranking.semantic.cold_items import MeritScale
-        from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
+        from nownext_core.retrieval.semantic.cold_items import MeritScale
+        from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 
         cold = ColdItems(files.added, MeritScale(files.bars, files.exposure)) if files.added else None
         vectors, centroids = array(files.vectors), array(files.centroids)
-        return SemanticRanker(encode, vectors, centroids, item_columns[CODES], cold, files.per_codebook)
-    from nownext_core.ranking.index import Codes, Groups
-    from nownext_core.ranking.shortlist import ShortlistRanker
+        return SemanticRetriever(encode, vectors, centroids, item_columns[CODES], cold, files.per_codebook)
+    from nownext_core.retrieval.index import Codes, Groups
+    from nownext_core.retrieval.shortlist import ShortlistRetriever
 
     index = Codes(array(files.centroids), array(files.codes))
     vectors = item_columns[VECTORS] if VECTORS in item_columns else array(files.vectors)
     groups = Groups(array(own.centres), array(own.of_items), own.read) if (own := files.groups) else None
-    return ShortlistRanker(encode, vectors, index, files.shortlist, threads, groups)
+    return ShortlistRetriever(encode, vectors, index, files.shortlist, threads, groups)

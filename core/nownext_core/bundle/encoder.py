@@ -7,9 +7,9 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from nownext_core.bundle.runtime import Graph
+from nownext_core.model.runtime import Graph
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.ranker import Encoded
+from nownext_core.retrieval.retriever import Encoded
 from nownext_core.util.arrays import Floats, Ints
 
 PAST, ADDED = "past", "added"  # A caching graph's last input and output: [slots, batch, groups, events, head width]

@@ -12,7 +12,7 @@ from nownext_core.data.splits import Split
 from nownext_core.data.times import parse_duration
 from nownext_core.evaluation.metrics import LIST_LENGTH, Requests, ndcg
 from nownext_core.model.event_types import EventTypes
-from nownext_core.ranking.top_k import best_numbers
+from nownext_core.retrieval.top_k import best_numbers
 from nownext_core.util.arrays import Bools, Floats, Ints, distinct, stable_order
 
 Choice = dict[str, Any]

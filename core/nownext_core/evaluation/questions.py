@@ -10,12 +10,12 @@ from nownext_core.data.splits import Cases
 from nownext_core.model.card import ModelCard
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.score_table import DenseScores
 from nownext_core.rerank.candidates import Question
 from nownext_core.rerank.histories import NEWEST_EVENTS, Histories
 from nownext_core.rerank.reranker import Reranker
 from nownext_core.rerank.trends import Trends
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.score_table import DenseScores
 from nownext_core.util.arrays import Floats, Ints, expand_ranges
 
 _SCORES_AT_ONCE = 2**22

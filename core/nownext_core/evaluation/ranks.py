@@ -12,9 +12,9 @@ from nownext_core.evaluation.questions import Questions
 from nownext_core.model.card import ModelCard
 from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import top_k
 from nownext_core.rerank.reranker import Reranker
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.top_k import top_k
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import progress_bar
 

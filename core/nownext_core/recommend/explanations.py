@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.api.options import RecommendOptions
+from nownext_core.filters.selection import Selection
+from nownext_core.recommend.request import Request
 from nownext_core.recommend.scorer import Scorer
-from nownext_core.rules.selection import Selection
 
 _MOST_CAUSES = 3
 _NEWEST_ITEMS, _OWN_LISTED_ITEMS = 50, 20  # That are tried.

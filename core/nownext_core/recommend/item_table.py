@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nownext_core.api.options import RecommendOptions
 from nownext_core.data.events import is_placeholder
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.recommend.request import RecommendOptions
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.selection import Effect, Selection
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.selection import Effect, Selection
+from nownext_core.retrieval.constraints import Constraints
 from nownext_core.util.arrays import Ints
 
 _NO_EFFECT = Effect(None, None)

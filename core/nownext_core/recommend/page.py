@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.filters.catalogue import ColumnCatalogue
 
 Entry = tuple[str, float | None]  # (item id, score)
 

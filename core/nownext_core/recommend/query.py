@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nownext_core.data.history import Fields
-from nownext_core.ranking.constraints import Constraints
+from nownext_core.filters.selection import Selection
 from nownext_core.recommend.live import Live
 from nownext_core.recommend.request import Request
-from nownext_core.rules.selection import Selection
+from nownext_core.retrieval.constraints import Constraints
 
 Scored = list[tuple[str, float]]  # (item id, score), best first
 

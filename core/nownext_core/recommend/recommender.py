@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.selection import Criteria, Selector
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, write_cursor
 from nownext_core.recommend.explanations import explain
 from nownext_core.recommend.page import Entry, Page
@@ -14,8 +16,6 @@ from nownext_core.recommend.query import Query, Scored
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import RULE_FIELDS, Layout, apply_rules
 from nownext_core.recommend.scorer import Scorer
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.selection import Criteria, Selector
 
 Source = Callable[[Query], Scored | None]
 _MOST_AT_ONCE = 20_000
@@ -102,7 +102,7 @@ class Recommender:
         prepared = self.prepare(request.for_items([item_id]))
         if (number := self.scorer.known.numbers.get(item_id.encode())) is None:
             return self._result(prepared, self._by_model, None)
-        source = partial(self.scorer.by_scores, self.bundle.ranker.similarities(number))
+        source = partial(self.scorer.by_scores, self.bundle.retriever.similarities(number))
         return self._result(prepared, source, source(prepared.query))
 
     def complements(self, item_ids: Sequence[str], request: Request) -> Result:

@@ -6,13 +6,13 @@ import numpy as np
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.columns import StoredColumns
-from nownext_core.ranking.constraints import Constraints
 from nownext_core.recommend.history_reader import HistoryReader
 from nownext_core.recommend.item_table import ItemTable
 from nownext_core.recommend.query import Query, Scored
 from nownext_core.rerank.candidates import Question
 from nownext_core.rerank.histories import Histories
 from nownext_core.rerank.reranker import Reranker
+from nownext_core.retrieval.constraints import Constraints
 
 _NO_ITEMS = ItemTable([])
 
@@ -31,7 +31,7 @@ class Reranking:
         constraints = [query.constraints for query in queries]
         by_network = bool(queries[0].events.items)
         if by_network:
-            scores = self._bundle.ranker.score_table(self._reader.windows(queries), constraints)
+            scores = self._bundle.retriever.score_table(self._reader.windows(queries), constraints)
         else:
             scores = reranker.popularity(constraints)
         moments = trends.moments(histories.request_times) if trends else None

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
+from nownext_core.api.options import RuleOptions, UserRules
 from nownext_core.errors import FieldError
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.conditions import no_such_attribute
+from nownext_core.filters.selection import Criteria, Selection, Selector
 from nownext_core.model.event_types import is_named
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
 from nownext_core.recommend.history_reader import HistoryReader, for_stored_types
-from nownext_core.recommend.request import Request, RuleOptions, UserRules
+from nownext_core.recommend.request import Request
 from nownext_core.recommend.scorer import Scorer
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.conditions import no_such_attribute
-from nownext_core.rules.selection import Criteria, Selection, Selector
 
 # A request that sets none of these goes straight to the scorer.
 RULE_FIELDS = frozenset({*RuleOptions.model_fields, *UserRules.model_fields, "cursor"}) - {

@@ -3,42 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
 
-from pydantic import model_validator
-
+from nownext_core.api.fields import NAME_PATTERN
+from nownext_core.api.options import Scenario
 from nownext_core.errors import FieldError, quoted, suggestion
-from nownext_core.recommend.fields import NAME_PATTERN, example
-from nownext_core.recommend.request import Request, RuleOptions, UserRules
+from nownext_core.filters.selection import Selection, Selector
+from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import criteria_of, require_attributes
-from nownext_core.rules.selection import Selection, Selector
 
 MAX_SCENARIOS = 200
-MAX_SCENARIO_BYTES = 32_768
 
 
-class Scenario(UserRules, RuleOptions):
-    """Request fields that are stored under a name."""
+def require_fitting(scenario: Scenario, selector: Selector) -> None:
+    """Raise FieldError if a scenario's rules do not fit the catalogue."""
+    selection_of(scenario, selector)
+    require_attributes(scenario, selector.catalogue)
 
-    model_config = example(k=12, filter="price < 3 and in_set(:shop)", max_per={"brand": 2})
 
-    @model_validator(mode="after")
-    def _is_small(self) -> Self:
-        if len(self.model_dump_json(exclude_none=True)) > MAX_SCENARIO_BYTES:
-            raise ValueError(f"must have at most {MAX_SCENARIO_BYTES:,} characters; put long lists in an item set")
-        return self
-
-    def as_json(self) -> dict[str, Any]:
-        """Only the fields that were given."""
-        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-
-    def require_fitting(self, selector: Selector) -> None:
-        self.selection(selector)
-        require_attributes(self, selector.catalogue)
-
-    def selection(self, selector: Selector) -> Selection:
-        """A parameter that is left for requests to fill counts as null."""
-        return selector.make(criteria_of(self), defaultdict(lambda: None, self.params or {}))
+def selection_of(scenario: Scenario, selector: Selector) -> Selection:
+    """Apply a scenario's filter and boosts. A parameter that is left for requests to fill counts as null."""
+    return selector.make(criteria_of(scenario), defaultdict(lambda: None, scenario.params or {}))
 
 
 def with_scenarios(request: Request, scenarios: Mapping[str, Scenario], names: Sequence[str | None]) -> Request:

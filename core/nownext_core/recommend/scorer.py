@@ -11,8 +11,7 @@ from nownext_core.data.events import is_placeholder
 from nownext_core.data.log import Log
 from nownext_core.data.recent import popular_lately
 from nownext_core.data.seen import Seen
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import top_k
+from nownext_core.filters.selection import Selection
 from nownext_core.recommend.history_reader import HistoryReader
 from nownext_core.recommend.item_table import ItemTable, KnownItems
 from nownext_core.recommend.live import Live
@@ -20,7 +19,8 @@ from nownext_core.recommend.popularity import Popularity
 from nownext_core.recommend.query import Query, Scored
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.reranking import Reranking
-from nownext_core.rules.selection import Selection
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.top_k import top_k
 from nownext_core.util.arrays import Floats
 
 _SCORES_IN_A_BATCH = 2**24
@@ -151,7 +151,7 @@ class Scorer:
         if bundle.reranker and queries[0].reranked:
             lists = Reranking(bundle, self.known, self.reader, queries).top(bundle.reranker, counts)
         else:
-            rankings = bundle.ranker.top(self.reader.windows(queries), [q.constraints for q in queries], counts)
+            rankings = bundle.retriever.top(self.reader.windows(queries), [q.constraints for q in queries], counts)
             lists = [[(self.known.ids[number], score) for number, score in ranking] for ranking in rankings]
         return list(map(self._completed, queries, lists, counts))
 

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from nownext_core.data.times import SECOND
 from nownext_core.model.card import ModelCard
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.score_table import Cells, ScoreTable
 from nownext_core.rerank.groups import Groups
 from nownext_core.rerank.habits import TYPES_APART, habit_features
 from nownext_core.rerank.histories import NEWEST_EVENTS, Histories
 from nownext_core.rerank.likeness import likeness_features
 from nownext_core.rerank.trends import LINK_KINDS, Moments, Neighbours, Trends
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.score_table import Cells, ScoreTable
 from nownext_core.util.arrays import Bools, Floats, Ints, distinct
 
 FROM_THE_NETWORK = 50

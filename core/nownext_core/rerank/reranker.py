@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.model.card import ModelCard
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.score_table import DenseScores
-from nownext_core.ranking.top_k import Ranking
 from nownext_core.rerank.candidates import CandidateFinder, Question
 from nownext_core.rerank.groups import Groups
 from nownext_core.rerank.layers import Layers
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.score_table import DenseScores
+from nownext_core.retrieval.top_k import Ranking
 from nownext_core.util.arrays import Bools, Floats, Ints
 
 Arrays = Mapping[str, NDArray[Any]]

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, WithJsonSchema, model_validator
 
+from nownext_core.api.fields import NAME_PATTERN, Body, Id, example
 from nownext_core.data.events import type_key
 from nownext_core.data.times import DAY, HOUR, SECOND, format_duration, parse_duration
-from nownext_core.recommend.fields import NAME_PATTERN, Body, Id, example
 from nownext_service import limits
 
 

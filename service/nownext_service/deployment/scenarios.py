@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from pydantic import TypeAdapter
 
-from nownext_core.recommend.scenarios import Scenario
+from nownext_core.api.options import Scenario
 from nownext_service.deployment.document import DOCUMENT, Deployment, read_deployment
 from nownext_service.store.base import Store
 

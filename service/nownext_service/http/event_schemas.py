@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
+from nownext_core.api.events import NewEvent
+from nownext_core.api.fields import LIST_LIMIT, Body, Id, example
 from nownext_core.data.events import DEFAULT_TYPE
-from nownext_core.recommend.fields import LIST_LIMIT, Body, Id, example
-from nownext_core.recommend.request import NewEvent
 
 RejectionCode = Literal["invalid_event", "unknown_field", "placeholder_id", "in_future", "too_old", "erased"]
 _FIELD_BYTES = 64

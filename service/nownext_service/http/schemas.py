@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from nownext_core.api.fields import Body, Id, example
+from nownext_core.api.options import ComplementsOptions, RecommendOptions, Scenario, SimilarOptions
 from nownext_core.data.catalogue import AttributeType
-from nownext_core.recommend.fields import Body, Id, example
-from nownext_core.recommend.request import ComplementsOptions, RecommendOptions, SimilarOptions
-from nownext_core.recommend.scenarios import Scenario
 
 Source = Literal["model", "popular", "degraded", "external"]
 ForcedModel = Annotated[Id | None, Field(description="Force a model; such a request is never counted")]

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import perf_counter, thread_time
 
+from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.encoder import CachingEncoder
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import now
 from nownext_core.recommend.recommender import Prepared, Recommender, Result, with_no_baskets_warning
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.recommend.request import Request
 from nownext_core.util.urls import Location, Url
 from nownext_service.batching import Batcher
 from nownext_service.metrics import Metrics, labelled

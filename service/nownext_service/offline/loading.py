@@ -1,18 +1,15 @@
 """`load`: from a log and an item file into a store."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import repeat
 
 import numpy as np
 
 from nownext_core.data.catalogue import Catalogue, Item, in_pages
-from nownext_core.data.codec import pack_extension, pack_record, pack_type
-from nownext_core.data.events import Labels
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
+from nownext_core.data.log_records import LogRecords
 from nownext_core.data.recent import newest_records
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import progress_bar
@@ -56,32 +53,17 @@ def _is_counted(written: Written) -> Iterator[bool]:
 
 def histories_of(log: Log) -> Iterator[dict[str, History]]:
     """Yield the log's histories by user id, as many at a time as suit one call to a store."""
-    item_ids = [item_id.encode() for item_id in log.item_ids]
-    types = [pack_type(name) for name in log.type_names]
+    records = LogRecords(log)
     offsets = log.offsets.tolist()
     histories, events = {}, 0
     for user_id, start, end in zip(log.user_ids, offsets, offsets[1:], strict=False):
-        columns = (column[start:end].tolist() for column in (log.items, log.types, log.times))
-        rows = zip(*columns, _extensions(log, slice(start, end)), strict=False)
-        records = [pack_record(item_ids[item], types[kind], time, extension) for item, kind, time, extension in rows]
-        histories[user_id] = History(b"".join(records))
+        histories[user_id] = History(b"".join(records.of(slice(start, end))))
         events += end - start
         if events >= _EVENTS_A_CALL:
             yield histories
             histories, events = {}, 0
     if histories:
         yield histories
-
-
-def _extensions(log: Log, events: slice) -> Iterator[bytes]:
-    if log.given_values is None and log.given_timezones is None and log.given_event_ids is None:
-        return repeat(b"")
-    values = (None if math.isnan(value) else value for value in log.values[events].tolist())
-    return map(pack_extension, values, _texts(log.given_timezones, events), _texts(log.given_event_ids, events))
-
-
-def _texts(labels: Labels | None, events: slice) -> Iterator[str]:
-    return repeat("") if labels is None else map(labels.names.__getitem__, labels.numbers[events].tolist())
 
 
 async def load_items(store: Store, catalogue: Catalogue) -> None:

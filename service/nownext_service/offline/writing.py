@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from nownext_core.api.options import RecommendOptions
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
+from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.logs.records import EVENT_COLUMNS, record_file
 from nownext_core.recommend.recommender import Recommender
-from nownext_core.recommend.request import RecommendOptions, Request
+from nownext_core.recommend.request import Request
 from nownext_core.recommend.scenarios import with_scenarios
-from nownext_core.rules.catalogue import ColumnCatalogue
 from nownext_core.util.memory import collector_paused
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_core.util.urls import Location

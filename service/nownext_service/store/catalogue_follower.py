@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from typing import Protocol, TypeVar
 
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.selection import Selector
 from nownext_core.recommend.recommender import Recommender
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.selection import Selector
 from nownext_service.store.base import Store
 from nownext_service.store.item_sets import ABSENT, Version, unpack_steps
 from nownext_service.store.items import ITEMS_A_PAGE

@@ -10,8 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from nownext_core.api.changes import MAX_SET_SIZE, SetChange, set_too_large
 from nownext_core.data.codec import FIELD, RECORD
-from nownext_core.recommend.changes import MAX_SET_SIZE, SetChange, set_too_large
 
 Step = tuple[bool, list[bytes]]  # Whether these items are members from now on.
 _LEAST_ROOM = 1000

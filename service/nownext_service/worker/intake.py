@@ -7,10 +7,10 @@ from functools import partial
 
 from pydantic_core import to_json
 
+from nownext_core.api.events import NewEvent
 from nownext_core.data.events import DEFAULT_TYPE, Event
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.times import MINUTE, SECOND, now
-from nownext_core.recommend.request import NewEvent
 from nownext_service.merging import add_events, finish_merges
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry

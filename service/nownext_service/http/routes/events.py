@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from nownext_core.api.events import NewEvent
+from nownext_core.api.fields import Body, Id, timezone_warning
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import WriteStatus
 from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.errors import quoted
-from nownext_core.recommend.fields import Body, Id, timezone_warning
-from nownext_core.recommend.request import NewEvent
 from nownext_service.erasing import erase_user
 from nownext_service.http.errors import documented
 from nownext_service.http.event_schemas import (

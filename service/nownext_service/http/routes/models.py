@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request
 from pydantic import Field
 
+from nownext_core.api.fields import NAME_PATTERN, Body, Id, example
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
-from nownext_core.recommend.fields import NAME_PATTERN, Body, Id, example
 from nownext_core.util.urls import StorageError
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment, Version, read_deployment

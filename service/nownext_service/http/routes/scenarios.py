@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, Request, Response
 
-from nownext_core.recommend.scenarios import Scenario, with_scenario
+from nownext_core.api.options import Scenario
+from nownext_core.recommend.scenarios import require_fitting, with_scenario
 from nownext_service.deployment.document import Deployment
 from nownext_service.deployment.scenarios import Scenarios, change_experiment, change_scenarios, tag_of
 from nownext_service.errors import ApiError
@@ -50,7 +51,7 @@ async def put_scenario(
     await worker.catalogue.refresh()
     await worker.deployment.refresh()
     for runner in worker.registry.runners.values():
-        scenario.require_fitting(runner.recommender.selector)
+        require_fitting(scenario, runner.recommender.selector)
     running = worker.deployment.current.running
 
     def put(scenarios: Scenarios) -> Scenarios:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nownext_core.recommend.changes import MAX_SETS, too_many_sets
+from nownext_core.api.changes import MAX_SETS, too_many_sets
 from nownext_service.store.documents import new_revision
 from nownext_service.store.item_sets import ItemSets, Version
 from nownext_service.store.redis import keys

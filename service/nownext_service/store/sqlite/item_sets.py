@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from sqlite3 import Connection
 
-from nownext_core.recommend.changes import MAX_SETS, too_many_sets
+from nownext_core.api.changes import MAX_SETS, too_many_sets
 from nownext_service.store.documents import new_revision
 from nownext_service.store.item_sets import ABSENT, ItemSets, Version
 from nownext_service.store.sqlite.connection import SqliteConnection

@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 from cachetools import LRUCache
 
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.columns import NumberColumn
-from nownext_core.rules.conditions import COMPARISONS, Condition, Leaf
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.columns import NumberColumn
+from nownext_core.filters.conditions import COMPARISONS, Condition, Leaf
 from nownext_core.util.arrays import Bools
 
 _CACHE_BYTES, _BYTES_OF_A_KEY = 2**25, 2**14

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nownext_core.ranking.semantic.tables import Closeness, LookUp
+from nownext_core.retrieval.semantic.tables import Closeness, LookUp
 from nownext_core.util.arrays import Bytes, Floats, Ints
 
 PLACES = (50, 10, 3, 1)

@@ -1,4 +1,4 @@
-"""What every Ranker must do. A new kind joins by an entry in RANKERS."""
+"""What every Retriever must do. A new kind joins by an entry in RETRIEVERS."""
 
 import os
 import pickle
@@ -6,14 +6,14 @@ import pickle
 import numpy as np
 import pytest
 
-from nownext_core.bundle.device_ranker import DeviceRanker
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.index import grouped, quantise
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.ranking.semantic.cold_items import MeritScale
-from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
-from nownext_core.ranking.shortlist import ShortlistRanker
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.device import DeviceRetriever
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.index import grouped, quantise
+from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
+from nownext_core.retrieval.shortlist import ShortlistRetriever
 from support.windows import windows_of
 
 ITEMS, USERS, WIDTH, CODEBOOKS, CODES = 8000, 6, 16, 8, 16
@@ -47,20 +47,20 @@ def encoder(repeats, width=WIDTH):
 def semantic(repeats, cold=0, per_codebook=False):
     cold_items = ColdItems(cold, MeritScale([(0.25, 1.2), (512, 0.3)], 2)) if cold else None
     encode = encoder(repeats, WIDTH * CODEBOOKS if per_codebook else WIDTH)
-    return SemanticRanker(encode, CODE_VECTORS, CENTROIDS, ITEM_CODES, cold_items, per_codebook)
+    return SemanticRetriever(encode, CODE_VECTORS, CENTROIDS, ITEM_CODES, cold_items, per_codebook)
 
 
 def on_device(repeats, half=False):
-    similarities = ExactRanker(encoder(repeats), VECTORS.T).similarities
-    return DeviceRanker(encoder(repeats), VECTORS, similarities, os.environ.get("NOWNEXT_TEST_DEVICE", "cpu"), half)
+    similarities = ExactRetriever(encoder(repeats), VECTORS.T).similarities
+    return DeviceRetriever(encoder(repeats), VECTORS, similarities, os.environ.get("NOWNEXT_TEST_DEVICE", "cpu"), half)
 
 
-RANKERS = {
+RETRIEVERS = {
     "device": on_device,
     "device, float16": lambda repeats: on_device(repeats, half=True),
-    "exact": lambda repeats: ExactRanker(encoder(repeats), VECTORS.T),
-    "shortlist": lambda repeats: ShortlistRanker(encoder(repeats), VECTORS, quantise(VECTORS), 500, threads=1),
-    "shortlist in groups": lambda repeats: ShortlistRanker(
+    "exact": lambda repeats: ExactRetriever(encoder(repeats), VECTORS.T),
+    "shortlist": lambda repeats: ShortlistRetriever(encoder(repeats), VECTORS, quantise(VECTORS), 500, threads=1),
+    "shortlist in groups": lambda repeats: ShortlistRetriever(
         encoder(repeats), VECTORS, quantise(VECTORS), 500, 1, grouped(VECTORS[:-50])._replace(read=60)
     ),
     "semantic": semantic,
@@ -91,10 +91,10 @@ FILTERS = {
 }
 
 
-@pytest.fixture(scope="module", params=[(name, repeats) for name in RANKERS for repeats in (False, True)], ids=str)
-def ranker(request):
+@pytest.fixture(scope="module", params=[(name, repeats) for name in RETRIEVERS for repeats in (False, True)], ids=str)
+def retriever(request):
     name, repeats = request.param
-    return RANKERS[name](repeats)
+    return RETRIEVERS[name](repeats)
 
 
 def by_sorting(scores, constraints, n):
@@ -105,14 +105,14 @@ def by_sorting(scores, constraints, n):
 
 
 @pytest.mark.parametrize("name", FILTERS)
-def test_a_list_is_the_best_eligible_items_whatever_else_is_in_the_batch(ranker, name):
-    scores, counts = ranker.scores(WINDOWS), [10, 1, 10, 100, 1000, 10]
+def test_a_list_is_the_best_eligible_items_whatever_else_is_in_the_batch(retriever, name):
+    scores, counts = retriever.scores(WINDOWS), [10, 1, 10, 100, 1000, 10]
     constraints = [*map(FILTERS[name], scores[:-1]), Constraints()]
     scores = scores + [np.zeros(ITEMS, np.float32) if own.bonus is None else own.bonus for own in constraints]
     expected = list(map(by_sorting, scores, constraints, counts))
     unchanged = pickle.dumps(constraints)
     for rows in ([0], [1], [4], [3, 2], list(range(USERS))):
-        found = ranker.top(WINDOWS.of_rows(rows), [constraints[row] for row in rows], [counts[row] for row in rows])
+        found = retriever.top(WINDOWS.of_rows(rows), [constraints[row] for row in rows], [counts[row] for row in rows])
         for row, ranking in zip(rows, found, strict=True):
             assert [number for number, _ in ranking] == expected[row]
             np.testing.assert_allclose([score for _, score in ranking], scores[row, expected[row]], atol=1e-2)
@@ -120,10 +120,10 @@ def test_a_list_is_the_best_eligible_items_whatever_else_is_in_the_batch(ranker,
 
 
 @pytest.mark.parametrize("name", ["none", "half blocked", "the best excluded", "candidates", "many boosted"])
-def test_a_score_table_has_the_best_eligible_items_and_their_plain_scores(ranker, name):
-    scores, skipped = ranker.scores(WINDOWS), (np.arange(USERS), ranker.scores(WINDOWS).argmax(axis=1))
+def test_a_score_table_has_the_best_eligible_items_and_their_plain_scores(retriever, name):
+    scores, skipped = retriever.scores(WINDOWS), (np.arange(USERS), retriever.scores(WINDOWS).argmax(axis=1))
     constraints = [*map(FILTERS[name], scores[:-1]), Constraints()]
-    table = ranker.score_table(WINDOWS, constraints)
+    table = retriever.score_table(WINDOWS, constraints)
     np.testing.assert_allclose(table.highest, scores.max(axis=1), atol=1e-2)
     rows, items = table.best([10] * USERS, skipped)
     every = table.of(np.repeat(np.arange(USERS), ITEMS), np.tile(NUMBERS, USERS)).reshape(USERS, ITEMS)
@@ -133,22 +133,22 @@ def test_a_score_table_has_the_best_eligible_items_and_their_plain_scores(ranker
         np.testing.assert_allclose(every[row], np.where(own.allows(NUMBERS), scores[row], -np.inf), atol=1e-2)
 
 
-@pytest.mark.parametrize("name", RANKERS)
+@pytest.mark.parametrize("name", RETRIEVERS)
 def test_a_repeat_score_is_added_once_to_each_item_of_the_window_and_not_for_padding(name):
-    plain, with_repeats = (RANKERS[name](repeats).scores(WINDOWS) for repeats in (False, True))
+    plain, with_repeats = (RETRIEVERS[name](repeats).scores(WINDOWS) for repeats in (False, True))
     for row, length in enumerate(WINDOWS.lengths):
         own = np.unique(HISTORIES[row, :length])
         plain[row, own] += own % 1500
     np.testing.assert_allclose(with_repeats, plain, atol=1e-2)
 
 
-def test_an_item_is_as_similar_as_can_be_to_itself_and_to_its_copy(ranker):
-    cosines = ranker.similarities(7)
+def test_an_item_is_as_similar_as_can_be_to_itself_and_to_its_copy(retriever):
+    cosines = retriever.similarities(7)
     assert cosines.shape == (ITEMS,)
     assert sorted(np.argsort(-cosines)[:2]) == [7, 1007]
     assert cosines[7] == pytest.approx(1, abs=1e-3)
 
 
 def test_the_shortlist_is_what_gets_scored():
-    misleading = ShortlistRanker(encoder(False), VECTORS, quantise(-VECTORS), 256, threads=1)
+    misleading = ShortlistRetriever(encoder(False), VECTORS, quantise(-VECTORS), 256, threads=1)
     assert all(ranking[0][1] < 0 for ranking in misleading.top(WINDOWS, [Constraints()] * USERS, [10] * USERS))

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 from nownext_core.data.catalogue import TYPE_OF, TYPE_WORDS
 from nownext_core.errors import FieldError, quoted, suggestion
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.columns import ORDERS
-from nownext_core.rules.syntax import Mistake, Node, Operand, Test, parse
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.columns import ORDERS
+from nownext_core.filters.syntax import Mistake, Node, Operand, Test, parse
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "!=": "!="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.score_table import DenseScores, ScoreTable
-from nownext_core.ranking.top_k import Ranking
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.score_table import DenseScores, ScoreTable
+from nownext_core.retrieval.top_k import Ranking
 from nownext_core.util.arrays import Floats
 
 
-class Ranker(ABC):
-    """Finds the best items for histories. Every kind passes tests/core/test_ranker_contract.py."""
+class Retriever(ABC):
+    """Finds the best items for histories. Every kind passes tests/core/test_retriever_contract.py."""
 
     @abstractmethod
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:

@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.ranker import Encoded
-from nownext_core.ranking.semantic.cold_items import MeritScale
-from nownext_core.ranking.semantic.ranker import ColdItems, SemanticRanker
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 from support.windows import windows_of
 
 ITEMS, CODEBOOKS, CODES, WIDTH = 3000, 8, 16, 6
 BARS = [(0.25, 1.2), (512, 0.3)]
 
 
-def ranker_for(users, *parts, **options):
-    return SemanticRanker(lambda _: Encoded(users), *parts, **options)
+def retriever_for(users, *parts, **options):
+    return SemanticRetriever(lambda _: Encoded(users), *parts, **options)
 
 
 def problem(batch, per_codebook=False):
@@ -34,16 +34,16 @@ def problem(batch, per_codebook=False):
 def test_a_score_is_the_sum_over_an_items_codes(batch, per_codebook):
     vectors, centroids, codes, users, windows = problem(batch, per_codebook)
     expected = (vectors[np.arange(CODEBOOKS), codes] * users.reshape(batch, 1, -1, WIDTH)).sum(axis=(2, 3))
-    ranker = ranker_for(users, vectors, centroids, codes, per_codebook=per_codebook)
-    np.testing.assert_array_equal(ranker.scores(windows), expected)
+    retriever = retriever_for(users, vectors, centroids, codes, per_codebook=per_codebook)
+    np.testing.assert_array_equal(retriever.scores(windows), expected)
 
 
 @pytest.mark.parametrize("added", [None, ColdItems(600, MeritScale(BARS, 2))])
 def test_a_lone_request_is_answered_by_the_scan(added):
     vectors, centroids, codes, users, windows = problem(1)
-    ranker = ranker_for(users + np.float32(0.37), vectors, centroids, codes, added)
-    ranker._scores = None
-    assert len(ranker.top(windows, [Constraints(excluded=[1, 2])], [10])[0]) == 10
+    retriever = retriever_for(users + np.float32(0.37), vectors, centroids, codes, added)
+    retriever._scores = None
+    assert len(retriever.top(windows, [Constraints(excluded=[1, 2])], [10])[0]) == 10
 
 
 def test_a_merit_gets_the_score_of_the_place_that_is_as_rare():
@@ -57,11 +57,12 @@ def test_a_merit_gets_the_score_of_the_place_that_is_as_rare():
 def test_cold_items_leave_the_trained_items_scores_alone_and_rise_with_exposure():
     vectors, centroids, codes, users, windows = problem(5)
     windows.events["items"] %= 2400
-    plain = ranker_for(users, vectors, centroids, codes[:2400]).scores(windows)
-    rankers = [
-        ranker_for(users, vectors, centroids, codes, ColdItems(600, MeritScale(BARS, exposure))) for exposure in (1, 4)
+    plain = retriever_for(users, vectors, centroids, codes[:2400]).scores(windows)
+    retrievers = [
+        retriever_for(users, vectors, centroids, codes, ColdItems(600, MeritScale(BARS, exposure)))
+        for exposure in (1, 4)
     ]
-    low, high = (ranker.scores(windows) for ranker in rankers)
+    low, high = (retriever.scores(windows) for retriever in retrievers)
     np.testing.assert_array_equal(low[:, :2400], plain)
     assert (low[:, 2400:] < high[:, 2400:]).all()
 
@@ -70,4 +71,6 @@ def test_similarities_are_cosines_of_what_the_codes_keep():
     vectors, centroids, codes, *_ = problem(1)
     kept = centroids[np.arange(CODEBOOKS), codes].reshape(ITEMS, -1)
     kept /= np.linalg.norm(kept, axis=1, keepdims=True)
-    np.testing.assert_allclose(ranker_for(None, vectors, centroids, codes).similarities(7), kept @ kept[7], atol=1e-5)
+    np.testing.assert_allclose(
+        retriever_for(None, vectors, centroids, codes).similarities(7), kept @ kept[7], atol=1e-5
+    )

@@ -8,20 +8,20 @@ from itertools import chain
 import numpy as np
 from cachetools import LRUCache
 
-from nownext_core.bundle.device_graphs import cells_graph, score_graph, top_graph
-from nownext_core.bundle.runtime import BoundGraph, Device, OnDevice, open_graph
+from nownext_core.model.runtime import BoundGraph, Device, OnDevice, open_graph
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.ranker import Encode, Ranker
-from nownext_core.ranking.score_table import Cells, ScoreTable, cells_in
-from nownext_core.ranking.top_k import Ranking
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.device_graphs import cells_graph, score_graph, top_graph
+from nownext_core.retrieval.retriever import Encode, Retriever
+from nownext_core.retrieval.score_table import Cells, ScoreTable, cells_in
+from nownext_core.retrieval.top_k import Ranking
 from nownext_core.util.arrays import Floats, Ints
 
 _OFFSET_BYTES = 2**28
 _LOWEST = np.finfo(np.float32).min  # CUDA's TopK can pad with it.
 
 
-class DeviceRanker(Ranker):
+class DeviceRetriever(Retriever):
     """Scores every item by a dot product, in ONNX Runtime. Its graphs also run on the CPU."""
 
     def __init__(
@@ -104,19 +104,19 @@ def _limits(constraints: Sequence[Constraints]) -> dict[str, Floats | Ints]:
 
 class _DeviceScores(ScoreTable):
     def __init__(
-        self, ranker: DeviceRanker, scores: OnDevice, highest: Floats, constraints: Sequence[Constraints]
+        self, retriever: DeviceRetriever, scores: OnDevice, highest: Floats, constraints: Sequence[Constraints]
     ) -> None:
-        self._ranker, self._scores, self.highest, self.constraints = ranker, scores, highest, constraints
+        self._retriever, self._scores, self.highest, self.constraints = retriever, scores, highest, constraints
 
     def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
         constraints = [
             own if skipped is None else own.without(skipped[1][skipped[0] == row])
             for row, own in enumerate(self.constraints)
         ]
-        return cells_in(self._ranker.best_of(self._scores, constraints, n))
+        return cells_in(self._retriever.best_of(self._scores, constraints, n))
 
     def of(self, rows: Ints, items: Ints) -> Floats:
-        scores = self._ranker.cells_of(self._scores, rows, items) if len(rows) else np.empty(0, np.float32)
+        scores = self._retriever.cells_of(self._scores, rows, items) if len(rows) else np.empty(0, np.float32)
         for row, own in enumerate(self.constraints):
             part = slice(*np.searchsorted(rows, [row, row + 1]))
             scores[part][~own.allows(items[part])] = -np.inf

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.ranker import Encode, Encoded, Ranker
-from nownext_core.ranking.top_k import Ranking, top_k_of_rows
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.retriever import Encode, Encoded, Retriever
+from nownext_core.retrieval.top_k import Ranking, top_k_of_rows
 from nownext_core.util.arrays import Floats
 
 
-class ExactRanker(Ranker):
+class ExactRetriever(Retriever):
     """Scores every item by the dot product of its vector and the user's."""
 
     def __init__(self, encode: Encode, columns: Floats) -> None:

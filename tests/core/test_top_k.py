@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nownext_core.evaluation.metrics import summarise, target_ranks
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.top_k import top_k
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.top_k import top_k
 
 
 @given(st.integers(1, 3000), st.integers(1, 30), st.floats(0, 1), st.booleans(), st.integers(0, 2**32 - 1))

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, WithJsonSchema, field_validator, model_validator
 
+from nownext_core.api.fields import LIST_LIMIT, MAX_TITLE_CHARACTERS, Body, Categories, Id, Name, example
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, OWN_FIELDS, Catalogue, Item, parse_attribute_value
 from nownext_core.errors import FieldError, quoted
-from nownext_core.recommend.fields import LIST_LIMIT, MAX_TITLE_CHARACTERS, Body, Categories, Id, Name, example
 
 MAX_SETS = 2000
 MAX_SET_SIZE = 1_000_000

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.ranker import Encode, Encoded, Ranker
-from nownext_core.ranking.semantic.cold_items import PLACES, Merits, MeritScale
-from nownext_core.ranking.semantic.tables import LookUp, Scan, item_vectors, look_up
-from nownext_core.ranking.top_k import Ranking, best_numbers, top_k
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.retriever import Encode, Encoded, Retriever
+from nownext_core.retrieval.semantic.cold_items import PLACES, Merits, MeritScale
+from nownext_core.retrieval.semantic.tables import LookUp, Scan, item_vectors, look_up
+from nownext_core.retrieval.top_k import Ranking, best_numbers, top_k
 from nownext_core.util.arrays import Bytes, Floats, Ints
 
 _LONGEST_SCAN = 512  # Keeping more of the best than this costs more than keeping all.
@@ -25,7 +25,7 @@ class ColdItems(NamedTuple):
     scale: MeritScale
 
 
-class SemanticRanker(Ranker):
+class SemanticRetriever(Retriever):
     """Scores every item exactly, as the sum of the logits of its codes.
 
     With one user vector for all codebooks, that sum is one dot product with the sum of the codes' vectors. This is

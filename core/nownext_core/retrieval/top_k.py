@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nownext_core.ranking.constraints import Constraints, mask_rows
+from nownext_core.retrieval.constraints import Constraints, mask_rows
 from nownext_core.util.arrays import Floats, Ints
 
 Ranking = list[tuple[int, float]]  # (item number, score), best first

@@ -8,12 +8,12 @@ import faiss
 import numpy as np
 
 from nownext_core.model.windows import Windows
-from nownext_core.ranking.constraints import Constraints
-from nownext_core.ranking.exact import ExactRanker
-from nownext_core.ranking.index import Codes, Groups, Index
-from nownext_core.ranking.ranker import Encode, Encoded
-from nownext_core.ranking.score_table import Cells, ScoreTable, cells_in
-from nownext_core.ranking.top_k import Ranking, top_k
+from nownext_core.retrieval.constraints import Constraints
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.index import Codes, Groups, Index
+from nownext_core.retrieval.retriever import Encode, Encoded
+from nownext_core.retrieval.score_table import Cells, ScoreTable, cells_in
+from nownext_core.retrieval.top_k import Ranking, top_k
 from nownext_core.util.arrays import Bools, Floats, Ints
 
 _LONGEST = 2**15  # Beyond this, a shortlist saves little.
@@ -23,7 +23,7 @@ _SHARE_TO_GATHER = 0.125  # Up to this share of the items, scoring only those is
 _GATHERS_A_FETCH = 8  # Scoring so many items costs as much as one more item in a search.
 
 
-class ShortlistRanker(ExactRanker):
+class ShortlistRetriever(ExactRetriever):
     """Scores only the items that an index finds. Where filters leave too few, it scores all eligible ones."""
 
     def __init__(
@@ -59,11 +59,13 @@ class ShortlistRanker(ExactRanker):
 
 
 class _Row:
-    """One request to a ShortlistRanker."""
+    """One request to a ShortlistRetriever."""
 
-    def __init__(self, ranker: ShortlistRanker, window: Windows, encoded: Encoded, constraints: Constraints) -> None:
-        self._ranker, self._window, self._encoded, self.constraints = ranker, window, encoded, constraints
-        self._search = cache(partial(ranker.search, encoded.user_vectors))
+    def __init__(
+        self, retriever: ShortlistRetriever, window: Windows, encoded: Encoded, constraints: Constraints
+    ) -> None:
+        self._retriever, self._window, self._encoded, self.constraints = retriever, window, encoded, constraints
+        self._search = cache(partial(retriever.search, encoded.user_vectors))
 
     def top(self, n: int, sure: int, skipped: Ints | None = None) -> Ranking:
         """The n best. The shortlist is long enough to hold the `sure` best nearly always."""
@@ -75,7 +77,7 @@ class _Row:
             return ranking
         if constraints.blocked is not None and constraints.open_share() <= _SHARE_TO_GATHER:
             return self._best_of(constraints.among(np.flatnonzero(~constraints.blocked)), n)
-        return top_k(self._ranker.every_score(self._window, self._encoded)[0], n, constraints)
+        return top_k(self._retriever.every_score(self._window, self._encoded)[0], n, constraints)
 
     def _best_of(self, numbers: Ints, n: int) -> Ranking:
         bonus = None if self.constraints.bonus is None else self.constraints.bonus[numbers]
@@ -83,13 +85,13 @@ class _Row:
         return [(int(numbers[place]), score) for place, score in ranking]
 
     def highest(self) -> float:
-        count = min(self._ranker.shortlist + len(self.constraints.excluded), len(self._ranker.vectors))
+        count = min(self._retriever.shortlist + len(self.constraints.excluded), len(self._retriever.vectors))
         return float(self.scores(self._with_own(self._search(count))).max())
 
     def scores(self, numbers: Ints) -> Floats:
         """`numbers` rise."""
         own, repeat_scores = self._window.items[0], self._encoded.repeat_scores
-        scores: Floats = self._ranker.vectors.take(numbers, axis=0) @ self._encoded.user_vectors[0]
+        scores: Floats = self._retriever.vectors.take(numbers, axis=0) @ self._encoded.user_vectors[0]
         if repeat_scores is not None:
             listed = np.flatnonzero(np.isin(own, numbers))
             scores[np.searchsorted(numbers, own[listed])] += repeat_scores[0, listed]
@@ -112,7 +114,7 @@ class _Row:
         return None if numbers is None else np.concatenate([numbers, boosted])
 
     def _found_by_the_index(self, n: int, constraints: Constraints) -> Ints | None:
-        count, wanted = len(self._ranker.vectors), self._ranker.shortlist * max(n, 10) // 10
+        count, wanted = len(self._retriever.vectors), self._retriever.shortlist * max(n, 10) // 10
         share = constraints.open_share()
         allowed, is_narrow = round(count * share), share < _SHARE_TO_FILTER_FIRST
         if is_narrow:  # Fewer items leave the best ones fewer rivals.
@@ -121,7 +123,9 @@ class _Row:
         if fetched > min(_LONGEST, allowed) or allowed <= min(_SHARE_TO_GATHER * count, _GATHERS_A_FETCH * fetched):
             return None
         if is_narrow:
-            numbers = constraints.among(self._ranker.search(self._encoded.user_vectors, fetched, constraints.blocked))
+            numbers = constraints.among(
+                self._retriever.search(self._encoded.user_vectors, fetched, constraints.blocked)
+            )
         else:
             numbers = constraints.among(self._search(fetched))
         return numbers if len(numbers) >= _SHARE_LEFT * wanted else None

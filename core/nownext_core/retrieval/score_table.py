@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nownext_core.ranking.constraints import Constraints, mask_rows
-from nownext_core.ranking.top_k import Ranking, best_cells
+from nownext_core.retrieval.constraints import Constraints, mask_rows
+from nownext_core.retrieval.top_k import Ranking, best_cells
 from nownext_core.util.arrays import Floats, Ints
 
 Cells = tuple[Ints, Ints]  # Rows, in rising order, and item numbers.

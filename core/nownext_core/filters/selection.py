@@ -10,9 +10,9 @@ from cachetools import LRUCache
 from pydantic_core import from_json
 
 from nownext_core.errors import quoted, suggestion
-from nownext_core.rules.catalogue import ColumnCatalogue
-from nownext_core.rules.conditions import Condition, Junction, Leaf, bind, leaves
-from nownext_core.rules.matching import Matcher
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.conditions import Condition, Junction, Leaf, bind, leaves
+from nownext_core.filters.matching import Matcher
 from nownext_core.util.arrays import Bools, Floats, Ints
 
 Boosts = Sequence[tuple[Condition, float]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, covers, in_pages, require_fitting
-from nownext_core.rules.columns import CodedColumn, Column, ListColumn, TextColumn, grown, new_column, next_revision
+from nownext_core.filters.columns import CodedColumn, Column, ListColumn, TextColumn, grown, new_column, next_revision
 from nownext_core.util.arrays import Bools, Bytes, Floats, Ints
 
 _RECORDS_AT_ONCE = 2000

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from nownext_core.data.catalogue import OWN_FIELDS
-from nownext_core.rules.catalogue import ColumnCatalogue
+from nownext_core.filters.catalogue import ColumnCatalogue
 
 
 def record_of(catalogue: ColumnCatalogue, item_id: str) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""What callers send and get. The server, the client and Python share these models."""
