@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.catalogue import AttributeType, attribute_types
+from nownext_core.data.fields import TIMEZONE
 from nownext_core.data.log import Log
 from nownext_core.data.times import parse_time
 from nownext_core.errors import NownextError
@@ -137,7 +138,7 @@ def _require_timezones(card: ModelCard, log: Log, given: LogOptions) -> None:
     """Stop or warn if a model reads local time, and the log has no zones. Format 2 did not record their column."""
     if OFFSETS not in card.inputs.events or card.had_timezones is False:
         return
-    if log.given_timezones is not None or given.timezone_col == "":
+    if TIMEZONE in log.optional or given.column_of(TIMEZONE) == "":
         return
     problem = "model reads local time, and no column of the log gives time zones. Name one with --timezone-col"
     is_own_log = int(log.times.max()) == card.newest_event

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic import BaseModel
 
+from nownext_core.data.fields import OPTIONAL_FIELDS
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.urls import Location, location
 
@@ -47,9 +48,7 @@ _LOG_FLAGS = {
     "item_col": "The item column.",
     "time_col": "The time column, or two as date+time.",
     "type_col": "The event type column.",
-    "value_col": "The column of money, or of any number.",
-    "timezone_col": "The column of users' time zones: names, offsets, or minutes east of UTC.",
-    "event_id_col": "The column of ids that tell one event from another.",
+    **{field.option: field.help for field in OPTIONAL_FIELDS},
     "returns_col": "A quantity or an amount. Where it is negative, the event is a return.  [default: the quantity]",
     "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'; or unix, or spreadsheet.",
     "timezone": "The zone of times that have no offset.  [default: UTC]",

@@ -4,17 +4,23 @@ from array import array
 from collections import defaultdict
 from itertools import count
 from math import nan
+from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.data.catalogue import Catalogue
-from nownext_core.data.events import Labels, is_placeholder
+from nownext_core.data.events import Event, Labels, is_placeholder
+from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS
 from nownext_core.data.history import History
-from nownext_core.data.log import Log, Reading
+from nownext_core.data.log import Log, Reading, has_content
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import progress_bar
 from nownext_service.merging import finish_merges
 from nownext_service.store.base import Store
+
+# Event ids only tell duplicates apart, which a store does not hold. They would take more memory than all the rest.
+_FIELDS = [field for field in OPTIONAL_FIELDS if field is not EVENT_ID]
 
 
 async def read_events(store: Store) -> Log:
@@ -60,13 +66,40 @@ class _Texts:
         return Labels(names, renumbered[np.array(self._numbers, dtype=np.int64)])
 
 
+class _OptionalTexts:
+    """The growing column of an optional text field."""
+
+    def __init__(self, name: str) -> None:
+        self._content = attrgetter(name)
+        self._texts = _Texts()
+
+    def extend(self, events: list[Event]) -> None:
+        self._texts.extend([text or "" for text in map(self._content, events)])
+
+    def column(self) -> Labels:
+        return self._texts.labels("")
+
+
+class _OptionalNumbers:
+    """The growing column of an optional number field."""
+
+    def __init__(self, name: str) -> None:
+        self._content = attrgetter(name)
+        self._numbers = array("d")
+
+    def extend(self, events: list[Event]) -> None:
+        self._numbers.extend(nan if number is None else number for number in map(self._content, events))
+
+    def column(self) -> NDArray[np.float64]:
+        return np.array(self._numbers)
+
+
 def _as_log(histories: dict[str, History]) -> Log:
     user_ids = sorted(histories)
     items = _Texts()
     types = _Texts()
-    zones = _Texts()
     times = array("q")
-    values = array("d")
+    optional = {field: (_OptionalNumbers if field.is_number else _OptionalTexts)(field.name) for field in _FIELDS}
     lengths = []
     with progress_bar() as bar:
         for user_id in bar.track(user_ids, description="Events"):
@@ -74,12 +107,12 @@ def _as_log(histories: dict[str, History]) -> Log:
             lengths.append(len(events))
             items.extend([event.item_id for event in events])
             types.extend([event.type for event in events])
-            zones.extend([event.timezone or "" for event in events])
             times.extend(event.time for event in events)
-            values.extend(nan if event.value is None else event.value for event in events)
+            for growing in optional.values():
+                growing.extend(events)
     item_labels = items.labels()
     type_labels = types.labels()
-    zone_labels = zones.labels("")
+    columns = {field: growing.column() for field, growing in optional.items()}
     return Log(
         user_ids=user_ids,
         item_ids=item_labels.names,
@@ -89,6 +122,5 @@ def _as_log(histories: dict[str, History]) -> Log:
         times=np.array(times, dtype=np.int64),
         types=type_labels.numbers,
         reading=Reading({}, {}, []),
-        given_values=None if np.isnan(values).all() else np.array(values),
-        given_timezones=zone_labels if len(zone_labels.names) > 1 else None,
+        optional={field: column for field, column in columns.items() if has_content(column)},
     )

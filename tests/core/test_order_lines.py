@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nownext_core.data.events import Labels
+from nownext_core.data.fields import EVENT_ID, VALUE
 from nownext_core.data.log import Log, Reading
 from nownext_core.logs.duplicates import find_duplicates
 from nownext_core.logs.options import LogOptions
@@ -37,7 +38,7 @@ def test_a_table_keeps_order_lines_event_ids_and_returns(table):
     lines = {"value": [30, 45, 45, 45], "event_id": [None, None, "a", "b"], "quantity": [1, 1, 1, -1]}
     log = read_log(table({"user": ["u"] * 4, "item": ["tea"] * 4, "time": [5] * 4, **lines}), LogOptions())
     assert values(log) == [30, 45, -45]
-    assert texts(log.given_event_ids) == ["", "a", "b"]
+    assert texts(log.labels(EVENT_ID)) == ["", "a", "b"]
     assert texts(log.type_labels) == ["interaction", "interaction", "return"]
 
 
@@ -49,7 +50,7 @@ def test_two_lines_of_one_order_are_both_kept(tmp_path):
 def test_an_event_id_makes_rows_one_event_or_keeps_them_apart(tmp_path):
     rows = "u,tea,5,30,a\nu,tea,5,30,b\nu,tea,9,30,a\nv,tea,5,30,a\nv,jam,6,1,\nv,tea,7,1,undefined\n"
     log = read(tmp_path, "user,item,time,value,Event ID\n" + rows)
-    assert texts(log.given_event_ids) == ["a", "b", "a", "", ""]
+    assert texts(log.labels(EVENT_ID)) == ["a", "b", "a", "", ""]
     assert (log.times.tolist(), log.reading.skipped) == ([5000, 5000, 5000, 6000, 7000], {"duplicate": 1})
 
 
@@ -63,7 +64,7 @@ def test_an_event_id_makes_rows_one_event_or_keeps_them_apart(tmp_path):
 )
 def test_a_column_that_only_looks_like_event_ids_drops_no_row(tmp_path, rows):
     log = read(tmp_path, "user,item,time,value,event_id\n" + rows)
-    assert (len(log), log.given_event_ids) == (rows.count("\n"), None)
+    assert (len(log), log.labels(EVENT_ID)) == (rows.count("\n"), None)
     assert "does not hold event ids" in log.reading.notes[0]
 
 
@@ -71,13 +72,13 @@ def test_a_column_that_only_looks_like_event_ids_drops_no_row(tmp_path, rows):
 def test_one_shared_id_costs_only_that_id(tmp_path, options):
     rows = "".join(f"u,tea,5,e{number:02}\n" for number in range(30)) + "v,tea,6,x\nv,jam,6,x\n"
     log = read(tmp_path, "user,item,time,event_id\n" + rows, **options)
-    assert texts(log.given_event_ids) == [*(f"e{number:02}" for number in range(30)), "", ""]
+    assert texts(log.labels(EVENT_ID)) == [*(f"e{number:02}" for number in range(30)), "", ""]
 
 
 def test_row_numbers_are_no_ids_that_could_drop_the_rows_of_a_later_file(tmp_path):
     text = "event_id,user,item,time\n1,u,tea,5\n2,u,jam,6\n3,u,jam,6\n4,v,tea,7\n"
-    assert texts(read(tmp_path, text).given_event_ids) == ["", "2", "3", ""]
-    assert texts(read(tmp_path, text, event_id_col="event_id").given_event_ids) == ["1", "2", "3", "4"]
+    assert texts(read(tmp_path, text).labels(EVENT_ID)) == ["", "2", "3", ""]
+    assert texts(read(tmp_path, text, event_id_col="event_id").labels(EVENT_ID)) == ["1", "2", "3", "4"]
 
 
 @settings(max_examples=300, derandomize=True)
@@ -86,8 +87,8 @@ def test_duplicates_are_exactly_the_rows_that_add_nothing(rows):
     rows.sort(key=lambda row: row[:2])
     users, times, items, types, amounts, ids = map(list, zip(*rows, strict=True))
     columns = map(np.array, (users, items, times, types))
-    extras = {"given_values": np.array(amounts, float), "given_event_ids": Labels(["", *"abc"], np.array(ids))}
-    log = Log(["u", "v"], ["tea", "jam"], ["view", "buy"], *columns, Reading({}, {}, []), **extras)
+    extras = {VALUE: np.array(amounts, float), EVENT_ID: Labels(["", *"abc"], np.array(ids))}
+    log = Log(["u", "v"], ["tea", "jam"], ["view", "buy"], *columns, Reading({}, {}, []), extras)
 
     def is_duplicate(at):
         if ids[at]:
@@ -142,7 +143,7 @@ def test_a_dump_keeps_its_types_values_and_ids(tmp_path, name):
     log = read_log(tmp_path / name, LogOptions(), LogOptions(returns_col="value", value_col="paid"))
     assert texts(log.type_labels) == ["buy", "buy", "refund", "buy"] * 3
     assert values(log) == [30, 30, -30, -5] * 3
-    assert texts(log.given_event_ids) == ["1", "2", "", ""] * 3
+    assert texts(log.labels(EVENT_ID)) == ["1", "2", "", ""] * 3
 
 
 def test_order_lines_that_only_a_price_tells_apart_get_a_note_with_the_flag(tmp_path):

@@ -10,13 +10,20 @@ tags that it does not know, and a writer keeps them, so a new field needs no new
 """
 
 import re
+from collections.abc import Iterable
+from math import isnan
+from typing import Any
 
 from nownext_core.data.events import DEFAULT_TYPE, Event
+from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS, TIMEZONE, VALUE, OptionalField
 
 RECORD, FIELD, EXTENSION = b"\xff", b"\xfe", b"\xfd"
 TIME_DIGITS, SHORTEST_RECORD = 12, 16
-_VALUE, _TIMEZONE, _EVENT_ID = b"v", b"z", b"i"
-_EVENT_IDS = re.compile(b"%b%b([^%b]+)" % (EXTENSION, _EVENT_ID, EXTENSION))
+_EVENT_IDS = re.compile(b"%b%b([^%b]+)" % (EXTENSION, EVENT_ID.tag, EXTENSION))
+_NO_FIELDS = (None,) * len(OPTIONAL_FIELDS)
+# What each event needs of the table is worked out once.
+_PACKING = [(Event._fields.index(field.name), EXTENSION + field.tag, field.is_number) for field in OPTIONAL_FIELDS]
+_UNPACKING = {field.tag: (Event._fields.index(field.name), field.parse) for field in OPTIONAL_FIELDS}
 
 
 def pack_type(name: str) -> bytes:
@@ -27,33 +34,47 @@ def pack_record(item_id: bytes, packed_type: bytes, time: int, extension: bytes 
     return b"\xff%b\xfe%b\xfe%012x%b" % (item_id, packed_type, time, extension)
 
 
-def pack_extension(value: float | None, timezone: str | None, event_id: str | None) -> bytes:
-    fields = b"" if value is None else EXTENSION + _VALUE + repr(value).removesuffix(".0").encode()
-    if timezone:
-        fields += EXTENSION + _TIMEZONE + timezone.encode()
-    if event_id:
-        fields += EXTENSION + _EVENT_ID + event_id.encode()
-    return fields and fields + EXTENSION
-
-
 def pack_event(event: Event) -> bytes:
-    extension = pack_extension(event.value, event.timezone, event.event_id)
-    return pack_record(event.item_id.encode(), pack_type(event.type), event.time, extension)
+    fields = b""
+    for position, start, is_number in _PACKING:
+        content: Any = event[position]
+        if content is not None and content != "":
+            fields += start + (_number_text(content) if is_number else content).encode()
+    return pack_record(event.item_id.encode(), pack_type(event.type), event.time, fields and fields + EXTENSION)
+
+
+def pack_numbers(field: OptionalField, numbers: Iterable[float]) -> list[bytes]:
+    """Return this field's part of each event's extension. NaN gives an empty part."""
+    start = EXTENSION + field.tag
+    return [b"" if isnan(number) else start + _number_text(number).encode() for number in numbers]
+
+
+def pack_texts(field: OptionalField, texts: Iterable[str]) -> list[bytes]:
+    """Return this field's part of each event's extension. The empty text gives an empty part."""
+    start = EXTENSION + field.tag
+    return [start + text.encode() if text else b"" for text in texts]
+
+
+def _number_text(number: float) -> str:
+    return repr(number).removesuffix(".0")
 
 
 def unpack_event(item_id: bytes, packed_type: bytes, ending: bytes) -> Event:
-    """`ending` is what follows a record's second FE: the time, and any extension."""
+    """Decode a record's parts. `ending` is what follows its second FE: the time, and any extension."""
     stem = item_id.decode(), int(ending[:TIME_DIGITS], 16), packed_type.decode() or DEFAULT_TYPE
     if len(ending) == TIME_DIGITS:
         return Event(*stem)
-    fields = {field[:1]: field[1:].decode() for field in ending.split(EXTENSION)[1:-1]}
-    value = float(fields[_VALUE]) if _VALUE in fields else None
-    return Event(*stem, value, fields.get(_TIMEZONE), fields.get(_EVENT_ID))
+    contents: list[Any] = [*stem, *_NO_FIELDS]
+    for part in ending.split(EXTENSION)[1:-1]:
+        if known := _UNPACKING.get(part[:1]):
+            position, parse = known
+            contents[position] = parse(part[1:].decode())
+    return Event(*contents)
 
 
 def timezone_of(packed: bytes) -> str | None:
-    """Of the last of these records that has one."""
-    start = packed.rfind(EXTENSION + _TIMEZONE) + 2
+    """Return the time zone of the last of these records that has one."""
+    start = packed.rfind(EXTENSION + TIMEZONE.tag) + 2
     return packed[start : packed.index(EXTENSION, start)].decode() if start > 1 else None
 
 
@@ -63,8 +84,8 @@ def identity_of(record: bytes) -> tuple[bytes, bytes, bytes]:
         return record, b"", b""
     stem, *extension = record.split(EXTENSION)
     fields = {field[:1]: field[1:] for field in extension}
-    value = fields.get(_VALUE, b"")
-    return stem, b"0" if value == b"-0" else value, fields.get(_EVENT_ID, b"")
+    value = fields.get(VALUE.tag, b"")
+    return stem, b"0" if value == b"-0" else value, fields.get(EVENT_ID.tag, b"")
 
 
 def completed(record: bytes, value: bytes, event_id: bytes) -> bytes:
@@ -72,9 +93,9 @@ def completed(record: bytes, value: bytes, event_id: bytes) -> bytes:
     _, own_value, own_id = identity_of(record)
     added = b""
     if value and not own_value:
-        added += EXTENSION + _VALUE + value
+        added += EXTENSION + VALUE.tag + value
     if event_id and not own_id:
-        added += EXTENSION + _EVENT_ID + event_id
+        added += EXTENSION + EVENT_ID.tag + event_id
     return record.removesuffix(EXTENSION) + added + EXTENSION if added else record
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from nownext_core.data.fields import OPTIONAL_FIELDS
 from nownext_core.data.times import format_time
-from nownext_core.util.arrays import Ints
+from nownext_core.util.arrays import Bools, Ints
 
 MAX_ID_BYTES = 256
 DEFAULT_TYPE = "interaction"
@@ -16,7 +17,7 @@ PLACEHOLDERS = frozenset({"", "undefined", "null", "(null)", "none", "nil", "nan
 
 
 class Event(NamedTuple):
-    """One thing that a user did. `duplicates` says when two events are the same."""
+    """One thing that a user did. `fields` lists its optional fields, and `duplicates` says when two are the same."""
 
     item_id: str
     time: int
@@ -26,10 +27,12 @@ class Event(NamedTuple):
     event_id: str | None = None
 
     def as_json(self) -> dict[str, object]:
-        """The fields under their public names, without those that the event does not have."""
-        fields = {"item_id": self.item_id, "timestamp": format_time(self.time), "type": self.type}
-        optional = {"value": self.value, "timezone": self.timezone, "event_id": self.event_id}
-        return fields | {name: content for name, content in optional.items() if content is not None}
+        """Return the fields under their public names, without those that the event does not have."""
+        fields: dict[str, object] = {"item_id": self.item_id, "timestamp": format_time(self.time), "type": self.type}
+        for field in OPTIONAL_FIELDS:
+            if (content := getattr(self, field.name)) is not None:
+                fields[field.name] = content
+        return fields
 
 
 class Labels(NamedTuple):
@@ -37,6 +40,9 @@ class Labels(NamedTuple):
 
     names: list[str]
     numbers: Ints
+
+    def where(self, kept: Bools | slice) -> "Labels":
+        return Labels(self.names, self.numbers[kept])
 
 
 class EventColumns(Protocol):

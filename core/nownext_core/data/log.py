@@ -1,8 +1,9 @@
 """A log in memory, as columns."""
 
+import dataclasses
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -11,10 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.events import Labels, type_key
+from nownext_core.data.fields import TIMEZONE, VALUE, OptionalField
 from nownext_core.data.timezones import filled_timezones
 from nownext_core.errors import NownextError
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import counted
+
+# One optional field of every event. An event without it has NaN, or number 0, which is the empty text.
+Column = NDArray[np.float64] | Labels
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,9 @@ def without_unused(names: list[str], numbers: Ints) -> tuple[list[str], Ints]:
     return (names, numbers) if used.all() else (list(compress(names, used)), (np.cumsum(used) - 1)[numbers])
 
 
-def _part(labels: Labels | None, kept: Bools | slice) -> Labels | None:
-    return labels and Labels(labels.names, labels.numbers[kept])
+def has_content(column: Column) -> bool:
+    """Return whether a column holds a number, or lists a text."""
+    return len(column.names) > 1 if isinstance(column, Labels) else not np.isnan(column).all()
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,9 @@ class Log:
     times: Ints
     types: Ints
     reading: Reading
-    # Most logs have none of these, and then they take no memory.
-    given_values: NDArray[np.float64] | None = None
-    given_timezones: Labels | None = None
-    given_event_ids: Labels | None = None  # Number 0 is the empty text, for an event without an id.
-    returns: Labels | None = None  # For a row with a negative quantity, the type that its file gave it. Else as above.
+    # Only the fields that the log has, so that the others take no memory.
+    optional: Mapping[OptionalField, Column] = dataclasses.field(default_factory=dict)
+    returns: Labels | None = None  # For a row with a negative quantity, the type that its file gave it. Else "".
 
     def __len__(self) -> int:
         return len(self.times)
@@ -65,17 +69,29 @@ class Log:
     def type_labels(self) -> Labels:
         return Labels(self.type_names, self.types)
 
+    def labels(self, field: OptionalField) -> Labels | None:
+        """Return the column of an optional text field, if the log has it."""
+        column = self.optional.get(field)
+        return column if isinstance(column, Labels) else None
+
+    def with_column(self, field: OptionalField, column: Column) -> "Log":
+        return replace(self, optional={**self.optional, field: column})
+
+    def without_column(self, field: OptionalField) -> "Log":
+        return replace(self, optional={other: column for other, column in self.optional.items() if other != field})
+
     @property
     def timezone_labels(self) -> Labels:
-        return self.given_timezones or Labels([""], np.broadcast_to(np.int64(0), len(self)))
+        return self.labels(TIMEZONE) or Labels([""], np.broadcast_to(np.int64(0), len(self)))
 
     def with_timezones_filled(self) -> "Log":
-        zones = self.given_timezones
-        return self if zones is None else replace(self, given_timezones=filled_timezones(zones, self.users))
+        zones = self.labels(TIMEZONE)
+        return self if zones is None else self.with_column(TIMEZONE, filled_timezones(zones, self.users))
 
     @property
     def values(self) -> NDArray[np.float64]:
-        return np.broadcast_to(np.nan, len(self)) if self.given_values is None else self.given_values
+        column = self.optional.get(VALUE)
+        return column if isinstance(column, np.ndarray) else np.broadcast_to(np.nan, len(self))
 
     @cached_property
     def offsets(self) -> Ints:
@@ -99,7 +115,7 @@ class Log:
         return firsts[places]
 
     def repeat_share(self, chosen: Bools | slice = slice(None)) -> float:
-        """The share of events whose user had met the item before."""
+        """The share of events whose user had interacted with the item before."""
         return float((self.first_meetings < np.arange(len(self)))[chosen].mean())
 
     def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
@@ -134,10 +150,11 @@ class Log:
             items=items,
             times=self.times[kept],
             types=self.types[kept],
-            given_values=None if self.given_values is None else self.given_values[kept],
-            given_timezones=_part(self.given_timezones, kept),
-            given_event_ids=_part(self.given_event_ids, kept),
-            returns=_part(self.returns, kept),
+            optional={
+                field: column.where(kept) if isinstance(column, Labels) else column[kept]
+                for field, column in self.optional.items()
+            },
+            returns=self.returns and self.returns.where(kept),
         )
 
     def fingerprint(self) -> str:

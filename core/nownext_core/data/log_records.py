@@ -1,12 +1,12 @@
 """A log's events in the form in which a store keeps them."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import repeat
 
-from nownext_core.data.codec import pack_extension, pack_record, pack_type
+from nownext_core.data.codec import EXTENSION, pack_numbers, pack_record, pack_texts, pack_type
 from nownext_core.data.events import Labels
-from nownext_core.data.log import Log
+from nownext_core.data.fields import OPTIONAL_FIELDS, OptionalField
+from nownext_core.data.log import Column, Log
 
 
 class LogRecords:
@@ -16,20 +16,23 @@ class LogRecords:
         self._log = log
         self._item_ids = [item_id.encode() for item_id in log.item_ids]
         self._types = [pack_type(name) for name in log.type_names]
+        self._optional = [(field, log.optional[field]) for field in OPTIONAL_FIELDS if field in log.optional]
 
     def of(self, events: slice) -> list[bytes]:
         log = self._log
         item_ids = map(self._item_ids.__getitem__, log.items[events].tolist())
         types = map(self._types.__getitem__, log.types[events].tolist())
-        return list(map(pack_record, item_ids, types, log.times[events].tolist(), _extensions(log, events)))
+        return list(map(pack_record, item_ids, types, log.times[events].tolist(), self._extensions(events)))
+
+    def _extensions(self, events: slice) -> Iterable[bytes]:
+        if not self._optional:
+            return repeat(b"")
+        columns = [_packed(field, column, events) for field, column in self._optional]
+        joined = columns[0] if len(columns) == 1 else map(b"".join, zip(*columns, strict=True))
+        return [fields and fields + EXTENSION for fields in joined]
 
 
-def _extensions(log: Log, events: slice) -> Iterator[bytes]:
-    if log.given_values is None and log.given_timezones is None and log.given_event_ids is None:
-        return repeat(b"")
-    values = (None if math.isnan(value) else value for value in log.values[events].tolist())
-    return map(pack_extension, values, _texts(log.given_timezones, events), _texts(log.given_event_ids, events))
-
-
-def _texts(labels: Labels | None, events: slice) -> Iterator[str]:
-    return repeat("") if labels is None else map(labels.names.__getitem__, labels.numbers[events].tolist())
+def _packed(field: OptionalField, column: Column, events: slice) -> list[bytes]:
+    if isinstance(column, Labels):
+        return pack_texts(field, map(column.names.__getitem__, column.numbers[events].tolist()))
+    return pack_numbers(field, column[events].tolist())

@@ -8,6 +8,7 @@ import numpy as np
 
 from nownext_core.data.catalogue import covers
 from nownext_core.data.events import RETURN_TYPE
+from nownext_core.data.fields import VALUE
 from nownext_core.data.log import Log
 from nownext_core.data.times import DAY
 from nownext_core.errors import quoted
@@ -43,7 +44,7 @@ def advise_on_log(table: Table, log: Log) -> None:
         types := [c for c in likely(table, "type") if table.source.samples.get(c.name) not in TYPES_OF_RECORD]
     ):
         table.note(f"All events have one type. If a column tells them apart, pass {suggest('--type-col', types)}.")
-    if table.skipped["duplicate"] and log.given_values is None and (money := table.labels.get("money")):
+    if table.skipped["duplicate"] and VALUE not in log.optional and (money := table.labels.get("money")):
         flag = shlex.join(["--value-col", money])
         table.note(f"An order's lines with the same item are one event. To keep each with its money, pass {flag}.")
     clocks = np.unique(log.times[:: len(log) // _TIMES_TO_LOOK_AT + 1] % DAY)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nownext_core.data.fields import EVENT_ID
 from nownext_core.data.log import Log
 from nownext_core.util.arrays import Bools, Ints
 
@@ -10,7 +11,7 @@ def find_duplicates(log: Log) -> Bools:
     """Return which rows can go without losing an event, a value or an event id."""
     duplicate = np.zeros(len(log), dtype=bool)
     has_id = np.zeros(len(log), dtype=bool)
-    if ids := log.given_event_ids:
+    if ids := log.labels(EVENT_ID):
         has_id = ids.numbers > 0
         rows = np.flatnonzero(has_id)
         duplicate[rows] = _follows_an_equal([log.users[rows], ids.numbers[rows]])

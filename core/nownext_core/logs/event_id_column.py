@@ -1,10 +1,9 @@
 """Telling a column of event ids from one that only has the name, such as a column of order ids."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nownext_core.data.events import Labels
+from nownext_core.data.fields import EVENT_ID
 from nownext_core.data.log import Log
 from nownext_core.errors import quoted
 from nownext_core.logs.duplicates import find_duplicates
@@ -21,19 +20,19 @@ def without_shared_ids(table: Table, log: Log, *, is_trusted: bool) -> Log:
 
     In a trusted column, each user has ids of their own, so that many users may have the same.
     """
-    if not (ids := log.given_event_ids):
+    if not (ids := log.labels(EVENT_ID)):
         return log
     shared = _is_shared(log, ids, is_trusted=is_trusted)
     if not shared.any():
         return log
     example = quoted(ids.names[ids.numbers[shared.argmax()]])
-    problem = f"Column {quoted(table.labels['event_id'])}: different events share an id, such as {example}."
+    problem = f"Column {quoted(table.labels[EVENT_ID.name])}: different events share an id, such as {example}."
     if shared.sum() > _MOST_SHARED * np.count_nonzero(ids.numbers):
-        del table.labels["event_id"]
+        del table.labels[EVENT_ID.name]
         table.note(f"{problem} So it does not hold event ids, and it makes no row a duplicate.")
-        return replace(log, given_event_ids=None)
+        return log.without_column(EVENT_ID)
     table.note(f"{problem} All are kept, {counted(int(shared.sum()), 'row')} without an event id.")
-    return replace(log, given_event_ids=Labels(ids.names, np.where(shared, 0, ids.numbers)))
+    return log.with_column(EVENT_ID, Labels(ids.names, np.where(shared, 0, ids.numbers)))
 
 
 def without_row_numbers(table: Table, log: Log) -> Log:
@@ -41,17 +40,17 @@ def without_row_numbers(table: Table, log: Log) -> Log:
 
     They stay only where nothing else tells two rows apart.
     """
-    ids = log.given_event_ids
+    ids = log.labels(EVENT_ID)
     if not (ids and all(map(str.isdecimal, ids.names[1:])) and min(map(int, ids.names[1:])) <= 1):
         return log
     table.note(
-        f"Column {quoted(table.labels['event_id'])} may number the rows of this file, so it only tells equal rows "
+        f"Column {quoted(table.labels[EVENT_ID.name])} may number the rows of this file, so it only tells equal rows "
         "apart. If no other file has the same ids, name it with --event-id-col."
     )
-    bare = replace(log, given_event_ids=None)
+    bare = log.without_column(EVENT_ID)
     moments = np.cumsum(~log.tied)
     needed = np.isin(moments, moments[find_duplicates(bare)])
-    return replace(log, given_event_ids=Labels(ids.names, np.where(needed, ids.numbers, 0))) if needed.any() else bare
+    return log.with_column(EVENT_ID, Labels(ids.names, np.where(needed, ids.numbers, 0))) if needed.any() else bare
 
 
 def _is_shared(log: Log, ids: Labels, *, is_trusted: bool) -> Bools:

@@ -22,9 +22,6 @@ TYPE = (
     "type action",
     "feedbacktype interactiontype actiontype activitytype behaviortype behaviourtype",
 )
-VALUE = ("value", "eventvalue")
-TIMEZONE = ("timezone", "utcoffsetminutes")
-EVENT_ID = ("eventid",)
 QUANTITY = ("quantity qty lineitemquantity productqty itemquantity units",)
 AMOUNT = ("value eventvalue amount total linetotal totalprice revenue salesvalue productnetrevenue", "price unitprice")
 TYPES_OF_RECORD = ("interaction", "track", "event", "feedback")  # As values: they tell events from other records.

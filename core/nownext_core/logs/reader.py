@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.events import DEFAULT_TYPE, Labels
-from nownext_core.data.log import Log, Reading, without_unused
+from nownext_core.data.events import DEFAULT_TYPE
+from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS, VALUE
+from nownext_core.data.log import Log, Reading, has_content, without_unused
 from nownext_core.data.times import END_OF_TIME
 from nownext_core.errors import quoted
 from nownext_core.logs import names
@@ -20,25 +21,21 @@ from nownext_core.logs.event_id_column import without_row_numbers, without_share
 from nownext_core.logs.frames import Data
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.opening import open_table
+from nownext_core.logs.optional_columns import Selection, read_optional
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import literal
-from nownext_core.logs.table import RowError, Table
+from nownext_core.logs.table import Table
 from nownext_core.logs.time_column import milliseconds, refuse_unreadable
-from nownext_core.logs.timezone_column import read_timezones
 from nownext_core.logs.type_column import MINUS_MARKS, advise_on_negative, choose_type_column, is_negative, with_returns
-from nownext_core.logs.value_column import read_guessed_values, read_values
 from nownext_core.util.arrays import Ints
 
 _HAS_USER, _HAS_ITEM = (f"coalesce(\"{role}\", '') IN (SELECT written FROM {role}s)" for role in ("user", "item"))
 _USABLE = f"{_HAS_USER} AND {_HAS_ITEM}"
-# For each optional column: what is fetched, and from where.
-_OPTIONAL = {
-    "type": ("types.number AS types", "JOIN types ON coalesce(raw.type, '') = types.written"),
-    "value": ("coalesce(amount, 'nan') AS amounts", "LEFT JOIN amounts ON raw.value = amounts.written"),
-    "timezone": ("coalesce(timezones.number, 0) AS zones", "LEFT JOIN timezones ON raw.timezone = timezones.written"),
-    "event_id": ("coalesce(event_ids.number + 1, 0) AS ids", "LEFT JOIN event_ids ON raw.event_id = event_ids.written"),
-    "quantity": (f"{is_negative('quantity')} AS negative_quantity", ""),
-    "money": (f"{is_negative('money')} AS negative_money", ""),
+# By role, the columns that are fetched besides the optional fields, if the log has them.
+_SELECTIONS = {
+    "type": Selection("types.number", "JOIN types ON coalesce(raw.type, '') = types.written"),
+    "quantity": Selection(is_negative("quantity")),
+    "money": Selection(is_negative("money")),
 }
 
 
@@ -55,7 +52,7 @@ def read_log(data: Data, options: LogOptions, recorded: LogOptions | None = None
         _require_rows(table, user_ids, item_ids)
         choose_type_column(table, _USABLE)
         log = _as_log(table, user_ids, item_ids, time_format)
-        trusts_ids = from_dump or "event_id" in table.named
+        trusts_ids = from_dump or EVENT_ID.name in table.named
         log = _distinct_events(table, without_shared_ids(table, log, is_trusted=trusts_ids))
         if not trusts_ids:
             log = without_row_numbers(table, log)
@@ -74,11 +71,9 @@ def _roles(options: LogOptions, given: LogOptions) -> list[Role]:
         role("item", names.ITEM, "item_col"),
         role("time", names.TIME, "time_col"),
         role("type", names.TYPE, "type_col", required=False),
-        role("value", names.VALUE, "value_col", required=False, extra=True),
-        role("timezone", names.TIMEZONE, "timezone_col", required=False, extra=True),
-        role("event_id", names.EVENT_ID, "event_id_col", required=False, extra=True),
+        *(role(field.name, field.log_names, field.option, required=False, extra=True) for field in OPTIONAL_FIELDS),
         role("quantity", names.QUANTITY, "returns_col", required=False, aside=True, marks=MINUS_MARKS),
-        Role("money", names.AMOUNT, required=False, chosen=given.value_col, aside=True, marks=MINUS_MARKS),
+        Role("money", names.AMOUNT, required=False, chosen=given.column_of(VALUE), aside=True, marks=MINUS_MARKS),
     ]
     return [role for role in roles if role.chosen != "" or not (role.extra or role.aside)]
 
@@ -104,19 +99,19 @@ def _require_rows(table: Table, user_ids: list[str], item_ids: list[str]) -> Non
 def _as_log(table: Table, user_ids: list[str], item_ids: list[str], time_format: str | None) -> Log:
     """Read the other columns, and return one event for each row that has a user and an item."""
     type_names = number_ids(table, "type", DEFAULT_TYPE) if "type" in table.labels else [DEFAULT_TYPE]
-    if "value" in table.labels:
-        (read_values if "value" in table.named else read_guessed_values)(table, _USABLE)
-    zones = read_timezones(table, _USABLE, is_named="timezone" in table.named) if "timezone" in table.labels else []
-    event_ids = ["", *_event_ids(table)] if "event_id" in table.labels else []
+    optional = {field: found for field in OPTIONAL_FIELDS if (found := read_optional(table, field, _USABLE))}
     if "clock" in table.labels:
         time_format = join_clock(table, time_format, _USABLE)
-    columns = _sorted_columns(table, time_format)
+    selections = {role: selection for role, selection in _SELECTIONS.items() if role in table.labels}
+    selections |= {field.name: selection for field, selection in optional.items()}
+    columns = _sorted_columns(table, time_format, selections)
     table.db.execute("DROP TABLE raw")
 
     def numbers(name: str) -> Ints:
         return columns.pop(name).astype(np.int64, copy=False)
 
     times = numbers("times")
+    fields = {field: selection.as_column(columns.pop(field.name)) for field, selection in optional.items()}
     log = Log(
         user_ids,
         item_ids,
@@ -124,24 +119,15 @@ def _as_log(table: Table, user_ids: list[str], item_ids: list[str], time_format:
         users=numbers("users"),
         items=numbers("items"),
         times=times,
-        types=numbers("types") if "types" in columns else np.zeros(len(times), np.int64),
+        types=numbers("type") if "type" in columns else np.zeros(len(times), np.int64),
         reading=Reading({}, {}, []),
-        given_values=None if np.isnan(columns.get("amounts", np.nan)).all() else columns["amounts"],
-        given_timezones=Labels(zones, numbers("zones")) if zones[1:] else None,
-        given_event_ids=Labels(event_ids, numbers("ids")) if event_ids[1:] else None,
+        optional={field: column for field, column in fields.items() if has_content(column)},
     )
-    if np.any(columns.get("negative_quantity", False)):
-        return with_returns(table, log, columns["negative_quantity"], is_named="quantity" in table.named)
-    if np.any(columns.get("negative_money", False)):
-        advise_on_negative(table, log, columns["negative_money"], "money")
+    if np.any(columns.get("quantity", False)):
+        return with_returns(table, log, negative=columns["quantity"], is_named="quantity" in table.named)
+    if np.any(columns.get("money", False)):
+        advise_on_negative(table, log, negative=columns["money"], role="money")
     return log
-
-
-def _event_ids(table: Table) -> list[str]:
-    try:
-        return number_ids(table, "event_id")
-    except RowError as error:
-        raise RowError(f"{error} To read the log without event ids, pass --event-id-col ''.") from None
 
 
 def _distinct_events(table: Table, log: Log) -> Log:
@@ -152,14 +138,14 @@ def _distinct_events(table: Table, log: Log) -> Log:
     return replace(log, type_names=type_names, types=types)
 
 
-def _sorted_columns(table: Table, time_format: str | None) -> dict[str, NDArray[Any]]:
+def _sorted_columns(table: Table, time_format: str | None, selections: dict[str, Selection]) -> dict[str, NDArray[Any]]:
+    """Fetch `users`, `items`, `times` and the selections, sorted by user, then time, then row."""
     ms = milliseconds(table, time_format, _USABLE)
-    optional = [parts for role, parts in _OPTIONAL.items() if role in table.labels]
+    selected = "".join(f', {selection.expression} AS "{role}"' for role, selection in selections.items())
+    joins = " ".join(selection.join for selection in selections.values())
     fetched = table.db.sql(
-        f"""SELECT users.number AS users, items.number AS items, coalesce({ms}, -1) AS times
-                   {"".join(f", {column}" for column, _ in optional)}
-            FROM raw JOIN users ON raw.user = users.written JOIN items ON raw.item = items.written
-                     {" ".join(join for _, join in optional)}
+        f"""SELECT users.number AS users, items.number AS items, coalesce({ms}, -1) AS times {selected}
+            FROM raw JOIN users ON raw.user = users.written JOIN items ON raw.item = items.written {joins}
             ORDER BY users.number, times, raw.rowid"""
     ).fetchnumpy()
     columns = {name: np.asarray(column) for name, column in fetched.items()}

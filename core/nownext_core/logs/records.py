@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 from pydantic_core import to_json
 
+from nownext_core.data.fields import OPTIONAL_FIELDS
 from nownext_core.errors import NownextError
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.folders import replaced_file
@@ -15,8 +16,11 @@ from nownext_core.util.progress import console
 from nownext_core.util.urls import Location, Url
 
 EVENT_COLUMNS = {  # Of `dump`.
-    **{"user_id": "VARCHAR", "item_id": "VARCHAR", "timestamp": "TIMESTAMPTZ", "type": "VARCHAR"},
-    **{"value": "DOUBLE", "timezone": "VARCHAR", "event_id": "VARCHAR"},
+    "user_id": "VARCHAR",
+    "item_id": "VARCHAR",
+    "timestamp": "TIMESTAMPTZ",
+    "type": "VARCHAR",
+    **{field.name: field.column_type for field in OPTIONAL_FIELDS},
 }
 Write = Callable[[Iterable[Mapping[str, object]]], None]
 

@@ -14,7 +14,7 @@ _FIX = "Write a name such as Europe/Berlin, an offset such as +05:30, or minutes
 
 
 def read_timezones(table: Table, rows: str, *, is_named: bool) -> list[str]:
-    """Return the zones, after the empty text for none, and make the table `timezones` (written, number).
+    """Return the zones, and make the table `timezones` (written, number).
 
     A cell that is no zone costs only that zone. A column that the user has named must have at least one.
     """
@@ -32,7 +32,7 @@ def read_timezones(table: Table, rows: str, *, is_named: bool) -> list[str]:
             raise RowError(f"{cause} {_FIX}")
         lost = counted(sum(counts[written] for written in unknown), "row")
         table.note(f"{cause} The zone is left out in {lost}. {_FIX}")
-    names = ["", *sorted(set(zones.values()))]
+    names = sorted(set(zones.values()))
     places = {name: place for place, name in enumerate(names)}
     table.db.execute(
         "CREATE TABLE timezones AS SELECT unnest(?::VARCHAR[]) AS written, unnest(?::SMALLINT[]) AS number",

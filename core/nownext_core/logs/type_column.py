@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nownext_core.data.events import RETURN_TYPE, Labels, type_key
+from nownext_core.data.fields import VALUE
 from nownext_core.data.log import Log
 from nownext_core.errors import quoted
 from nownext_core.logs.names import TYPES_OF_RECORD, TYPES_THAT_UNDO
@@ -45,12 +46,13 @@ def with_returns(table: Table, log: Log, negative: Bools, *, is_named: bool) -> 
         rows = counted(int(retyped.sum()), "row")
         table.note(f"Column {label} is negative in {rows}. Such a row is a return, and has the type {RETURN_TYPE}.")
     advise_on_negative(table, log, negative & ~retyped, "quantity")
+    if VALUE in log.optional:
+        log = log.with_column(VALUE, np.where(negative, 0 - np.abs(log.values), log.values))
     names = log.type_names if RETURN_TYPE in log.type_names else [*log.type_names, RETURN_TYPE]
     return replace(
         log,
         type_names=names,
         types=np.where(retyped, names.index(RETURN_TYPE), log.types),
-        given_values=None if log.given_values is None else np.where(negative, 0 - np.abs(log.values), log.values),
         returns=Labels(["", *log.type_names], np.where(negative, log.types + 1, 0)),
     )
 

@@ -1,5 +1,6 @@
 """Reading a column of amounts, as programs and spreadsheets write them."""
 
+from nownext_core.data.fields import OptionalField
 from nownext_core.logs.id_column import MISSING_MARKS
 from nownext_core.logs.names import CURRENCIES
 from nownext_core.logs.table import RowError, Table
@@ -20,35 +21,38 @@ _WITH_COMMA = r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"
 _NOT_A_NUMBER = "NOT coalesce(isfinite(coalesce(amount, by_comma)), false)"
 
 
-def read_guessed_values(table: Table, rows: str) -> None:
-    """As `read_values`, for a column that only has the name. It loses its role if it mostly holds something else.
+def read_guessed_values(table: Table, rows: str, field: OptionalField) -> bool:
+    """Do as `read_values` for a column that only has a field's name, and return whether it holds that field.
 
-    A word in place of a number is no value. A number that cannot be read stops the reading.
+    It loses its role if it mostly holds something else. A word in place of a number is no value. A number that cannot
+    be read stops the reading.
     """
-    _clean(table, rows, "value")
-    cells = f"FROM raw JOIN amounts ON value = written WHERE {rows}"
+    name = field.name
+    _clean(table, rows, name)
+    cells = f'FROM raw JOIN amounts ON raw."{name}" = written WHERE {rows}'
     is_word = r"(NOT regexp_matches(written, '\p{Nd}') OR trim(written) = '#DIV/0!')"
     numbers, words, total = table.one(
         f"SELECT count(coalesce(amount, by_comma)), count_if({is_word}), count(*) {cells}"
     )
     if total and (not numbers or 2 * numbers < total - words):
-        table.note(f"Column {table.labels.pop('value')!r} is not used as the value: it does not hold numbers.")
-        return
-    _leave_out(table, rows, is_word, "value")
+        table.note(f"Column {table.labels.pop(name)!r} is not used as the {name}: it does not hold numbers.")
+        return False
+    _leave_out(table, rows, name, is_word, noun=name)
     try:
-        _settle(table, rows, "value")
+        _settle(table, rows, name)
     except RowError as error:
-        raise RowError(f"{error} If the column does not hold the events' values, pass --value-col ''.") from None
+        raise RowError(f"{error} If the column does not hold the events' {name}s, pass {field.flag} ''.") from None
+    return True
 
 
 def read_prices(table: Table) -> None:
     """As `read_values`, but a cell that is no number costs only its own item's price."""
     _clean(table, "true", "value")
-    _leave_out(table, "true", _NOT_A_NUMBER, "price")
+    _leave_out(table, "true", "value", _NOT_A_NUMBER, noun="price")
     _settle(table, "true", "value")
 
 
-def read_values(table: Table, rows: str, column: str = "value") -> None:
+def read_values(table: Table, rows: str, column: str) -> None:
     """Make the table `amounts` (written, amount) from the rows that meet a condition. A missing value has no row."""
     _clean(table, rows, column)
     _settle(table, rows, column)
@@ -56,7 +60,7 @@ def read_values(table: Table, rows: str, column: str = "value") -> None:
 
 def _clean(table: Table, rows: str, column: str) -> None:
     """Make `amounts`, with each spelling read both by a decimal point and by a decimal comma."""
-    bare = f"translate({column}, '{_FULL_WIDTH}', '{_ASCII}')"
+    bare = f"translate(written, '{_FULL_WIDTH}', '{_ASCII}')"
     for pattern, replacement in _CLEANING:
         bare = f"regexp_replace({bare}, '{pattern}', '{replacement}', 'g')"
     table.db.execute(
@@ -65,14 +69,19 @@ def _clean(table: Table, rows: str, column: str) -> None:
                     if(regexp_full_match(bare, '{_WITH_POINT}'), replace(bare, ',', ''), NULL)::DOUBLE AS amount,
                     if(regexp_full_match(bare, '{_WITH_COMMA}'),
                        replace(replace(bare, '.', ''), ',', '.'), NULL)::DOUBLE AS by_comma
-             FROM (SELECT {column} AS written, {bare} AS bare FROM (SELECT DISTINCT {column} FROM raw WHERE {rows}))
+             FROM (SELECT written, {bare} AS bare FROM (SELECT DISTINCT "{column}" AS written FROM raw WHERE {rows}))
              WHERE bare NOT IN {MISSING_MARKS} AND bare NOT IN ('', 'n/a', '-nan')"""
     )
 
 
-def _leave_out(table: Table, rows: str, condition: str, noun: str) -> None:
-    cells = f"{rows} AND value IN (SELECT written FROM amounts WHERE {condition})"
-    if cause := table.first_problem("value", cells, "is not a number."):
+def _rows_with(rows: str, column: str, condition: str) -> str:
+    """Return a condition for those of the rows whose amount meets a condition."""
+    return f'{rows} AND "{column}" IN (SELECT written FROM amounts WHERE {condition})'
+
+
+def _leave_out(table: Table, rows: str, column: str, condition: str, noun: str) -> None:
+    cells = _rows_with(rows, column, condition)
+    if cause := table.first_problem(column, cells, "is not a number."):
         (count,) = table.one(f"SELECT count(*) FROM raw WHERE {cells}")
         table.note(f"{cause} There is no {noun} in {counted(count, 'such row')}.")
         table.db.execute(f"DELETE FROM amounts WHERE {condition}")
@@ -82,7 +91,7 @@ def _settle(table: Table, rows: str, column: str) -> None:
     """Choose the decimal mark, and refuse what does not fit it."""
 
     def refuse(condition: str, problem: str) -> None:
-        table.refuse_first(column, f"{rows} AND {column} IN (SELECT written FROM amounts WHERE {condition})", problem)
+        table.refuse_first(column, _rows_with(rows, column, condition), problem)
 
     def note(text: str) -> None:
         table.note(f"Column {table.labels[column]!r}: {text}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nownext_core.data.events import DEFAULT_TYPE, RETURN_TYPE, type_key
+from nownext_core.data.fields import TIMEZONE
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile
 from nownext_core.data.times import DAY
@@ -53,4 +54,4 @@ def _as_spelled(names: Sequence[str], present: Sequence[str]) -> list[str]:
 
 def uses_local_time(log: Log, profile: Profile, timezone: str | None) -> bool:
     """Whole days have no hour that a time zone could correct."""
-    return profile.resolution.step < DAY and (log.given_timezones is not None or timezone not in (None, "UTC"))
+    return profile.resolution.step < DAY and (TIMEZONE in log.optional or timezone not in (None, "UTC"))

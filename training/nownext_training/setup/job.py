@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nownext_core.data.catalogue import Catalogue, merged
+from nownext_core.data.fields import TIMEZONE
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile
 from nownext_core.data.resolution import Resolution
@@ -88,7 +89,7 @@ def _plan_job(spec: JobSpec) -> Job:
         newest_event=int(log.times.max()),
         has_item_file=(spec.has_item_file and bool(spec.items.catalogue))
         or bool(earlier and earlier.card.has_item_file),
-        had_timezones=log.given_timezones is not None,
+        had_timezones=TIMEZONE in log.optional,
         learned_until=_learned_until(earlier.card, settings) if earlier else 0,
     )
     data = Dataset(card.readable(spec.log), settings, [earlier_ids[number] for number in kept], card.learned_until)
