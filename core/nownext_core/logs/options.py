@@ -22,7 +22,9 @@ class _MainColumns(_Flags):
 
 
 if TYPE_CHECKING:
-    _Columns = _MainColumns
+
+    class _Columns(_MainColumns): ...
+
 else:
     _Columns = create_model(
         "_Columns", __base__=_MainColumns, **{field.option: (str | None, None) for field in OPTIONAL_FIELDS}
