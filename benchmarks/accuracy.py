@@ -50,13 +50,14 @@ def summary(runs: list[dict[str, Any]]) -> str:
             found = [figures[part] for figures in found]
         return mean(figures["ndcg@10"] for figures in found)
 
-    each, rule = " ".join(f"{run['ndcg@10']:.4f}" for run in runs), runs[0]["verdict"]["against"]
+    each, baseline = " ".join(f"{run['ndcg@10']:.4f}" for run in runs), runs[0]["verdict"]["against"]
     low, high = (mean(run["verdict"]["interval"][end] for run in runs) for end in (0, 1))
     lines = [
-        f"NDCG@10 {average():.4f} ({each}); {rule} {average('baselines', rule):.4f}; "
-        f"lift {average() / average('baselines', rule) - 1:+.1%} ({low:+.1%} to {high:+.1%})",
+        f"NDCG@10 {average():.4f} ({each}); {baseline} {average('baselines', baseline):.4f}; "
+        f"lift {average() / average('baselines', baseline) - 1:+.1%} ({low:+.1%} to {high:+.1%})",
         ", ".join(
-            f"{part} {average(part):.4f} (rule {average('baselines', rule, part):.4f}, {runs[0][part]['cases']:,})"
+            f"{part} {average(part):.4f} "
+            f"(baseline {average('baselines', baseline, part):.4f}, {runs[0][part]['cases']:,})"
             for part in ("later", "repeat", "new", "born_after_training")
         ),
         "By frequency: " + ", ".join(f"{part} {average('by_frequency', part):.4f}" for part in runs[0]["by_frequency"]),

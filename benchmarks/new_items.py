@@ -119,7 +119,7 @@ def main() -> None:
             folder = Path(scratch, str(exposure))
             nownext("add-items", trained, "--items", arguments.items, "--out", folder, "--exposure", exposure)
             bundles[exposure] = Bundle(folder)
-    scorers: dict[str, Score] = {f"rpg, exposure {exposure}": added.scores for exposure, added in bundles.items()}
+    scorers: dict[str, Score] = {f"rpg, new-item boost {exposure}": added.scores for exposure, added in bundles.items()}
     bundle = bundles[2]
 
     # A hidden item without a title could not be added, so nothing can find it and its cases are left out.
@@ -136,7 +136,7 @@ def main() -> None:
     name, best = best_baseline(vectors, events, validation, new)
     share = judge(bundle.scores, events, validation.sample(3000), new)["share@10"]
     scorers[name] = best
-    scorers["the same, with the share of exposure 2"] = lifted(best, share, events, validation.sample(3000), new)
+    scorers["the same, with the share of new-item boost 2"] = lifted(best, share, events, validation.sample(3000), new)
     cases = validation if arguments.validation else test
     print(f"{new.sum():,} new items; {new[events.numbers[cases.targets]].sum():,} of {len(cases):,} targets are new")
     for name, score in scorers.items():

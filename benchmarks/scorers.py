@@ -13,7 +13,7 @@ from nownext_core.model.windows import Windows
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.exact import ExactRetriever
 from nownext_core.retrieval.retriever import Encoded
-from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.cold_items import RelevanceScale
 from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 
 CODEBOOKS, HISTORY = 32, 10
@@ -30,7 +30,7 @@ def compare(items: int, width: int, batch: int, per_codebook: bool = False, filt
 
     codes = random.integers(256, size=(items, CODEBOOKS), dtype=np.uint8)
     parts = (encode, normal(CODEBOOKS, 256, width), normal(CODEBOOKS, 256, 8) / 16, codes)
-    tenth = ColdItems(items // 10, MeritScale([(0.25, 0.3), (512, 0.13)], exposure=2))
+    tenth = ColdItems(items // 10, RelevanceScale([(0.25, 0.3), (512, 0.13)], boost=2))
     retrievers = [
         ExactRetriever(encode, normal(width, items)),
         *(SemanticRetriever(*parts, added, per_codebook) for added in (None, tenth)),

@@ -18,11 +18,11 @@ for customer in range(200):
         rows.append((customer, usual[hour], first_day + pd.Timedelta(days=day, hours=hour)))
 events = pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
 
-# %% Train, and compare the model with a simple rule.
+# %% Train, and compare the model with a baseline.
 run = nownext.train(events, out="runs/drinks", preset="tiny", epochs=6)
 figures = run.evaluate(events)
-rule = figures["baselines"]["own_frequent"]
-print(f"NDCG@10 is {figures['ndcg@10']:.3f}. A customer's most frequent items get {rule['ndcg@10']:.3f}.")
+baseline = figures["baselines"]["own_frequent"]
+print(f"NDCG@10 is {figures['ndcg@10']:.3f}. A customer's most frequent items get {baseline['ndcg@10']:.3f}.")
 
 # %% Export, and ask for one customer's next drink at two times of day. A bundle needs no PyTorch.
 recommender = nownext.Recommender(run.export("bundles/drinks"))

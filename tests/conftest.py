@@ -85,7 +85,7 @@ def models_folder(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session", autouse=True)
 def _quicker_models(models_folder):
-    """Each architecture is traced once, and the simple rules choose their settings on fewer cases."""
+    """Each architecture is traced once, and the baselines choose their settings on fewer cases."""
     (folder := models_folder / "graphs").mkdir(exist_ok=True)
     with (
         patch("torch.onnx.export", tracing_once(folder)),

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import (
-    LEAST_EXPOSURE,
-    MOST_EXPOSURE,
+    LEAST_NEW_ITEM_BOOST,
+    MOST_NEW_ITEM_BOOST,
     IndexScorerFiles,
     Manifest,
     read_array,
@@ -43,7 +43,7 @@ class Addition(NamedTuple):
     added: int
     new: int  # Of the added ones.
     recoded: int  # Likewise.
-    exposure: float
+    boost: float
 
 
 def growable_manifest(folder: Path) -> Manifest:
@@ -58,11 +58,11 @@ def growable_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None, text_model: str | None) -> Addition:
-    """Trained items stay as they are. The file's other items are described anew, and lifted by the exposure."""
+def add_items(source: Path, file: ItemFile, folder: Path, boost: float | None, text_model: str | None) -> Addition:
+    """Trained items stay as they are. The file's other items are described anew, and get the new-item boost."""
     manifest = growable_manifest(source)
-    if exposure is not None and not LEAST_EXPOSURE <= exposure <= MOST_EXPOSURE:
-        raise NownextError(f"--exposure must be from {LEAST_EXPOSURE:g} to {MOST_EXPOSURE:g}.")
+    if boost is not None and not LEAST_NEW_ITEM_BOOST <= boost <= MOST_NEW_ITEM_BOOST:
+        raise NownextError(f"--exposure must be from {LEAST_NEW_ITEM_BOOST:g} to {MOST_NEW_ITEM_BOOST:g}.")
     files, array = manifest.scorer, partial(read_array, source, manifest)
     vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
     if CATALOGUE in manifest.checksums:
@@ -80,7 +80,7 @@ def add_items(source: Path, file: ItemFile, folder: Path, exposure: float | None
     earlier = np.array([numbers.get(item_id, -1) for item_id in described], dtype=np.int64)
     kept = np.setdiff1d(np.arange(len(numbers)), earlier)
     files.added = len(kept) + len(described) - trained
-    files.exposure = files.exposure if exposure is None else exposure
+    files.exposure = files.exposure if boost is None else boost
     with new_folder(folder) as draft:
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))

@@ -39,9 +39,9 @@ MAX_GRAPH_BYTES = 2**31 - 2**24  # Protocol Buffers' limit, less room for the gr
 
 
 def export(
-    run: Run, folder: Path, quantize: bool = False, index: bool | None = None, exposure: float | None = None
+    run: Run, folder: Path, quantize: bool = False, index: bool | None = None, boost: float | None = None
 ) -> Manifest:
-    """Without `index`, the catalogue's size decides. `exposure` replaces the run's own, for its untrained items."""
+    """Without `index`, the catalogue's size decides. `boost` replaces the run's own new-item boost."""
     model, sample = run.model(), run.sample()
     if sum(weight.nbytes for weight in model.network.parameters()) > MAX_GRAPH_BYTES:
         raise NownextError("The weights exceed a graph's limit of 2 GiB. Train with a smaller width or fewer items.")
@@ -60,7 +60,7 @@ def export(
                 shutil.copyfile(run.folder / name, draft / name)
         manifest.scorer = _write_scorer(model, sample, index, draft)
         manifest.scorer.added = len(untrained_ids)
-        manifest.scorer.exposure = exposure or manifest.scorer.exposure
+        manifest.scorer.exposure = boost or manifest.scorer.exposure
         for name, array in model.reranker.arrays.items() if model.reranker else ():
             np.save(draft / reranker_file(name), array)
         if attributes:
@@ -82,7 +82,7 @@ def _write_scorer(model: TorchModel, sample: Windows, index: bool | None, folder
     if isinstance(scorer, ByCodes):
         per_codebook = model.network.settings.code_heads
         files = SemanticScorerFiles(
-            **dict(scorer.ids.files()), per_codebook=per_codebook, bars=scorer.bars, exposure=scorer.exposure
+            **dict(scorer.ids.files()), per_codebook=per_codebook, bars=scorer.calibration_points, exposure=scorer.boost
         )
         np.save(folder / files.vectors, scorer.code_vectors)
         scorer.ids.write(folder)

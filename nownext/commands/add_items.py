@@ -25,7 +25,8 @@ def add_items(
     exposure: Annotated[
         float | None,
         typer.Option(
-            help="List a new item this many times as often as the average one: 0.25 to 8.  [default: BUNDLE's, or 2]"
+            help="The new-item boost. List a new item this many times as often as the average one: 0.25 to 8."
+            "  [default: BUNDLE's, or 2]"
         ),
     ] = None,
     text_model: Annotated[
@@ -48,5 +49,5 @@ def add_items(
         added = adding.add_items(source, file, target, exposure, text_model)
     print(
         f"Wrote {out}, version {added.version}: {added.trained:,} trained items and {added.added:,} added "
-        f"({added.new:,} new, {added.recoded:,} changed), at exposure {added.exposure:g}"
+        f"({added.new:,} new, {added.recoded:,} changed), with a new-item boost of {added.boost:g}"
     )

@@ -141,7 +141,7 @@ def _as_text(facts: dict[str, Any]) -> str:
         ("Types", ", ".join(f"{name!r} {count:,}" for name, count in commonest_types)),
         ("Span", f"{facts['first']} to {facts['last']}, {facts['span_days']:,} days"),
         ("Resolution", facts["resolution"]),
-        ("Repeats", f"{facts['repeat_share']:.0%} of events are on an item that their user had met"),
+        ("Repeats", f"{facts['repeat_share']:.0%} of events are on an item that their user had before"),
         ("Ties", f"{facts['tie_share']:.0%} of events have the time of their user's event before"),
         ("Histories", ", ".join(f"{name} {length:,}" for name, length in facts["history_lengths"].items())),
         ("Hour, UTC", _chart(facts["by_hour"], 2, "")),

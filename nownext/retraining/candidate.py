@@ -10,7 +10,7 @@ from nownext.retraining.gate import FEWEST_USERS, MARGIN, Decision, decide, held
 from nownext.retraining.items import with_live_codes
 from nownext.retraining.settings import fitted_to, inherited_choices
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.bundle.manifest import EXPOSURE
+from nownext_core.bundle.manifest import NEW_ITEM_BOOST
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
 from nownext_core.data.times import format_time
@@ -96,8 +96,8 @@ class Candidate:
         content = None if self.has_texts else with_live_codes(job, self.live, self.live_folder)
         train(job, run.folder, self.hardware, content=content)
         index = True if card.scorer.kind == "index" else None
-        exposure = None if card.scorer.exposure == EXPOSURE else card.scorer.exposure
-        export(run, self.scratch / name, card.quantized, index, exposure)
+        boost = None if card.scorer.exposure == NEW_ITEM_BOOST else card.scorer.exposure
+        export(run, self.scratch / name, card.quantized, index, boost)
         return self.scratch / name
 
     def _listable(self, cases: Cases, new: Bundle) -> Cases:

@@ -66,7 +66,7 @@ class Metrics:
         self.retrain_failed = gauge("retrain_failed", "1 if its last retraining was worse or failed", "max", "model")
         self.retrain_age = gauge("retrain_age_seconds", "Time since its last retraining, if any", "max", "model")
         today = "mostrecent", "model", "scenario"
-        self.hit_share = gauge("quality_hit_share", "Today's served users who then met a shown item", *today)
+        self.hit_share = gauge("quality_hit_share", "Today's served users who then acted on a shown item", *today)
         self.hit_change = gauge("quality_hit_change", "That share, as a multiple of the last week's", *today)
         self.coverage = gauge("quality_coverage", "The share of its items that were shown today", *today)
         self.fallback_share = gauge("quality_fallback_share", "Today's popular and degraded replies", *today)

@@ -11,7 +11,7 @@ from nownext_core.retrieval.device import DeviceRetriever
 from nownext_core.retrieval.exact import ExactRetriever
 from nownext_core.retrieval.index import grouped, quantise
 from nownext_core.retrieval.retriever import Encoded
-from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.cold_items import RelevanceScale
 from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 from nownext_core.retrieval.shortlist import ShortlistRetriever
 from support.windows import windows_of
@@ -45,7 +45,7 @@ def encoder(repeats, width=WIDTH):
 
 
 def semantic(repeats, cold=0, per_codebook=False):
-    cold_items = ColdItems(cold, MeritScale([(0.25, 1.2), (512, 0.3)], 2)) if cold else None
+    cold_items = ColdItems(cold, RelevanceScale([(0.25, 1.2), (512, 0.3)], 2)) if cold else None
     encode = encoder(repeats, WIDTH * CODEBOOKS if per_codebook else WIDTH)
     return SemanticRetriever(encode, CODE_VECTORS, CENTROIDS, ITEM_CODES, cold_items, per_codebook)
 

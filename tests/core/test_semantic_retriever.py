@@ -3,12 +3,12 @@ import pytest
 
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.retriever import Encoded
-from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.cold_items import RelevanceScale
 from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 from support.windows import windows_of
 
 ITEMS, CODEBOOKS, CODES, WIDTH = 3000, 8, 16, 6
-BARS = [(0.25, 1.2), (512, 0.3)]
+POINTS = [(0.25, 1.2), (512, 0.3)]
 
 
 def retriever_for(users, *parts, **options):
@@ -38,7 +38,7 @@ def test_a_score_is_the_sum_over_an_items_codes(batch, per_codebook):
     np.testing.assert_array_equal(retriever.scores(windows), expected)
 
 
-@pytest.mark.parametrize("added", [None, ColdItems(600, MeritScale(BARS, 2))])
+@pytest.mark.parametrize("added", [None, ColdItems(600, RelevanceScale(POINTS, 2))])
 def test_a_lone_request_is_answered_by_the_scan(added):
     vectors, centroids, codes, users, windows = problem(1)
     retriever = retriever_for(users + np.float32(0.37), vectors, centroids, codes, added)
@@ -46,10 +46,10 @@ def test_a_lone_request_is_answered_by_the_scan(added):
     assert len(retriever.top(windows, [Constraints(excluded=[1, 2])], [10])[0]) == 10
 
 
-def test_a_merit_gets_the_score_of_the_place_that_is_as_rare():
-    bars = [(count, 1 - np.log(count) / 10) for count in (0.25, 512)]
+def test_a_relevance_gets_the_score_of_the_place_that_is_as_rare():
+    points = [(count, 1 - np.log(count) / 10) for count in (0.25, 512)]
     numbers, scores = np.arange(60), -np.arange(60, dtype=np.float32)
-    placed = MeritScale(bars, exposure=2).among(numbers, scores, history=np.array([0, 1]))
+    placed = RelevanceScale(points, boost=2).among(numbers, scores, history=np.array([0, 1]))
     np.testing.assert_allclose(placed(1 - np.log([2, 6, 20, 100]) / 10), [-2, -4, -11, -51], atol=0.1)
     assert (np.diff(placed(np.linspace(-1, 2, 100))) > 0).all()
 
@@ -59,8 +59,8 @@ def test_cold_items_leave_the_trained_items_scores_alone_and_rise_with_exposure(
     windows.events["items"] %= 2400
     plain = retriever_for(users, vectors, centroids, codes[:2400]).scores(windows)
     retrievers = [
-        retriever_for(users, vectors, centroids, codes, ColdItems(600, MeritScale(BARS, exposure)))
-        for exposure in (1, 4)
+        retriever_for(users, vectors, centroids, codes, ColdItems(600, RelevanceScale(POINTS, boost)))
+        for boost in (1, 4)
     ]
     low, high = (retriever.scores(windows) for retriever in retrievers)
     np.testing.assert_array_equal(low[:, :2400], plain)

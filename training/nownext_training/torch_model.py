@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nownext_core.bundle.manifest import EXPOSURE
+from nownext_core.bundle.manifest import NEW_ITEM_BOOST
 from nownext_core.model.card import ModelCard
 from nownext_core.model.vocabulary import Vocabulary, whole_range
 from nownext_core.model.windows import Windows
@@ -23,7 +23,7 @@ from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.untrained import ByAttributes, ByCodes
 
 _WINDOWS_TO_CHECK = 64
-_WINDOWS_FOR_MERITS = 512
+_WINDOWS_FOR_RELEVANCES = 512
 
 
 @dataclass
@@ -53,15 +53,15 @@ class TorchModel:
         return Encoded(*(output.cpu().numpy() for output in outputs)).with_repeats(scores.cpu().numpy(), windows)
 
     def with_second_stage(self, arrays: Arrays, also_lifted: Ints | None = None) -> "TorchModel":
-        exposure = 1.0 if self.network.settings.codebooks else EXPOSURE  # ByCodes applies its own.
-        return replace(self, reranker=Reranker(self.card, arrays, len(self.item_ids), exposure, also_lifted))
+        boost = 1.0 if self.network.settings.codebooks else NEW_ITEM_BOOST  # ByCodes applies its own.
+        return replace(self, reranker=Reranker(self.card, arrays, len(self.item_ids), boost, also_lifted))
 
 
 def sample_of(card: ModelCard, network: Decoder, vocabulary: Vocabulary, late: Bools | None = None) -> Windows:
     """Return made-up windows of the network's items, without the `late` ones."""
     alone = TorchModel(card, vocabulary.ids, network)
     allowed = np.ones(len(vocabulary.ids), dtype=bool) if late is None else ~late
-    count = _WINDOWS_FOR_MERITS if network.settings.codebooks else _WINDOWS_TO_CHECK
+    count = _WINDOWS_FOR_RELEVANCES if network.settings.codebooks else _WINDOWS_TO_CHECK
     chances = (np.array(vocabulary.popularity) + 1e-6) * allowed
     return made_up_windows(card, lambda windows: np.where(allowed, alone.scores(windows), -np.inf), chances, count)
 

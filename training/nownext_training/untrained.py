@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from nownext_core.bundle.manifest import EXPOSURE, LEAST_EXPOSURE
+from nownext_core.bundle.manifest import LEAST_NEW_ITEM_BOOST, NEW_ITEM_BOOST
 from nownext_core.model.schema import ITEMS
 from nownext_core.model.windows import Windows
 from nownext_core.retrieval.retriever import Encoded
-from nownext_core.retrieval.semantic.cold_items import MeritScale
+from nownext_core.retrieval.semantic.cold_items import RelevanceScale
 from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 from nownext_core.retrieval.semantic.tables import Scan
 from nownext_core.util.arrays import Bools, Floats, Ints
@@ -21,8 +21,8 @@ from nownext_training.model.network import Decoder
 from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.semantic.ids import SemanticIds
 
-_COUNTS = [2.0**power for power in range(-2, 10)]  # They span every place at every exposure.
-_MERITS_A_WINDOW = 2048
+_COUNTS = [2.0**power for power in range(-2, 10)]  # They span every place at every new-item boost.
+_RELEVANCES_A_WINDOW = 2048
 
 
 @torch.inference_mode()
@@ -54,7 +54,7 @@ class ByAttributes:
 
 @dataclass
 class ByCodes:
-    """Scores every item by its semantic id. An untrained item is judged by its merit."""
+    """Scores every item by its semantic id. An untrained item is judged by its relevance."""
 
     network: Decoder
     ids: SemanticIds
@@ -74,11 +74,12 @@ class ByCodes:
         self._codes = self.ids.codes[order]
         added = int(self.untrained.sum())
         # Many untrained items must not take over the lists.
-        self.exposure = float(np.clip((len(order) - added) / 2 / max(added, 1), LEAST_EXPOSURE, EXPOSURE))
+        self.boost = float(np.clip((len(order) - added) / 2 / max(added, 1), LEAST_NEW_ITEM_BOOST, NEW_ITEM_BOOST))
         self._retriever = self._new_retriever(len(order) - added, None)
-        self.bars = self._bars()
+        self.calibration_points = self._calibrate()
         if added:
-            self._retriever = self._new_retriever(len(order), ColdItems(added, MeritScale(self.bars, self.exposure)))
+            cold = ColdItems(added, RelevanceScale(self.calibration_points, self.boost))
+            self._retriever = self._new_retriever(len(order), cold)
 
     def scores(self, windows: Windows) -> Floats:
         scores = self._retriever.scores(self._renumbered(windows))
@@ -97,22 +98,22 @@ class ByCodes:
         codes = torch.from_numpy(self._codes[windows.items]).to(self._offsets.device)
         return encode(self.network, windows, self._inputs[codes.long() + self._offsets].sum(2))
 
-    def _bars(self) -> list[tuple[float, float]]:
-        """Return (a count, the merit that so many items reach for a mean request)."""
+    def _calibrate(self) -> list[tuple[float, float]]:
+        """Return the calibration points: (a count, the relevance that so many items reach for a mean request)."""
         sample = self._renumbered(self.sample)
         popularity = np.asarray(self.popularity)[~self.untrained[: len(self.popularity)]]
         # The network remembers popular items too well for them to stand in for new ones.
         stand_ins = np.argsort(popularity, kind="stable")[: (len(popularity) + 1) // 2]
-        merits = self._best_merits(stand_ins, sample)
+        relevances = self._best_relevances(stand_ins, sample)
         in_the_sample = len(sample.lengths) * len(stand_ins) / len(popularity)  # For each item of a mean request.
-        return [(count, merits[min(int(count * in_the_sample), len(merits) - 1)]) for count in _COUNTS]
+        return [(count, relevances[min(int(count * in_the_sample), len(relevances) - 1)]) for count in _COUNTS]
 
-    def _best_merits(self, stand_ins: Ints, sample: Windows) -> list[float]:
-        """Return the merits of the stand-ins that each user has not seen, all together and falling."""
+    def _best_relevances(self, stand_ins: Ints, sample: Windows) -> list[float]:
+        """Return the relevances of the stand-ins that each user has not seen, all together and falling."""
         scan = Scan(self._codes[stand_ins])
         tables = self._retriever.tables(self._encode(sample).user_vectors)
-        merits: list[float] = []
+        relevances: list[float] = []
         for table, items, length in zip(tables, sample.items, sample.lengths, strict=True):
-            rows, best = scan.best(self._retriever.merits.table(table, items[:length]), _MERITS_A_WINDOW)
-            merits += best[np.isin(stand_ins[rows], items, invert=True)].tolist()
-        return sorted(merits, reverse=True) or [0.0]  # Users may have seen the whole of a tiny catalogue.
+            rows, best = scan.best(self._retriever.relevance.table(table, items[:length]), _RELEVANCES_A_WINDOW)
+            relevances += best[np.isin(stand_ins[rows], items, invert=True)].tolist()
+        return sorted(relevances, reverse=True) or [0.0]  # Users may have seen the whole of a tiny catalogue.

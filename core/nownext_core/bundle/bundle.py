@@ -80,8 +80,8 @@ def _open_reranker(folder: Path, card: Manifest, item_count: int) -> Reranker | 
     if card.reranker is None:
         return None
     names = (PRIORS, *WEIGHTS, *ATTRIBUTES * card.reranker.attributes)
-    exposure = 1.0 if card.scorer.kind == "semantic" else card.scorer.exposure  # That scorer applies it by itself.
-    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, item_count, exposure)
+    boost = 1.0 if card.scorer.kind == "semantic" else card.scorer.exposure  # That scorer applies it by itself.
+    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, item_count, boost)
 
 
 def _open_retriever(folder: Path, card: Manifest, encode: Encode, item_columns: ItemColumns, threads: int) -> Retriever:
@@ -90,10 +90,10 @@ def _open_retriever(folder: Path, card: Manifest, encode: Encode, item_columns: 
     if files.kind == "exact":
         return ExactRetriever(encode, np.ascontiguousarray(array(files.vectors).T))
     if files.kind == "semantic":
-        from nownext_core.retrieval.semantic.cold_items import MeritScale
+        from nownext_core.retrieval.semantic.cold_items import RelevanceScale
         from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 
-        cold = ColdItems(files.added, MeritScale(files.bars, files.exposure)) if files.added else None
+        cold = ColdItems(files.added, RelevanceScale(files.bars, files.exposure)) if files.added else None
         vectors, centroids = array(files.vectors), array(files.centroids)
         return SemanticRetriever(encode, vectors, centroids, item_columns[CODES], cold, files.per_codebook)
     from nownext_core.retrieval.index import Codes, Groups

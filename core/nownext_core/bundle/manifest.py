@@ -19,8 +19,9 @@ from nownext_core.util.urls import Location, Url
 
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
-EXPOSURE = 2.0
-LEAST_EXPOSURE, MOST_EXPOSURE = 0.25, 8.0
+NEW_ITEM_BOOST = 2.0
+LEAST_NEW_ITEM_BOOST = 0.25
+MOST_NEW_ITEM_BOOST = 8.0
 
 # A bare name cannot point outside the bundle's folder.
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
@@ -36,7 +37,7 @@ class AddedItems(BaseModel):
     """The items without training events, and how much more often than others the lifted ones are listed."""
 
     added: int = Field(default=0, ge=0)  # They are at the end.
-    exposure: float = Field(default=EXPOSURE, gt=0)
+    exposure: float = Field(default=NEW_ITEM_BOOST, gt=0)  # The new-item boost.
 
 
 class ExactScorerFiles(AddedItems):
@@ -95,7 +96,8 @@ class SemanticScorerFiles(CodeFiles, AddedItems):
     kind: Literal["semantic"] = "semantic"
     vectors: FileName = "code_vectors.npy"
     per_codebook: bool = False  # Whether a user has a vector for each codebook, end to end.
-    bars: list[tuple[float, float]] = Field(min_length=2)  # (count, the merit that so many reach in a mean request)
+    # The calibration points: (count, the relevance that so many items reach in a mean request).
+    bars: list[tuple[float, float]] = Field(min_length=2)
 
 
 ScorerFiles = ExactScorerFiles | IndexScorerFiles | SemanticScorerFiles

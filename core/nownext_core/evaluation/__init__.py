@@ -1,1 +1,1 @@
-"""Judging a model on held-out events, beside simple rules."""
+"""Judging a model on held-out events, beside baselines."""

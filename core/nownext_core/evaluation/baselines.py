@@ -1,4 +1,4 @@
-"""Simple rules that need no training, which a model has to beat to be worth serving."""
+"""Simple recommenders that need no training, which a model has to beat to be worth serving."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
@@ -17,7 +17,8 @@ from nownext_core.util.arrays import Bools, Floats, Ints, distinct, stable_order
 
 Choice = dict[str, Any]
 Lags = tuple[int, ...]
-Rule = Callable[[int, int, int], Ints]  # From a history's start and end, and the request time, to items, best first.
+# From a history's start and end, and the request time, to items, best first.
+Baseline = Callable[[int, int, int], Ints]
 
 _VALIDATION_REQUESTS = 3000
 _NEWEST_OCCURRENCES = 2000  # Of an item, for its transitions and co-visits.
@@ -26,14 +27,14 @@ _NEXT, _WITHIN_FIVE = (1,), (-5, -4, -3, -2, -1, 1, 2, 3, 4, 5)
 
 
 class Listed(NamedTuple):
-    """A rule's lists, and the settings that validation chose for it."""
+    """A baseline's lists, and the settings that validation chose for it."""
 
     lists: Ints  # [requests, LIST_LENGTH] of the log's item numbers, padded with -1.
     settings: Choice
 
 
 class Baselines:
-    """Makes each rule's lists for a log's cases.
+    """Makes each baseline's lists for a log's cases.
 
     The first three count training events only. The others see every event from before the request, on any item, and
     end their lists with live popularity.
@@ -42,7 +43,7 @@ class Baselines:
     def __init__(
         self, log: Log, split: Split, types: EventTypes, exclude_seen: bool, unlisted: Bools | None = None
     ) -> None:
-        """`unlisted` marks the items that the shop no longer has. The model cannot list those, and nor can a rule."""
+        """`unlisted` marks the items that the shop no longer has. Neither model nor baseline lists those."""
         self._unlisted = np.zeros(len(log.item_ids), dtype=bool) if unlisted is None else unlisted
         self._log, self._split, self._types, self._exclude_seen = log, split, types, exclude_seen
         self._negative, self._is_target = types.is_negative(log.type_labels), types.is_target(log.type_labels)
@@ -52,13 +53,12 @@ class Baselines:
         self._by_time = np.argsort(log.times, kind="stable")
         self._times = log.times[self._by_time]
         self._clocks = np.searchsorted(self._times, log.times, side="right")
-        self._linked, self._weighed = (
-            lru_cache(32)(self._link),
-            lru_cache(32)(self._weigh),
-        )  # For a rule's other settings.
+        # A baseline's other settings ask for the same again.
+        self._linked = lru_cache(32)(self._link)
+        self._weighed = lru_cache(32)(self._weigh)
 
     def lists(self, requests: Requests) -> Iterator[tuple[str, Listed]]:
-        """For each rule, by name."""
+        """Yield each baseline's name and lists."""
         frozen = self._each(requests, lambda start, end, _: self._best(self._popularity, start, end))
         yield "popular", Listed(frozen, {})
         yield "own_frequent", Listed(self._each(requests, self._own_frequent, frozen), {})
@@ -69,10 +69,12 @@ class Baselines:
         fills = self._live_popular(validation, **popular.settings), popular.lists
         yield "live_popular", popular
 
-        def tuned(rule: Callable[..., Ints], choices: list[Choice]) -> Listed:
-            rules = [partial(rule, **choice) for choice in choices]
-            best = self._best_of(validation, self._together(validation, rules, fills[0])) if len(rules) > 1 else 0
-            return Listed(self._each(requests, rules[best], fills[1]), choices[best])
+        def tuned(baseline: Callable[..., Ints], choices: list[Choice]) -> Listed:
+            baselines = [partial(baseline, **choice) for choice in choices]
+            best = 0
+            if len(baselines) > 1:
+                best = self._best_of(validation, self._together(validation, baselines, fills[0]))
+            return Listed(self._each(requests, baselines[best], fills[1]), choices[best])
 
         transitions = tuned(partial(self._neighbours, lags=_NEXT), [{"half_life": h} for h in _HALF_LIVES])
         yield "live_transitions", transitions
@@ -102,19 +104,19 @@ class Baselines:
     def _best_of(self, validation: Requests, tried: Iterable[Ints]) -> int:
         return int(np.argmax([ndcg(validation.ranks(lists, self._log.items), 10).sum() for lists in tried]))
 
-    def _each(self, requests: Requests, rule: Rule, fill: Ints | None = None) -> Ints:
-        lists: Ints = self._together(requests, [rule], fill)[0]
+    def _each(self, requests: Requests, baseline: Baseline, fill: Ints | None = None) -> Ints:
+        lists: Ints = self._together(requests, [baseline], fill)[0]
         return lists
 
-    def _together(self, requests: Requests, rules: Sequence[Rule], fill: Ints | None) -> Ints:
-        """[rules, requests, LIST_LENGTH]. Requests come in the order of time, and each goes to all rules in turn."""
-        cases, lists = requests.firsts, np.full((len(rules), len(requests), LIST_LENGTH), -1)
+    def _together(self, requests: Requests, baselines: Sequence[Baseline], fill: Ints | None) -> Ints:
+        """Return [baselines, requests, LIST_LENGTH]. Each request goes to all baselines, in the order of time."""
+        cases, lists = requests.firsts, np.full((len(baselines), len(requests), LIST_LENGTH), -1)
         times = self._log.times[cases.targets]
         for row in np.argsort(times, kind="stable").tolist():
             start, end = int(cases.starts[row]), int(cases.ends[row])
             left_out, filling = set(self._left_out(start, end).tolist()), [] if fill is None else fill[row].tolist()
-            for rule, own in zip(rules, lists, strict=True):
-                found = rule(start, end, int(times[row]))
+            for baseline, own in zip(baselines, lists, strict=True):
+                found = baseline(start, end, int(times[row]))
                 items = found[~self._unlisted[found]][: 2 * LIST_LENGTH + len(left_out)].tolist()
                 listed = [item for item in dict.fromkeys(items + filling) if item not in left_out][:LIST_LENGTH]
                 own[row, : len(listed)] = listed
@@ -158,7 +160,7 @@ class Baselines:
         )
 
     def _neighbours(self, start: int, end: int, time: int, lags: Lags, half_life: int, last_items: int = 1) -> Ints:
-        """What users met near the history's last items. Each of those counts half as much as the next."""
+        """Return what users had near the history's last items. Each of those counts half as much as the next."""
         now, last = int(self._times.searchsorted(time)), self._log.items[max(end - last_items, start) : end][::-1]
         found, weights = zip(*(self._weighed(item, now, lags, half_life) for item in last.tolist()), strict=True)
         return self._by_weight(np.concatenate(found), np.concatenate([w / 2**back for back, w in enumerate(weights)]))
@@ -168,7 +170,7 @@ class Baselines:
         return items, np.bincount(places, np.exp2(np.maximum(ages / -half_life, -1000)))
 
     def _link(self, item: int, now: int, lags: Lags) -> tuple[Ints, Ints, Ints]:
-        """The items that were met near this one; and for each meeting, its item's place among those, and its age."""
+        """Return the items that users had near this one; and for each such event, its item's place, and its age."""
         log, positions = self._log, self._occurrences(item)
         positions = positions[self._clocks[positions] <= now][-_NEWEST_OCCURRENCES:, None]
         near, users = positions + lags, log.users[positions]
@@ -194,7 +196,7 @@ class Baselines:
         counts, done = np.zeros(len(self._popularity), dtype=np.float32), 0
         ties = self._popularity * np.float32(1e-20)
 
-        def rule(start: int, end: int, time: int) -> Ints:
+        def baseline(start: int, end: int, time: int) -> Ints:
             nonlocal done
             if (now := int(np.searchsorted(self._times, time))) > done:
                 counts[:] = counts * np.float32(0.5 ** ((now - done) / half_life)) + ties
@@ -203,4 +205,4 @@ class Baselines:
                 done = now
             return self._best(counts, start, end)
 
-        return self._each(requests, rule)
+        return self._each(requests, baseline)

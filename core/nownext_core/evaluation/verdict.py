@@ -32,7 +32,7 @@ def judge(users: Ints, model: Ints, baselines: dict[str, Ints]) -> dict[str, Any
 
 def describe(verdict: dict[str, Any]) -> str:
     how = {"better": "beats", "same": "does not clearly beat", "worse": "loses to"}[verdict["result"]]
-    return f"the model {how} the baseline {verdict['against']}, the best simple rule: {describe_lift(verdict)}."
+    return f"the model {how} the baseline {verdict['against']}, which is the best one: {describe_lift(verdict)}."
 
 
 def describe_lift(verdict: dict[str, Any]) -> str:
@@ -47,5 +47,7 @@ def announce(card: ModelCard, figures: dict[str, Any]) -> None:
             say(f"Verdict: {describe(verdict)}")
         else:
             warn(f"{describe(verdict)} {advice(card, figures)}")
-    elif lost := [name for name, rule in figures.get("baselines", {}).items() if rule["ndcg@10"] > figures["ndcg@10"]]:
+        return
+    baselines = figures.get("baselines", {})
+    if lost := [name for name, baseline in baselines.items() if baseline["ndcg@10"] > figures["ndcg@10"]]:
         warn(f"the model loses to the baseline {', '.join(lost)}. Train it again, with today's defaults.")

@@ -75,7 +75,7 @@ function figures({ encoding, items, newest_event, offline, latency_ms, known_sha
   return facts([
     ["Age", `${age(newest_event)}; its log ends ${minuteOf(newest_event)} UTC`],
     ["Test NDCG@10", `${fixed(offline["ndcg@10"], 4)}; HR@10 ${fixed(offline["hr@10"], 4)}`],
-    ["Best simple rule", best_rule ? `${fixed(best_rule_ndcg, 4)}, ${best_rule}` : "–"],
+    ["Best baseline", best_rule ? `${fixed(best_rule_ndcg, 4)}, ${best_rule}` : "–"],
     ["Verdict", verdict ? `${VERDICTS[verdict.result]}: ${interval(verdict.lift, ...verdict.interval)}` : "–"],
     ["Split", `${split}. Figures compare only on one log and split`],
     ["Encoding", `${encoding}, ${context ? "with" : "without"} request context`],

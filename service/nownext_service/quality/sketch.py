@@ -36,7 +36,7 @@ def size_of(kept: list[int], *, is_sample: bool = False) -> int:
 
 
 class Sketch(BaseModel):
-    """Who was served, who of those then met a shown item, and what was shown."""
+    """Who was served, who of those then acted on a shown item, and what was shown."""
 
     users: list[int] = []
     hits: list[int] = []

@@ -192,12 +192,17 @@ def _require_usable(settings: Settings, choices: Choices) -> None:
 
 def explain(profile: Profile, settings: Settings) -> list[str]:
     seen = "left out (--keep-seen keeps them)" if settings.exclude_seen else "kept (--exclude-seen leaves them out)"
-    signals = ("trends", "habits", "attributes", "local_time")
+    signals = {
+        "live counts": settings.trends,
+        "habits": settings.habits,
+        "attributes": settings.attributes,
+        "local time": settings.local_time,
+    }
     lines = [
         f"Time resolution: {Resolution(step=settings.resolution, origin=settings.origin)} (--resolution sets it)",
         f"Repeats: {profile.repeat_share:.0%} of events. Seen items are {seen}",
         f"Ties: {profile.tie_share:.0%} of events. Using --ties {settings.ties}",
-        "Signals: " + ", ".join(f"{n.replace('_', ' ')} {'on' if getattr(settings, n) else 'off'}" for n in signals),
+        "Signals: " + ", ".join(f"{name} {'on' if is_on else 'off'}" for name, is_on in signals.items()),
     ]
     if settings.known_types:
         targets = ", ".join(settings.target_types) or "every type that is not negative (--target-types chooses)"

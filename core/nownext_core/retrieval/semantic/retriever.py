@@ -9,7 +9,7 @@ import numpy as np
 from nownext_core.model.windows import Windows
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.retriever import Encode, Encoded, Retriever
-from nownext_core.retrieval.semantic.cold_items import PLACES, Merits, MeritScale
+from nownext_core.retrieval.semantic.cold_items import PLACES, Relevance, RelevanceScale
 from nownext_core.retrieval.semantic.tables import LookUp, Scan, item_vectors, look_up
 from nownext_core.retrieval.top_k import Ranking, best_numbers, top_k
 from nownext_core.util.arrays import Bytes, Floats, Ints
@@ -22,7 +22,7 @@ class ColdItems(NamedTuple):
     """The items at the end that were not trained."""
 
     size: int
-    scale: MeritScale
+    scale: RelevanceScale
 
 
 class SemanticRetriever(Retriever):
@@ -49,7 +49,7 @@ class SemanticRetriever(Retriever):
         self._scan, self._cold_scan = Scan(codes[:trained]), Scan(codes[trained:])
         self._folded = None if per_codebook else item_vectors(code_vectors, codes[:trained]).T.copy()
         self._cold_look_up = LookUp(codes[trained:], centroids.shape[1])
-        self.merits = Merits(centroids, codes, trained)
+        self.relevance = Relevance(centroids, codes, trained)
 
     @property
     def item_vectors(self) -> Floats | None:
@@ -77,8 +77,8 @@ class SemanticRetriever(Retriever):
                 of_trained[:] = look_up(table, self._codes[: self._trained])
             if self._cold:
                 best = best_numbers(of_trained, max(PLACES) + len(history))
-                merits = self._cold_look_up.sums(self.merits.table(table, history))
-                scores[row, self._trained :] = self._cold.scale.among(best, of_trained[best], history)(merits)
+                relevances = self._cold_look_up.sums(self.relevance.table(table, history))
+                scores[row, self._trained :] = self._cold.scale.among(best, of_trained[best], history)(relevances)
         return encoded.with_repeats(scores, windows)
 
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
@@ -101,7 +101,7 @@ class SemanticRetriever(Retriever):
 
     def similarities(self, item: int) -> Floats:
         """Every item's cosine with one item, by what their codes keep of their texts."""
-        table = self.merits.closeness.table(self._codes[[item]], np.ones(1, dtype=np.float32))
+        table = self.relevance.closeness.table(self._codes[[item]], np.ones(1, dtype=np.float32))
         return look_up(table, self._codes) / self._norms
 
     @cached_property
@@ -118,13 +118,14 @@ class SemanticRetriever(Retriever):
         found = dict(zip(numbers[:count].tolist(), scores[:count].tolist(), strict=True))
         of_history = None if repeats is None else look_up(table, self._codes[history])
         if self._cold:
-            merit_table, placed = self.merits.table(table, history), self._cold.scale.among(numbers, scores, history)
-            rows, merits = self._cold_scan.best(merit_table, count)
-            scores = placed(merits)
+            relevance_table = self.relevance.table(table, history)
+            placed = self._cold.scale.among(numbers, scores, history)
+            rows, relevances = self._cold_scan.best(relevance_table, count)
+            scores = placed(relevances)
             floor = max(floor, float(scores[-1])) if count < self._cold.size else floor
             found.update(zip((rows + self._trained).tolist(), scores.tolist(), strict=True))
             if of_history is not None and (new := history >= self._trained).any():
-                of_history[new] = placed(look_up(merit_table, self._codes[history[new]]))
+                of_history[new] = placed(look_up(relevance_table, self._codes[history[new]]))
         if of_history is not None and repeats is not None:
             found.update(zip(history.tolist(), (of_history + repeats).tolist(), strict=True))
         return found, floor
