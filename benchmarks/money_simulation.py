@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nownext_core.api.plans import Goal
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import WEEK
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.progress import progress_bar
-from nownext_service.deployment.plan import Goal
 from nownext_service.experiments.measuring import measure
 from support.simulation import money_looks
 

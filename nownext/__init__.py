@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["NownextError", "Recommender", "Run", "__version__", "load_run", "train"]
 __version__ = metadata.version("nownext")
 
-# Imported on first use, so that a program that only needs the client loads neither NumPy nor ONNX Runtime.
+# Imported on first use, so that a program that only needs the client does not load ONNX Runtime.
 _MODULES = {
     "NownextError": "nownext_core.errors",
     "Recommender": "nownext.api.recommender",

@@ -1,246 +1,82 @@
-"""The client's calls without their input and output, so that the sync and async forms share them."""
+"""The client's calls, each written once for the sync and the async client.
 
-import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timezone, tzinfo
-from decimal import Decimal
+Keywords are sent as they are, and the server checks them. So a mistake gets the same refusal as over plain HTTP.
+"""
+
+from collections.abc import Iterable, Mapping
 from functools import partial
-from operator import itemgetter
-from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import quote
-from zoneinfo import ZoneInfo
 
-import httpx
-from pydantic_core import to_json
+from httpx import Response
 
-from nownext.replies import (
-    Attribute,
-    EventsResult,
-    History,
-    ModelStatus,
-    Recommendations,
-    ServiceError,
-    SimilarItems,
-    Swap,
-    Tagged,
-)
+from nownext.exchange import Call, parse
+from nownext.keywords import keywords_of
 from nownext.stamps import Stamps
+from nownext.values import Fields, Id, Ids, as_json
+from nownext_core.api.catalogue import (
+    Attribute,
+    AttributesReply,
+    FoundItems,
+    ItemSearch,
+    ItemSetReply,
+    ItemSetsReply,
+    OneSet,
+)
+from nownext_core.api.changes import ItemsRequest, SetChange
+from nownext_core.api.experiments import ExperimentsReply, ListedExperiment, Report
+from nownext_core.api.health import HealthReply, ReadyReply
+from nownext_core.api.histories import EventsReply, EventsRequest, HistoryReply, MergeRequest, OneUser, UsersReply
+from nownext_core.api.lists import ComplementsRequest, RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
+from nownext_core.api.models import (
+    FROM_FLAG,
+    BundlesReply,
+    ListedBundle,
+    ModelsReply,
+    ModelStatus,
+    SwapReply,
+    SwapRequest,
+)
+from nownext_core.api.options import Scenario
+from nownext_core.api.quality import Quality
 
-Id = str | int
-Time = datetime | str | int | float
-Ids = Sequence[str] | Sequence[int]
-Value = str | float | Decimal | bool | Sequence[str] | Sequence[float] | None
-Reply = TypeVar("Reply")
-
-_RETRIED = (429, 502, 503, 504)
-_LONGEST_PAUSE = 5.0
 _STAMPS = Stamps()  # For all clients, as a caller may make a new one to try again.
 
 
-class _EventFields(TypedDict):
-    item_id: Id
-    event_id: NotRequired[Id]
-    type: NotRequired[str]
-    value: NotRequired[float | Decimal]
-    timezone: NotRequired[str | tzinfo]
+class Tagged(NamedTuple):
+    """A scenario's or an experiment's fields, and the ETag to pass as `if_match` when writing them back."""
+
+    fields: dict[str, Any]  # Not a model, so that writing them back keeps those that only a newer server knows.
+    etag: str
 
 
-class PastEvent(_EventFields):
-    """An event of a history that is sent with a request."""
-
-    timestamp: Time
+# Lists
 
 
-class Event(_EventFields):
-    """An event to store."""
-
-    user_id: Id
-    timestamp: NotRequired[Time]
-    request_id: NotRequired[str]
+@keywords_of(RecommendRequest)
+def recommend(user_id: Id | None = None, **fields: Any) -> Call[RecommendReply]:
+    """Return a user's likeliest next items."""
+    return Call("POST", "/recommend", partial(parse, RecommendReply), {"user_id": user_id, **fields})
 
 
-class Item(TypedDict):
-    """New values for an item."""
-
-    item_id: Id
-    title: NotRequired[str]
-    categories: NotRequired[Sequence[str]]
-    available: NotRequired[bool]
-    attributes: NotRequired[Mapping[str, Value]]
+@keywords_of(SimilarRequest)
+def similar(item_id: Id, **fields: Any) -> Call[SimilarReply]:
+    """Return the items nearest to one item."""
+    return Call("POST", "/similar", partial(parse, SimilarReply), {"item_id": item_id, **fields})
 
 
-class Boost(TypedDict):
-    """Multiplies the odds of the items that pass a filter."""
-
-    filter: str
-    factor: float
-
-
-class Pin(TypedDict):
-    """An item, and its place in the list, from 1."""
-
-    item_id: Id
-    position: int
+@keywords_of(ComplementsRequest)
+def complements(item_ids: Ids, **fields: Any) -> Call[SimilarReply]:
+    """Return what goes with a basket."""
+    return Call("POST", "/complements", partial(parse, SimilarReply), {"item_ids": item_ids, **fields})
 
 
-class _Rules(TypedDict, total=False):
-    k: int
-    exclude: Ids
-    categories: Sequence[str]
-    filter: str
-    params: Mapping[str, Value]
-    boost: Sequence[Boost]
-    pin: Sequence[Pin]
-    max_per: Mapping[str, int]
-    fields: Sequence[str]
+# Events and users
 
 
-class Scenario(_Rules, total=False):
-    """The keywords that can be stored under a name."""
-
-    exclude_seen: bool
-    candidates: Ids
-    target_type: str
-    only_seen: bool
-    exclude_recent: str
-    seen_types: Sequence[str]
-    explain: bool
-
-
-class ListFilters(_Rules, total=False):
-    """The keywords of every kind of list."""
-
-    cursor: str
-    scenario: str
-
-
-class RecommendFilters(ListFilters, Scenario, total=False):
-    """The keywords of a user's list that need no server."""
-
-    at: Time
-    timezone: str | tzinfo
-
-
-class SetChange(TypedDict, total=False):
-    """The keywords of `put_item_set`, in place of all of its items."""
-
-    add: Ids
-    remove: Ids
-
-
-class Filters(ListFilters, total=False):
-    """The keywords of the client's `similar` and `complements`."""
-
-    model: str
-
-
-class RecommendOptions(Filters, RecommendFilters, total=False):
-    """The keywords of the client's `recommend`."""
-
-    history: Sequence[PastEvent]
-    track: bool
-
-
-def as_json(body: Mapping[str, object]) -> bytes:
-    fields = {name: _with_floats(value) if name == "params" else value for name, value in body.items()}
-    for name, numeric in (("events", "value"), ("history", "value"), ("items", "attributes")):
-        if isinstance(records := body.get(name), list | tuple):
-            fields[name] = [
-                {**record, numeric: _with_floats(record[numeric])}
-                if isinstance(record, dict) and numeric in record
-                else record
-                for record in records
-            ]
-    return to_json(fields, fallback=plain)
-
-
-def _with_floats(given: object) -> object:
-    """A Decimal, the usual type for money, would be sent as text."""
-    if isinstance(given, list | tuple):
-        return list(map(_with_floats, given))
-    if isinstance(given, Mapping):
-        return {name: _with_floats(value) for name, value in given.items()}
-    return float(given) if isinstance(given, Decimal) else given
-
-
-def plain(value: Any) -> Any:
-    """NumPy's, pandas's and Polars's numbers and arrays, and time zones."""
-    if isinstance(value, ZoneInfo):
-        return value.key
-    if isinstance(value, timezone):
-        return datetime.now(value).isoformat()[-6:]
-    for method in ("tolist", "to_list"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    raise TypeError(f"{type(value).__name__} has no JSON form")
-
-
-@dataclass(frozen=True)
-class Call(Generic[Reply]):
-    """One request to the service, and how to read its reply. Every call is safe to send twice."""
-
-    method: str
-    path: str
-    parse: Callable[[Any], Reply]
-    body: Mapping[str, object] | None = None
-    query: Mapping[str, Id] | None = None
-    headers: Mapping[str, str] | None = None
-    reads_etag: bool = False  # Whether `parse` gets the content and the ETag, as a pair.
-    done_code: str | None = None  # The refusal which says that an earlier attempt has worked.
-    on_failure: Callable[[], None] = lambda: None
-
-    def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
-        return http.build_request(
-            self.method,
-            self.path,
-            params=self.query,
-            content=None if self.body is None else as_json(self.body),
-            headers={"Content-Type": "application/json", **(self.headers or {})},
-        )
-
-    def reply(self, outcome: httpx.Response | httpx.TransportError) -> Reply:
-        try:
-            return self._read(outcome)
-        except ServiceError:
-            self.on_failure()
-            raise
-
-    def _read(self, outcome: httpx.Response | httpx.TransportError) -> Reply:
-        if isinstance(outcome, httpx.TransportError):
-            raise ServiceError(f"The service did not answer ({type(outcome).__name__}).") from outcome
-        try:
-            content = outcome.json()
-            if outcome.is_success or content["code"] == self.done_code:
-                return self.parse((content, outcome.headers["ETag"]) if self.reads_etag else content)
-            raise ServiceError(content["detail"], outcome.status_code, content["code"], content.get("field"))
-        except (ValueError, KeyError, TypeError):
-            status = outcome.status_code
-            raise ServiceError(f"The reply, with status {status}, is not nownext's.", status, "bad_reply") from None
-
-
-def pause_before_retry(outcome: httpx.Response | httpx.TransportError, attempt: int, retries: int) -> float | None:
-    """None if there is to be no retry."""
-    if attempt >= retries or (isinstance(outcome, httpx.Response) and outcome.status_code not in _RETRIED):
-        return None
-    asked = outcome.headers.get("Retry-After", "") if isinstance(outcome, httpx.Response) else ""
-    # The jitter keeps callers that failed together from coming back together.
-    return min((float(asked) if asked.isdecimal() else 0) + random.uniform(0.05, 0.1) * 2**attempt, _LONGEST_PAUSE)
-
-
-def recommend(user_id: Id | None, options: RecommendOptions) -> Call[Recommendations]:
-    return Call("POST", "/recommend", Recommendations.model_validate, {"user_id": user_id, **options})
-
-
-def similar(item_id: Id, options: Filters) -> Call[SimilarItems]:
-    return Call("POST", "/similar", SimilarItems.model_validate, {"item_id": item_id, **options})
-
-
-def complements(item_ids: Ids, options: Filters) -> Call[SimilarItems]:
-    return Call("POST", "/complements", SimilarItems.model_validate, {"item_ids": item_ids, **options})
-
-
-def add_events(events: Iterable[Event]) -> Call[EventsResult]:
+@keywords_of(EventsRequest)
+def add_events(events: Iterable[Fields], **fields: Any) -> Call[EventsReply]:
+    """Store events, each a dict. A bad event is rejected alone, and the reply lists it."""
     # Stamped here, so that a retry is the same event and not a second one.
     sent = list(events)
     places = [place for place, event in enumerate(sent) if event.get("timestamp") is None]
@@ -249,93 +85,193 @@ def add_events(events: Iterable[Event]) -> Call[EventsResult]:
     for place, time in zip(places, times, strict=True):
         sent[place] = {**sent[place], "timestamp": time}
     keep_times = partial(_STAMPS.keep, unstamped, times)
-    return Call("POST", "/events", EventsResult.model_validate, {"events": sent}, on_failure=keep_times)
+    return Call("POST", "/events", partial(parse, EventsReply), {"events": sent, **fields}, on_failure=keep_times)
 
 
-def history(user_id: Id) -> Call[History]:
-    return Call("GET", "/history", History.model_validate, query={"user_id": user_id})
+@keywords_of(OneUser)
+def history(user_id: Id, **fields: Any) -> Call[HistoryReply]:
+    """Return a user's stored events, oldest first."""
+    return Call("GET", "/history", partial(parse, HistoryReply), query={"user_id": user_id, **fields})
 
 
-def erase(user_id: Id) -> Call[None]:
-    return Call("DELETE", "/history", lambda _: None, query={"user_id": user_id})
+@keywords_of(OneUser)
+def erase(user_id: Id, **fields: Any) -> Call[None]:
+    """Erase a user, and the visitors who were merged into them."""
+    return Call("DELETE", "/history", _no_result, query={"user_id": user_id, **fields})
 
 
-def put_items(items: Iterable[Item]) -> Call[None]:
-    return Call("PUT", "/items", lambda _: None, {"items": list(items)})
+@keywords_of(MergeRequest)
+def merge_users(from_user_id: Id, into_user_id: Id, **fields: Any) -> Call[None]:
+    """Move a visitor's events to the user that they logged in as."""
+    body = {"from_user_id": from_user_id, "into_user_id": into_user_id, **fields}
+    return Call("POST", "/users/merge", _no_result, body)
 
 
-def merge_users(from_user_id: Id, into_user_id: Id) -> Call[None]:
-    return Call("POST", "/users/merge", lambda _: None, {"from_user_id": from_user_id, "into_user_id": into_user_id})
+def users() -> Call[list[str]]:
+    """Return the ids of a few users who have events."""
+    return Call("GET", "/users", lambda response: parse(UsersReply, response).user_ids)
+
+
+# The catalogue
+
+
+@keywords_of(ItemsRequest)
+def put_items(items: Iterable[Fields], **fields: Any) -> Call[None]:
+    """Set titles, categories, availability or attributes. Each item is a dict, and a field left out keeps its value."""
+    return Call("PUT", "/items", _no_result, {"items": list(items), **fields})
+
+
+@keywords_of(ItemSearch)
+def search_items(text: str = "", **fields: Any) -> Call[FoundItems]:
+    """Return the records of the items that have these words, or of `item_ids`."""
+    return Call("POST", "/items/search", partial(parse, FoundItems), {"text": text, **fields})
 
 
 def attributes() -> Call[list[Attribute]]:
-    return Call("GET", "/attributes", lambda reply: list(map(Attribute.model_validate, reply["attributes"])))
+    """Return the attributes that rules can name."""
+    return Call("GET", "/attributes", lambda response: parse(AttributesReply, response).attributes)
 
 
-def put_item_set(name: Id, items: Ids | None, change: SetChange) -> Call[None]:
-    return Call("PUT", "/item-sets", lambda _: None, {"name": name, "items": items, **change})
+@keywords_of(SetChange)
+def put_item_set(name: Id, items: Ids | None = None, **fields: Any) -> Call[None]:
+    """Replace a set's members, or `add` and `remove` some."""
+    return Call("PUT", "/item-sets", _no_result, {"name": name, "items": items, **fields})
 
 
-def item_set(name: Id) -> Call[list[str]]:
-    return Call("GET", "/item-sets", itemgetter("items"), query={"name": name})
+@keywords_of(OneSet)
+def item_set(name: Id, **fields: Any) -> Call[list[str]]:
+    """Return a set's members."""
+    query = {"name": name, **fields}
+    return Call("GET", "/item-sets", lambda response: parse(ItemSetReply, response).items, query=query)
 
 
-def delete_item_set(name: Id) -> Call[None]:
-    return Call("DELETE", "/item-sets", lambda _: None, query={"name": name})
+def item_sets() -> Call[list[str]]:
+    """Return the names of all item sets."""
+    return Call("GET", "/item-sets", lambda response: [one.name for one in parse(ItemSetsReply, response).item_sets])
 
 
-def put_scenario(name: str, fields: Scenario, if_match: str | None, *, if_absent: bool) -> Call[None]:
-    return Call("PUT", _path("scenarios", name), lambda _: None, fields, headers=_conditions(if_match, if_absent))
+@keywords_of(OneSet)
+def delete_item_set(name: Id, **fields: Any) -> Call[None]:
+    """Delete a set, unless a scenario names it."""
+    return Call("DELETE", "/item-sets", _no_result, query={"name": name, **fields})
+
+
+# Scenarios
+
+
+@keywords_of(Scenario)
+def put_scenario(name: str, *, if_match: str | None = None, if_absent: bool = False, **fields: Any) -> Call[None]:
+    """Store request fields under a name."""
+    return Call("PUT", _path("scenarios", name), _no_result, fields, headers=_conditions(if_match, if_absent=if_absent))
 
 
 def scenario(name: str) -> Call[Tagged]:
-    return Call("GET", _path("scenarios", name), Tagged._make, reads_etag=True)
+    """Return a scenario's fields and ETag."""
+    return Call("GET", _path("scenarios", name), _tagged)
 
 
-def scenarios() -> Call[dict[str, Scenario]]:
-    return Call("GET", "/scenarios", itemgetter("scenarios"))
+def scenarios() -> Call[dict[str, dict[str, Any]]]:
+    """Return the fields of every scenario, by name."""
+    return Call("GET", "/scenarios", lambda response: response.json()["scenarios"])
 
 
-def delete_scenario(name: str, if_match: str | None) -> Call[None]:
-    return Call("DELETE", _path("scenarios", name), lambda _: None, headers=_conditions(if_match))
+def delete_scenario(name: str, *, if_match: str | None = None) -> Call[None]:
+    """Delete a scenario, unless an arm of the running experiment names it."""
+    return Call("DELETE", _path("scenarios", name), _no_result, headers=_conditions(if_match))
+
+
+# Experiments
+
+
+def put_experiment(plan: Fields, *, if_match: str | None = None, if_absent: bool = False) -> Call[None]:
+    """Start an experiment, or a new phase of the running one. `plan` is a dict with the fields of a Plan."""
+    return Call("PUT", "/experiment", _no_result, plan, headers=_conditions(if_match, if_absent=if_absent))
 
 
 def experiment() -> Call[Tagged]:
-    return Call("GET", "/experiment", Tagged._make, reads_etag=True)
+    """Return the running experiment's plan and ETag."""
+    return Call("GET", "/experiment", _tagged)
 
 
-def put_experiment(plan: Mapping[str, object], if_match: str | None, *, if_absent: bool) -> Call[None]:
-    return Call("PUT", "/experiment", lambda _: None, plan, headers=_conditions(if_match, if_absent))
+def experiments() -> Call[list[ListedExperiment]]:
+    """Return the stored experiments, newest first."""
+    return Call("GET", "/experiments", lambda response: parse(ExperimentsReply, response).experiments)
+
+
+def report(name: str) -> Call[Report]:
+    """Return an experiment's counts, lifts and verdict."""
+    return Call("GET", f"{_path('experiments', name)}/report", partial(parse, Report))
 
 
 def delete_experiment(name: str) -> Call[None]:
-    return Call("DELETE", _path("experiments", name), lambda _: None)
+    """Delete an experiment that has ended, with its outcomes."""
+    return Call("DELETE", _path("experiments", name), _no_result)
+
+
+# Models
 
 
 def models() -> Call[dict[str, ModelStatus]]:
-    def parse(reply: Any) -> dict[str, ModelStatus]:
-        return {name: ModelStatus.model_validate(status) for name, status in reply["models"].items()}
-
-    return Call("GET", "/models", parse)
+    """Return each model's status, by name."""
+    return Call("GET", "/models", lambda response: parse(ModelsReply, response).models)
 
 
-def put_model(name: str, bundle: str) -> Call[Swap]:
-    return Call("PUT", _path("models", name), Swap.model_validate, {"bundle": bundle})
+def bundles() -> Call[list[ListedBundle]]:
+    """Return the bundles in the server's --models-dir, newest first."""
+    return Call("GET", "/bundles", lambda response: parse(BundlesReply, response).bundles)
 
 
-def rollback(name: str, from_version: str | None, statuses: Mapping[str, ModelStatus]) -> Call[None]:
-    """Name the bundle to leave, so that a second attempt does not go further back."""
+@keywords_of(SwapRequest)
+def put_model(name: str, bundle: str, **fields: Any) -> Call[SwapReply]:
+    """Have every worker load a bundle, and then serve it as this model. `models` shows how that went."""
+    return Call("PUT", _path("models", name), partial(parse, SwapReply), {"bundle": bundle, **fields})
+
+
+def rollback(name: str, from_version: str | None, statuses: Mapping[str, ModelStatus], fields: Fields) -> Call[None]:
+    """Go back by one bundle. The request names the bundle to leave, so that a second attempt goes no further."""
     wanted = statuses[name].wanted if name in statuses else None
     if wanted is None:
-        leaving = {"from_version": from_version, "from_bundle": "--model"}
+        leaving = {"from_version": from_version, "from_bundle": FROM_FLAG}
     elif from_version in (None, wanted.version):
         leaving = {"from_version": wanted.version, "from_bundle": wanted.bundle}
     else:
         leaving = {"from_version": from_version}
-    return Call("POST", f"{_path('models', name)}/rollback", lambda _: None, leaving, done_code="already_rolled_back")
+    path = f"{_path('models', name)}/rollback"
+    return Call("POST", path, _no_result, {**leaving, **fields}, done_code="already_rolled_back")
 
 
-def _conditions(if_match: str | None, if_absent: bool = False) -> dict[str, str]:
+def delete_model(name: str) -> Call[None]:
+    """Unload a model that the experiment does not use."""
+    return Call("DELETE", _path("models", name), _no_result)
+
+
+def quality() -> Call[Quality]:
+    """Return the hits, coverage and fallbacks of each model and scenario, by day."""
+    return Call("GET", "/quality", partial(parse, Quality))
+
+
+# The server
+
+
+def health() -> Call[HealthReply]:
+    """Return the reply of a server whose process is alive."""
+    return Call("GET", "/healthz", partial(parse, HealthReply))
+
+
+def readiness() -> Call[ReadyReply]:
+    """Return the loaded versions and the store's state. A server that should get no traffic refuses, with 503."""
+    return Call("GET", "/readyz", partial(parse, ReadyReply))
+
+
+def _no_result(response: Response) -> None:
+    response.json()  # A proxy's own page must not pass for success.
+
+
+def _tagged(response: Response) -> Tagged:
+    return Tagged(response.json(), response.headers["ETag"])
+
+
+def _conditions(if_match: str | None, *, if_absent: bool = False) -> dict[str, str]:
     headers = {} if if_match is None else {"If-Match": if_match}
     return headers | {"If-None-Match": "*"} if if_absent else headers
 

@@ -1,29 +1,54 @@
-"""The Python client, sync and async."""
+"""The Python client, sync and async. `calls.py` describes each call."""
 
 import asyncio
+import inspect
 import itertools
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any, Self, Unpack
+from collections.abc import Callable, Coroutine
+from functools import update_wrapper
+from typing import Any, Concatenate, ParamSpec, Self, get_args
 
 import httpx
 
 from nownext import calls
-from nownext.calls import Call, Event, Filters, Id, Ids, Item, RecommendOptions, Reply, Scenario, SetChange
-from nownext.replies import (
-    Attribute,
-    EventsResult,
-    History,
-    ModelStatus,
-    Recommendations,
-    ServiceError,
-    SimilarItems,
-    Swap,
-    Tagged,
-)
+from nownext.exchange import Call, Outcome, Result, ServiceError, pause_before_retry
+from nownext.keywords import Function, keywords_of
+from nownext_core.api.models import RollbackRequest
 
 __all__ = ["AsyncClient", "Client", "ServiceError"]
 _LOCAL = "http://127.0.0.1:8000"
+
+Arguments = ParamSpec("Arguments")
+
+
+def _sync(call: Callable[Arguments, Call[Result]]) -> Callable[Concatenate["Client", Arguments], Result]:
+    """Make the method of Client that sends this call."""
+
+    def method(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self._send(call(*args, **kwargs))
+
+    return _described_as(call, method)
+
+
+def _async(
+    call: Callable[Arguments, Call[Result]],
+) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
+    """Make the method of AsyncClient that sends this call."""
+
+    async def method(self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return await self._send(call(*args, **kwargs))
+
+    return _described_as(call, method)
+
+
+def _described_as(call: Callable[..., Call[Any]], method: Function) -> Function:
+    """Give a method the call's name, docstring, parameters and result, for `help`."""
+    signature = inspect.signature(call)
+    parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD), *signature.parameters.values()]
+    (result,) = get_args(signature.return_annotation)
+    update_wrapper(method, call)
+    method.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
+    return method
 
 
 def _http_options(url: str, key: str | None, timeout: float) -> dict[str, Any]:
@@ -37,78 +62,45 @@ class Client:
     """
 
     def __init__(self, url: str = _LOCAL, *, key: str | None = None, timeout: float = 3.0, retries: int = 2) -> None:
-        self._http, self._retries = httpx.Client(**_http_options(url, key, timeout)), retries
+        self._http = httpx.Client(**_http_options(url, key, timeout))
+        self._retries = retries
 
-    def recommend(self, user_id: Id | None = None, **options: Unpack[RecommendOptions]) -> Recommendations:
-        return self._send(calls.recommend(user_id, options))
+    recommend = _sync(calls.recommend)
+    similar = _sync(calls.similar)
+    complements = _sync(calls.complements)
+    add_events = _sync(calls.add_events)
+    history = _sync(calls.history)
+    erase = _sync(calls.erase)
+    merge_users = _sync(calls.merge_users)
+    users = _sync(calls.users)
+    put_items = _sync(calls.put_items)
+    search_items = _sync(calls.search_items)
+    attributes = _sync(calls.attributes)
+    put_item_set = _sync(calls.put_item_set)
+    item_set = _sync(calls.item_set)
+    item_sets = _sync(calls.item_sets)
+    delete_item_set = _sync(calls.delete_item_set)
+    put_scenario = _sync(calls.put_scenario)
+    scenario = _sync(calls.scenario)
+    scenarios = _sync(calls.scenarios)
+    delete_scenario = _sync(calls.delete_scenario)
+    put_experiment = _sync(calls.put_experiment)
+    experiment = _sync(calls.experiment)
+    experiments = _sync(calls.experiments)
+    report = _sync(calls.report)
+    delete_experiment = _sync(calls.delete_experiment)
+    models = _sync(calls.models)
+    bundles = _sync(calls.bundles)
+    put_model = _sync(calls.put_model)
+    delete_model = _sync(calls.delete_model)
+    quality = _sync(calls.quality)
+    health = _sync(calls.health)
+    readiness = _sync(calls.readiness)
 
-    def similar(self, item_id: Id, **options: Unpack[Filters]) -> SimilarItems:
-        return self._send(calls.similar(item_id, options))
-
-    def complements(self, item_ids: Ids, **options: Unpack[Filters]) -> SimilarItems:
-        return self._send(calls.complements(item_ids, options))
-
-    def add_events(self, events: Iterable[Event]) -> EventsResult:
-        return self._send(calls.add_events(events))
-
-    def history(self, user_id: Id) -> History:
-        return self._send(calls.history(user_id))
-
-    def erase(self, user_id: Id) -> None:
-        self._send(calls.erase(user_id))
-
-    def merge_users(self, from_user_id: Id, into_user_id: Id) -> None:
-        self._send(calls.merge_users(from_user_id, into_user_id))
-
-    def put_items(self, items: Iterable[Item]) -> None:
-        self._send(calls.put_items(items))
-
-    def attributes(self) -> list[Attribute]:
-        return self._send(calls.attributes())
-
-    def put_item_set(self, name: Id, items: Ids | None = None, **change: Unpack[SetChange]) -> None:
-        self._send(calls.put_item_set(name, items, change))
-
-    def item_set(self, name: Id) -> list[str]:
-        return self._send(calls.item_set(name))
-
-    def delete_item_set(self, name: Id) -> None:
-        self._send(calls.delete_item_set(name))
-
-    def put_scenario(
-        self, name: str, *, if_match: str | None = None, if_absent: bool = False, **fields: Unpack[Scenario]
-    ) -> None:
-        self._send(calls.put_scenario(name, fields, if_match, if_absent=if_absent))
-
-    def scenario(self, name: str) -> Tagged:
-        return self._send(calls.scenario(name))
-
-    def scenarios(self) -> dict[str, Scenario]:
-        return self._send(calls.scenarios())
-
-    def delete_scenario(self, name: str, *, if_match: str | None = None) -> None:
-        self._send(calls.delete_scenario(name, if_match))
-
-    def experiment(self) -> Tagged:
-        return self._send(calls.experiment())
-
-    def put_experiment(
-        self, plan: Mapping[str, object], *, if_match: str | None = None, if_absent: bool = False
-    ) -> None:
-        self._send(calls.put_experiment(plan, if_match, if_absent=if_absent))
-
-    def delete_experiment(self, name: str) -> None:
-        self._send(calls.delete_experiment(name))
-
-    def models(self) -> dict[str, ModelStatus]:
-        return self._send(calls.models())
-
-    def put_model(self, name: str, bundle: str) -> Swap:
-        return self._send(calls.put_model(name, bundle))
-
-    def rollback(self, name: str, *, from_version: str | None = None) -> None:
+    @keywords_of(RollbackRequest)
+    def rollback(self, name: str, *, from_version: str | None = None, **fields: Any) -> None:
         """Go back by one bundle, however many attempts that takes."""
-        self._send(calls.rollback(name, from_version, self.models()))
+        self._send(calls.rollback(name, from_version, self.models(), fields))
 
     def close(self) -> None:
         self._http.close()
@@ -119,94 +111,61 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, call: Call[Reply]) -> Reply:
+    def _send(self, call: Call[Result]) -> Result:
         for attempt in itertools.count():
             try:
-                outcome: httpx.Response | httpx.TransportError = self._http.send(call.request(self._http))
+                outcome: Outcome = self._http.send(call.request(self._http))
             except httpx.TransportError as error:
                 outcome = error
-            if (pause := calls.pause_before_retry(outcome, attempt, self._retries)) is None:
+            if (pause := pause_before_retry(outcome, attempt, self._retries)) is None:
                 break
             time.sleep(pause)
-        return call.reply(outcome)
+        return call.result(outcome)
 
 
 class AsyncClient:
     """The same as Client, for asyncio."""
 
     def __init__(self, url: str = _LOCAL, *, key: str | None = None, timeout: float = 3.0, retries: int = 2) -> None:
-        self._http, self._retries = httpx.AsyncClient(**_http_options(url, key, timeout)), retries
+        self._http = httpx.AsyncClient(**_http_options(url, key, timeout))
+        self._retries = retries
 
-    async def recommend(self, user_id: Id | None = None, **options: Unpack[RecommendOptions]) -> Recommendations:
-        return await self._send(calls.recommend(user_id, options))
+    recommend = _async(calls.recommend)
+    similar = _async(calls.similar)
+    complements = _async(calls.complements)
+    add_events = _async(calls.add_events)
+    history = _async(calls.history)
+    erase = _async(calls.erase)
+    merge_users = _async(calls.merge_users)
+    users = _async(calls.users)
+    put_items = _async(calls.put_items)
+    search_items = _async(calls.search_items)
+    attributes = _async(calls.attributes)
+    put_item_set = _async(calls.put_item_set)
+    item_set = _async(calls.item_set)
+    item_sets = _async(calls.item_sets)
+    delete_item_set = _async(calls.delete_item_set)
+    put_scenario = _async(calls.put_scenario)
+    scenario = _async(calls.scenario)
+    scenarios = _async(calls.scenarios)
+    delete_scenario = _async(calls.delete_scenario)
+    put_experiment = _async(calls.put_experiment)
+    experiment = _async(calls.experiment)
+    experiments = _async(calls.experiments)
+    report = _async(calls.report)
+    delete_experiment = _async(calls.delete_experiment)
+    models = _async(calls.models)
+    bundles = _async(calls.bundles)
+    put_model = _async(calls.put_model)
+    delete_model = _async(calls.delete_model)
+    quality = _async(calls.quality)
+    health = _async(calls.health)
+    readiness = _async(calls.readiness)
 
-    async def similar(self, item_id: Id, **options: Unpack[Filters]) -> SimilarItems:
-        return await self._send(calls.similar(item_id, options))
-
-    async def complements(self, item_ids: Ids, **options: Unpack[Filters]) -> SimilarItems:
-        return await self._send(calls.complements(item_ids, options))
-
-    async def add_events(self, events: Iterable[Event]) -> EventsResult:
-        return await self._send(calls.add_events(events))
-
-    async def history(self, user_id: Id) -> History:
-        return await self._send(calls.history(user_id))
-
-    async def erase(self, user_id: Id) -> None:
-        await self._send(calls.erase(user_id))
-
-    async def merge_users(self, from_user_id: Id, into_user_id: Id) -> None:
-        await self._send(calls.merge_users(from_user_id, into_user_id))
-
-    async def put_items(self, items: Iterable[Item]) -> None:
-        await self._send(calls.put_items(items))
-
-    async def attributes(self) -> list[Attribute]:
-        return await self._send(calls.attributes())
-
-    async def put_item_set(self, name: Id, items: Ids | None = None, **change: Unpack[SetChange]) -> None:
-        await self._send(calls.put_item_set(name, items, change))
-
-    async def item_set(self, name: Id) -> list[str]:
-        return await self._send(calls.item_set(name))
-
-    async def delete_item_set(self, name: Id) -> None:
-        await self._send(calls.delete_item_set(name))
-
-    async def put_scenario(
-        self, name: str, *, if_match: str | None = None, if_absent: bool = False, **fields: Unpack[Scenario]
-    ) -> None:
-        await self._send(calls.put_scenario(name, fields, if_match, if_absent=if_absent))
-
-    async def scenario(self, name: str) -> Tagged:
-        return await self._send(calls.scenario(name))
-
-    async def scenarios(self) -> dict[str, Scenario]:
-        return await self._send(calls.scenarios())
-
-    async def delete_scenario(self, name: str, *, if_match: str | None = None) -> None:
-        await self._send(calls.delete_scenario(name, if_match))
-
-    async def experiment(self) -> Tagged:
-        return await self._send(calls.experiment())
-
-    async def put_experiment(
-        self, plan: Mapping[str, object], *, if_match: str | None = None, if_absent: bool = False
-    ) -> None:
-        await self._send(calls.put_experiment(plan, if_match, if_absent=if_absent))
-
-    async def delete_experiment(self, name: str) -> None:
-        await self._send(calls.delete_experiment(name))
-
-    async def models(self) -> dict[str, ModelStatus]:
-        return await self._send(calls.models())
-
-    async def put_model(self, name: str, bundle: str) -> Swap:
-        return await self._send(calls.put_model(name, bundle))
-
-    async def rollback(self, name: str, *, from_version: str | None = None) -> None:
+    @keywords_of(RollbackRequest)
+    async def rollback(self, name: str, *, from_version: str | None = None, **fields: Any) -> None:
         """Go back by one bundle, however many attempts that takes."""
-        await self._send(calls.rollback(name, from_version, await self.models()))
+        await self._send(calls.rollback(name, from_version, await self.models(), fields))
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -217,20 +176,20 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _send(self, call: Call[Reply]) -> Reply:
+    async def _send(self, call: Call[Result]) -> Result:
         try:
             return await self._send_with_retries(call)
         except asyncio.CancelledError:  # As by the caller's own timeout. The service may have got the call.
             call.on_failure()
             raise
 
-    async def _send_with_retries(self, call: Call[Reply]) -> Reply:
+    async def _send_with_retries(self, call: Call[Result]) -> Result:
         for attempt in itertools.count():
             try:
-                outcome: httpx.Response | httpx.TransportError = await self._http.send(call.request(self._http))
+                outcome: Outcome = await self._http.send(call.request(self._http))
             except httpx.TransportError as error:
                 outcome = error
-            if (pause := calls.pause_before_retry(outcome, attempt, self._retries)) is None:
+            if (pause := pause_before_retry(outcome, attempt, self._retries)) is None:
                 break
             await asyncio.sleep(pause)
-        return call.reply(outcome)
+        return call.result(outcome)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nownext.calls import plain
 from nownext.mistakes import plain_errors
+from nownext.values import plain
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, Url, location
 

@@ -9,13 +9,16 @@ from typing import Any, TypeVar, Unpack, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from nownext import calls, workflows
+from nownext import workflows
 from nownext.api.arguments import PathLike, as_location, python_errors, require_known
 from nownext.api.training import LogFlags, as_data, as_options
-from nownext.replies import Attribute, Recommendations, SimilarItems
+from nownext.keywords import keywords_of
+from nownext.values import Fields, Id, Ids, as_json
+from nownext_core.api.catalogue import Attribute
 from nownext_core.api.changes import ItemsRequest, SetChange
 from nownext_core.api.events import NewEvent
 from nownext_core.api.fields import Body
+from nownext_core.api.lists import RecommendReply, SimilarReply
 from nownext_core.api.options import ComplementsOptions, RecommendOptions, Scenario, SimilarOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.transfer import local_bundle
@@ -60,9 +63,8 @@ class Recommender:
         self._lacks_counts = bool(uses and uses.trends)
         self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
 
-    def recommend(
-        self, history: Iterable[calls.PastEvent] | None = None, **options: Unpack[calls.RecommendFilters]
-    ) -> Recommendations:
+    @keywords_of(RecommendOptions)
+    def recommend(self, history: Iterable[Fields] | None = None, **options: Any) -> RecommendReply:
         """The likeliest next items after a history, or popular items if it is empty.
 
         An event is a dict with `item_id` and `timestamp`. The keywords are the fields of POST /recommend.
@@ -77,23 +79,25 @@ class Recommender:
             request = self._with_scenario(Request.of(parsed, History()))
             (result,) = self._core.recommend([request])
         no_arm = {"experiment": None, "arm": None}
-        return Recommendations.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
+        return RecommendReply.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
 
-    def similar(self, item_id: calls.Id, **options: Unpack[calls.ListFilters]) -> SimilarItems:
+    @keywords_of(SimilarOptions)
+    def similar(self, item_id: Id, **options: Any) -> SimilarReply:
         """The items nearest to one item, or popular items if the model does not know it."""
         parsed = _parse(SimilarOptions, {"item_id": item_id, **options})
         with self._lock:
             result = self._core.similar(parsed.item_id, self._with_scenario(Request.without_user(parsed)))
-        return SimilarItems.model_validate(self._reply(result))
+        return SimilarReply.model_validate(self._reply(result))
 
-    def complements(self, item_ids: calls.Ids, **options: Unpack[calls.ListFilters]) -> SimilarItems:
+    @keywords_of(ComplementsOptions)
+    def complements(self, item_ids: Ids, **options: Any) -> SimilarReply:
         """What goes with a basket, or popular items if the model knows none of it."""
         parsed = _parse(ComplementsOptions, {"item_ids": item_ids, **options})
         with self._lock:
             result = self._core.complements(parsed.item_ids, self._with_scenario(Request.without_user(parsed)))
-        return SimilarItems.model_validate(self._reply(result))
+        return SimilarReply.model_validate(self._reply(result))
 
-    def add_events(self, events: PathLike | Frame | Iterable[calls.Event], **log_flags: Unpack[LogFlags]) -> None:
+    def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Unpack[LogFlags]) -> None:
         """Count what everyone has done, for live counts and popular items, as `load` and POST /events do.
 
         `events` is a log's path, a table, or dicts with `user_id`, `item_id` and `timestamp`. No history is kept.
@@ -111,7 +115,7 @@ class Recommender:
             self._core.scorer.set_recent(self._recent.log())
             self._lacks_counts = False
 
-    def put_items(self, items: Iterable[calls.Item]) -> None:
+    def put_items(self, items: Iterable[Fields]) -> None:
         """Set titles, categories, availability or attributes, as PUT /items does. The bundle's files do not change."""
         changes = _parse(ItemsRequest, {"items": _dicts("items", items)}).by_id()
         with self._lock:
@@ -124,13 +128,15 @@ class Recommender:
             Attribute(name=name, type=kind, items=n) for name, (kind, n) in self._core.catalogue.attributes().items()
         ]
 
-    def put_item_set(self, name: calls.Id, items: calls.Ids | None = None, **change: Unpack[calls.SetChange]) -> None:
+    @keywords_of(SetChange)
+    def put_item_set(self, name: Id, items: Ids | None = None, **change: Any) -> None:
         """Replace a set's members, or `add` and `remove` some, as PUT /item-sets does."""
         parsed = _parse(SetChange, {"name": name, "items": items, **change})
         with self._lock:
             self._core.catalogue.change_set(parsed.name, parsed.steps(), replace=parsed.items is not None)
 
-    def put_scenario(self, name: str, **fields: Unpack[calls.Scenario]) -> None:
+    @keywords_of(Scenario)
+    def put_scenario(self, name: str, **fields: Any) -> None:
         """Keep request fields under a name, as PUT /scenarios/NAME does."""
         scenario = _parse(Scenario, fields)
         with self._lock:
@@ -162,7 +168,7 @@ def _parse(schema: type[Parsed], fields: Mapping[str, object]) -> Parsed:
         raise NownextError(f"{given[0]} needs a server: a Recommender has one model and no store. Use nownext.client.")
     require_known(fields, schema.model_fields)
     try:
-        return schema.model_validate_json(calls.as_json(fields))
+        return schema.model_validate_json(as_json(fields))
     except ValidationError as error:
         raise NownextError(f"{describe_invalid(error)}.") from None
     except (PydanticSerializationError, TypeError, ValueError) as error:

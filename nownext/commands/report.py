@@ -5,10 +5,11 @@ import typer
 
 from nownext.commands.evaluate import print_table
 from nownext.commands.options import AsJson, PathOrUrl, StoreUrl
+from nownext_core.api.experiments import ArmCounts, Report
+from nownext_core.api.replies import format_timestamp
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import console, printable_line, say
 from nownext_core.util.urls import location
-from nownext_service.experiments.replies import ArmCounts, Report
 from nownext_service.store import DEFAULT_STORE, open_store
 
 _COLUMNS = ("arm", "model", "users", "closed", "conversions", "requests", "rate", "value a user")
@@ -60,11 +61,12 @@ def report(
         ),
     )
     for number, phase in enumerate(found.phases):
-        print(f"\nPhase {number}, from {phase.started}:", ", ".join(f"{n} {a.weight:g}" for n, a in phase.arms.items()))
+        weights = ", ".join(f"{arm_name} {arm.weight:g}" for arm_name, arm in phase.arms.items())
+        print(f"\nPhase {number}, from {format_timestamp(phase.started)}: {weights}")
         if len(found.phases) > 1:
             print_table(_COLUMNS, (_cells(*pair) for pair in phase.arms.items()))
     for swap in found.swaps:
-        print(f"Swap at {swap.time}: {swap.model} to {swap.bundle}, version {swap.version}")
+        print(f"Swap at {format_timestamp(swap.time)}: {swap.model} to {swap.bundle}, version {swap.version}")
     print(f"Sample ratio: {'as weighted' if found.sample_ratio.ok else 'BROKEN'}, p = {found.sample_ratio.p_value:.2g}")
     print(f"\n{found.verdict}")
 

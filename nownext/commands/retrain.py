@@ -8,6 +8,7 @@ import typer
 from nownext.commands.options import PathOrUrl, StoreUrl, reads_items
 from nownext.commands.train import DeviceName
 from nownext_core.api.fields import NAME_PATTERN
+from nownext_core.api.replies import format_timestamp
 from nownext_core.data.times import SECOND, format_time, now, parse_duration, parse_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.against import WORSE_STATUS
@@ -80,10 +81,11 @@ def _run_for_ever(retrainer: "Retrainer", models: list[str], interval: int) -> N
         for name in models:
             try:
                 last = retrainer.in_store(read_retrainings).get(name)
-                due = parse_time(last.time) + interval if last else 0
+                due = parse_time(last.time.isoformat()) + interval if last else 0
                 if not 0 < due - now() <= interval:
                     result = retrainer.run(name)
-                    print(printable_line(f"{result.time} {name}: {result.result}. {result.reason}"), flush=True)
+                    ended = format_timestamp(result.time)
+                    print(printable_line(f"{ended} {name}: {result.result}. {result.reason}"), flush=True)
                     release_freed_memory()
                 elif said.get(name) != due:
                     said[name] = due

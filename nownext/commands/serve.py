@@ -7,10 +7,10 @@ import typer
 
 from nownext.commands.options import PathOrUrl, StoreUrl
 from nownext_core.api.fields import NAME_PATTERN
+from nownext_core.api.plans import MAX_ARMS
 from nownext_core.data.times import DAY, parse_duration
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import location
-from nownext_service.limits import ARMS
 from nownext_service.store import DEFAULT_STORE
 
 
@@ -63,8 +63,8 @@ def serve(
     from nownext_service.settings import ServeSettings
 
     models = {name: location(folder) for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
-    if len(models) > ARMS:
-        raise NownextError(f"--model is given {len(models)} times, and an experiment has {ARMS} arms at most.")
+    if len(models) > MAX_ARMS:
+        raise NownextError(f"--model is given {len(models)} times, and an experiment has {MAX_ARMS} arms at most.")
     if isinstance(models_dir, Path) and not models_dir.is_dir():
         raise NownextError(f"--models-dir {models_dir} is not a folder.")
     settings = ServeSettings(

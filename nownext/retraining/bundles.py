@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import MANIFEST, manifest_bytes, read_checked, read_manifest
 from nownext_core.bundle.transfer import download_bundle, upload_bundle
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import say
 from nownext_core.util.urls import Location, StorageError, Url, location
-from nownext_service.deployment.document import FROM_FLAG, Deployment, Version
+from nownext_service.deployment.document import Deployment, Version
 from nownext_service.models.status import WorkerStatus
 
 

@@ -14,12 +14,13 @@ from nownext.retraining.reading import read_catalogue, read_events
 from nownext.retraining.swapping import read_state, swap, wanted_version
 from nownext.retraining.workspace import workspace
 from nownext.workflows import open_items
+from nownext_core.api.models import Retraining, RetrainingResult
 from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions
 from nownext_core.util.progress import counted, say, warn
 from nownext_core.util.urls import Location, StorageError
-from nownext_service.deployment.retraining import Result, Retraining, change_ledger, read_retrainings, record_retraining
+from nownext_service.deployment.retraining import change_ledger, read_retrainings, record_retraining
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
 
@@ -140,6 +141,6 @@ class Retrainer:
 
 
 def _result(
-    result: Result, reason: str, verdict: dict[str, Any] | None = None, bundle: str | None = None
+    result: RetrainingResult, reason: str, verdict: dict[str, Any] | None = None, bundle: str | None = None
 ) -> Retraining:
     return Retraining(time=format_time(now()), result=result, reason=reason, verdict=verdict, bundle=bundle)

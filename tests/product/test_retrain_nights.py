@@ -13,9 +13,10 @@ import pytest
 from nownext.retraining.candidate import Candidate, Outcome
 from nownext.retraining.rounds import Retrainer
 from nownext.retraining.workspace import workspace
+from nownext_core.api.models import Retraining
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import read_manifest, write_manifest
-from nownext_service.deployment.retraining import Retraining, record_retraining
+from nownext_service.deployment.retraining import record_retraining
 from support.cli import NETWORK_ALONE, nownext
 from support.logs import DAY, START, visits, write_csv
 from support.processes import Server, eventually

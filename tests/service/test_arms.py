@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
+from nownext_core.api.plans import Plan
 from nownext_service.deployment.document import Deployment
-from nownext_service.deployment.plan import Plan
 from nownext_service.experiments.arms import choose_arm
 from nownext_service.experiments.routing import Routing
 

@@ -8,9 +8,9 @@ import pytest
 
 from nownext.client import AsyncClient, Client, ServiceError
 from nownext_core.api.options import Scenario
+from nownext_core.api.plans import Plan
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment
-from nownext_service.deployment.plan import Plan
 from nownext_service.deployment.scenarios import change_scenarios
 from nownext_service.experiments.report import make_report
 from nownext_service.store import open_store

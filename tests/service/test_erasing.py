@@ -4,16 +4,16 @@ import random
 
 import pytest
 
+from nownext_core.api.plans import Plan
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.recent import pack_recent, user_mark
 from nownext_core.data.times import DAY, now
 from nownext_service.deployment.document import change_deployment
-from nownext_service.deployment.plan import Plan
 from nownext_service.erasing import erase_user
 from nownext_service.merging import merge_users
 from nownext_service.metrics import Metrics
-from nownext_service.quality.figures import read_quality
+from nownext_service.quality.figures import read_quality, sketch_name_of
 from nownext_service.quality.monitor import QualityMonitor
 from nownext_service.quality.sketch import KEPT, Sketch, hash_of, size_of, smallest
 from nownext_service.store import open_store
@@ -101,7 +101,7 @@ async def monitor_that_served(store, *users):
 async def test_live_quality_forgets_the_user_and_their_visitor_in_every_worker(store):
     async def stored():
         (row,) = (await read_quality(store)).days
-        sketch = Sketch.model_validate_json((await store.documents.read(row.sketch_name))[1])
+        sketch = Sketch.model_validate_json((await store.documents.read(sketch_name_of(row)))[1])
         return sketch.users, sketch.hits
 
     first, second = [await monitor_that_served(store, "user", "visitor", "other") for _ in range(2)]

@@ -6,10 +6,10 @@ from unittest.mock import AsyncMock, patch
 
 import pytest
 
+from nownext_core.api.plans import Plan
 from nownext_core.data.times import DAY, now
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment, read_deployment
-from nownext_service.deployment.plan import Plan
 from nownext_service.experiments import attribution
 from nownext_service.experiments.attribution import advance_experiments
 from nownext_service.store import open_store

@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 
+from nownext_core.api.plans import Plan
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.recent import pack_recent, user_mark
 from nownext_core.data.times import now
 from nownext_service.deployment.document import change_deployment
-from nownext_service.deployment.plan import Plan
 from nownext_service.erasing import erase_user
 from nownext_service.errors import ApiError
 from nownext_service.merging import add_events, finish_merges, merge_users

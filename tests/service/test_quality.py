@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 
 from nownext_core.data.recent import user_mark
-from nownext_service.quality.figures import DAYS_KEPT, figures_of, write_days
+from nownext_service.quality.figures import DAYS_KEPT, change_in_hits, figures_of, sketch_name_of, write_days
 from nownext_service.quality.sketch import KEPT, Sketch, size_of, smallest
 from support.processes import Server, eventually
 
@@ -29,10 +29,10 @@ async def test_old_days_are_closed_and_dropped_and_a_fall_shows(store):
         return figures_of(sketch, day, "m", None, 10)
 
     for day in (TODAY + timedelta(n) for n in range(DAYS_KEPT + 3)):
-        await store.documents.write(row(day, 0).sketch_name, "{}", 0)
+        await store.documents.write(sketch_name_of(row(day, 0)), "{}", 0)
         quality = await write_days(store, [row(day, 100)], day)
-    assert (len(quality.days), quality.change_in_hits(row(day, 25))) == (DAYS_KEPT, pytest.approx(0.25))
-    assert [(await store.documents.read(old.sketch_name))[1] for old in quality.days[-3:]] == [None, "{}", "{}"]
+    assert (len(quality.days), change_in_hits(quality, row(day, 25))) == (DAYS_KEPT, pytest.approx(0.25))
+    assert [(await store.documents.read(sketch_name_of(old)))[1] for old in quality.days[-3:]] == [None, "{}", "{}"]
 
 
 @pytest.mark.slow

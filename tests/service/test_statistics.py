@@ -3,10 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from nownext_core.api.plans import Goal, Plan
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_service.deployment.document import Deployment
-from nownext_service.deployment.plan import Goal, Plan
 from nownext_service.experiments.measuring import measure
 from nownext_service.experiments.report import make_report
 from nownext_service.experiments.statistics import SPLIT_ERROR_RATE, Sample, lift, split_p_value

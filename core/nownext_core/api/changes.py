@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, WithJsonSchema, field_validator, model_validator
+from pydantic import BaseModel, Field, PlainValidator, WithJsonSchema, field_validator, model_validator
 
 from nownext_core.api.fields import LIST_LIMIT, MAX_TITLE_CHARACTERS, Body, Categories, Id, Name, example
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, OWN_FIELDS, Catalogue, Item, parse_attribute_value
@@ -56,6 +56,12 @@ class ItemsRequest(Body):
             item = Item(title=new.title, categories=new.categories, available=new.available, attributes=new.attributes)
             changes[new.item_id] = changes[new.item_id].changed_by(item) if new.item_id in changes else item
         return changes
+
+
+class ItemsReply(BaseModel):
+    """How many items were changed."""
+
+    updated: int
 
 
 class SetChange(Body):

@@ -1,8 +1,9 @@
-"""What a caller can ask for. A field that is added here reaches HTTP and Python."""
+"""What a caller can ask for. A field that is added here reaches HTTP, the client and Python."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    BaseModel,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -138,6 +139,12 @@ class Scenario(UserRules, RuleOptions):
     def as_json(self) -> dict[str, Any]:
         """Only the fields that were given."""
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+class ScenariosReply(BaseModel):
+    """Every scenario, by name."""
+
+    scenarios: dict[str, Scenario]
 
 
 class ListOptions(RuleOptions):

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
+from nownext_core.api.models import FROM_FLAG
+from nownext_core.api.plans import Goal, Plan, shares
 from nownext_core.data.times import now
 from nownext_service import limits
 from nownext_service.deployment.experiment import Experiment, Swap
 from nownext_service.deployment.flags import Flags
-from nownext_service.deployment.plan import Goal, Plan, shares
 from nownext_service.errors import ApiError
 from nownext_service.store.base import Store
 
 DOCUMENT = "deployment"
-FROM_FLAG = "--model"  # Stands for a bundle's name, where it is the one that the server was started with.
 _ROLLBACKS_KEPT = 3
 
 

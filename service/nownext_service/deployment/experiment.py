@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict
 
+from nownext_core.api.plans import Arm, Goal, Plan, shares
 from nownext_core.data.times import now
 from nownext_service import limits
-from nownext_service.deployment.plan import Arm, Goal, Plan, shares
 from nownext_service.errors import ApiError
 
 _SWAPS_KEPT = 400

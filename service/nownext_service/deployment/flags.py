@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from nownext_service.deployment.plan import Arm, Plan
+from nownext_core.api.plans import Arm, Plan
 
 
 class Flags(BaseModel):

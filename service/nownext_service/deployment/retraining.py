@@ -2,26 +2,14 @@
 
 import secrets
 from collections.abc import Collection
-from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from nownext_core.api.models import Retraining
 from nownext_service.store.base import Store
 
 _DOCUMENT = "retraining"
 _LEDGER = "retraining-own"
-
-Result = Literal["live", "waiting", "worse", "failed", "skipped"]
-
-
-class Retraining(BaseModel):
-    """One run of `nownext retrain`."""
-
-    time: str = Field(description="When it ended")
-    result: Result = Field(description="Only `live` changed the model")
-    reason: str
-    bundle: str | None = None
-    verdict: dict[str, Any] | None = Field(default=None, description="Against the model that was live")
 
 
 _BY_MODEL = TypeAdapter(dict[str, Retraining])

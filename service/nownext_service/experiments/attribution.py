@@ -10,12 +10,12 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
+from nownext_core.api.experiments import Look, Report
 from nownext_core.data.times import HOUR, MINUTE, SECOND, format_time, now
 from nownext_service.deployment.document import Deployment, change_deployment
 from nownext_service.deployment.experiment import Experiment
 from nownext_service.experiments.clock import cautious_now, steady_now
 from nownext_service.experiments.measuring import measure
-from nownext_service.experiments.replies import Look, Report
 from nownext_service.experiments.report import make_report
 from nownext_service.store.base import Store, StoreFullError
 

@@ -2,10 +2,10 @@
 
 import math
 
+from nownext_core.api.plans import Goal
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import DAY, SECOND
-from nownext_service.deployment.plan import Goal
 from nownext_service.store.outcomes import Measures
 
 _PERIODS_BEFORE, _MOST_VALUE = 28, 1e15  # The square of a larger value would swamp every sum for good.

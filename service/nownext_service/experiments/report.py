@@ -2,19 +2,11 @@
 
 from typing import Any
 
+from nownext_core.api.experiments import ArmCounts, ArmReport, Interval, PhaseReport, Report, SampleRatio, SwapReport
+from nownext_core.api.plans import Arm
 from nownext_core.data.times import format_time
 from nownext_service.deployment.experiment import Experiment, Phase
-from nownext_service.deployment.plan import Arm
 from nownext_service.experiments import statistics
-from nownext_service.experiments.replies import (
-    ArmCounts,
-    ArmReport,
-    Interval,
-    PhaseReport,
-    Report,
-    SampleRatio,
-    SwapReport,
-)
 from nownext_service.experiments.statistics import Lift, Sample, Strata
 from nownext_service.experiments.verdict import decide, last_word, money_warnings, outlook, what_is_measured
 from nownext_service.store.outcomes import Totals

@@ -1,7 +1,7 @@
 """The experiment in the form that the request path needs."""
 
+from nownext_core.api.plans import Arm, Plan
 from nownext_service.deployment.experiment import Experiment
-from nownext_service.deployment.plan import Arm, Plan
 from nownext_service.experiments.arms import Move, after_moves, choose_arm
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from nownext_core.api.experiments import Decision, Interval, SampleRatio
+from nownext_core.api.plans import Goal
 from nownext_core.data.times import format_duration
-from nownext_service.deployment.plan import Goal
 from nownext_service.experiments import statistics
-from nownext_service.experiments.replies import Decision, Interval, SampleRatio
 from nownext_service.experiments.statistics import Lift, Strata
 
 _SMALLEST_LIFT_OF_INTEREST = 0.05

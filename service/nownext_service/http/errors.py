@@ -9,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from nownext_core.api.replies import ErrorReply
 from nownext_core.errors import FieldError
 from nownext_service.errors import ApiError
-from nownext_service.http.schemas import ErrorReply
 from nownext_service.store.base import StoreError
 
 _MEANINGS = {

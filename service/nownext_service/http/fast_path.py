@@ -9,6 +9,7 @@ from time import perf_counter
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from nownext_core.api.lists import RecommendRequest
 from nownext_core.errors import FieldError
 from nownext_service.errors import ApiError
 from nownext_service.http.auth import Auth
@@ -17,7 +18,6 @@ from nownext_service.http.errors import as_refusal, error_response, internal_err
 from nownext_service.http.keys import RouteKeys
 from nownext_service.http.middleware import log_failure, new_request_id, record_reply
 from nownext_service.http.routes import recommend
-from nownext_service.http.schemas import RecommendRequest
 from nownext_service.store.base import StoreError
 from nownext_service.worker.worker import Worker
 

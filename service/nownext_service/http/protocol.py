@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
+from nownext_core.api.lists import RecommendRequest
 from nownext_service.http.fast_path import FastPath
 from nownext_service.http.heads import HeadProtocol
-from nownext_service.http.schemas import RecommendRequest
 
 _SECONDS_FOR_A_BODY = 0.05  # After that the usual path takes over, which has the limits for slow senders.
 

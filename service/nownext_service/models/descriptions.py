@@ -2,10 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field
-
+from nownext_core.api.models import BundlesReply, ListedBundle, Training
 from nownext_core.bundle.manifest import MANIFEST, Manifest, read_manifest
 from nownext_core.bundle.transfer import manifests_at
 from nownext_core.data.times import format_time
@@ -14,32 +12,6 @@ from nownext_core.model.schema import OFFSETS, TYPES
 from nownext_core.util.urls import Location, Url
 
 _MOST_BUNDLES = 100
-
-
-class Training(BaseModel):
-    """How a model was trained and judged."""
-
-    split: str
-    context: bool
-    signals: list[str]
-    best_rule: str | None
-    best_rule_ndcg: float | None
-    verdict: dict[str, Any] | None = Field(description="Against that rule. A model of version 0.1 has none")
-
-
-class ListedBundle(BaseModel):
-    """A bundle in --models-dir."""
-
-    bundle: str
-    version: str
-    newest_event: str
-    ndcg: float | None = Field(description="Its test NDCG@10")
-
-
-class BundlesReply(BaseModel):
-    """The newest hundred."""
-
-    bundles: list[ListedBundle]
 
 
 def training_of(card: Manifest) -> Training:

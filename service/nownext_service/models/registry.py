@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from time import monotonic, thread_time
 
+from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.log import Log
 from nownext_core.data.recent import RecentLog
 from nownext_core.errors import NownextError
 from nownext_core.util.memory import release_freed_memory
-from nownext_service.deployment.document import FROM_FLAG, Version, Wanted
+from nownext_service.deployment.document import Version, Wanted
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
 from nownext_service.models.known_items import known_share, newest_items

@@ -6,10 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, StorageError, Url
-from nownext_service.deployment.document import FROM_FLAG, Version
+from nownext_service.deployment.document import Version
 from nownext_service.errors import ApiError
 from nownext_service.models.downloads import Downloads
 from nownext_service.settings import ServeSettings

@@ -3,31 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from nownext_core.api.models import (
+    FROM_FLAG,
+    Loaded,
+    ModelsReply,
+    ModelStatus,
+    Retraining,
+    Shadow,
+    WantedBundle,
+)
 from nownext_core.data.times import format_time
-from nownext_service.deployment.document import FROM_FLAG, Wanted
+from nownext_service.deployment.document import Wanted
 from nownext_service.deployment.flags import Flags
-from nownext_service.deployment.retraining import Retraining
-from nownext_service.models.descriptions import Training
 from nownext_service.models.known_items import share_warnings
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.base import Store
-
-
-class Loaded(BaseModel):
-    """A model that a worker has loaded."""
-
-    version: str
-    bundle: str | None = Field(description="Its folder in --models-dir, or null if it came from --model")
-    encoding: str
-    items: int
-    newest_event: str
-    offline: dict[str, float] = Field(description="Test figures from training")
-    latency_ms: dict[str, float] = Field(description="p50 and p99 of its last 1,000 runs in one worker, queue included")
-    known_share: float | None = Field(default=None, description="Of the newest events, those on items that it knows")
-    folder: str | None = Field(default=None, description="The name of its bundle's folder")
-    training: Training | None = None
 
 
 class WorkerStatus(BaseModel):
@@ -41,45 +33,6 @@ class WorkerStatus(BaseModel):
     folders: dict[str, str] = {}  # For `retrain`, which has to find the live bundle.
     shadows: dict[str, tuple[int, float]] = {}  # Runs, and the sum of their overlaps.
     at_start: dict[str, str] = {}  # The versions from --model, which a restart needs.
-
-
-class WantedBundle(BaseModel):
-    """The bundle that a model is to serve."""
-
-    bundle: str
-    version: str | None
-
-
-class SwapReply(WantedBundle):
-    """The bundle that the workers now load."""
-
-    warnings: list[str]
-
-
-class Shadow(BaseModel):
-    """A model's work as a shadow, since the workers loaded it."""
-
-    runs: int
-    agreement: float = Field(description="The mean share of a served list that it gave too")
-
-
-class ModelStatus(BaseModel):
-    """One model, across all workers."""
-
-    wanted: WantedBundle | None = Field(description="null unless it was set by PUT")
-    loaded: Loaded | None = Field(description="In the worker that answered")
-    workers: dict[str, int] = Field(description="How many workers have each version")
-    error: str | None = Field(description="Why a worker could not load the wanted bundle")
-    warnings: list[str]
-    shadow: Shadow | None
-    earlier: list[WantedBundle] = Field(description="The bundles that served before, newest first")
-    retraining: Retraining | None = Field(description="The last run of `nownext retrain`")
-
-
-class ModelsReply(BaseModel):
-    """Every model, by name."""
-
-    models: dict[str, ModelStatus]
 
 
 async def read_statuses(store: Store) -> list[WorkerStatus]:

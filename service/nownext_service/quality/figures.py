@@ -2,8 +2,7 @@
 
 from datetime import date, timedelta
 
-from pydantic import BaseModel, Field
-
+from nownext_core.api.quality import Day, Quality
 from nownext_service.quality.sketch import Sketch, hash_of, size_of
 from nownext_service.store.base import Store, StoreFullError
 
@@ -12,45 +11,25 @@ DAYS_KEPT = 30
 _DAYS_TO_COMPARE, _FEWEST_EXPECTED_HITS = 7, 30
 
 
-class Day(BaseModel):
-    """One model and scenario on one day, in UTC."""
-
-    day: date
-    model: str
-    scenario: str | None
-    users: int = Field(description="Served. Above 2,000, it is an estimate")
-    sampled_users: int = Field(description="Of those, the users that `hit_share` comes from")
-    hit_share: float | None = Field(description="Of users: an event on a shown item within an hour")
-    coverage: float = Field(description="Different items shown, as a share of the model's")
-    replies: int
-    fallback_share: float = Field(description="Of replies: popular or degraded")
-    final: bool = False
-
-    @property
-    def sketch_name(self) -> str:
-        return sketch_name(self.day, self.model, self.scenario)
-
-
-class Quality(BaseModel):
-    """Each model and scenario by day, oldest first."""
-
-    days: list[Day] = []
-
-    def change_in_hits(self, row: Day) -> float:
-        """Its hit share as a multiple of that of the week before, or 1 if there are too few users to tell."""
-        week = [
-            other
-            for other in self.days
-            if (other.model, other.scenario) == (row.model, row.scenario)
-            and timedelta(0) < row.day - other.day <= timedelta(_DAYS_TO_COMPARE)
-        ]
-        hits = sum((other.hit_share or 0) * other.sampled_users for other in week)
-        usual = hits / (sum(other.sampled_users for other in week) or 1)
-        return (row.hit_share or 0) / usual if min(hits, usual * row.sampled_users) >= _FEWEST_EXPECTED_HITS else 1.0
-
-
 def sketch_name(day: date, model: str, scenario: str | None) -> str:
     return f"{DOCUMENT}:{day}:{model}:{scenario or ''}"
+
+
+def sketch_name_of(row: Day) -> str:
+    return sketch_name(row.day, row.model, row.scenario)
+
+
+def change_in_hits(quality: Quality, row: Day) -> float:
+    """Return a day's hit share as a multiple of that of the week before, or 1 if there are too few users to tell."""
+    week = [
+        other
+        for other in quality.days
+        if (other.model, other.scenario) == (row.model, row.scenario)
+        and timedelta(0) < row.day - other.day <= timedelta(_DAYS_TO_COMPARE)
+    ]
+    hits = sum((other.hit_share or 0) * other.sampled_users for other in week)
+    usual = hits / (sum(other.sampled_users for other in week) or 1)
+    return (row.hit_share or 0) / usual if min(hits, usual * row.sampled_users) >= _FEWEST_EXPECTED_HITS else 1.0
 
 
 def figures_of(sketch: Sketch, day: date, model: str, scenario: str | None, catalogue: int) -> Day:
@@ -75,7 +54,7 @@ async def read_quality(store: Store) -> Quality:
 async def forget_users(store: Store, user_ids: list[str]) -> None:
     """Take these users out of the days that are still open. A final day has only counts."""
     erased = set(map(hash_of, user_ids))
-    for name in [row.sketch_name for row in (await read_quality(store)).days if not row.final]:
+    for name in [sketch_name_of(row) for row in (await read_quality(store)).days if not row.final]:
         try:
             while not await _forget_in_sketch(store, name, erased):
                 pass
@@ -98,14 +77,14 @@ async def write_days(store: Store, rows: list[Day], today: date) -> Quality:
     if not (rows or closing):
         return quality
     for row in closing:
-        await store.documents.delete(row.sketch_name)
+        await store.documents.delete(sketch_name_of(row))
         row.final = True
 
     def change(text: str | None) -> str:
-        stored = {row.sketch_name: row for row in Quality.model_validate_json(text or "{}").days}
+        stored = {sketch_name_of(row): row for row in Quality.model_validate_json(text or "{}").days}
         for row in (*closing, *rows):
-            if row.replies >= stored.get(row.sketch_name, row).replies:  # Another worker may have been quicker.
-                stored[row.sketch_name] = row
+            if row.replies >= stored.get(sketch_name_of(row), row).replies:  # Another worker may have been quicker.
+                stored[sketch_name_of(row)] = row
         kept = (row for _, row in sorted(stored.items()) if not row.final or today - row.day < timedelta(DAYS_KEPT))
         return Quality(days=list(kept)).model_dump_json()
 

@@ -8,11 +8,12 @@ from datetime import UTC, date, datetime
 from functools import partial
 from time import monotonic
 
+from nownext_core.api.quality import Day, Quality
 from nownext_core.data.codec import FIELD, RECORD, time_of
 from nownext_core.data.recent import MARK_BYTES
 from nownext_core.data.times import DAY, HOUR, SECOND, now
 from nownext_service.metrics import Metrics
-from nownext_service.quality.figures import Day, Quality, figures_of, sketch_name, write_days
+from nownext_service.quality.figures import change_in_hits, figures_of, sketch_name, write_days
 from nownext_service.quality.sketch import HASHES, KEPT, Sketch, hash_of, hash_of_record, smallest
 from nownext_service.store.link import BULK_SECONDS, StoreLink
 
@@ -163,7 +164,7 @@ class QualityMonitor:
             self._metrics.hit_share.labels(*labels).set((row.hit_share or 0) * is_today)
             self._metrics.coverage.labels(*labels).set(row.coverage * is_today)
             self._metrics.fallback_share.labels(*labels).set(row.fallback_share * is_today)
-            self._metrics.hit_change.labels(*labels).set(quality.change_in_hits(row) if is_today else 1)
+            self._metrics.hit_change.labels(*labels).set(change_in_hits(quality, row) if is_today else 1)
 
 
 def _date(days: int) -> date:

@@ -4,14 +4,9 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from nownext_core.api.models import FROM_FLAG
 from nownext_core.data.times import now
-from nownext_service.deployment.document import (
-    DOCUMENT,
-    FROM_FLAG,
-    Deployment,
-    Wanted,
-    change_deployment,
-)
+from nownext_service.deployment.document import DOCUMENT, Deployment, Wanted, change_deployment
 from nownext_service.deployment.experiment import Experiment, Swap
 from nownext_service.deployment.flags import Flags
 from nownext_service.deployment.scenarios import Scenarios, change_experiment, tag_of

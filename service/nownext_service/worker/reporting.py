@@ -4,9 +4,10 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nownext_core.api.models import Retraining
 from nownext_core.data.times import SECOND, now, parse_time
 from nownext_service.deployment.flags import Flags
-from nownext_service.deployment.retraining import Retraining, read_retrainings
+from nownext_service.deployment.retraining import read_retrainings
 from nownext_service.experiments.clock import steady_now
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry

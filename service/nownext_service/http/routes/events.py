@@ -6,25 +6,26 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from nownext_core.api.events import NewEvent
-from nownext_core.api.fields import Body, Id, timezone_warning
-from nownext_core.data.events import is_placeholder
-from nownext_core.data.history import WriteStatus
-from nownext_core.data.times import CLOCK_LEAD, now
-from nownext_core.errors import quoted
-from nownext_service.erasing import erase_user
-from nownext_service.http.errors import documented
-from nownext_service.http.event_schemas import (
+from nownext_core.api.fields import timezone_warning
+from nownext_core.api.histories import (
     ErasedReply,
     EventsReply,
     EventsRequest,
     HistoryReply,
     MergeReply,
     MergeRequest,
+    OneUser,
     Rejection,
     RejectionCode,
     StoredEvent,
     UsersReply,
 )
+from nownext_core.data.events import is_placeholder
+from nownext_core.data.history import WriteStatus
+from nownext_core.data.times import CLOCK_LEAD, now
+from nownext_core.errors import quoted
+from nownext_service.erasing import erase_user
+from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.merging import merge_users
@@ -35,12 +36,6 @@ router = APIRouter(responses=documented(401, 403, 409, 413, 422, 429, 503))
 _USERS_TO_SUGGEST = 8
 _TYPES_TO_NAME = 10
 _REJECTIONS: dict[WriteStatus, RejectionCode] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
-
-
-class OneUser(Body):
-    """The user that a request is about."""
-
-    user_id: Id
 
 
 @router.post("/events", openapi_extra=needs(Key.API))

@@ -4,19 +4,19 @@ import hashlib
 
 from fastapi import APIRouter, Request, Response
 
+from nownext_core.api.experiments import ExperimentsReply, ListedExperiment, Report
+from nownext_core.api.plans import Plan
+from nownext_core.api.replies import DeletedReply
 from nownext_core.data.times import format_time
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment, read_deployment
-from nownext_service.deployment.plan import Plan
 from nownext_service.deployment.scenarios import Scenarios, change_experiment
 from nownext_service.errors import ApiError
 from nownext_service.experiments.attribution import current_report
-from nownext_service.experiments.replies import ExperimentsReply, ListedExperiment, Report
 from nownext_service.http.conditions import IfMatch, IfNoneMatch, etag, require_match, require_no_match
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
-from nownext_service.http.schemas import DeletedReply
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))

@@ -4,11 +4,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from nownext_core.api.health import HealthReply, ReadyReply
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
-from nownext_service.http.schemas import HealthReply, ReadyReply
 
 router = APIRouter()
 

@@ -6,8 +6,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from nownext_core.api.changes import ItemsRequest, SetChange
-from nownext_core.api.fields import Body, Id
+from nownext_core.api.catalogue import (
+    AnySet,
+    Attribute,
+    AttributesReply,
+    FoundItems,
+    ItemRecord,
+    ItemSearch,
+    ItemSetReply,
+    ItemSetsReply,
+    OneSet,
+    SetName,
+)
+from nownext_core.api.changes import ItemsReply, ItemsRequest, SetChange
+from nownext_core.api.replies import DeletedReply
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.errors import FieldError, quoted
 from nownext_core.filters.search import record_of, search
@@ -16,35 +28,11 @@ from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import default_runner, worker_of
-from nownext_service.http.schemas import (
-    Attribute,
-    AttributesReply,
-    DeletedReply,
-    FoundItems,
-    ItemRecord,
-    ItemSearch,
-    ItemSetReply,
-    ItemSetsReply,
-    ItemsReply,
-    SetName,
-)
 from nownext_service.models.registry import quick_turns
 from nownext_service.store.link import BULK_SECONDS
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 _ITEMS_A_PAGE = 25
-
-
-class OneSet(Body):
-    """The item set that a request is about."""
-
-    name: Id
-
-
-class AnySet(Body):
-    """An item set, or all of them."""
-
-    name: Id | None = None
 
 
 @router.put("/items", openapi_extra=needs(Key.ADMIN))

@@ -4,9 +4,10 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request
-from pydantic import Field
 
-from nownext_core.api.fields import NAME_PATTERN, Body, Id, example
+from nownext_core.api.fields import NAME_PATTERN
+from nownext_core.api.models import BundlesReply, ModelsReply, RollbackRequest, SwapReply, SwapRequest, UnloadedReply
+from nownext_core.api.quality import Quality
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import StorageError
@@ -17,41 +18,16 @@ from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
-from nownext_service.http.schemas import UnloadedReply
-from nownext_service.models.descriptions import BundlesReply, bundles_in
+from nownext_service.models.descriptions import bundles_in
 from nownext_service.models.known_items import share_of_bundle, share_warnings
 from nownext_service.models.registry import quick_turns
-from nownext_service.models.status import ModelsReply, SwapReply, models_reply, read_statuses
-from nownext_service.quality.figures import Quality, read_quality
+from nownext_service.models.status import models_reply, read_statuses
+from nownext_service.quality.figures import read_quality
 from nownext_service.store.base import StoreError, StoreFullError, StoreReadOnlyError
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 ModelName = Annotated[str, Path(pattern=NAME_PATTERN)]
-
-
-class SwapRequest(Body):
-    """The bundle that a model is to serve."""
-
-    model_config = example(bundle="nightly-2026-03-01")
-
-    bundle: str = Field(pattern=limits.BUNDLE_PATTERN, description="The name of a folder in --models-dir")
-
-
-class RollbackRequest(Body):
-    """The bundle that the caller means to leave. With it, a rollback is safe to send twice."""
-
-    model_config = example(from_version="3fa9c1d2")
-
-    from_version: Id | None = Field(default=None, description="If the wanted version is another, nothing changes")
-    from_bundle: Id | None = Field(default=None, description="The same for its folder, which tells two copies apart")
-
-    def names(self, bundle: Version | None) -> bool:
-        return (
-            bundle is not None
-            and self.from_version in (None, bundle.version)
-            and self.from_bundle in (None, bundle.bundle)
-        )
 
 
 @router.get("/models", openapi_extra=needs(Key.API))
@@ -126,10 +102,17 @@ def _require_leaving(deployment: Deployment, name: str, asked: RollbackRequest |
     if asked is None or present is None or asked == RollbackRequest():
         return
     detail = f"The model has {present.bundle}, version {present.version}, so nothing was changed."
-    if wanted and wanted.undoes != present and asked.names(wanted.undoes):
+    if wanted and wanted.undoes != present and _names(asked, wanted.undoes):
         raise ApiError(409, "already_rolled_back", f"This rollback has been done. {detail}", "from_version")
-    if not asked.names(present):
+    if not _names(asked, present):
         raise ApiError(409, "stale_revision", detail, "from_version")
+
+
+def _names(asked: RollbackRequest, bundle: Version | None) -> bool:
+    """Return whether this is the bundle that the caller means to leave."""
+    if bundle is None:
+        return False
+    return asked.from_version in (None, bundle.version) and asked.from_bundle in (None, bundle.bundle)
 
 
 async def _looked_at(worker: Worker, name: str, target: Version) -> SwapReply:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from nownext_core.api.lists import ComplementsRequest, RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
 from nownext_core.data.times import format_time, now
@@ -17,13 +18,6 @@ from nownext_core.recommend.scenarios import with_scenarios
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import default_runner, json_reply, runner_named, worker_of
-from nownext_service.http.schemas import (
-    ComplementsRequest,
-    RecommendReply,
-    RecommendRequest,
-    SimilarReply,
-    SimilarRequest,
-)
 from nownext_service.models.runner import Runner
 from nownext_service.worker.replies import Served
 from nownext_service.worker.worker import Worker

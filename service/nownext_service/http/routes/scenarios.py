@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, Request, Response
 
-from nownext_core.api.options import Scenario
+from nownext_core.api.options import Scenario, ScenariosReply
+from nownext_core.api.replies import DeletedReply
 from nownext_core.recommend.scenarios import require_fitting, with_scenario
 from nownext_service.deployment.document import Deployment
 from nownext_service.deployment.scenarios import Scenarios, change_experiment, change_scenarios, tag_of
@@ -13,7 +14,6 @@ from nownext_service.http.conditions import IfMatch, IfNoneMatch, etag, require_
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import json_reply, worker_of
-from nownext_service.http.schemas import DeletedReply, ScenariosReply
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))

@@ -1,28 +1,32 @@
-"""The bodies of the requests and replies about events and users."""
+"""Requests and replies that write, read, merge and erase users' histories."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
 
-from nownext_core.api.events import NewEvent
+from nownext_core.api.events import EventFields, NewEvent
 from nownext_core.api.fields import LIST_LIMIT, Body, Id, example
+from nownext_core.api.replies import Extensible, Timestamp, omitted_if
 from nownext_core.data.events import DEFAULT_TYPE
 
 RejectionCode = Literal["invalid_event", "unknown_field", "placeholder_id", "in_future", "too_old", "erased"]
 _FIELD_BYTES = 64
 
 
-def _if_any(default: Any, description: str) -> Any:
-    return Field(default=default, description=description, exclude_if=lambda value: not value)
-
-
 class Rejection(BaseModel):
     """An event that was not stored, by its position in the request."""
 
     index: int
-    code: RejectionCode
-    field: str | None = _if_any(None, "The event's field that is wrong")
-    detail: str | None = _if_any(None, "What is wrong with that field")
+    code: Extensible[RejectionCode]
+    field: str | None = omitted_if(None, "The event's field that is wrong")
+    detail: str | None = omitted_if(None, "What is wrong with that field")
 
 
 def _event_or_rejection(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -57,18 +61,35 @@ class EventsReply(BaseModel):
     accepted: int
     duplicates: int
     rejected: list[Rejection]
-    warnings: list[str] = _if_any([], "About unknown time zones, and types that no model reads")
+    warnings: list[str] = omitted_if([], "About unknown time zones, and types that no model reads")
 
 
-class StoredEvent(BaseModel):
-    """One event of a history."""
+class OneUser(Body):
+    """The user that a request is about."""
+
+    user_id: Id
+
+
+class _ItemAndTime(BaseModel):
+    """The fields that come first in a stored event's JSON."""
 
     item_id: str
-    timestamp: str
+    timestamp: Timestamp
+
+
+class StoredEvent(EventFields, _ItemAndTime):
+    """One event of a history. Its JSON leaves out the fields that it does not have."""
+
+    model_config = ConfigDict(extra="ignore", strict=False)
+
+    item_id: str
     type: str = DEFAULT_TYPE
-    value: float | None = Field(default=None, description="Left out if the event has none")
-    timezone: str | None = Field(default=None, description="Left out if the event has none")
-    event_id: str | None = Field(default=None, description="Left out if the event has none")
+
+    @field_validator(*EventFields.model_fields.keys() - {"item_id", "type"}, mode="plain")
+    @classmethod
+    def _as_stored(cls, value: Any) -> Any:
+        """Skip the checks for input. They would drop a time zone that the server knows and the client does not."""
+        return value
 
 
 class HistoryReply(BaseModel):
@@ -97,7 +118,7 @@ class MergeReply(BaseModel):
     """How many of the visitor's events were new to the user."""
 
     moved: int
-    dropped: int = _if_any(0, "The visitor's oldest events, for which the user's history had no room")
+    dropped: int = omitted_if(0, "The visitor's oldest events, for which the user's history had no room")
 
 
 class ErasedReply(BaseModel):

@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, WithJsonSchema, model_validator
 
 from nownext_core.api.fields import NAME_PATTERN, Body, Id, example
+from nownext_core.api.replies import omitted_if
 from nownext_core.data.events import type_key
 from nownext_core.data.times import DAY, HOUR, SECOND, format_duration, parse_duration
-from nownext_service import limits
+
+MAX_ARMS = 16
+MAX_HORIZON = 90 * DAY
 
 
 def _parse_horizon(value: object) -> int:
@@ -16,8 +19,8 @@ def _parse_horizon(value: object) -> int:
         horizon = parse_duration(value if isinstance(value, str) else f"{value}s")
     except ValueError:
         raise ValueError("must be a number of seconds, or a duration such as 30m, 24h or 7d") from None
-    if not SECOND <= horizon <= limits.HORIZON:
-        raise ValueError(f"must be from 1s to {format_duration(limits.HORIZON)}")
+    if not SECOND <= horizon <= MAX_HORIZON:
+        raise ValueError(f"must be from 1s to {format_duration(MAX_HORIZON)}")
     return horizon
 
 
@@ -71,7 +74,7 @@ class Arm(Body):
 
     weight: float = Field(ge=0, le=1e9)
     model: Name | None = Field(description="null is an external arm: the caller's own recommender")
-    scenario: Name | None = Field(default=None, exclude_if=lambda name: name is None, description="The arm's rules")
+    scenario: Name | None = omitted_if(None, "The arm's rules")
 
     @model_validator(mode="after")
     def _can_follow_rules(self) -> Self:
@@ -88,10 +91,10 @@ class Plan(Body):
     )
 
     name: Name
-    arms: dict[Name, Arm] = Field(min_length=1, max_length=limits.ARMS, fail_fast=True)
+    arms: dict[Name, Arm] = Field(min_length=1, max_length=MAX_ARMS, fail_fast=True)
     control: Name
     goal: Goal | None = Field(default=None, description="Fixed once the experiment has begun")
-    shadow: list[Name] = Field(default=[], max_length=limits.ARMS, fail_fast=True)
+    shadow: list[Name] = Field(default=[], max_length=MAX_ARMS, fail_fast=True)
     revision: int | None = Field(default=None, description="From GET; if it is stale, the change is refused")
 
     @model_validator(mode="after")

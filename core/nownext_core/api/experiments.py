@@ -1,10 +1,11 @@
-"""The form of an experiment's report."""
+"""The replies about experiments: their list, and the report of one."""
 
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from nownext_service.deployment.plan import Arm, Goal
+from nownext_core.api.plans import Arm, Goal
+from nownext_core.api.replies import Extensible, Timestamp, omitted_if
 
 Decision = Literal["better", "worse", "undecided", "broken_split"]
 
@@ -21,7 +22,7 @@ class ArmCounts(BaseModel):
     """What an arm has counted with one model."""
 
     model: str | None
-    scenario: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    scenario: str | None = omitted_if(None)
     weight: float
     users: int = Field(description="Exposed")
     closed: int = Field(description="Of those, the users whose horizon has closed. Only they are in the statistics")
@@ -45,14 +46,14 @@ class ArmReport(ArmCounts):
 class PhaseReport(BaseModel):
     """The counts of a period with fixed weights and models."""
 
-    started: str
+    started: Timestamp
     arms: dict[str, ArmCounts]
 
 
 class SwapReport(BaseModel):
     """A change of bundle during the experiment."""
 
-    time: str
+    time: Timestamp
     model: str
     bundle: str
     version: str
@@ -68,7 +69,7 @@ class SampleRatio(BaseModel):
 class Look(BaseModel):
     """The lifts at one time."""
 
-    time: str
+    time: Timestamp
     lifts: dict[str, Interval]
 
 
@@ -81,7 +82,7 @@ class Report(BaseModel):
     measures: str
     running: bool
     ended: bool = Field(description="Also if it still routes, but one arm has all the users")
-    decision: Decision
+    decision: Extensible[Decision]
     winner: str | None
     verdict: str
     warnings: list[str] = Field(description="They are at the end of the verdict too")
@@ -97,8 +98,8 @@ class ListedExperiment(BaseModel):
 
     name: str
     running: bool
-    started: str
-    ended: str | None
+    started: Timestamp
+    ended: Timestamp | None
     control: str
     goal: Goal
     arms: dict[str, Arm]

@@ -1,0 +1,24 @@
+"""What a server says about its own state."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from nownext_core.api.replies import Extensible
+
+
+class HealthReply(BaseModel):
+    """The process is alive."""
+
+    status: str
+
+
+class ReadyReply(HealthReply):
+    """The models are loaded."""
+
+    models: dict[str, str] = Field(description="The loaded version of each model")
+    store: Extensible[Literal["ok", "unavailable"]]
+    store_problem: str | None = Field(
+        default=None, description="unreachable, shard_down, read_only, full or unwritable"
+    )
+    warnings: list[str] | None = None
