@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nownext.train_flags import TrainFlags
 from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.catalogue import AttributeType, attribute_types
@@ -65,38 +66,27 @@ def open_items(
 
 
 def train_model(
-    events: Data,
-    out: Path,
-    log_options: LogOptions,
-    flags: Mapping[str, Any],
-    *,
-    preset: str | None,
-    config: Path | Mapping[str, Any] | None,
-    items: Data | None,
-    item_options: ItemOptions,
-    earlier_run: Path | None,
-    device: str,
-    resume: bool,
+    events: Data, out: Path, flags: TrainFlags, log_options: LogOptions, item_options: ItemOptions
 ) -> RunRecord | None:
-    """`flags` are settings, where None is not given. Under torchrun, only the first process gets the record."""
+    """Train a model and write its run. Under torchrun, only the first process gets the record."""
     from nownext_training.fit.trainer import train
     from nownext_training.hardware import claim_hardware, find_device
     from nownext_training.run import RECORD, Run
     from nownext_training.setup.job import JobSpec, plan_job
-    from nownext_training.setup.planning import gather_choices, resuming, uses_codes
+    from nownext_training.setup.planning import resuming, uses_codes
 
-    choices = gather_choices(preset, config, flags)
-    if not (resume and (out / RECORD).exists()):
+    choices = flags.choices()
+    if not (flags.resume and (out / RECORD).exists()):
         require_unused(out)
     else:
         choices = resuming(Run(out).record().settings, choices)
-    semantic = uses_codes(choices, Run(earlier_run).record().settings if earlier_run else None)
-    with claim_hardware(find_device(device)) as hardware:
+    semantic = uses_codes(choices, Run(flags.from_).record().settings if flags.from_ else None)
+    with claim_hardware(find_device(flags.device)) as hardware:
         console.quiet = not hardware.leads
         log = open_log(events, log_options)
-        item_file = open_items(items, item_options.or_charset(log_options.charset), log, content=semantic)
-        spec = JobSpec(log, log_options, choices, item_file, earlier_run, str(hardware.device))
-        record = train(plan_job(spec), out, hardware, resume)
+        item_file = open_items(flags.items, item_options.or_charset(log_options.charset), log, content=semantic)
+        spec = JobSpec(log, log_options, choices, item_file, flags.from_, str(hardware.device))
+        record = train(plan_job(spec), out, hardware, flags.resume)
     return record if hardware.leads else None
 
 
@@ -158,7 +148,3 @@ def _open_model(folder: Location) -> Model:
         return Run(folder).model()
     cause = f"it has neither run.json nor {MANIFEST}" if folder.is_dir() else "there is no such folder"
     raise NownextError(f"{folder} is not a run or a bundle: {cause}.")
-
-
-def listed(names: str | None) -> list[str] | None:
-    return None if names is None else [name.strip() for name in names.split(",")]

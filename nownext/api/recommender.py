@@ -4,14 +4,14 @@ import os
 import secrets
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, Unpack, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
 from nownext import workflows
 from nownext.api.arguments import PathLike, as_location, python_errors, require_known
-from nownext.api.training import LogFlags, as_data, as_options
+from nownext.api.training import as_data, as_options
 from nownext.keywords import keywords_of
 from nownext.values import Fields, Id, Ids, as_json
 from nownext_core.api.catalogue import Attribute
@@ -97,7 +97,8 @@ class Recommender:
             result = self._core.complements(parsed.item_ids, self._with_scenario(Request.without_user(parsed)))
         return SimilarReply.model_validate(self._reply(result))
 
-    def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Unpack[LogFlags]) -> None:
+    @keywords_of(LogOptions)
+    def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Any) -> None:
         """Count what everyone has done, for live counts and popular items, as `load` and POST /events do.
 
         `events` is a log's path, a table, or dicts with `user_id`, `item_id` and `timestamp`. No history is kept.

@@ -2,52 +2,23 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from nownext import workflows
 from nownext.api.arguments import PathLike, as_location, as_path, plain_values, python_errors, require_known
+from nownext.keywords import keywords_of
+from nownext.train_flags import TrainFlags
 from nownext_core.bundle.transfer import new_bundle
-from nownext_core.data.splits import SplitKind, Ties
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Data, Frame
 from nownext_core.logs.options import ItemOptions, LogOptions
-from nownext_core.model.card import Stamp
 
 Options = TypeVar("Options", LogOptions, ItemOptions)
-
-
-class LogFlags(TypedDict, total=False):
-    """The keywords for reading a log. docs/data.md describes the flags of the same names."""
-
-    user_col: str
-    item_col: str
-    time_col: str
-    type_col: str
-    value_col: str
-    timezone_col: str
-    event_id_col: str
-    returns_col: str
-    time_format: str
-    timezone: str
-    delimiter: str
-    charset: str
-    skip_rows: int
-
-
-class FileFlags(LogFlags, total=False):
-    """With the keywords for reading an item file."""
-
-    items_id_col: str
-    items_title_col: str
-    items_categories_col: str
-    items_available_col: str
-    items_delimiter: str
-    items_charset: str
 
 
 class Run:
@@ -70,13 +41,14 @@ class Run:
 
             return RunFolder(self.folder).record().card.metrics
 
+    @keywords_of(LogOptions)
     def evaluate(
         self,
         events: PathLike | Frame,
         *,
         against: PathLike | None = None,
         since: datetime | str | float | None = None,
-        **log_flags: Unpack[LogFlags],
+        **log_flags: Any,
     ) -> dict[str, Any]:
         """The figures beside simple rules, or `against` another model: what `nownext evaluate --json` prints."""
         with python_errors():
@@ -98,78 +70,19 @@ class Run:
             return target if isinstance(target, Path) else out
 
 
-def train(
-    events: PathLike | Frame,
-    out: PathLike,
-    *,
-    items: PathLike | Frame | None = None,
-    encoding: str | None = None,
-    preset: str | None = None,
-    config: PathLike | Mapping[str, Any] | None = None,
-    text_model: PathLike | None = None,
-    epochs: int | None = None,
-    seed: int | None = None,
-    split: SplitKind | None = None,
-    ties: Ties | None = None,
-    types: str | Sequence[str] | None = None,
-    target_types: str | Sequence[str] | None = None,
-    negative_types: str | Sequence[str] | None = None,
-    trends: bool | None = None,
-    habits: bool | None = None,
-    attributes: bool | None = None,
-    local_time: bool | None = None,
-    exclude_seen: bool | None = None,
-    stamp: Stamp | None = None,
-    context: bool | None = None,
-    resolution: str | None = None,
-    device: str = "cpu",
-    resume: bool = False,
-    from_: PathLike | None = None,
-    refit: bool | None = None,
-    **log_flags: Unpack[FileFlags],
-) -> Run:
+@keywords_of(TrainFlags, LogOptions, ItemOptions)
+def train(events: PathLike | Frame, out: PathLike, *, items: PathLike | Frame | None = None, **keywords: Any) -> Run:
     """Train a model on a log, and write it to the new folder `out`.
 
     `events` and `items` are paths, or pandas, Polars or Arrow tables. The keywords are the flags of `nownext train`,
     and None leaves a flag out. `config` may also be a dict of settings. A mistake raises NownextError.
     """
     with python_errors():
-        own = [name for name in inspect.signature(train).parameters if name != "log_flags"]
-        require_known(log_flags, [*own, *FileFlags.__annotations__], "Other settings go in config={...}.")
-        flags = {
-            "encoding": encoding,
-            "text_model": os.fspath(text_model) if isinstance(text_model, os.PathLike) else text_model,
-            "epochs": epochs,
-            "seed": seed,
-            "split": split,
-            "ties": ties,
-            "types": _names(types),
-            "target_types": _names(target_types),
-            "negative_types": _names(negative_types),
-            "trends": trends,
-            "habits": habits,
-            "attributes": attributes,
-            "local_time": local_time,
-            "exclude_seen": exclude_seen,
-            "stamp": stamp,
-            "context": context,
-            "resolution": resolution,
-            "refit": refit,
-        }
+        require_known(keywords, inspect.signature(train).parameters, "Other settings go in config={...}.")
         folder = as_path("out", out)
-        workflows.train_model(
-            as_data("events", events),
-            folder,
-            as_options(LogOptions, log_flags),
-            plain_values(flags),
-            preset=preset,
-            config=_config(config),
-            items=None if items is None else as_data("items", items),
-            item_options=as_options(ItemOptions, log_flags),
-            earlier_run=None if from_ is None else as_path("from_", from_),
-            device=str(device),
-            resume=resume,
-        )
+        data = as_data("events", events)
+        flags = _as_train_flags({**keywords, "items": items})
+        workflows.train_model(data, folder, flags, as_options(LogOptions, keywords), as_options(ItemOptions, keywords))
         return Run(folder)
 
 
@@ -195,17 +108,20 @@ def as_data(name: str, value: Any) -> Data:
     return frame
 
 
-def _config(config: object) -> Path | Mapping[str, Any] | None:
-    if isinstance(config, Mapping):
-        return plain_values(config)
-    return None if config is None else as_path("config", config)
+def _as_train_flags(keywords: Mapping[str, Any]) -> TrainFlags:
+    """Return the flags among the keywords, with tables, paths and NumPy's numbers made ready for training."""
+    names = inspect.signature(TrainFlags).parameters
+    flags = plain_values({name: value for name, value in keywords.items() if name in names and value is not None})
+    for name, convert in (("config", _as_config), ("items", as_data), ("from_", as_path)):
+        if name in flags:
+            flags[name] = convert(name, flags[name])
+    if "device" in flags:
+        flags["device"] = str(flags["device"])  # It may be a torch.device.
+    return TrainFlags(**flags)
 
 
-def _names(names: Any) -> Any:
-    """What is neither text nor a list of texts is left for the settings to refuse."""
-    if isinstance(names, str):
-        return workflows.listed(names)
-    return list(names) if isinstance(names, Sequence | set) else names
+def _as_config(name: str, config: object) -> Path | Mapping[str, Any]:
+    return plain_values(config) if isinstance(config, Mapping) else as_path(name, config)
 
 
 def as_options(model: type[Options], flags: Mapping[str, Any]) -> Options:

@@ -4,17 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nownext.commands.options import (
-    AsJson,
-    ItemsPath,
-    LogPath,
-    NegativeTypes,
-    TargetTypes,
-    Types,
-    reads_items,
-    reads_log,
-)
-from nownext.workflows import listed, open_log
+from nownext.commands.options import AsJson, ItemsPath, LogPath, reads_items, reads_log
+from nownext.train_flags import NegativeTypes, TargetTypes, Types, listed
+from nownext.workflows import open_log
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.data.log import Log
 from nownext_core.data.profile import profile_log

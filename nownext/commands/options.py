@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic import BaseModel
 
+from nownext.train_flags import ITEMS, TrainFlags
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.urls import Location, location
 
@@ -20,23 +21,9 @@ LogPath = Annotated[
     PathOrUrl,
     typer.Argument(metavar="LOG", parser=location, help="A file, folder, glob or URL, or - for standard input."),
 ]
-ItemsPath = Annotated[
-    PathOrUrl | None,
-    typer.Option(
-        metavar="FILE",
-        parser=location,
-        help="Item ids with titles, categories, brands and prices; or texts or vectors for semantic ids.",
-    ),
-]
+ItemsPath = Annotated[PathOrUrl | None, ITEMS]
 BundleOut = Annotated[PathOrUrl, typer.Option(metavar="BUNDLE", parser=location, help="The folder or URL to write.")]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
-Types = Annotated[str | None, typer.Option(metavar="A,B", help="Use only events of these types.")]
-TargetTypes = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Read every type, and predict these.  [default: every type]")
-]
-NegativeTypes = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Such as refunds: their items are left out of that user's lists.")
-]
 RecordsOut = Annotated[
     PathOrUrl, typer.Option(metavar="FILE", parser=location, help="FILE.parquet or FILE.jsonl, here or at a URL.")
 ]
@@ -70,16 +57,24 @@ Command = Callable[..., None]
 
 def reads_log(command: Command) -> Command:
     """Give a command the flags for reading a log, which it receives together as `log_options`."""
-    return _with_flags(command, "log_options", LogOptions, _LOG_FLAGS)
+    return _with_flags(command, "log_options", LogOptions, _described(LogOptions, _LOG_FLAGS))
 
 
 def reads_items(command: Command) -> Command:
     """The same for an item file, as `item_options`."""
-    return _with_flags(command, "item_options", ItemOptions, _ITEM_FLAGS)
+    return _with_flags(command, "item_options", ItemOptions, _described(ItemOptions, _ITEM_FLAGS))
 
 
-def _with_flags(command: Command, argument: str, model: type[BaseModel], helps: dict[str, str]) -> Command:
-    flags = [
+def takes_train_flags(*names: str) -> Callable[[Command], Command]:
+    """Give a command these flags of `train`, or else all of them, which it receives together as `flags`."""
+    parameters = inspect.signature(TrainFlags).parameters
+    flags = [parameters[name].replace(kind=inspect.Parameter.KEYWORD_ONLY) for name in names or parameters]
+    return lambda command: _with_flags(command, "flags", TrainFlags, flags)
+
+
+def _described(model: type[BaseModel], helps: dict[str, str]) -> list[inspect.Parameter]:
+    """Return a flag for each of these fields of the model."""
+    return [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
@@ -91,9 +86,11 @@ def _with_flags(command: Command, argument: str, model: type[BaseModel], helps: 
         for name, text in helps.items()
     ]
 
+
+def _with_flags(command: Command, argument: str, model: type, flags: list[inspect.Parameter]) -> Command:
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
-        options = model(**{name: arguments.pop(name) for name in helps})
+        options = model(**{flag.name: arguments.pop(flag.name) for flag in flags})
         command(**arguments, **{argument: options})
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != argument]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nownext.commands.options import PathOrUrl, StoreUrl, reads_items
-from nownext.commands.train import DeviceName
+from nownext.train_flags import DeviceName
 from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.api.replies import format_timestamp
 from nownext_core.data.times import SECOND, format_time, now, parse_duration, parse_time

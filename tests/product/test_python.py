@@ -20,10 +20,12 @@ import typer
 
 import nownext
 from nownext import client
-from nownext.api.training import FileFlags
 from nownext.cli import app
+from nownext.train_flags import TrainFlags
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
+from nownext_training.settings import Settings
+from nownext_training.setup.planning import PRESETS
 from support import cli, groups
 from support.logs import DAY, START, events_of, shop_item_rows, shop_rows
 from support.processes import Server
@@ -46,8 +48,16 @@ def test_the_public_names_are_few_and_listed():
 
 def test_train_has_a_keyword_for_every_flag():
     flags = {option.opts[0] for option in typer.main.get_command(app).commands["train"].params} - {"log"}
-    keywords = {*inspect.signature(nownext.train).parameters, *FileFlags.__annotations__} - {"events", "log_flags"}
+    keywords = {*inspect.signature(nownext.train).parameters} - {"events"}
     assert {f"--{name.strip('_').replace('_', '-')}" for name in keywords} == flags
+
+
+def test_every_train_flag_that_names_a_setting_sets_it():
+    flags = TrainFlags(preset="tiny", epochs=3, types="view, buy", target_types=("buy",), text_model=Path("a/b"))
+    expected = {"epochs": 3, "types": ["view", "buy"], "target_types": ["buy"], "text_model": "a/b"}
+    assert flags.choices() == PRESETS["tiny"] | expected
+    others = vars(flags).keys() - Settings.model_fields.keys()  # A misspelt flag would be here, and have no effect.
+    assert others == {"preset", "config", "items", "device", "resume", "from_"}
 
 
 @pytest.mark.parametrize("library", TABLES)
@@ -110,7 +120,7 @@ def test_pandas_and_polars_need_no_pyarrow_and_recommending_no_pytorch(shop):
 import sys
 sys.modules.update(pyarrow=None, torch=None)
 import nownext
-assert nownext.client.Client and "numpy" not in sys.modules
+assert nownext.client.Client and sys.modules.keys().isdisjoint(("duckdb", "fastapi", "onnxruntime", "redis"))
 import nownext, pandas, polars
 from nownext_core.logs.reader import LogOptions, read_log
 for table in (pandas.DataFrame, polars.DataFrame):
