@@ -13,11 +13,10 @@ import numpy as np
 
 from harness import nownext
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import rank_model
+from nownext_core.evaluation.replay import Replay
 from nownext_core.evaluation.verdict import judge
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.model.known_events import KnownEvents
 from nownext_training.run import Run
 
 BY_CATEGORY = """
@@ -44,7 +43,7 @@ def main() -> None:
             nownext("train", events, "--out", folder, "--no-refit", "--seed", seed, "--resume", flag)
             model = Run(folder).model()
             cases = model.card.split_log(log).test
-            found.append(rank_model(model, KnownEvents(log, model.item_ids, model.card.inputs), cases).ranks)
+            found.append(Replay(model, log).ranks(cases).ranks)
             users.append(log.users[cases.targets])
         ranks[flag] = np.concatenate(found)
         print(f"{flag}: NDCG@10 {summarise(ranks[flag])['ndcg@10']:.4f}; {model.card.metrics['verdict']}")

@@ -14,20 +14,21 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import brentq
 
+from dense_ranks import leave_out_seen, target_ranks
 from harness import NETWORK_ALONE, nownext
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases, split_log
-from nownext_core.evaluation.metrics import summarise, target_ranks
+from nownext_core.evaluation.metrics import summarise
 from nownext_core.logs.items import read_items
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.windows import Windows
 from nownext_core.retrieval.top_k import best_numbers
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import progress_bar
 from nownext_training.content.text import Embedder
+from nownext_training.data.known_events import KnownEvents
 from nownext_training.semantic.quantiser import whitened
 
 Score = Callable[[Windows], Floats]
@@ -51,7 +52,7 @@ def judge(score: Score, events: KnownEvents, cases: Cases, new: Bools) -> dict[s
         for start in bar.track(range(0, len(cases), 128), description="Ranking"):
             part = slice(start, start + 128)
             scores = score(events.windows(cases[part], 50))
-            scores[events.seen(cases[part])] = -np.inf
+            leave_out_seen(scores, events, cases[part])
             ranks += target_ranks(scores, targets[part]).tolist()
             ranks_among_new += target_ranks(np.where(new, scores, -np.inf), targets[part]).tolist()
             listed += [new[best_numbers(row, 50)] for row in scores]

@@ -13,7 +13,7 @@ import numpy as np
 
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import events_for, rank_model
+from nownext_core.evaluation.replay import Replay
 from nownext_core.logs.items import ItemFile, read_items
 from nownext_core.logs.reader import read_log
 from nownext_core.model.windows import Windows
@@ -46,7 +46,7 @@ def main() -> None:
 
     def line(name: str, model: TorchModel) -> None:
         cases = affordable(job.data.split.test, len(model.item_ids))
-        ranks = rank_model(model, events_for(model, job.data.log), cases).ranks
+        ranks = Replay(model, job.data.log).ranks(cases).ranks
         print(f"{name}: NDCG@10 {summarise(ranks)['ndcg@10']:.4f}", flush=True)
 
     print(f"Everything: NDCG@10 {record.card.metrics['ndcg@10']:.4f}")

@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from dense_ranks import leave_out_seen, target_ranks
 from nownext_core.data.splits import Cases
 from nownext_core.data.times import SECOND
 from nownext_core.evaluation.evaluator import figures
-from nownext_core.evaluation.ranks import rank_cases
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.arrays import Floats
@@ -76,12 +76,17 @@ def judge(job: Job, vectors: dict[str, Floats], test: bool) -> dict[str, Any]:
     cases = job.data.split.test if test else job.data.split.validation
     users = vectors["users"][len(job.data.split.validation) if test else 0 :]
 
-    def score(batch: Cases) -> Floats:
-        scores = users[np.searchsorted(cases.targets, batch.targets)] @ vectors["items"].T
+    events = job.data.events
+    ranks = []
+    for start in range(0, len(cases), 128):
+        part = slice(start, start + 128)
+        scores = users[: len(cases)][part] @ vectors["items"].T
         scores[:, ~vectors["known"]] = -np.inf
-        return scores
-
-    return figures(job.data.log, cases, rank_cases(job.data.events, cases, score, job.settings.exclude_seen).ranks)
+        scores[events.history_lengths(cases[part]) == 0] = -np.inf
+        if job.settings.exclude_seen:
+            leave_out_seen(scores, events, cases[part])
+        ranks.append(target_ranks(scores, events.numbers[cases.targets[part]]))
+    return figures(job.data.log, cases, np.concatenate(ranks))
 
 
 def follow(name: str, epochs: Iterator[Epoch], patience: int, limit: int, goal: float = np.inf) -> list[Epoch]:

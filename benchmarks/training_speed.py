@@ -14,7 +14,7 @@ from statistics import median
 import torch
 
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import rank_model
+from nownext_core.evaluation.replay import Asking, Replay
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
@@ -27,12 +27,15 @@ from rectools_peer import Epoch, follow, peer_epochs, peer_parser, peer_settings
 
 def our_epochs(job: Job) -> Iterator[Epoch]:
     learner = Learner(initial_network(job), job.data.sequences, Hardware(torch.device("cpu")))
-    model = TorchModel(job.card, job.data.item_ids, learner.average)
+    model = TorchModel(job.card, job.data.item_ids, learner.average, hidden=job.data.late)
     for epoch in range(1, job.settings.epochs + 1):
         started = time.perf_counter()
         learner.train_epoch(epoch, lambda *_: None)
         seconds = time.perf_counter() - started
-        yield Epoch(seconds, summarise(rank_model(model, job.data.events, job.data.split.validation).ranks)["ndcg@10"])
+        yield Epoch(
+            seconds,
+            summarise(Replay(model, job.data.log).ranks(job.data.split.validation, Asking(k=10)).ranks)["ndcg@10"],
+        )
 
 
 def main() -> None:

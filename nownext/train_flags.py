@@ -66,7 +66,7 @@ class TrainFlags:
         Option(help="Use live counts of what everyone does, new items too.  [default: on, but for --stamp event]"),
     ] = None
     habits: Annotated[
-        bool | None, Option(help="Use how often and when a user met each item.  [default: from the log]")
+        bool | None, Option(help="Use how often and when a user had each item.  [default: from the log]")
     ] = None
     attributes: Annotated[bool | None, Option(help="Learn from --items.  [default: on]")] = None
     local_time: Annotated[

@@ -17,7 +17,7 @@ from nownext_core.data.log import Log
 from nownext_core.data.times import parse_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import against, evaluator
-from nownext_core.evaluation.ranks import Model
+from nownext_core.evaluation.replay import Model
 from nownext_core.evaluation.verdict import announce
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.card import ModelCard

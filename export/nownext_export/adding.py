@@ -25,8 +25,8 @@ from nownext_core.bundle.manifest import (
 from nownext_core.data.catalogue import merged
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
+from nownext_core.model.reranker import PRIORS
 from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
-from nownext_core.rerank.reranker import PRIORS
 from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import warn

@@ -32,7 +32,8 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.model.runtime import Device
 from nownext_core.recommend import recommender as core
 from nownext_core.recommend.request import Request
-from nownext_core.recommend.scenarios import require_fitting, with_scenario, with_scenarios
+from nownext_core.recommend.rules import require_fitting
+from nownext_core.recommend.scenarios import Scenarios, find_scenarios, with_scenario
 from nownext_core.util.progress import warn
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -58,9 +59,10 @@ class Recommender:
                 raise NownextError("device must be 'cpu', 'cuda' or 'cuda-fp16', and threads a whole number from 1.")
             self._core = core.Recommender(Bundle(folder, device, threads))
         self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
-        self._recent, self._scenarios = RecentInMemory(), dict[str, Scenario]()
-        uses = self._core.card.reranker
-        self._lacks_counts = bool(uses and uses.trends)
+        self._recent = RecentInMemory()
+        self._scenarios: dict[str, Scenario] = {}
+        stage = self._core.card.reranker
+        self._lacks_counts = bool(stage and stage.live_counts)
         self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
 
     @keywords_of(RecommendOptions)
@@ -76,7 +78,7 @@ class Recommender:
             if self._lacks_counts:
                 self._lacks_counts = False
                 warn("this model ranks better with live counts. Give it your newest events, with add_events.")
-            request = self._with_scenario(Request.of(parsed, History()))
+            request = Request.for_user(parsed, History(), self._scenario_named(parsed.scenario))
             (result,) = self._core.recommend([request])
         no_arm = {"experiment": None, "arm": None}
         return RecommendReply.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
@@ -84,18 +86,12 @@ class Recommender:
     @keywords_of(SimilarOptions)
     def similar(self, item_id: Id, **options: Any) -> SimilarReply:
         """The items nearest to one item, or popular items if the model does not know it."""
-        parsed = _parse(SimilarOptions, {"item_id": item_id, **options})
-        with self._lock:
-            result = self._core.similar(parsed.item_id, self._with_scenario(Request.without_user(parsed)))
-        return SimilarReply.model_validate(self._reply(result))
+        return self._for_items(_parse(SimilarOptions, {"item_id": item_id, **options}))
 
     @keywords_of(ComplementsOptions)
     def complements(self, item_ids: Ids, **options: Any) -> SimilarReply:
         """What goes with a basket, or popular items if the model knows none of it."""
-        parsed = _parse(ComplementsOptions, {"item_ids": item_ids, **options})
-        with self._lock:
-            result = self._core.complements(parsed.item_ids, self._with_scenario(Request.without_user(parsed)))
-        return SimilarReply.model_validate(self._reply(result))
+        return self._for_items(_parse(ComplementsOptions, {"item_ids": item_ids, **options}))
 
     @keywords_of(LogOptions)
     def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Any) -> None:
@@ -113,7 +109,7 @@ class Recommender:
                 self._recent.add(
                     (new.user_id, new.event_at(now() if new.timestamp is None else new.timestamp)) for new in given
                 )
-            self._core.scorer.set_recent(self._recent.log())
+            self._core.set_recent(self._recent.log())
             self._lacks_counts = False
 
     def put_items(self, items: Iterable[Fields]) -> None:
@@ -141,11 +137,16 @@ class Recommender:
         """Keep request fields under a name, as PUT /scenarios/NAME does."""
         scenario = _parse(Scenario, fields)
         with self._lock:
-            require_fitting(scenario, self._core.selector)
+            require_fitting(scenario, self._core.model.selector)
             self._scenarios = with_scenario(self._scenarios, str(name), scenario)
 
-    def _with_scenario(self, request: Request) -> Request:
-        return with_scenarios(request, self._scenarios, [request.options.scenario])
+    def _for_items(self, options: SimilarOptions | ComplementsOptions) -> SimilarReply:
+        with self._lock:
+            (result,) = self._core.recommend([Request.for_items(options, self._scenario_named(options.scenario))])
+        return SimilarReply.model_validate(self._reply(result))
+
+    def _scenario_named(self, name: str | None) -> Scenarios:
+        return find_scenarios(self._scenarios, [name])
 
     def _reply(self, result: core.Result) -> dict[str, Any]:
         return {"request_id": secrets.token_hex(12), **self._about, **result}

@@ -50,7 +50,7 @@ class Run:
         since: datetime | str | float | None = None,
         **log_flags: Any,
     ) -> dict[str, Any]:
-        """The figures beside simple rules, or `against` another model: what `nownext evaluate --json` prints."""
+        """The figures beside the baselines, or `against` another model: what `nownext evaluate --json` prints."""
         with python_errors():
             require_known(log_flags, LogOptions.model_fields)
             data, options = as_data("events", events), as_options(LogOptions, log_flags)

@@ -3,7 +3,7 @@ import pytest
 from nownext_core.evaluation.advice import advice
 from nownext_core.model.card import ModelCard, RerankerCard
 
-ALL_SIGNALS = RerankerCard(trends=True, habits=True)
+ALL_SIGNALS = RerankerCard(sources=("own", "trending"), features=())
 
 
 def measured(repeat, new, born):
@@ -18,7 +18,7 @@ def measured(repeat, new, born):
     [
         ((0.6, 0.2, 0.0), None, {}, 0.02, ["came after the training", "25% of the cases", "0.000 against", "--trends"]),
         ((0.6, 0.2, 0.0), ALL_SIGNALS, {}, 0.02, ["came after the training", "Retrain often"]),
-        ((0.3, 0.2, 0.2), RerankerCard(trends=True), {}, 0.02, ["had before", "--habits"]),
+        ((0.3, 0.2, 0.2), RerankerCard(sources=("trending",), features=()), {}, 0.02, ["had before", "--habits"]),
         ((0.3, 0.2, 0.2), None, {"too_few_users": True}, 0.02, ["had before", "too few users"]),
         ((0.6, 0.0, 0.2), ALL_SIGNALS, {"still_improving": True}, 0.02, ["new to the user", "--epochs"]),
         ((0.6, 0.0, 0.2), ALL_SIGNALS, {}, 0.02, ["new to the user", "longer log"]),

@@ -1,4 +1,4 @@
-from types import SimpleNamespace
+import math
 
 import numpy as np
 import pytest
@@ -6,21 +6,20 @@ from sklearn.metrics import ndcg_score, top_k_accuracy_score
 
 from nownext_core.data.splits import split_log
 from nownext_core.evaluation.baselines import Baselines
-from nownext_core.evaluation.metrics import MISS, Requests, summarise, target_ranks
-from nownext_core.evaluation.ranks import rank_cases, rank_model
+from nownext_core.evaluation.metrics import MISS, Requests, summarise
+from nownext_core.evaluation.replay import Asking, Replay
 from nownext_core.evaluation.verdict import describe, judge
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.event_types import EventTypes
-from nownext_core.model.known_events import KnownEvents
-from nownext_core.model.schema import InputSchema
 from support.logs import START, write_csv
+from support.tiny_model import tiny_model
 
 
 def test_metrics_equal_scikit_learns():
     random = np.random.default_rng(0)
     scores, targets = random.random((400, 120)), random.integers(120, size=400)
-    ours = summarise(target_ranks(scores, targets))
+    ours = summarise((scores >= scores[np.arange(400), targets, None]).sum(axis=1))
     for k in (5, 10, 50):
         assert ours[f"ndcg@{k}"] == pytest.approx(ndcg_score(np.eye(120)[targets], scores, k=k))
         assert ours[f"hr@{k}"] == pytest.approx(top_k_accuracy_score(targets, scores, k=k, labels=range(120)))
@@ -92,31 +91,27 @@ def test_the_verdict_is_against_the_best_rule_and_resamples_users(ours, users, r
 
 
 def test_seen_unknown_and_coverage_by_hand(log):
-    events, cases = (
-        KnownEvents(log, ["d", "c", "b", "a", *"stuvwxyz"], InputSchema()),
-        split_log(log, "leave-one-out", "ordered").test,
-    )
-
-    def score(batch):
-        return np.tile(np.array([8, 9, 10, 11, *range(8)], dtype=np.float32), (len(batch), 1))
-
-    kept, left_out = (rank_cases(events, cases, score, exclude, coverage=True) for exclude in (False, True))
+    model = tiny_model(dict(zip("dcbastuvwxyz", [8, 9, 10, 11, *range(8)], strict=True)))
+    cases = split_log(log, "leave-one-out", "ordered").test
+    kept, left_out = (Replay(model, log).ranks(cases, Asking(exclude_seen=exclude)) for exclude in (False, True))
     assert (kept.ranks.tolist(), kept.coverage) == ([4, 3, MISS], 10 / 12)
     assert (left_out.ranks.tolist(), left_out.coverage) == ([2, MISS, MISS], 10 / 12)
 
 
+@pytest.mark.parametrize(("score", "ranks"), [(0.0, [4, 3, 5]), (math.nan, [MISS] * 3), (-math.inf, [MISS] * 3)])
+def test_one_score_for_every_item_ranks_them_as_a_server_would(log, score, ranks):
+    cases = split_log(log, "leave-one-out", "ordered").test
+    assert Replay(tiny_model(dict.fromkeys("abcde", score)), log).ranks(cases).ranks.tolist() == ranks
+
+
+def test_a_case_that_would_get_the_popular_list_is_a_miss(log):
+    cases = split_log(log, "leave-one-out", "ordered").test
+    assert Replay(tiny_model({"e": 1}), log).ranks(cases).ranks.tolist() == [MISS] * 3
+
+
 def test_a_lead_moves_the_request_earlier_but_not_before_the_last_event(log):
-    events, cases, gaps = (
-        KnownEvents(log, log.item_ids, InputSchema()),
-        split_log(log, "leave-one-out", "ordered").test[:1],
-        [],
-    )
-    card = SimpleNamespace(window=3, window_step=1, exclude_seen=False, event_types=EventTypes())
-
-    def score(windows):
-        gaps.append(int(windows.requests["request_times"][0] - windows.events["times"].max()))
-        return np.zeros((1, 5), dtype=np.float32)
-
+    model = tiny_model(dict.fromkeys(log.item_ids, 0))
     for lead in (0, 20_000, 600_000):
-        rank_model(SimpleNamespace(card=card, reranker=None, scores=score), events, cases, lead)
+        Replay(model, log).ranks(split_log(log, "leave-one-out", "ordered").test[:1], Asking(lead=lead))
+    gaps = [windows.requests["request_times"][0] - windows.events["times"].max() for windows in model.windows]
     assert gaps == [60_000, 40_000, 0]

@@ -53,5 +53,5 @@ def test_only_an_item_file_that_covers_the_log_limits_the_lists(meals, recorded,
     model.catalogue.update({item_id: Item(title=item_id) for item_id in recorded})
     if is_file:
         model.catalogue.note_item_file()
-    (result,) = model.recommend([Request.of(RecommendOptions(), None)])
+    (result,) = model.recommend([Request.for_user(RecommendOptions(), None)])
     assert len(result["items"]) == count

@@ -13,6 +13,7 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
+from nownext_core.recommend.evidence.popularity import Popularity
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import Request
 from nownext_core.retrieval.index import quantise
@@ -44,7 +45,8 @@ class Shop:
     def change(self, item_ids):
         chance = self.chance
         self.recent = {item_id: chance.uniform(1, 9) for item_id in (*chance.sample(self.ids, 5), *UNKNOWN[:3])}
-        self.recommender.scorer.set_popularity(self.recent)
+        model = self.recommender.model
+        model.popularity = Popularity(model.known, self.bundle.popularity, self.recent)
         changes = {item_id: random_item(chance) for item_id in item_ids}
         self.recommender.catalogue.update(changes)
         self.records = merged(self.records, changes)
@@ -218,7 +220,7 @@ def test_pages_hold_every_eligible_item_once_while_the_history_and_the_model_cha
         options = options.model_copy(update={"k": 7, "exclude_seen": False, "only_seen": None, "exclude_recent": None})
         listed, cursor = [], ""
         while cursor is not None:
-            request = Request(options, History.of(events), AT).changed(cursor=cursor)
+            request = Request(options.model_copy(update={"cursor": cursor}), History.of(events), AT)
             (result,) = chance.choice(shops).recommender.recommend([request])
             listed, cursor = listed + ids_of(result), result["next_cursor"]
             events = events and [*events, Event(chance.choice(shops[0].ids), AT)]

@@ -1,11 +1,9 @@
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nownext_core.evaluation.metrics import summarise, target_ranks
+from nownext_core.evaluation.metrics import summarise
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.top_k import top_k
 
@@ -27,9 +25,3 @@ def test_metrics_by_hand():
     assert [figures[key] for key in ("hr@5", "hr@10", "hr@50", "cases")] == [0.5, 0.75, 0.75, 4]
     assert figures["ndcg@5"] == pytest.approx((1 + 1 / 2) / 4)
     assert figures["ndcg@10"] == pytest.approx((1 + 1 / 2 + 1 / 3) / 4)
-
-
-@pytest.mark.parametrize("score", [0.0, math.nan, math.inf, -math.inf])
-def test_one_score_for_every_item_earns_nothing(score):
-    ranks = target_ranks(np.full((100, 100), score, dtype=np.float32), np.arange(100))
-    assert summarise(ranks)["hr@50"] == 0

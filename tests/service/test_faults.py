@@ -209,17 +209,17 @@ def test_after_clients_hang_up_the_next_gets_its_own_history(server, loaded_redi
 @pytest.mark.anyio
 async def test_a_request_that_fails_the_model_spares_its_batch(shop):
     runner = Runner("a", shop.bundle, ServeSettings(models={}), Metrics())
-    history, prepare = History.of([Event("i1", 5)]), runner.recommender.prepare
+    history = History.of([Event("i1", 5)])
+    make_plan = runner.recommender.plan
 
     def spoilt_for_k_2(request):  # ONNX Runtime raises on an item number that is out of range.
-        prepared = prepare(request)
-        query = prepared.query
-        spoilt = query._replace(events=query.events._replace(items=[10**6]))
-        return prepared._replace(query=spoilt) if request.options.k == 2 else prepared
+        plan = make_plan(request)
+        spoilt = plan._replace(network_events=plan.network_events._replace(items=[10**6]))
+        return spoilt if request.options.k == 2 else plan
 
-    runner.recommender.prepare = spoilt_for_k_2
+    runner.recommender.plan = spoilt_for_k_2
     first, broken, third = await asyncio.gather(
-        *(runner.recommend(Request(RecommendOptions(k=k), history, 9)) for k in (1, 2, 3)), return_exceptions=True
+        *(runner.answer(Request(RecommendOptions(k=k), history, 9)) for k in (1, 2, 3)), return_exceptions=True
     )
     assert isinstance(broken, Exception)
     assert (len(first["items"]), len(third["items"])) == (1, 3)

@@ -3,11 +3,9 @@ import pytest
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.splits import split_log
 from nownext_core.data.times import now
-from nownext_core.evaluation.questions import Questions
+from nownext_core.evaluation.replay import Asking, Replay
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
-from nownext_core.model.known_events import KnownEvents
-from nownext_training.run import Run
 from support.cli import nownext
 from support.logs import DAY, HOUR, ODD_IDS, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import Server, eventually
@@ -36,22 +34,26 @@ def test_the_reply_has_the_contracts_fields(server, shop):
     assert items[0]["title"] == f"Title of {items[0]['item_id']}"
 
 
-def test_http_gives_the_evaluators_top_k(tmp_path, empty_redis, shop):
-    """The store has the whole log, so the server has to ignore what came after each request."""
-    log, model = read_log(shop.log, LogOptions()), Run(shop.run).model()
-    cases, events = split_log(log, "leave-one-out", "ordered").test, KnownEvents(log, model.item_ids, model.card.inputs)
-    nownext("load", shop.log, "--store", empty_redis.url)
-    same = []
-    with Server(tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url) as server:
-        for asked in Questions(model.card, events, model.scores).batches(model.reranker, cases, 5, exclude_seen=True):
-            for row, ranking in zip(asked.positions, model.reranker.top(asked.question), strict=True):
+@pytest.mark.parametrize("name", ["shop", "groceries", "semantic"])
+def test_http_gives_the_evaluators_list_for_every_case(request, tmp_path, empty_redis, name):
+    """The store has the whole log, so the server has to ignore what came after each request. Many events tie."""
+    trained = request.getfixturevalue(name)
+    bundle = Bundle(trained.bundle)
+    log = read_log(trained.log, LogOptions())
+    cases = split_log(log, "leave-one-out", bundle.card.ties).test.sample(250)
+    replay = Replay(bundle, log)
+    nownext("load", trained.log, "--store", empty_redis.url)
+    compared = 0
+    with Server(tmp_path, "--model", f"a={trained.bundle}", "--store", empty_redis.url) as server:
+        for rows, plans in replay.plans(cases, Asking(k=5)):
+            for row, page in zip(rows, replay.pipeline.run(plans), strict=True):
                 own = range(cases.starts[row], cases.ends[row])
                 history = [{"item_id": log.item_ids[log.items[e]], "timestamp": int(log.times[e])} for e in own]
                 served = server.recommend(history=history, at=int(log.times[cases.targets[row]]), k=5)["items"]
-                expected = [(model.item_ids[number], pytest.approx(score, abs=1e-3)) for number, score in ranking]
-                same.append([(item["item_id"], item["score"]) for item in served] == expected)
-    # Only an item's newest occurrences are read, and of those on one day, the two may read different ones.
-    assert sum(same) > 0.9 * len(same) == 225
+                expected = [(item_id, pytest.approx(score, abs=1e-3)) for item_id, score in page.entries()]
+                assert [(item["item_id"], item["score"]) for item in served] == expected
+                compared += 1
+    assert compared == 250
 
 
 def test_a_posted_event_changes_the_next_reply(server):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import events_for, rank_model
+from nownext_core.evaluation.replay import Replay
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
@@ -127,7 +127,7 @@ def test_refit_learns_the_newest_items_and_keeps_the_honest_figures(tmp_path):
     cases = card.split_log(log).test
     cases = cases[log.items[cases.targets] == log.item_ids.index("new")]
     models = (Run(tmp_path / name).model() for name in ("plain", "refit"))
-    plain, refit = (summarise(rank_model(model, events_for(model, log), cases).ranks) for model in models)
+    plain, refit = (summarise(Replay(model, log).ranks(cases).ranks) for model in models)
     assert plain["ndcg@5"] < 0.5 < refit["ndcg@5"]
 
 

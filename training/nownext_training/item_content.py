@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from nownext_core.rerank.reranker import Arrays
+from nownext_core.model.reranker import Arrays
 from nownext_training.content.attributes import Attributes
 from nownext_training.model.network import Decoder
 from nownext_training.semantic.ids import SemanticIds

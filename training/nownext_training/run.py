@@ -18,9 +18,9 @@ from nownext_core.bundle.manifest import CodeFiles
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.card import ModelCard
+from nownext_core.model.reranker import ATTRIBUTES, Arrays
 from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
 from nownext_core.model.windows import Windows
-from nownext_core.rerank.reranker import ATTRIBUTES, Arrays
 from nownext_core.util.folders import replaced_file
 from nownext_core.util.formats import read_description
 from nownext_core.util.progress import warn

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from nownext_core.bundle.manifest import NEW_ITEM_BOOST
 from nownext_core.model.card import ModelCard
+from nownext_core.model.reranker import Arrays, Reranker
 from nownext_core.model.vocabulary import Vocabulary, whole_range
 from nownext_core.model.windows import Windows
-from nownext_core.rerank.reranker import Arrays, Reranker
 from nownext_core.retrieval.retriever import Encoded
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_training.item_content import Content

@@ -12,11 +12,11 @@ from nownext_core.bundle.manifest import Manifest, read_array, read_checked, rea
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
+from nownext_core.model.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.model.runtime import Device, open_graph
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
 from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items_file, whole_range
 from nownext_core.model.windows import Windows
-from nownext_core.rerank.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.retrieval.exact import ExactRetriever
 from nownext_core.retrieval.retriever import Encode, Retriever
 from nownext_core.util.arrays import Floats

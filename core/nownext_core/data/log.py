@@ -108,7 +108,7 @@ class Log:
         return int(self.times.max() - self.times.min())
 
     @cached_property
-    def first_meetings(self) -> Ints:
+    def first_interactions(self) -> Ints:
         """For each event, the position of its user's first event on its item."""
         pairs = self.users * len(self.item_ids) + self.items
         _, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
@@ -116,7 +116,7 @@ class Log:
 
     def repeat_share(self, chosen: Bools | slice = slice(None)) -> float:
         """The share of events whose user had interacted with the item before."""
-        return float((self.first_meetings < np.arange(len(self)))[chosen].mean())
+        return float((self.first_interactions < np.arange(len(self)))[chosen].mean())
 
     def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
         """Events for each item. An event's weight halves with every twentieth of the log that follows it."""

@@ -55,6 +55,17 @@ def newest_records(log: Log, chosen: Bools, present: Ints) -> Iterator[bytes]:
         yield pack_recent(marks[user], Event(log.item_ids[item], time, log.type_names[kind]))
 
 
+def in_order_of_arrival(log: Log) -> Log:
+    """Return a log's events with its users in the order of their first events, as RecentLog has them after `load`.
+
+    The order of users settles which of the events at one time are the newest.
+    """
+    users = np.argsort(np.argsort(log.times[log.offsets[:-1]], kind="stable"))[log.users]
+    order = stable_order(users)
+    columns = users[order], log.items[order], log.times[order], log.types[order]
+    return Log([""] * len(log.user_ids), log.item_ids, log.type_names, *columns, log.reading)
+
+
 class RecentLog:
     """A copy of a store's recent records, in columns."""
 

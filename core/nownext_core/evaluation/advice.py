@@ -20,14 +20,14 @@ def advice(card: ModelCard, figures: Figures) -> str:
         return f"The test has too few cases to tell: {figures['cases']:,}. Train on a longer log."
     if verdict["result"] == "same" and verdict["lift"] > -_CLOSE:
         return _about_a_draw(card, figures)
-    signals = card.reranker or RerankerCard()
+    signals = card.reranker or RerankerCard(sources=(), features=())
     if _share_of_the_gap("born_after_training", figures, baseline) >= _MOST_OF_THE_GAP:
-        fix = "Retrain often, and pass --items." if signals.trends else _signal_is_off("Live counts", card)
+        fix = "Retrain often, and pass --items." if signals.live_counts else _signal_is_off("Live counts", card)
         return f"{_where('born_after_training', 'items that came after the training', figures, baseline)} {fix}"
     if _share_of_the_gap("repeat", figures, baseline) >= _MOST_OF_THE_GAP:
         fix = _more_training(card) if signals.habits else _signal_is_off("Habits", card)
         return f"{_where('repeat', 'items that the user had before', figures, baseline)} {fix}"
-    needs_counts = verdict["against"].startswith("live_") and not signals.trends
+    needs_counts = verdict["against"].startswith("live_") and not signals.live_counts
     fix = _signal_is_off("Live counts", card) if needs_counts else _more_training(card)
     return f"{_where('new', 'items that are new to the user', figures, baseline)} {fix}"
 

@@ -10,10 +10,9 @@ from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import MISS, summarise
-from nownext_core.evaluation.ranks import Model, rank_model
+from nownext_core.evaluation.replay import Asking, Model, Replay
 from nownext_core.evaluation.verdict import describe_lift, judge
 from nownext_core.model.card import ModelCard
-from nownext_core.model.known_events import KnownEvents
 from nownext_core.util.arrays import Ints
 
 WORSE_STATUS = 3  # The exit status of a command that finds a model worse.
@@ -60,15 +59,12 @@ def ranks_as_served(model: Model, log: Log, cases: Cases, more_items: set[str] |
 
     `more_items` join the model's catalogue, as a store's records do in a server.
     """
-    card, read, ranks = model.card, model.card.is_read(log), np.full(len(cases), MISS)
+    read = model.card.is_read(log)
+    ranks = np.full(len(cases), MISS)
     before = np.concatenate([[0], np.cumsum(read)])
     own = Cases(before[cases.starts], before[cases.ends], before[cases.targets])
     if (usable := read[cases.targets] & (own.ends > own.starts)).any():
-        catalogue_ids = model.catalogue_ids and model.catalogue_ids | (more_items or set())
-        events = KnownEvents(log.where(read), model.item_ids, card.inputs, model.hidden, catalogue_ids)
-        if card.event_types.known:
-            events = events.asking_for(card.event_types.number_of(card.event_types.to_predict(None)))
-        ranks[usable] = rank_model(model, events, own[usable]).ranks
+        ranks[usable] = Replay(model, log.where(read), more_items).ranks(own[usable], Asking(names_type=False)).ranks
     return ranks
 
 

@@ -1,4 +1,4 @@
-"""Judging a model on a log's held-out events, beside simple rules."""
+"""Judging a model on a log's held-out events, beside the baselines."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,10 +11,9 @@ from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.baselines import Baselines
 from nownext_core.evaluation.metrics import Requests, summarise
-from nownext_core.evaluation.ranks import Model, coverage_of, events_for, rank_model
+from nownext_core.evaluation.replay import Asking, Model, Replay, coverage_of
 from nownext_core.evaluation.verdict import judge
 from nownext_core.model.card import ModelCard
-from nownext_core.model.known_events import KnownEvents
 from nownext_core.util.arrays import Bools, Ints
 from nownext_core.util.progress import console, say, warn
 
@@ -37,24 +36,28 @@ def figures(log: Log, cases: Cases, ranks: Ints) -> dict[str, Any]:
 
 
 def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
-    """Return the test figures, beside those of simple rules. The log has only events that the model reads."""
-    card, types = model.card, model.card.event_types
-    events = events_for(model, log)
-    cases = affordable(split.test, events.item_count)
-    if not len(split.validation):  # The rules learn nothing, so any earlier cases can tune them.
+    """Return the test figures, beside those of the baselines. The log has only events that the model reads."""
+    card = model.card
+    types = card.event_types
+    cases = affordable(split.test, len(model.item_ids))
+    if not len(split.validation):  # The baselines learn nothing, so any earlier cases can tune them.
         lately = split.training & (
             log.times >= np.sort(log.times[split.training])[-_EVENTS_TO_TUNE_ON:].min(initial=2**62)
         )
         split = replace(split, validation=cases_of(log, card.ties, lately & types.is_target(log.type_labels)))
-    requests, parts, by_type = Requests(log, cases), _Parts(log, split, cases), {}
-    if (events.request_types[cases.targets] != (served := types.number_of(types.to_predict(None)))).any():
-        # The rules are not told which type comes next. So the model is told only for `by_type`.
-        by_type = {"by_type": parts.figures(*rank_model(model, events, cases))["by_type"]}
-        events = events.asking_for(served)
-    ranked = rank_model(model, events, cases, coverage=True)
-    ranks, baselines = {}, {}
-    with console.status("Trying simple rules"):
-        for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen, events.unlisted).lists(requests):
+    requests = Requests(log, cases)
+    parts = _Parts(log, split, cases)
+    replay = Replay(model, log)
+    # The baselines are not told which type comes next. So the model is told only for `by_type`.
+    ranked = replay.ranks(cases, Asking(names_type=False))
+    by_type = {}
+    if not types.is_default(log.type_labels)[cases.targets].all():
+        by_type = {"by_type": parts.figures(*replay.ranks(cases))["by_type"]}
+    unlisted = _unlisted(model, log)
+    ranks = {}
+    baselines = {}
+    with console.status("Trying the baselines"):
+        for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen, unlisted).lists(requests):
             ranks[name] = requests.ranks(lists, log.items)
             baselines[name] = {
                 **parts.figures(ranks[name], coverage_of(lists, len(log.item_ids))),
@@ -70,7 +73,7 @@ def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
         "verdict": judge(log.users[cases.targets], ranked.ranks, ranks),
     }
     if not card.exclude_seen:
-        found["discovery"] = _discovery(model, events, split, cases)
+        found["discovery"] = _discovery(replay, split, cases, unlisted)
     return found
 
 
@@ -79,7 +82,7 @@ def warn_of_unread_types(card: ModelCard, log: Log) -> None:
     read = card.is_read(log)
     if not card.exclude_seen or read.all() or not read.any():
         return
-    if (share := float((~read[log.first_meetings[read]]).mean())) >= 0.01:
+    if (share := float((~read[log.first_interactions[read]]).mean())) >= 0.01:
         warn(
             f"{share:.0%} of the events follow an event of another type on the same item. A server leaves those "
             "items out as seen, and the figures do not. Use --keep-seen, or --target-types instead of --types."
@@ -124,16 +127,23 @@ def _unlearned_split(card: ModelCard, log: Log, *, is_own_log: bool) -> Split:
 
 def _is_new(log: Log, cases: Cases) -> Bools:
     """Which targets are on an item that the history does not have."""
-    return log.first_meetings[cases.targets] >= cases.ends
+    return log.first_interactions[cases.targets] >= cases.ends
 
 
-def _discovery(model: Model, events: KnownEvents, split: Split, cases: Cases) -> dict[str, Any]:
-    """The targets that are new to their user, in lists that leave the user's own items out."""
-    log = events.log
+def _unlisted(model: Model, log: Log) -> Bools | None:
+    """Return which of the log's items the shop no longer has, if the model knows its whole range."""
+    if (listed := model.catalogue_ids) is None:
+        return None
+    return np.array([item_id not in listed for item_id in log.item_ids], dtype=bool)
+
+
+def _discovery(replay: Replay, split: Split, cases: Cases, unlisted: Bools | None) -> dict[str, Any]:
+    """Return the figures of the targets that are new to their user, in lists that leave the user's own items out."""
+    log = replay.log
     validation, test = (Requests(log, some[_is_new(log, some)]) for some in (split.validation, cases))
-    baselines = Baselines(log, split, model.card.event_types, exclude_seen=True, unlisted=events.unlisted)
+    baselines = Baselines(log, split, replay.pipeline.model.card.event_types, exclude_seen=True, unlisted=unlisted)
     lists, _ = baselines.live_popular(validation, test)
-    found = summarise(rank_model(model, events, test.cases, unseen=True).ranks)
+    found = summarise(replay.ranks(test.cases, Asking(exclude_seen=True, names_type=False)).ranks)
     return {**found, "live_popular": summarise(test.ranks(lists, log.items))}
 
 

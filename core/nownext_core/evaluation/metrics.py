@@ -1,14 +1,11 @@
 """Ranking metrics, for one right answer a case."""
 
-import math
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
-from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.arrays import Ints
 
 CUTOFFS = (5, 10, 20, 50)
 LIST_LENGTH = max(CUTOFFS)
@@ -36,16 +33,6 @@ class Requests:
         """Each target's place in its request's list. `items` has each event's item, in the lists' numbers."""
         hits = lists[self.rows] == items[self.cases.targets, None]
         return np.where(hits.any(axis=1), hits.argmax(axis=1) + 1, MISS)
-
-
-def target_ranks(rows: Iterable[Floats], targets: Ints) -> Ints:
-    """Each target's place, from 1. It loses every tie, so that equal or NaN scores never look good."""
-    return np.array(
-        [
-            len(scores) - np.count_nonzero(scores < scores[target]) if math.isfinite(scores[target]) else MISS
-            for scores, target in zip(rows, targets, strict=True)
-        ]
-    )
 
 
 def ndcg(ranks: Ints, cutoff: int) -> NDArray[np.float64]:

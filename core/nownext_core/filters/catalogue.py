@@ -51,10 +51,12 @@ class ColumnCatalogue:
         row = self._known.get(item_id)
         return self._others.get(item_id) if row is None else row
 
-    def title(self, item_id: str) -> str | None:
-        """It needs no lock."""
-        row, titles = self.row(item_id.encode()), self._titles.texts
-        return None if row is None or row >= len(titles) else titles.item(row)
+    def titles_of(self, item_ids: Iterable[str]) -> list[str | None]:
+        """Return these items' titles. It needs no lock."""
+        titles = self._titles.texts
+        size = len(titles)
+        rows = [self._known.get(key, self._others.get(key, size)) for key in map(str.encode, item_ids)]
+        return [titles[row] if row < size else None for row in rows]
 
     def titles(self) -> NDArray[Any]:
         """One for each row, or None."""
@@ -81,9 +83,9 @@ class ColumnCatalogue:
 
     def is_whole_range(self) -> bool:
         """Return whether the shop has only the items with a record."""
-        if not self.has_item_file or self._popularity is None:
+        if not self.has_item_file:
             return False
-        return covers(self._recorded[: self.known], self._popularity)
+        return self._popularity is None or covers(self._recorded[: self.known], self._popularity)
 
     def attributes(self) -> dict[str, tuple[AttributeType, int]]:
         """Each one's type, and how many items have it."""

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from nownext_core.data.events import RETURN_TYPE, type_key
 from nownext_core.data.log import Log
@@ -18,13 +18,23 @@ Stamp = Literal["request", "event"]
 
 
 class RerankerCard(BaseModel):
-    """Which signals a model's second stage reads, beside the network's scores."""
+    """The candidate sources and the features of a model's second stage. Its layers read the features in this order."""
 
-    trends: bool = False
-    habits: bool = False
-    attributes: bool = False
-    timed: bool = True  # Whether it reads how long before the request the user's events were.
+    sources: tuple[str, ...]
+    features: tuple[str, ...]
     untrained: bool = False  # Whether it was fitted with items that the network scores by their content alone.
+
+    @property
+    def live_counts(self) -> bool:
+        return "trending" in self.sources
+
+    @property
+    def habits(self) -> bool:
+        return "own" in self.sources
+
+    @property
+    def attributes(self) -> bool:
+        return "likeness" in self.features
 
 
 class ModelCard(BaseModel):
@@ -56,6 +66,15 @@ class ModelCard(BaseModel):
     still_improving: bool = False  # Whether its last epoch was its best.
     metrics: dict[str, Any] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_sources_and_features(cls, fields: Any) -> Any:
+        stage = fields.get("reranker") if isinstance(fields, dict) else None
+        if not isinstance(stage, dict) or "features" in stage:
+            return fields
+        types = EventTypes.model_validate(fields.get("event_types", {}))
+        return {**fields, "reranker": {**stage, **_names_of_format_2(stage, has_types=bool(types.known))}}
+
     @property
     def fitted_on_until(self) -> int:
         """The time of the newest event that may have shaped the model."""
@@ -86,3 +105,31 @@ class ModelCard(BaseModel):
 
     def split_log(self, log: Log) -> Split:
         return split_log(log, self.split, self.ties, self.event_types.is_target(log.type_labels), self.learned_until)
+
+
+def _names_of_format_2(stage: dict[str, Any], *, has_types: bool) -> dict[str, list[str]]:
+    """Return the sources and features that format 2 means by its four booleans."""
+    live = stage.get("trends")
+    habits = stage.get("habits")
+    attributes = stage.get("attributes")
+    timed = stage.get("timed", True)
+    sources = {"network": True, "own": habits, "neighbours": live, "trending": live, "new_items": live}
+    features = {
+        "base_score": True,
+        "item_priors": True,
+        "live_popularity": live,
+        "live_links": live,
+        "habit_counts": habits,
+        "habit_times": habits and timed,
+        "habit_types": habits and has_types,
+        "likeness": attributes,
+        "group_habits": attributes and habits,
+        "history": True,
+        "time_since_last_event": timed,
+        "live_evidence": live,
+        "request_type": has_types,
+    }
+    return {
+        "sources": [name for name, is_used in sources.items() if is_used],
+        "features": [name for name, is_used in features.items() if is_used],
+    }

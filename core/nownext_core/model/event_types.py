@@ -49,6 +49,11 @@ class EventTypes(BaseModel):
     def is_target(self, labels: Labels) -> Bools:
         return _is_among(labels, self.targets) if self.targets else ~self.is_negative(labels)
 
+    def is_default(self, labels: Labels) -> Bools:
+        """Return which events are of the type that is predicted for a request that names none."""
+        is_default: Bools = self.number(labels) == self.number_of(self.to_predict(None))
+        return is_default
+
     def can_predict(self, name: str) -> bool:
         return type_key(self.to_predict(name)) == type_key(name)
 

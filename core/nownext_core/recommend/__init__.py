@@ -1,1 +1,1 @@
-"""From a request to a list of item ids. HTTP, `batch`, the demo and Python all use this."""
+"""From a request to a list of items. Start at pipeline.py, which shows the stages in order."""

@@ -5,34 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 
 from nownext_core.api.options import RecommendOptions
-from nownext_core.filters.selection import Selection
+from nownext_core.recommend.page import Page
+from nownext_core.recommend.pipeline import Pipeline
+from nownext_core.recommend.plan import Plan, Strategy
 from nownext_core.recommend.request import Request
-from nownext_core.recommend.scorer import Scorer
 
 _MOST_CAUSES = 3
-_NEWEST_ITEMS, _OWN_LISTED_ITEMS = 50, 20  # That are tried.
+_NEWEST_ITEMS_TO_TRY = 50
+_OLDER_LISTED_ITEMS_TO_TRY = 20
 _PANEL = 64
-_LEAST_DROP, _LEAST_SHARE_OF_THE_LARGEST = 0.05, 0.2
+_LEAST_DROP = 0.05
+_LEAST_SHARE_OF_THE_LARGEST = 0.2
 
 
-def explain(scorer: Scorer, request: Request, listed: Sequence[str], available: Selection) -> dict[str, list[str]]:
-    """For each listed item, the items without which its score falls most, against a panel of ordinary items."""
-    ids = scorer.known.ids
+def explain(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, list[str]]:
+    """Return, for each listed item, the items without which its score falls most against a panel of ordinary items."""
+    if plan.strategy is Strategy.POPULAR or not listed:
+        return {}
+    ids = pipeline.model.known.ids
     panel = [ids[number] for number in np.linspace(0, len(ids) - 1, min(_PANEL, len(ids))).astype(int)]
     asked = list(dict.fromkeys([*listed, *panel]))
-    own = list(dict.fromkeys(map(bytes.decode, reversed(scorer.reader.item_ids(request.history)))))
-    older = set(own[_NEWEST_ITEMS:])
-    suspects = own[:_NEWEST_ITEMS] + [item_id for item_id in listed if item_id in older][:_OWN_LISTED_ITEMS]
+    own = list(dict.fromkeys(map(bytes.decode, reversed(pipeline.model.reader.item_ids(plan.history)))))
+    older = set(own[_NEWEST_ITEMS_TO_TRY:])
+    suspects = own[:_NEWEST_ITEMS_TO_TRY] + [i for i in listed if i in older][:_OLDER_LISTED_ITEMS_TO_TRY]
     options = RecommendOptions.model_construct(
         k=len(asked),
         candidates=asked,
         exclude_seen=False,
-        target_type=request.options.target_type,
-        timezone=request.options.timezone or request.history.newest_timezone,
+        target_type=plan.options.target_type,
+        timezone=plan.options.timezone or plan.history.newest_timezone,
     )
-    histories = [request.history, *(request.history.without(item_id) for item_id in suspects)]
-    queries = [scorer.prepare(Request(options, history, request.at, request.live), available) for history in histories]
-    whole, *reduced = (dict(scored or ()) for scored in scorer.by_model(queries))
+    histories = [plan.history, *(plan.history.without(item_id) for item_id in suspects)]
+    pages = pipeline.run(Request(options, history, plan.request.at, live=plan.request.live) for history in histories)
+    whole, *reduced = map(_model_scores, pages)
 
     drops = np.zeros((len(suspects), len(listed)))
     for row, scores in enumerate(reduced):
@@ -44,3 +49,9 @@ def explain(scorer: Scorer, request: Request, listed: Sequence[str], available: 
         largest = np.argsort(-column, kind="stable")[:_MOST_CAUSES]
         causes[item_id] = [suspects[row] for row in largest.tolist() if column[row] >= floor]
     return causes
+
+
+def _model_scores(page: Page) -> dict[str, float]:
+    if page.plan.strategy is Strategy.POPULAR:
+        return {}
+    return {item_id: score for item_id, score in page.entries() if score is not None}

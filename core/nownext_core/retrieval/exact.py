@@ -1,14 +1,11 @@
 """Ranking by the score of every item."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from nownext_core.model.windows import Windows
-from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.retriever import Encode, Encoded, Retriever
-from nownext_core.retrieval.top_k import Ranking, top_k_of_rows
 from nownext_core.util.arrays import Floats
 
 
@@ -21,9 +18,6 @@ class ExactRetriever(Retriever):
     @property
     def item_vectors(self) -> Floats:
         return self._columns.T
-
-    def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
-        return top_k_of_rows(self.scores(windows), n, constraints)
 
     def scores(self, windows: Windows) -> Floats:
         return self.every_score(windows, self._encode(windows))

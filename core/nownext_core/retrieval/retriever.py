@@ -9,27 +9,27 @@ import numpy as np
 from nownext_core.model.windows import Windows
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.score_table import DenseScores, ScoreTable
-from nownext_core.retrieval.top_k import Ranking
+from nownext_core.retrieval.top_k import Ranking, top_k_of_rows
 from nownext_core.util.arrays import Floats
 
 
 class Retriever(ABC):
     """Finds the best items for histories. Every kind passes tests/core/test_retriever_contract.py."""
 
-    @abstractmethod
     def top(self, windows: Windows, constraints: Sequence[Constraints], n: Sequence[int]) -> list[Ranking]:
-        """For each window, its n best eligible items, or all of them if fewer are eligible.
+        """Return each window's n best eligible items, or all of them if fewer are eligible.
 
         Scores include the bonus. Of equal ones, the lower item number comes first. A list does not depend on the
         rest of the batch.
         """
+        return top_k_of_rows(self.scores(windows), n, constraints)
 
     @abstractmethod
     def scores(self, windows: Windows) -> Floats:
-        """Every item's exact score, [batch, items]."""
+        """Return every item's exact score, [batch, items]."""
 
     def score_table(self, windows: Windows, constraints: Sequence[Constraints]) -> ScoreTable:
-        """For a second stage."""
+        """Return the scores in the form in which a second stage asks for them."""
         return DenseScores(self.scores(windows), constraints)
 
     @property
@@ -39,7 +39,7 @@ class Retriever(ABC):
 
     @abstractmethod
     def similarities(self, item: int) -> Floats:
-        """Every item's cosine with one item."""
+        """Return every item's cosine with one item."""
 
 
 class Encoded(NamedTuple):

@@ -29,7 +29,7 @@ class Shadows:
 
     async def _score(self, runner: Runner, request: Request, served: list[ListedItem]) -> None:
         try:
-            items = (await runner.recommend(request))["items"]
+            items = (await runner.answer(request))["items"]
         except Exception:
             self._metrics.shadow_runs.labels(runner.name, "failed").inc()
             return

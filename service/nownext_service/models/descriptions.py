@@ -18,7 +18,7 @@ def training_of(card: Manifest) -> Training:
     rules = {name: figures["ndcg@10"] for name, figures in card.metrics.get("baselines", {}).items()}
     best, stage = max(rules, key=rules.__getitem__, default=""), card.reranker
     signals = {
-        "live counts": stage and stage.trends,
+        "live counts": stage and stage.live_counts,
         "habits": stage and stage.habits,
         "attributes": stage and stage.attributes,
         "event types": TYPES in card.inputs.events,

@@ -1,4 +1,4 @@
-"""How many of the items that users meet now a model knows. A bundle from another shop or season knows few."""
+"""How many of the items in the newest events a model knows. A bundle from another shop or season knows few."""
 
 from collections import Counter
 from collections.abc import Container

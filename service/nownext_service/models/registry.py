@@ -56,8 +56,8 @@ class ModelRegistry:
         return thread_time() - started
 
     def _give(self, runner: Runner, recent: Log) -> None:
-        runner.recommender.scorer.set_recent(recent)
-        runner.known_share = known_share(self.newest_items, runner.recommender.scorer.known.numbers)
+        runner.recommender.set_recent(recent)
+        runner.known_share = known_share(self.newest_items, runner.recommender.model.known.numbers)
 
     def serving(self, name: str) -> Version | None:
         runner = self.runners.get(name)

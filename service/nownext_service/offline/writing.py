@@ -7,13 +7,13 @@ from contextlib import suppress
 from nownext_core.api.options import RecommendOptions
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
-from nownext_core.data.times import format_time
+from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.logs.records import EVENT_COLUMNS, record_file
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import Request
-from nownext_core.recommend.scenarios import with_scenarios
+from nownext_core.recommend.scenarios import find_scenarios
 from nownext_core.util.memory import collector_paused
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_core.util.urls import Location
@@ -49,19 +49,21 @@ async def write_lists(store: Store, recommender: Recommender, options: Recommend
     """What POST /recommend would give each user with these options. Counts the users by source."""
     with console.status("Reading the catalogue"):
         await CatalogueFollower(recommender).catch_up(store)
-        recommender.scorer.set_recent((await read_recent(store)).log())
-    _, scenarios = await read_scenarios(store)
-    asked = with_scenarios(Request.of(options, History()), scenarios, [options.scenario])
-    for warning in recommender.prepare(asked).query.selection.warnings:
+        recommender.set_recent((await read_recent(store)).log())
+    _, stored_scenarios = await read_scenarios(store)
+    scenarios = find_scenarios(stored_scenarios, [options.scenario])
+    at = now() if options.at is None else options.at
+    plan = recommender.plan(Request(options, History(), at, scenarios))
+    for warning in plan.eligibility.selection.warnings:
         warn(warning)
     tally: Counter[str] = Counter()
-    about = {"at": format_time(asked.at), "model_version": recommender.card.version}
-    with record_file(out, _list_columns(asked.options, recommender.catalogue)) as write:
+    about = {"at": format_time(at), "model_version": recommender.card.version}
+    with record_file(out, _list_columns(plan.options, recommender.catalogue)) as write:
         async for stored in _pages(store):
             page = {user_id: history for user_id, history in stored.items() if not is_placeholder(user_id)}
             with collector_paused():
                 results = recommender.recommend(
-                    asked._replace(history=history.until(asked.at)) for history in page.values()
+                    Request(options, history.until(at), at, scenarios) for history in page.values()
                 )
             write(
                 {"user_id": user_id, **about, "source": result["source"], "items": result["items"]}

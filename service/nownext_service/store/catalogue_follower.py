@@ -45,7 +45,7 @@ class CatalogueFollower:
             await self._read_catalogue(store, call)
             await self._read_sets(store, call)
             if self._recommender.catalogue is not self._catalogue:
-                self._recommender.selector = Selector(self._catalogue)
+                self._recommender.model.selector = Selector(self._catalogue)
             return (self._revision, self._sets_revision) != before
 
     async def _read_catalogue(self, store: Store, call: Call) -> None:

@@ -26,7 +26,7 @@ _FEWEST_CASES_IN_A_BUCKET = 20
 
 
 def summarise_trials(job: Job, trials: Trials, control: str, folder: Path, load: list[str]) -> dict[str, Any]:
-    log, cases = job.data.log, affordable(job.data.split.test, job.data.events.item_count)
+    log, cases = job.data.log, affordable(job.data.split.test, len(job.data.item_ids))
     users, later = log.users[cases.targets], is_later(log, cases)
     gaps = log.times[cases.targets] - log.times[cases.ends - 1]
     gains = {name: ndcg(np.array([seed["ranks"] for seed in seeds]), 10) for name, seeds in trials.items()}

@@ -10,7 +10,7 @@ from nownext_core.data.times import MINUTE, SECOND
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import events_for, rank_model
+from nownext_core.evaluation.replay import Asking, Replay
 from nownext_core.util.folders import replaced_file
 from nownext_training.comparison.probes import probe
 from nownext_training.fit.trainer import train
@@ -48,15 +48,16 @@ def run_trial(job: Job, content: Content | None, folder: Path, hardware: Hardwar
 
 
 def _measure(job: Job, model: TorchModel) -> dict[str, Any]:
-    events, split = events_for(model, job.data.log), job.data.split
-    validation, test = (affordable(cases, events.item_count) for cases in (split.validation, split.test))
-    ranks = {name: rank_model(model, events, test, lead).ranks for name, lead in LEADS.items()}
+    replay = Replay(model, job.data.log)
+    split = job.data.split
+    validation, test = (affordable(cases, len(model.item_ids)) for cases in (split.validation, split.test))
+    ranks = {name: replay.ranks(test, Asking(lead=lead)).ranks for name, lead in LEADS.items()}
     trained = job.data.events
     # Where the catalogue turns over fast, the network may know no item of a test case.
     probed = test if trained.history_lengths(test).any() else cases_of(job.data.log, job.card.ties, split.training)
     probed = probed[trained.history_lengths(probed) > 0].sample(256)
     return {
-        "validation": summarise(rank_model(model, events, validation).ranks)["ndcg@10"],
+        "validation": summarise(replay.ranks(validation).ranks)["ndcg@10"],
         "ranks": ranks["0s"].clip(max=10**9).tolist(),
         "by_lead": {name: summarise(found)["ndcg@10"] for name, found in ranks.items()},
         **probe(model.network, trained.windows(probed, job.settings.window)),

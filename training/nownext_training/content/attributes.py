@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from nownext_core.bundle.manifest import TextModel
 from nownext_core.logs.items import ItemFile
 from nownext_core.model.attributes import Tokens, tokens_of, unit_rows
-from nownext_core.rerank.reranker import CONTENT, GROUPS, Arrays
+from nownext_core.model.reranker import CONTENT, GROUPS, Arrays
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_training.content.text import Embedder
 

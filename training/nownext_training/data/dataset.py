@@ -1,6 +1,7 @@
 """A log, made ready for one training run."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from nownext_core.data.log import Log
 from nownext_core.data.splits import split_log
 from nownext_core.errors import SmallLogError
 from nownext_core.model.complements import Complements
-from nownext_core.model.known_events import KnownEvents
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.util.arrays import Bools
 from nownext_training.data.baskets import basket_events, fit_complements
+from nownext_training.data.known_events import KnownEvents, item_numbers
 from nownext_training.data.sequences import Sequences
 from nownext_training.settings import Settings
 
@@ -33,8 +34,8 @@ class Dataset:
         # A model that was trained at the cut could not have known the others, so it is judged without them.
         at_the_cut = {*earlier_ids, *in_time}
         self.late = np.array([item_id not in at_the_cut for item_id in self.item_ids])
-        self.events = KnownEvents(log, self.item_ids, settings.inputs, self.late)
-        self.sequences = Sequences(log, self.events.numbers, self.split.training, settings, learned_until)
+        numbers = item_numbers(log, self.item_ids, self.late)
+        self.sequences = Sequences(log, numbers, self.split.training, settings, learned_until)
         if not (self.sequences.target_count and (learned_until or len(self.split.validation)) and len(self.split.test)):
             step = "baskets (or --ties ordered)" if settings.ties == "basket" else "events"
             of_type = f", with targets of type {', '.join(settings.target_types)}" if settings.target_types else ""
@@ -43,9 +44,14 @@ class Dataset:
                 + (", spread over its whole span." if settings.split == "time" else ".")
             )
 
+    @cached_property
+    def events(self) -> KnownEvents:
+        """The events that the network can read before its refit."""
+        return KnownEvents(self.log, self.item_ids, self._settings.inputs, self.late)
+
     def refit_sequences(self) -> Sequences:
         """Return sequences of every event. An epoch takes the held-out ones, and a share of the learned ones."""
-        numbers = KnownEvents(self.log, self.item_ids, self._settings.inputs).numbers
+        numbers = item_numbers(self.log, self.item_ids)
         every = np.ones(len(self.log), dtype=bool)
         replay = min(self._settings.replay, _REFIT_REPLAY) if self._settings.split == "time" else 1.0
         learned_until = int(self.log.times[self.split.training].max())

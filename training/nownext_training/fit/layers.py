@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from nownext_core.rerank.layers import Layers
+from nownext_core.model.layers import Layers
 from nownext_core.util.arrays import Floats
 from nownext_core.util.progress import progress_bar
 
@@ -23,10 +23,10 @@ class Choice(NamedTuple):
     """One request. Its `rest` are the candidates that these layers do not score, taken together."""
 
     user: int
-    start: Floats
+    base_scores: Floats
     features: Floats  # [candidates, features]
     hits: Floats
-    pulls: Floats  # The penalty on each candidate's squared correction.
+    penalties: Floats  # The weight of each candidate's squared correction.
     rest_score: float = -1e4
     rest_hits: float = 0
 
@@ -108,13 +108,13 @@ def _joined(choices: Sequence[Choice]) -> tuple[Tensor, ...]:
 
 
 def _loss(
-    layers: _Trained, rows: Tensor, start: Tensor, features: Tensor, hits: Tensor, pulls: Tensor, rest: Tensor
+    layers: _Trained, rows: Tensor, base_scores: Tensor, features: Tensor, hits: Tensor, penalties: Tensor, rest: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Its sum, and the number of targets."""
     corrections, (rest_scores, rest_hits) = layers(features), rest
-    scores = start + corrections
+    scores = base_scores + corrections
     highest = rest_scores.scatter_reduce(0, rows, scores.detach(), "amax")
     scores, rest_scores = scores - highest[rows], rest_scores - highest
     totals, targets = rest_scores.exp().index_add(0, rows, scores.exp()).log(), rest_hits.index_add(0, rows, hits)
-    penalty = (pulls * corrections.square()).mean() * targets.sum()
+    penalty = (penalties * corrections.square()).mean() * targets.sum()
     return targets @ totals - hits @ scores - rest_hits @ rest_scores + penalty, targets.sum()

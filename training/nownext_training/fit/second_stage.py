@@ -7,10 +7,13 @@ import numpy as np
 
 from nownext_core.data.splits import Cases
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.ranks import events_for, rank_model
+from nownext_core.evaluation.replay import Replay
 from nownext_core.model.card import ModelCard, RerankerCard
-from nownext_core.rerank.layers import Layers
-from nownext_core.rerank.reranker import PRIORS, WEIGHTS, Arrays
+from nownext_core.model.layers import Layers
+from nownext_core.model.reranker import EVENTS, IS_TRAINED, POPULARITY, PRIORS, WEIGHTS, Arrays
+from nownext_core.recommend.features import FEATURES
+from nownext_core.recommend.names import Signal
+from nownext_core.recommend.sources import SOURCES
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import counted, say, warn
 from nownext_training.fit.examples import Example, collect_examples, untrained_cases
@@ -22,19 +25,33 @@ from nownext_training.settings import Settings
 from nownext_training.setup.job import Job
 from nownext_training.torch_model import TorchModel
 
-_FEWEST_USERS, _ENOUGH_NEW_CASES = 30, 1000
+_FEWEST_USERS = 30
+_ENOUGH_NEW_CASES = 1000
 _COST_OF_A_LIFT = 0.01
 _CASES_TO_CHECK_A_LIFT = 3000
 _FEWEST_TO_CHECK_A_LIFT = 100
 _SHARE_LIFTED_UNCHECKED = 0.1  # Of the trained items.
-_WEAKEST_PULL, _STRONGEST_PULL = 0.0001, 0.3
+_LEAST_PENALTY = 0.0001
+_GREATEST_PENALTY = 0.3
 
 
-def signals(settings: Settings) -> RerankerCard | None:
-    """None for a model without a second stage. Where the network reads no time, neither does this."""
-    timed = settings.stamp == "request" and (settings.context or not encoding_class(settings.encoding).order_only)
-    card = RerankerCard(trends=settings.trends, habits=settings.habits, attributes=settings.attributes, timed=timed)
-    return card if card.trends or card.habits or card.attributes else None
+def stage_for(settings: Settings) -> RerankerCard | None:
+    """Return the sources and features of a new model's second stage, or None if it needs no second stage."""
+    if not (settings.trends or settings.habits or settings.attributes):
+        return None
+    # Where the network reads no time, neither does the second stage.
+    reads_time = settings.stamp == "request" and (settings.context or not encoding_class(settings.encoding).order_only)
+    is_on: dict[Signal, bool] = {
+        "live counts": settings.trends,
+        "habits": settings.habits,
+        "attributes": settings.attributes,
+        "time": reads_time,
+        "types": bool(settings.event_types.known),
+    }
+    return RerankerCard(
+        sources=tuple(name for name, source in SOURCES.items() if all(map(is_on.get, source.needs))),
+        features=tuple(name for name, feature in FEATURES.items() if all(map(is_on.get, feature.needs))),
+    )
 
 
 def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
@@ -42,21 +59,22 @@ def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
 
     There is a column for each of `size` items, and a last one for all unknown items.
     """
-    log, data = job.data.log, job.data
+    data = job.data
+    log = data.log
     learned = data.split.training | refitted
     numbers = {item_id: number for number, item_id in enumerate(data.item_ids)}
     places = [numbers.get(item_id, -1) for item_id in log.item_ids]
     priors = np.zeros((3, size + 1), dtype=np.float32)
-    priors[0, : len(numbers)] = ~data.late | refitted
-    priors[1, places] = np.log1p(10 * log.recent_popularity(learned))
-    priors[2, places] = np.log1p(np.bincount(log.items[learned], minlength=len(log.item_ids)))
+    priors[IS_TRAINED, : len(numbers)] = ~data.late | refitted
+    priors[POPULARITY, places] = np.log1p(10 * log.recent_popularity(learned))
+    priors[EVENTS, places] = np.log1p(np.bincount(log.items[learned], minlength=len(log.item_ids)))
     priors[:, -1] = 0
     return priors
 
 
 def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchModel:
     """Return the model with its second stage, or as it is if it needs none or there is too little to fit one on."""
-    card = network.card.model_copy(update={"reranker": signals(job.settings)})
+    card = network.card.model_copy(update={"reranker": stage_for(job.settings)})
     if card.reranker is None:
         return network
     is_known = np.ones(len(network.item_ids), dtype=bool) if network.hidden is None else ~network.hidden
@@ -71,7 +89,7 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
         examples = collect_examples(job, model.with_second_stage(arrays), cases)
         users = np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])
         if len(users) < _FEWEST_USERS:
-            warn("too few users have validation events to fit the second stage on, so trends and habits are not used.")
+            warn("too few users have validation events for a second stage, so live counts and habits are not used.")
             return network
         say(f"Second stage: fitting on {counted(len(examples), 'request')}")
         weights = fit_weights(examples, job.settings.seed)
@@ -85,12 +103,11 @@ def _earlier_layers(job: Job, card: ModelCard, cases: Cases) -> tuple[RerankerCa
     if not (job.spec.earlier_run and card.learned_until) or len(cases) >= _ENOUGH_NEW_CASES or is_whole:
         return None
     run = Run(job.spec.earlier_run)
-    record = run.record()
-    earlier = record.card
-    if earlier.reranker and (signals(record.settings), earlier.event_types) == (
-        signals(job.settings),
-        card.event_types,
-    ):
+    earlier = run.record().card
+    if not (earlier.reranker and card.reranker):
+        return None
+    has_same_features = earlier.reranker.features == card.reranker.features
+    if has_same_features and earlier.event_types == card.event_types:
         return earlier.reranker, run.reranker_arrays()
     return None
 
@@ -105,9 +122,8 @@ def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
     lifted = model.with_second_stage(arrays, also_lifted=np.flatnonzero(job.data.late))
     if len(cases) < _FEWEST_TO_CHECK_A_LIFT:
         return lifted if len(model.item_ids) <= (1 + _SHARE_LIFTED_UNCHECKED) * len(job.data.item_ids) else model
-    events = events_for(model, job.data.log)
     cases = cases.sample(_CASES_TO_CHECK_A_LIFT)
-    before, after = (summarise(rank_model(one, events, cases).ranks)["ndcg@10"] for one in (model, lifted))
+    before, after = (summarise(Replay(one, job.data.log).ranks(cases).ranks)["ndcg@10"] for one in (model, lifted))
     if after >= (1 - _COST_OF_A_LIFT) * before:
         return lifted
     say(f"Items without events get no lift, because it would cost {1 - after / before:.0%} on validation.")
@@ -115,29 +131,35 @@ def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
 
 
 def fit_weights(examples: Sequence[Example], seed: int) -> Arrays:
-    """The user's own items get layers of their own. Their targets are so many that they would drown the others'."""
+    """Fit the layers. The user's own items get layers of their own, or their many targets would drown the others'."""
+    penalty_of_trained = _penalty_of_trained_items(examples)
 
-    pulls = np.array([_WEAKEST_PULL, _pull_to_the_network(examples)], dtype=np.float32)
+    def part(example: Example, chosen: Bools) -> Choice:
+        penalties = np.where(example.is_trained[chosen], penalty_of_trained, _LEAST_PENALTY).astype(np.float32)
+        return Choice(
+            example.user, example.base_scores[chosen], example.features[chosen], example.hits[chosen], penalties
+        )
 
-    def part(e: Example, chosen: Bools) -> Choice:
-        return Choice(e.user, e.start[chosen], e.features[chosen], e.hits[chosen], pulls[e.known[chosen].astype(int)])
-
-    others = fit_layers([part(e, ~e.own) for e in examples if e.hits[~e.own].any()], seed)
+    others = fit_layers([part(one, ~one.is_own) for one in examples if one.hits[~one.is_own].any()], seed)
     others = others or Layers.zeros(examples[0].features.shape[1])
     choices = []
-    for example in (example for example in examples if example.own.any()):
-        rest = part(example, ~example.own)
-        together = np.logaddexp.reduce(rest.start + others.corrections(rest.features.T), initial=-1e4)
-        choices.append(part(example, example.own)._replace(rest_score=together, rest_hits=rest.hits.sum()))
+    for example in examples:
+        if example.is_own.any():
+            rest = part(example, ~example.is_own)
+            together = np.logaddexp.reduce(rest.base_scores + others.corrections(rest.features.T), initial=-1e4)
+            choices.append(part(example, example.is_own)._replace(rest_score=together, rest_hits=rest.hits.sum()))
     own = fit_layers(choices, seed) or others
     return dict(zip(WEIGHTS, (*others, *own), strict=True))
 
 
-def _pull_to_the_network(examples: Sequence[Example]) -> float:
-    """The less a network errs on its own items, the less the second stage may change their scores."""
-    loss = count = 0.0
+def _penalty_of_trained_items(examples: Sequence[Example]) -> float:
+    """Return the penalty on changing the network's scores. The less the network errs, the greater it is."""
+    loss = 0.0
+    count = 0.0
     for example in examples:
-        start, hits = example.start[example.known], example.hits[example.known]
+        scores = example.base_scores[example.is_trained]
+        hits = example.hits[example.is_trained]
         if hits.any():
-            loss, count = loss + float(hits @ (np.logaddexp.reduce(start) - start)), count + float(hits.sum())
-    return float(np.clip(0.005 * (count / (loss + 1e-6)) ** 3, _WEAKEST_PULL, _STRONGEST_PULL))
+            loss += float(hits @ (np.logaddexp.reduce(scores) - scores))
+            count += float(hits.sum())
+    return float(np.clip(0.005 * (count / (loss + 1e-6)) ** 3, _LEAST_PENALTY, _GREATEST_PENALTY))

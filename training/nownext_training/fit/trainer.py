@@ -11,13 +11,13 @@ import numpy as np
 
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import evaluate, figures, warn_of_unread_types
-from nownext_core.evaluation.ranks import rank_model
+from nownext_core.evaluation.replay import Asking, Replay
 from nownext_core.evaluation.verdict import announce
-from nownext_core.rerank.reranker import PRIORS
+from nownext_core.model.reranker import PRIORS
 from nownext_core.util.progress import progress_bar, say, warn
 from nownext_training.fit.learner import Learner
 from nownext_training.fit.plots import plot_epochs
-from nownext_training.fit.second_stage import fit_second_stage, item_priors, signals
+from nownext_training.fit.second_stage import fit_second_stage, item_priors, stage_for
 from nownext_training.hardware import Hardware, repeatable, threads_for
 from nownext_training.item_content import Content
 from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures, Run, RunRecord
@@ -126,8 +126,8 @@ class _Trainer:
             if not self.hardware.leads:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
                 continue
-            model = TorchModel(job.card, job.data.item_ids, learner.average)
-            found = figures(job.data.log, cases, rank_model(model, job.data.events, cases).ranks)
+            model = TorchModel(job.card, job.data.item_ids, learner.average, hidden=job.data.late)
+            found = figures(job.data.log, cases, Replay(model, job.data.log).ranks(cases, Asking(k=10)).ranks)
             validation = {
                 "hr@10": found["hr@10"],
                 "ndcg@10": found["ndcg@10"],
@@ -152,7 +152,7 @@ class _Trainer:
             self.run.write_reranker(model.reranker.arrays)
         card = self.record.card
         card.reranker = model.card.reranker
-        card.too_few_users = signals(job.settings) is not None and model.reranker is None
+        card.too_few_users = stage_for(job.settings) is not None and model.reranker is None
         card.still_improving = self.record.best_epoch().epoch == len(self.record.epochs)
         card.metrics = self._test(model)
         announce(card, card.metrics)

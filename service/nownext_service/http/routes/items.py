@@ -23,7 +23,7 @@ from nownext_core.api.replies import DeletedReply
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.errors import FieldError, quoted
 from nownext_core.filters.search import record_of, search
-from nownext_core.recommend.scenarios import selection_of
+from nownext_core.recommend.rules import selection_of
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
@@ -103,7 +103,7 @@ async def delete_item_set(asked: Annotated[OneSet, Query()], request: Request) -
     await worker.catalogue.refresh()
     for name, scenario in worker.catalogue.scenarios.items():
         with suppress(FieldError):
-            if asked.name in selection_of(scenario, default_runner(worker).recommender.selector).set_names():
+            if asked.name in selection_of(scenario, default_runner(worker).recommender.model.selector).set_names():
                 raise ApiError(409, "set_in_use", f"The scenario {quoted(name)} names this set. Change it first.")
     deleted = await worker.link.call(lambda: worker.link.store.item_sets.delete(asked.name))
     await worker.catalogue.refresh()

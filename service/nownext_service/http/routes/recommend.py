@@ -1,8 +1,5 @@
 """The request path: pick the arm, read the history, run the model, reply."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -14,11 +11,10 @@ from nownext_core.data.times import format_time, now
 from nownext_core.errors import FieldError
 from nownext_core.recommend.recommender import Result
 from nownext_core.recommend.request import Request as ListRequest
-from nownext_core.recommend.scenarios import with_scenarios
+from nownext_core.recommend.scenarios import find_scenarios
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import default_runner, json_reply, runner_named, worker_of
-from nownext_service.models.runner import Runner
 from nownext_service.worker.replies import Served
 from nownext_service.worker.worker import Worker
 
@@ -33,29 +29,35 @@ async def recommend(body: RecommendRequest, request: Request) -> Response:
 
 
 async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dict[str, Any]:
-    if body.user_id is not None and is_placeholder(body.user_id):  # Many people share it.
-        reply = await answer(worker, body.model_copy(update={"user_id": None, "track": False}), request_id)
-        return {**reply, "warnings": [*reply.get("warnings", ()), _PLACEHOLDER_WARNING]}
+    has_placeholder = body.user_id is not None and is_placeholder(body.user_id)  # Many people share such an id.
+    user_id = None if has_placeholder else body.user_id
     routing = worker.deployment.routing
-    arm = routing.arm_of(body.user_id) if body.model is None else None
+    arm = routing.arm_of(user_id) if body.model is None else None
     name = body.model if arm is None else routing.plan.arms[arm].model
     runner = None if name is None else runner_named(worker, name)
+    arm_scenario = arm and routing.plan.arms[arm].scenario
 
-    stored = History() if body.user_id is None else await worker.link.history(body.user_id)
-    request = ListRequest.of(body, None if worker.link.failure and body.user_id is None else stored)
-    result: Result = {"source": "popular", "items": []}
-    if runner:
-        scenarios = body.scenario, arm and routing.plan.arms[arm].scenario
-        try:
-            request, result = await _recommend(worker, runner, request, scenarios)
-        except FieldError as error:
-            again = partial(_recommend, worker, runner, request, scenarios)
-            request, result = await worker.catalogue.again_if_new(error, again)
-    items, source = result["items"], "external" if not runner else "degraded" if stored is None else result["source"]
+    stored = History() if user_id is None else await worker.link.history(user_id)
+    is_store_away = stored is None or (user_id is None and worker.link.failure)
 
-    is_tracked, newest = body.at is None if body.track is None else body.track, request.history.newest_time
-    scenario = body.scenario or (arm and routing.plan.arms[arm].scenario)
-    worker.replies.add(Served(runner, source, is_tracked, routing, arm, scenario, body.user_id, items, now(), newest))
+    async def ask() -> tuple[ListRequest, Result]:
+        scenarios = find_scenarios(worker.catalogue.scenarios, [body.scenario, arm_scenario]) if runner else ()
+        request = ListRequest.for_user(body, None if is_store_away else stored, scenarios)
+        return request, await runner.answer(request) if runner else {"source": "popular", "items": []}
+
+    try:
+        request, result = await ask()
+    except FieldError as error:
+        request, result = await worker.catalogue.again_if_new(error, ask)
+    if has_placeholder:
+        result["warnings"] = [*result.get("warnings", ()), _PLACEHOLDER_WARNING]
+    items = result["items"]
+    source = "external" if not runner else "degraded" if stored is None else result["source"]
+
+    is_tracked = not has_placeholder and (body.at is None if body.track is None else body.track)
+    scenario = body.scenario or arm_scenario
+    newest = request.history.newest_time
+    worker.replies.add(Served(runner, source, is_tracked, routing, arm, scenario, user_id, items, now(), newest))
     if arm is not None and routing.plan.shadow:
         for shadow in filter(None, map(worker.registry.runners.get, routing.plan.shadow)):
             worker.shadows.start(shadow, request, items, worker.in_flight.now)
@@ -71,37 +73,26 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
     }
 
 
-async def _recommend(
-    worker: Worker, runner: Runner, request: ListRequest, scenarios: Sequence[str | None]
-) -> tuple[ListRequest, Result]:
-    request = with_scenarios(request, worker.catalogue.scenarios, scenarios)
-    return request, await runner.recommend(request)
-
-
 @router.post("/similar", response_model=SimilarReply, openapi_extra=needs(Key.API))
 async def similar(body: SimilarRequest, request: Request) -> Response:
     """The items nearest to one item, or popular items if the model does not know it."""
-
-    def ask(runner: Runner, asked: ListRequest) -> Awaitable[Result]:
-        return asyncio.to_thread(runner.recommender.similar, body.item_id, asked)
-
-    return await _answer_without_user(request, body, ask)
+    return await _answer_for_items(body, request)
 
 
 @router.post("/complements", response_model=SimilarReply, openapi_extra=needs(Key.API))
 async def complements(body: ComplementsRequest, request: Request) -> Response:
     """What goes with a basket, or popular items if the model knows none of it."""
-    return await _answer_without_user(request, body, lambda runner, asked: runner.complements(body.item_ids, asked))
+    return await _answer_for_items(body, request)
 
 
-async def _answer_without_user(
-    request: Request, body: SimilarRequest | ComplementsRequest, ask: Callable[[Runner, ListRequest], Awaitable[Result]]
-) -> Response:
-    worker, asked = worker_of(request), ListRequest.without_user(body)
+async def _answer_for_items(body: SimilarRequest | ComplementsRequest, request: Request) -> Response:
+    worker = worker_of(request)
     runner = runner_named(worker, body.model) if body.model else default_runner(worker)
-    catalogue = worker.catalogue
-    result = await catalogue.with_newest_names(
-        lambda: ask(runner, with_scenarios(asked, catalogue.scenarios, [body.scenario]))
-    )
+
+    async def ask() -> Result:
+        scenarios = find_scenarios(worker.catalogue.scenarios, [body.scenario])
+        return await runner.answer(ListRequest.for_items(body, scenarios))
+
+    result = await worker.catalogue.with_newest_names(ask)
     about = {"request_id": request.scope["request_id"], "model": runner.name, "model_version": runner.card.version}
     return json_reply({**about, **result})

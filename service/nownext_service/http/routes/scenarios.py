@@ -6,7 +6,8 @@ from fastapi import APIRouter, Request, Response
 
 from nownext_core.api.options import Scenario, ScenariosReply
 from nownext_core.api.replies import DeletedReply
-from nownext_core.recommend.scenarios import require_fitting, with_scenario
+from nownext_core.recommend.rules import require_fitting
+from nownext_core.recommend.scenarios import with_scenario
 from nownext_service.deployment.document import Deployment
 from nownext_service.deployment.scenarios import Scenarios, change_experiment, change_scenarios, tag_of
 from nownext_service.errors import ApiError
@@ -51,7 +52,7 @@ async def put_scenario(
     await worker.catalogue.refresh()
     await worker.deployment.refresh()
     for runner in worker.registry.runners.values():
-        require_fitting(scenario, runner.recommender.selector)
+        require_fitting(scenario, runner.recommender.model.selector)
     running = worker.deployment.current.running
 
     def put(scenarios: Scenarios) -> Scenarios:

@@ -1,0 +1,197 @@
+"""Putting a log's cases to a model as requests, through the pipeline that a server uses."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nownext_core.api.options import RecommendOptions
+from nownext_core.data.catalogue import Item
+from nownext_core.data.history import History
+from nownext_core.data.log import Log
+from nownext_core.data.log_records import LogRecords
+from nownext_core.data.recent import RECENT_EVENTS, in_order_of_arrival
+from nownext_core.data.splits import Cases
+from nownext_core.evaluation.metrics import LIST_LENGTH, Requests
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.selection import Selector
+from nownext_core.model.card import ModelCard
+from nownext_core.model.reranker import Reranker
+from nownext_core.model.windows import Windows
+from nownext_core.recommend.evidence.counts import LiveCounts
+from nownext_core.recommend.evidence.popularity import Popularity
+from nownext_core.recommend.items import KnownItems
+from nownext_core.recommend.pipeline import Pipeline
+from nownext_core.recommend.plan import Plan, Strategy, make_plan
+from nownext_core.recommend.request import Request
+from nownext_core.recommend.served_model import ServedModel
+from nownext_core.retrieval.retriever import Retriever
+from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.progress import progress_bar
+
+_REQUESTS_AT_ONCE = 512
+
+
+class Model(Protocol):
+    """A run or a bundle."""
+
+    @property
+    def card(self) -> ModelCard: ...
+
+    @property
+    def item_ids(self) -> Sequence[str]: ...
+
+    @property
+    def reranker(self) -> Reranker | None: ...
+
+    @property
+    def hidden(self) -> Bools | None:
+        """Which of its items are to count as unknown."""
+
+    @property
+    def catalogue_ids(self) -> set[str] | None:
+        """The only items that its lists hold, if it has the shop's whole range."""
+
+    def scores(self, windows: Windows) -> Floats:
+        """Return the network's scores, [batch, items]."""
+
+
+class Asking(NamedTuple):
+    """How the request for a case is made."""
+
+    k: int = LIST_LENGTH
+    lead: int = 0  # It comes so many milliseconds before its target, though never before its last event.
+    exclude_seen: bool | None = None
+    names_type: Bools | bool = True  # Whether it names its target's type. An array has an entry for each event.
+    visible_events: Ints | None = None  # For each request, how many live events it sees at most.
+
+
+_AS_USUAL = Asking()
+
+
+class Ranked(NamedTuple):
+    """How a model did on some cases."""
+
+    ranks: Ints  # Of each case's target.
+    coverage: float  # The share of the catalogue that is in any case's top ten.
+
+
+class Replay:
+    """A model that serves a log. Each request sees only the live events from before its time."""
+
+    def __init__(self, model: Model, log: Log, more_items: set[str] | None = None) -> None:
+        """The log must have only events that the model reads. `more_items` join its catalogue, as a store's do."""
+        self.log = log.with_timezones_filled()
+        self._records = LogRecords(self.log)
+        self._packed: dict[int, tuple[bytes, list[int]]] = {}
+        known = KnownItems(model.item_ids, model.hidden)
+        catalogue = ColumnCatalogue(known.ids, known.rows)
+        if model.catalogue_ids:
+            catalogue.update(dict.fromkeys(model.catalogue_ids | (more_items or set()), Item()))
+            catalogue.note_item_file()
+        stage = model.card.reranker if model.reranker else None
+        self.pipeline = Pipeline(
+            ServedModel(
+                card=model.card.model_copy(update={"reranker": stage}),
+                known=known,
+                retriever=_EveryScore(model.scores, model.hidden),
+                reranker=model.reranker,
+                complements=None,
+                selector=Selector(catalogue),
+                popularity=Popularity(known, np.ones(len(known.ids), dtype=np.float32), recent={}),
+                live=LiveCounts(in_order_of_arrival(log), known, model.card) if stage and stage.live_counts else None,
+            )
+        )
+
+    def ranks(self, cases: Cases, asking: Asking = _AS_USUAL) -> Ranked:
+        """Return each target's place in its list."""
+        log = self.log
+        model = self.pipeline.model
+        requests = Requests(log, cases)
+        numbers = {item_id: number for number, item_id in enumerate(log.item_ids)}
+        lists = np.full((len(requests), asking.k), -1)
+        with progress_bar() as bar:
+            task = bar.add_task("Ranking", total=len(requests))
+            for rows, plans in self.plans(requests.firsts, asking):
+                for row, page in zip(rows, self.pipeline.run(plans), strict=True):
+                    listed = [numbers.setdefault(item_id, len(numbers)) for item_id, _ in page.entries()]
+                    lists[row, : len(listed)] = listed
+                bar.advance(task, len(rows))
+        listable = len(model.known.ids)
+        if model.reranker:
+            listable = len(model.known.numbers.keys() | map(str.encode, log.item_ids))
+        return Ranked(requests.ranks(lists, log.items), coverage_of(lists, listable))
+
+    def plans(self, cases: Cases, asking: Asking) -> Iterator[tuple[list[int], list[Plan]]]:
+        """Yield the positions of some cases and their plans, until each case has had its turn.
+
+        A case that would get the popular list is left out, and so is a miss: that list is not the model's.
+        """
+        order = np.argsort(cases.ends - cases.starts, kind="stable")  # Like lengths together need little padding.
+        for start in range(0, len(order), _REQUESTS_AT_ONCE):
+            rows = order[start : start + _REQUESTS_AT_ONCE]
+            plans = [make_plan(self.pipeline.model, request) for request in self._requests(cases, rows, asking)]
+            kept = [place for place, plan in enumerate(plans) if plan.strategy is not Strategy.POPULAR]
+            yield rows[kept].tolist(), [plans[place] for place in kept]
+
+    def _requests(self, cases: Cases, rows: Ints, asking: Asking) -> Iterator[Request]:
+        log = self.log
+        cases = cases[rows]
+        times = np.maximum(log.times[cases.targets] - asking.lead, log.times[cases.ends - 1])
+        kinds = np.where(np.broadcast_to(asking.names_type, len(log))[cases.targets], log.types[cases.targets], -1)
+        zones = log.timezone_labels
+        visible = np.full(len(rows), RECENT_EVENTS) if asking.visible_events is None else asking.visible_events[rows]
+
+        @cache
+        def options(kind: int, zone: int) -> RecommendOptions:
+            return RecommendOptions.model_construct(
+                k=asking.k,
+                exclude_seen=asking.exclude_seen,
+                target_type=log.type_names[kind] if kind >= 0 else None,
+                timezone=zones.names[zone] or None,
+            )
+
+        columns = (
+            log.users[cases.targets],
+            cases.starts,
+            cases.ends,
+            times,
+            kinds,
+            zones.numbers[cases.targets],
+            visible,
+        )
+        for user, start, end, time, kind, zone, most in zip(*(column.tolist() for column in columns), strict=True):
+            yield Request(options(kind, zone), self._history(user, start, end), time, visible_events=most)
+
+    def _history(self, user: int, start: int, end: int) -> History:
+        """Return the log's events from `start` up to `end`, as a store would hold them."""
+        first = int(self.log.offsets[user])
+        if user not in self._packed:
+            records = self._records.of(slice(first, self.log.offsets[user + 1]))
+            self._packed[user] = b"".join(records), [0, *accumulate(map(len, records))]
+        packed, offsets = self._packed[user]
+        return History(packed[offsets[start - first] : offsets[end - first]])
+
+
+def coverage_of(lists: Ints, catalogue: int) -> float:
+    """Return the share of a catalogue that is in the top ten of any list."""
+    shown = np.unique(lists[:, :10])
+    return int((shown >= 0).sum()) / catalogue
+
+
+class _EveryScore(Retriever):
+    """Retrieves by the exact score of every item, even for a bundle that has an index."""
+
+    def __init__(self, scores: Callable[[Windows], Floats], hidden: Bools | None) -> None:
+        self._scores = scores
+        self._hidden = np.flatnonzero([] if hidden is None else hidden)
+
+    def scores(self, windows: Windows) -> Floats:
+        scores = self._scores(windows)
+        scores[:, self._hidden] = -np.inf  # They must not count as the best score.
+        return scores
+
+    def similarities(self, item: int) -> Floats:
+        raise NotImplementedError("A log has no requests for similar items.")

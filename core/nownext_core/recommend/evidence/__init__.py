@@ -1,0 +1,1 @@
+"""What everyone did shortly before a request: live counts, links between items, and popularity."""

@@ -1,0 +1,66 @@
+"""The histories of a batch, as columns."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nownext_core.util.arrays import Bools, Ints, distinct, pair_keys
+from nownext_core.util.lazy import lazy
+
+NEWEST_EVENTS = 10  # Only habits read more of a history than so many events on known items, and those between them.
+
+
+class OwnItems(NamedTuple):
+    """The distinct items of each history."""
+
+    keys: Ints  # Of (row, item), sorted.
+    of_events: Ints  # For each event, its place in `keys`.
+    first_events: Ints  # For each key, the position of its oldest event.
+    last_events: Ints
+
+
+@dataclass(frozen=True)
+class Histories:
+    """A batch of histories end to end, each oldest first. None is empty, and none has a negative event."""
+
+    items: Ints
+    times: Ints
+    types: Ints
+    lengths: Ints  # One for each request, like the rest.
+    request_times: Ints
+    request_types: Ints
+
+    def where(self, kept: Bools) -> "Histories":
+        """Return only these events. A history that would lose every event stays as it is."""
+        if kept.all():
+            return self
+        kept = kept | (np.bincount(self.rows, kept) == 0)[self.rows]
+        lengths = np.bincount(self.rows[kept])
+        return replace(self, items=self.items[kept], times=self.times[kept], types=self.types[kept], lengths=lengths)
+
+    @lazy
+    def last_events(self) -> Ints:
+        """The position of each history's newest event."""
+        ends: Ints = self.lengths.cumsum()
+        return ends - 1
+
+    @lazy
+    def rows(self) -> Ints:
+        """The request that each event belongs to."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @lazy
+    def later_events(self) -> Ints:
+        """How many events of its history follow each event."""
+        return self.last_events[self.rows] - np.arange(len(self.items))
+
+    @lazy
+    def own_items(self) -> OwnItems:
+        keys, of_events = distinct(pair_keys(self.rows, self.items))
+        positions = np.arange(len(self.items))
+        first_events = np.empty(len(keys), dtype=np.int64)
+        first_events[of_events[::-1]] = positions[::-1]  # Of several writes to one place, the last stays.
+        last_events = np.empty(len(keys), dtype=np.int64)
+        last_events[of_events] = positions
+        return OwnItems(keys, of_events, first_events, last_events)

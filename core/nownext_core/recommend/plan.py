@@ -1,0 +1,163 @@
+"""Stage 1, plan: check a request's rules, read its history, and choose how to make its list."""
+
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from nownext_core.api.options import ComplementsOptions, Pin, RecommendOptions, SimilarOptions
+from nownext_core.data.events import Event
+from nownext_core.data.history import Fields, History
+from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
+from nownext_core.recommend.eligibility import Eligibility, eligibility_of
+from nownext_core.recommend.evidence.counts import LiveCounts
+from nownext_core.recommend.history_reader import RecentEvents
+from nownext_core.recommend.request import Request
+from nownext_core.recommend.rules import select
+from nownext_core.recommend.scenarios import options_in_force
+from nownext_core.recommend.served_model import ServedModel
+
+_DEPTH_FOR_MAX_PER = 3  # So many times k items are ranked at first.
+_DEPTH_FOR_UNPARSED = 3  # The same, where some of them will turn out to be seen.
+_FEWEST_FOR_UNPARSED = 20
+_NO_EVENTS = Fields([], [], [])
+
+
+class Strategy(IntEnum):
+    """How a list is made."""
+
+    SECOND_STAGE = auto()
+    SECOND_STAGE_WITHOUT_NETWORK = auto()  # The network knows no item of the history. Popularity stands in for it.
+    NETWORK = auto()
+    SIMILAR = auto()
+    COMPLEMENTS = auto()
+    POPULAR = auto()
+
+    @property
+    def has_second_stage(self) -> bool:
+        return self in _WITH_SECOND_STAGE
+
+
+_WITH_SECOND_STAGE = Strategy.SECOND_STAGE, Strategy.SECOND_STAGE_WITHOUT_NETWORK
+
+
+class Plan(NamedTuple):
+    """What one model is to do for one request."""
+
+    request: Request
+    options: RecommendOptions  # The request's, together with those of its scenarios.
+    subjects: Sequence[str]  # The items that /similar or /complements is about.
+    history: History
+    network_events: RecentEvents
+    stage_events: Fields  # For the second stage.
+    live: LiveCounts | None
+    strategy: Strategy
+    excludes_seen: bool
+    eligibility: Eligibility
+    shown: list[str] | None  # On the pages before. None if the caller does not page.
+    pins: Sequence[tuple[int, str]]  # (position on this page, item id) of the eligible ones
+    page_size: int
+    depth: int  # How many eligible items the page needs to choose from.
+    all_new_items: bool = False  # Whether every eligible item of the live counts is a candidate.
+
+    @property
+    def ranking_length(self) -> int:
+        """How many items to rank."""
+        if self.eligibility.unparsed is None:
+            return self.depth
+        return max(_DEPTH_FOR_UNPARSED * self.depth, _FEWEST_FOR_UNPARSED)
+
+
+def make_plan(model: ServedModel, request: Request) -> Plan:
+    """Plan a request. A mistake in its rules raises FieldError."""
+    options = options_in_force(request.options, request.scenarios)
+    selection = select(model.selector, options, request.scenarios)
+    shown = None if options.cursor is None else read_cursor(options.cursor)
+    subjects = _subjects(request)
+
+    history = request.history
+    if isinstance(request.options, ComplementsOptions) and model.complements is None:
+        # A model that has learned from no baskets gives the likeliest items after this one.
+        history = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
+    network_events = model.reader.for_network(history)
+    stage_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
+    live = model.live if request.live else None
+    strategy = _strategy(model, request, subjects, network_events, stage_events, live)
+
+    eligibility = eligibility_of(options, selection, history, request.at, model.reader)
+    if subjects or shown:
+        eligibility = eligibility.without([*subjects, *(shown or ())])
+    excludes_seen = model.card.exclude_seen if options.exclude_seen is None else options.exclude_seen
+    excludes_seen = excludes_seen and not options.only_seen
+    pins: Sequence[tuple[int, str]] = ()
+    if options.pin:
+        # A pin overrides the model's default of leaving out seen items, but not a request that says so.
+        is_asked_for = excludes_seen and options.exclude_seen
+        for_pins = eligibility.without_seen(history, network_events) if is_asked_for else eligibility
+        pins = _place_pins(options.pin, for_pins, len(shown or ()))
+        eligibility = eligibility.without(item_id for _, item_id in pins)
+    if excludes_seen:
+        eligibility = eligibility.without_seen(history, network_events)
+
+    page_size = min(options.k, MAX_PAGED_ITEMS - len(shown or ()))
+    depth = page_size * _DEPTH_FOR_MAX_PER if options.max_per else page_size
+    if shown is not None:
+        depth += 1  # One more item tells whether there is a next page.
+    return Plan(
+        request,
+        options,
+        subjects,
+        history,
+        network_events,
+        stage_events,
+        live,
+        strategy,
+        excludes_seen,
+        eligibility,
+        shown,
+        pins,
+        page_size,
+        depth,
+    )
+
+
+def _subjects(request: Request) -> Sequence[str]:
+    if isinstance(request.options, SimilarOptions):
+        return [request.options.item_id]
+    if isinstance(request.options, ComplementsOptions):
+        return request.options.item_ids
+    return ()
+
+
+def _strategy(
+    model: ServedModel,
+    request: Request,
+    subjects: Sequence[str],
+    network_events: RecentEvents,
+    stage_events: Fields,
+    live: LiveCounts | None,
+) -> Strategy:
+    """Choose the best way for which the model knows enough. Cold start is decided here, and nowhere else."""
+    if subjects and model.known.find(map(str.encode, subjects)):
+        if isinstance(request.options, SimilarOptions):
+            return Strategy.SIMILAR
+        if model.complements is not None:
+            return Strategy.COMPLEMENTS
+    stage = model.card.reranker
+    if stage and stage_events.item_ids and (live or stage.habits or stage.attributes):
+        if network_events.items:
+            return Strategy.SECOND_STAGE
+        if stage.habits or (live and live.shared_new_items(live.new_items.find(stage_events.item_ids), request.at)):
+            return Strategy.SECOND_STAGE_WITHOUT_NETWORK
+    return Strategy.NETWORK if network_events.items else Strategy.POPULAR
+
+
+def _place_pins(pins: Sequence[Pin], eligibility: Eligibility, shown: int) -> list[tuple[int, str]]:
+    """Return (position on this page, item id) for each eligible pin. Positions rise from 1."""
+    eligible = set(eligibility.among([pin.item_id for pin in pins]))
+    placed = []
+    position = 0
+    for pin in sorted(pins, key=lambda pin: pin.position):
+        if pin.item_id in eligible:
+            position = max(pin.position - shown, position + 1)
+            placed.append((position, pin.item_id))
+    return placed

@@ -1,1 +1,0 @@
-"""The second stage: it orders candidates by the network's score, live counts, habits and attributes."""
