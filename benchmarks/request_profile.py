@@ -18,9 +18,9 @@ from nownext_core.logs.reader import read_log
 # A sample belongs to the innermost file or folder of its stack that is named here.
 STAGES = {
     "the encoder": ("bundle/encoder.py",),
-    "scoring and top k": ("/ranking/",),
-    "the second stage": ("/rerank/", "reranking.py"),
-    "histories to windows": ("history_reader.py", "model/windows.py"),
+    "scoring and top k": ("/retrieval/",),
+    "the second stage": ("/features/", "/evidence/", "sources/live.py", "candidates.py", "scoring.py"),
+    "histories to windows": ("history_reader.py", "recommend/batch.py", "model/windows.py"),
     "the rest of the Recommender": ("core/recommend/",),
     "exposures and live quality": ("/experiments/", "/quality/", "outcomes.py"),
     "metrics": ("prometheus_client",),

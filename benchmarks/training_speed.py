@@ -14,7 +14,7 @@ from statistics import median
 import torch
 
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.replay import Asking, Replay
+from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.fit.learner import Learner
@@ -34,7 +34,9 @@ def our_epochs(job: Job) -> Iterator[Epoch]:
         seconds = time.perf_counter() - started
         yield Epoch(
             seconds,
-            summarise(Replay(model, job.data.log).ranks(job.data.split.validation, Asking(k=10)).ranks)["ndcg@10"],
+            summarise(Replay(model, job.data.log).ranks(job.data.split.validation, RequestSettings(k=10)).ranks)[
+                "ndcg@10"
+            ],
         )
 
 

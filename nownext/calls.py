@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from httpx import Response
 
-from nownext.exchange import Call, parse
+from nownext.exchange import Call, ServiceError, parse
 from nownext.keywords import keywords_of
 from nownext.stamps import Stamps
 from nownext.values import Fields, Id, Ids, as_json
@@ -77,9 +77,14 @@ def complements(item_ids: Ids, **fields: Any) -> Call[SimilarReply]:
 @keywords_of(EventsRequest)
 def add_events(events: Iterable[Fields], **fields: Any) -> Call[EventsReply]:
     """Store events, each a dict. A bad event is rejected alone, and the reply lists it."""
+    if isinstance(events, str | Mapping) or hasattr(events, "columns"):
+        problem = f"events must be a list of dicts, not {type(events).__name__}."
+        raise ServiceError(problem, 422, "invalid_request", "events")
     # Stamped here, so that a retry is the same event and not a second one.
     sent = list(events)
-    places = [place for place, event in enumerate(sent) if event.get("timestamp") is None]
+    places = [
+        place for place, event in enumerate(sent) if isinstance(event, Mapping) and event.get("timestamp") is None
+    ]
     unstamped = [as_json(sent[place]) for place in places]
     times = _STAMPS.take(unstamped)
     for place, time in zip(places, times, strict=True):

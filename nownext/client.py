@@ -52,7 +52,8 @@ def _described_as(call: Callable[..., Call[Any]], method: Function) -> Function:
 
 
 def _http_options(url: str, key: str | None, timeout: float) -> dict[str, Any]:
-    return {"base_url": url, "timeout": timeout, "headers": {"Authorization": f"Bearer {key}"} if key else {}}
+    headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}  # A key from a file ends with a line break.
+    return {"base_url": url, "timeout": timeout, "headers": headers}
 
 
 class Client:

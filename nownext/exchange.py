@@ -23,7 +23,7 @@ class ServiceError(Exception):
     """The service refused, or did not answer. `status` is None where there was no answer."""
 
     def __init__(self, detail: str, status: int | None = None, code: str = "no_answer", field: str | None = None):
-        super().__init__(detail)
+        super().__init__(detail if field is None or field in detail else f"{detail} ({field})")
         self.detail = detail
         self.status = status
         self.code = code
@@ -61,6 +61,8 @@ class Call(Generic[Result]):
             raise
 
     def _read_or_raise(self, outcome: Outcome) -> Result:
+        if isinstance(outcome, httpx.UnsupportedProtocol):
+            raise ServiceError("The client's URL must start with http:// or https://.") from outcome
         if isinstance(outcome, httpx.TransportError):
             raise ServiceError(f"The service did not answer ({type(outcome).__name__}).") from outcome
         status = outcome.status_code

@@ -97,7 +97,7 @@ def add_items(source: Path, file: ItemFile, folder: Path, boost: float | None, t
             lifted -= len(columns) - trained
         if lifted * files.exposure > trained / 2:
             warn(
-                f"{lifted:,} added items beside {trained:,} trained ones will take much of every list. "
+                f"{lifted:,} lifted items, beside {trained:,} trained ones, may take much of every list. "
                 "Retrain, or lower --exposure."
             )
         if files.kind == "index":

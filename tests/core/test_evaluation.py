@@ -7,7 +7,7 @@ from sklearn.metrics import ndcg_score, top_k_accuracy_score
 from nownext_core.data.splits import split_log
 from nownext_core.evaluation.baselines import Baselines
 from nownext_core.evaluation.metrics import MISS, Requests, summarise
-from nownext_core.evaluation.replay import Asking, Replay
+from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.evaluation.verdict import describe, judge
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
@@ -93,7 +93,9 @@ def test_the_verdict_is_against_the_best_rule_and_resamples_users(ours, users, r
 def test_seen_unknown_and_coverage_by_hand(log):
     model = tiny_model(dict(zip("dcbastuvwxyz", [8, 9, 10, 11, *range(8)], strict=True)))
     cases = split_log(log, "leave-one-out", "ordered").test
-    kept, left_out = (Replay(model, log).ranks(cases, Asking(exclude_seen=exclude)) for exclude in (False, True))
+    kept, left_out = (
+        Replay(model, log).ranks(cases, RequestSettings(exclude_seen=exclude)) for exclude in (False, True)
+    )
     assert (kept.ranks.tolist(), kept.coverage) == ([4, 3, MISS], 10 / 12)
     assert (left_out.ranks.tolist(), left_out.coverage) == ([2, MISS, MISS], 10 / 12)
 
@@ -112,6 +114,6 @@ def test_a_case_that_would_get_the_popular_list_is_a_miss(log):
 def test_a_lead_moves_the_request_earlier_but_not_before_the_last_event(log):
     model = tiny_model(dict.fromkeys(log.item_ids, 0))
     for lead in (0, 20_000, 600_000):
-        Replay(model, log).ranks(split_log(log, "leave-one-out", "ordered").test[:1], Asking(lead=lead))
+        Replay(model, log).ranks(split_log(log, "leave-one-out", "ordered").test[:1], RequestSettings(lead=lead))
     gaps = [windows.requests["request_times"][0] - windows.events["times"].max() for windows in model.windows]
     assert gaps == [60_000, 40_000, 0]

@@ -84,6 +84,18 @@ def test_a_mistake_gets_the_servers_own_refusal(server, fields):
     assert {"detail": error.detail, "code": error.code, "field": error.field} == expected.json()
 
 
+def test_a_slip_is_named(server):
+    event = {"user_id": "slip", "item_id": "i1"}
+    with Client(server.url, key="from a file\n") as client:
+        with pytest.raises(ServiceError, match="limit"):
+            client.recommend("u1", limit=2)
+        with pytest.raises(ServiceError, match="a list of dicts, not dict"):
+            client.add_events(event)
+        assert [rejection.index for rejection in client.add_events([event, "i2"]).rejected] == [1]
+    with Client(server.url.removeprefix("http://"), retries=0) as client, pytest.raises(ServiceError, match="http://"):
+        client.health()
+
+
 def test_a_history_has_the_servers_json_and_can_be_sent_back(server):
     bought = {"item_id": Decimal(7), "timestamp": WHEN.replace(microsecond=5000), "value": Decimal("2.50")}
     with Client(server.url) as client:

@@ -1,13 +1,10 @@
 import pytest
 
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.data.splits import split_log
 from nownext_core.data.times import now
-from nownext_core.evaluation.replay import Asking, Replay
-from nownext_core.logs.options import LogOptions
-from nownext_core.logs.reader import read_log
 from support.cli import nownext
 from support.logs import DAY, HOUR, ODD_IDS, SHOP_ITEMS, START, shop_rows, write_csv
+from support.parity import compare_with_http
 from support.processes import Server, eventually
 from support.traffic import reply_on, together
 
@@ -36,24 +33,7 @@ def test_the_reply_has_the_contracts_fields(server, shop):
 
 @pytest.mark.parametrize("name", ["shop", "groceries", "semantic"])
 def test_http_gives_the_evaluators_list_for_every_case(request, tmp_path, empty_redis, name):
-    """The store has the whole log, so the server has to ignore what came after each request. Many events tie."""
-    trained = request.getfixturevalue(name)
-    bundle = Bundle(trained.bundle)
-    log = read_log(trained.log, LogOptions())
-    cases = split_log(log, "leave-one-out", bundle.card.ties).test.sample(250)
-    replay = Replay(bundle, log)
-    nownext("load", trained.log, "--store", empty_redis.url)
-    compared = 0
-    with Server(tmp_path, "--model", f"a={trained.bundle}", "--store", empty_redis.url) as server:
-        for rows, plans in replay.plans(cases, Asking(k=5)):
-            for row, page in zip(rows, replay.pipeline.run(plans), strict=True):
-                own = range(cases.starts[row], cases.ends[row])
-                history = [{"item_id": log.item_ids[log.items[e]], "timestamp": int(log.times[e])} for e in own]
-                served = server.recommend(history=history, at=int(log.times[cases.targets[row]]), k=5)["items"]
-                expected = [(item_id, pytest.approx(score, abs=1e-3)) for item_id, score in page.entries()]
-                assert [(item["item_id"], item["score"]) for item in served] == expected
-                compared += 1
-    assert compared == 250
+    compare_with_http(request.getfixturevalue(name), tmp_path, empty_redis.url)
 
 
 def test_a_posted_event_changes_the_next_reply(server):

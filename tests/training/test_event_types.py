@@ -16,6 +16,7 @@ from nownext_training.setup.planning import plan
 from support.cli import nownext as command
 from support.cli import refusal
 from support.logs import HOUR, START, write_csv
+from support.parity import compare_with_http
 from support.processes import Server
 
 pytestmark = pytest.mark.slow
@@ -132,3 +133,7 @@ def test_a_type_that_the_log_lacks_is_refused(tmp_path, typed):
     train = ("train", typed.log, "--out", tmp_path / "run")
     assert "no events of type buy. Its types are view," in refusal(*train, "--target-types", "buy")
     assert "cannot be both" in refusal(*train, "--target-types", "cart", "--negative-types", "cart")
+
+
+def test_http_gives_the_evaluators_list_for_every_case(tmp_path, empty_redis, typed):
+    compare_with_http(typed, tmp_path, empty_redis.url)

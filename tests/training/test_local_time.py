@@ -15,6 +15,7 @@ from nownext_core.data.timezones import utc_offsets
 from support.cli import NETWORK_ALONE
 from support.cli import nownext as command
 from support.logs import MEALS, write_csv
+from support.parity import compare_with_http
 from support.processes import Server
 
 ZONES = ["America/Los_Angeles", "America/New_York", "Europe/Berlin", "Asia/Kolkata", "Australia/Lord_Howe"]
@@ -95,3 +96,7 @@ def test_a_request_takes_its_own_zone_or_else_that_of_the_newest_event(tmp_path,
         server.post("u", ("dinner", moment(away, 6, 10, 19), "view", None, away))
         assert server.top(user_id="u", at=at)[0] == "breakfast"
         assert server.recommend(user_id="u", timezone="Mars/Olympus")["warnings"]
+
+
+def test_http_gives_the_evaluators_list_for_every_case(tmp_path, empty_redis, travels):
+    compare_with_http(travels, tmp_path, empty_redis.url)

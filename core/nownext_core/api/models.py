@@ -57,7 +57,7 @@ class Training(BaseModel):
     signals: list[str]
     best_rule: str | None
     best_rule_ndcg: float | None
-    verdict: dict[str, Any] | None = Field(description="Against that rule. A model of version 0.1 has none")
+    verdict: dict[str, Any] | None = Field(description="Against that baseline. A model of version 0.1 has none")
 
 
 class Loaded(BaseModel):

@@ -3,10 +3,14 @@
 from collections.abc import Iterable
 from itertools import repeat
 
+import numpy as np
+
 from nownext_core.data.codec import EXTENSION, pack_numbers, pack_record, pack_texts, pack_type
 from nownext_core.data.events import Labels
 from nownext_core.data.fields import OPTIONAL_FIELDS, OptionalField
+from nownext_core.data.history import History
 from nownext_core.data.log import Column, Log
+from nownext_core.util.arrays import Ints
 
 
 class LogRecords:
@@ -30,6 +34,24 @@ class LogRecords:
         columns = [_packed(field, column, events) for field, column in self._optional]
         joined = columns[0] if len(columns) == 1 else map(b"".join, zip(*columns, strict=True))
         return [fields and fields + EXTENSION for fields in joined]
+
+
+class PackedLog:
+    """A log's histories, as a store would hold them, with time zones filled in. A user is packed when first read."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log.with_timezones_filled()
+        self._records = LogRecords(self.log)
+        self._users: dict[int, tuple[bytes, Ints]] = {}  # The records end to end, and where each starts.
+
+    def history(self, user: int, start: int, end: int) -> History:
+        """Return a user's events from the log's position `start` up to `end`."""
+        first = self.log.offsets[user]
+        if user not in self._users:
+            records = self._records.of(slice(first, self.log.offsets[user + 1]))
+            self._users[user] = b"".join(records), np.cumsum([0, *map(len, records)])
+        packed, offsets = self._users[user]
+        return History(packed[offsets[start - first] : offsets[end - first]])
 
 
 def _packed(field: OptionalField, column: Column, events: slice) -> list[bytes]:

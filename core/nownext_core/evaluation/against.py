@@ -10,7 +10,7 @@ from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import MISS, summarise
-from nownext_core.evaluation.replay import Asking, Model, Replay
+from nownext_core.evaluation.replay import Model, Replay, RequestSettings
 from nownext_core.evaluation.verdict import describe_lift, judge
 from nownext_core.model.card import ModelCard
 from nownext_core.util.arrays import Ints
@@ -64,7 +64,9 @@ def ranks_as_served(model: Model, log: Log, cases: Cases, more_items: set[str] |
     before = np.concatenate([[0], np.cumsum(read)])
     own = Cases(before[cases.starts], before[cases.ends], before[cases.targets])
     if (usable := read[cases.targets] & (own.ends > own.starts)).any():
-        ranks[usable] = Replay(model, log.where(read), more_items).ranks(own[usable], Asking(names_type=False)).ranks
+        ranks[usable] = (
+            Replay(model, log.where(read), more_items).ranks(own[usable], RequestSettings(names_type=False)).ranks
+        )
     return ranks
 
 

@@ -11,7 +11,7 @@ from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.baselines import Baselines
 from nownext_core.evaluation.metrics import Requests, summarise
-from nownext_core.evaluation.replay import Asking, Model, Replay, coverage_of
+from nownext_core.evaluation.replay import Model, Replay, RequestSettings, coverage_of
 from nownext_core.evaluation.verdict import judge
 from nownext_core.model.card import ModelCard
 from nownext_core.util.arrays import Bools, Ints
@@ -49,7 +49,7 @@ def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
     parts = _Parts(log, split, cases)
     replay = Replay(model, log)
     # The baselines are not told which type comes next. So the model is told only for `by_type`.
-    ranked = replay.ranks(cases, Asking(names_type=False))
+    ranked = replay.ranks(cases, RequestSettings(names_type=False))
     by_type = {}
     if not types.is_default(log.type_labels)[cases.targets].all():
         by_type = {"by_type": parts.figures(*replay.ranks(cases))["by_type"]}
@@ -143,7 +143,7 @@ def _discovery(replay: Replay, split: Split, cases: Cases, unlisted: Bools | Non
     validation, test = (Requests(log, some[_is_new(log, some)]) for some in (split.validation, cases))
     baselines = Baselines(log, split, replay.pipeline.model.card.event_types, exclude_seen=True, unlisted=unlisted)
     lists, _ = baselines.live_popular(validation, test)
-    found = summarise(replay.ranks(test.cases, Asking(exclude_seen=True, names_type=False)).ranks)
+    found = summarise(replay.ranks(test.cases, RequestSettings(exclude_seen=True, names_type=False)).ranks)
     return {**found, "live_popular": summarise(test.ranks(lists, log.items))}
 
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nownext_core.api.options import RecommendOptions
 from nownext_core.data.catalogue import Item
-from nownext_core.data.history import History
 from nownext_core.data.log import Log
-from nownext_core.data.log_records import LogRecords
+from nownext_core.data.log_records import PackedLog
 from nownext_core.data.recent import RECENT_EVENTS, in_order_of_arrival
 from nownext_core.data.splits import Cases
 from nownext_core.evaluation.metrics import LIST_LENGTH, Requests
@@ -32,6 +30,7 @@ from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.progress import progress_bar
 
 _REQUESTS_AT_ONCE = 512
+_EVENTS_AT_ONCE = 200_000  # A plan may hold its whole history, parsed.
 
 
 class Model(Protocol):
@@ -58,7 +57,7 @@ class Model(Protocol):
         """Return the network's scores, [batch, items]."""
 
 
-class Asking(NamedTuple):
+class RequestSettings(NamedTuple):
     """How the request for a case is made."""
 
     k: int = LIST_LENGTH
@@ -68,7 +67,7 @@ class Asking(NamedTuple):
     visible_events: Ints | None = None  # For each request, how many live events it sees at most.
 
 
-_AS_USUAL = Asking()
+_AS_USUAL = RequestSettings()
 
 
 class Ranked(NamedTuple):
@@ -81,11 +80,13 @@ class Ranked(NamedTuple):
 class Replay:
     """A model that serves a log. Each request sees only the live events from before its time."""
 
-    def __init__(self, model: Model, log: Log, more_items: set[str] | None = None) -> None:
-        """The log must have only events that the model reads. `more_items` join its catalogue, as a store's do."""
-        self.log = log.with_timezones_filled()
-        self._records = LogRecords(self.log)
-        self._packed: dict[int, tuple[bytes, list[int]]] = {}
+    def __init__(self, model: Model, log: Log | PackedLog, more_items: set[str] | None = None) -> None:
+        """The log must have only events that the model reads. `more_items` join its catalogue, as a store's do.
+
+        To replay one log many times, pass a PackedLog.
+        """
+        self._packed = log if isinstance(log, PackedLog) else PackedLog(log)
+        self.log = log = self._packed.log
         known = KnownItems(model.item_ids, model.hidden)
         catalogue = ColumnCatalogue(known.ids, known.rows)
         if model.catalogue_ids:
@@ -105,16 +106,16 @@ class Replay:
             )
         )
 
-    def ranks(self, cases: Cases, asking: Asking = _AS_USUAL) -> Ranked:
+    def ranks(self, cases: Cases, settings: RequestSettings = _AS_USUAL) -> Ranked:
         """Return each target's place in its list."""
         log = self.log
         model = self.pipeline.model
         requests = Requests(log, cases)
         numbers = {item_id: number for number, item_id in enumerate(log.item_ids)}
-        lists = np.full((len(requests), asking.k), -1)
+        lists = np.full((len(requests), settings.k), -1)
         with progress_bar() as bar:
             task = bar.add_task("Ranking", total=len(requests))
-            for rows, plans in self.plans(requests.firsts, asking):
+            for rows, plans in self.plans(requests.firsts, settings):
                 for row, page in zip(rows, self.pipeline.run(plans), strict=True):
                     listed = [numbers.setdefault(item_id, len(numbers)) for item_id, _ in page.entries()]
                     lists[row, : len(listed)] = listed
@@ -124,31 +125,33 @@ class Replay:
             listable = len(model.known.numbers.keys() | map(str.encode, log.item_ids))
         return Ranked(requests.ranks(lists, log.items), coverage_of(lists, listable))
 
-    def plans(self, cases: Cases, asking: Asking) -> Iterator[tuple[list[int], list[Plan]]]:
+    def plans(self, cases: Cases, settings: RequestSettings) -> Iterator[tuple[list[int], list[Plan]]]:
         """Yield the positions of some cases and their plans, until each case has had its turn.
 
         A case that would get the popular list is left out, and so is a miss: that list is not the model's.
         """
         order = np.argsort(cases.ends - cases.starts, kind="stable")  # Like lengths together need little padding.
-        for start in range(0, len(order), _REQUESTS_AT_ONCE):
-            rows = order[start : start + _REQUESTS_AT_ONCE]
-            plans = [make_plan(self.pipeline.model, request) for request in self._requests(cases, rows, asking)]
+        costs = np.maximum((cases.ends - cases.starts)[order] / _EVENTS_AT_ONCE, 1 / _REQUESTS_AT_ONCE)
+        for rows in np.split(order, np.flatnonzero(np.diff(costs.cumsum().astype(int))) + 1):
+            plans = [make_plan(self.pipeline.model, request) for request in self._requests(cases, rows, settings)]
             kept = [place for place, plan in enumerate(plans) if plan.strategy is not Strategy.POPULAR]
             yield rows[kept].tolist(), [plans[place] for place in kept]
 
-    def _requests(self, cases: Cases, rows: Ints, asking: Asking) -> Iterator[Request]:
+    def _requests(self, cases: Cases, rows: Ints, settings: RequestSettings) -> Iterator[Request]:
         log = self.log
         cases = cases[rows]
-        times = np.maximum(log.times[cases.targets] - asking.lead, log.times[cases.ends - 1])
-        kinds = np.where(np.broadcast_to(asking.names_type, len(log))[cases.targets], log.types[cases.targets], -1)
+        times = np.maximum(log.times[cases.targets] - settings.lead, log.times[cases.ends - 1])
+        kinds = np.where(np.broadcast_to(settings.names_type, len(log))[cases.targets], log.types[cases.targets], -1)
         zones = log.timezone_labels
-        visible = np.full(len(rows), RECENT_EVENTS) if asking.visible_events is None else asking.visible_events[rows]
+        visible = (
+            np.full(len(rows), RECENT_EVENTS) if settings.visible_events is None else settings.visible_events[rows]
+        )
 
         @cache
         def options(kind: int, zone: int) -> RecommendOptions:
             return RecommendOptions.model_construct(
-                k=asking.k,
-                exclude_seen=asking.exclude_seen,
+                k=settings.k,
+                exclude_seen=settings.exclude_seen,
                 target_type=log.type_names[kind] if kind >= 0 else None,
                 timezone=zones.names[zone] or None,
             )
@@ -163,16 +166,7 @@ class Replay:
             visible,
         )
         for user, start, end, time, kind, zone, most in zip(*(column.tolist() for column in columns), strict=True):
-            yield Request(options(kind, zone), self._history(user, start, end), time, visible_events=most)
-
-    def _history(self, user: int, start: int, end: int) -> History:
-        """Return the log's events from `start` up to `end`, as a store would hold them."""
-        first = int(self.log.offsets[user])
-        if user not in self._packed:
-            records = self._records.of(slice(first, self.log.offsets[user + 1]))
-            self._packed[user] = b"".join(records), [0, *accumulate(map(len, records))]
-        packed, offsets = self._packed[user]
-        return History(packed[offsets[start - first] : offsets[end - first]])
+            yield Request(options(kind, zone), self._packed.history(user, start, end), time, visible_events=most)
 
 
 def coverage_of(lists: Ints, catalogue: int) -> float:

@@ -18,7 +18,10 @@ Stamp = Literal["request", "event"]
 
 
 class RerankerCard(BaseModel):
-    """The candidate sources and the features of a model's second stage. Its layers read the features in this order."""
+    """The candidate sources and the features of a model's second stage. Its layers read the features in this order.
+
+    Each signal is known by one source or feature that it always has.
+    """
 
     sources: tuple[str, ...]
     features: tuple[str, ...]

@@ -108,29 +108,29 @@ class Batch:
     def histories(self) -> Histories:
         """The events that the second stage reads. Without habits, it skips the items of which nothing is known."""
         types = self.model.card.event_types
-        fields = _joined([plan.stage_events for plan in self.plans])
+        fields = _joined([plan.reranker_events for plan in self.plans])
         columns = StoredColumns(fields)
         items = self.items.number(fields.item_ids)
         histories = Histories(
             items=items,
             times=columns.times,
             types=types.number(columns.type_labels) if types.known else np.zeros_like(items),
-            lengths=np.array([len(plan.stage_events.item_ids) for plan in self.plans]),
+            lengths=np.array([len(plan.reranker_events.item_ids) for plan in self.plans]),
             request_times=self.request_times,
             request_types=np.array([types.number_of(types.to_predict(p.options.target_type)) for p in self.plans]),
         )
-        return histories if self.has_habits else histories.where(self.is_shared(histories.rows, items))
+        return histories if self.has_habits else histories.where(self.has_enough_users(histories.rows, items))
 
     @lazy
     def links(self) -> Links | None:
         """What other users had just before or after the newest items of each history."""
         return find_links(self.live, self.histories, self.cutoffs) if self.live else None
 
-    def is_shared(self, rows: Ints, items: Ints) -> Bools:
+    def has_enough_users(self, rows: Ints, items: Ints) -> Bools:
         """Return whether each item is the model's own, or two users had interacted with it by its request's time."""
         if self.live is None:
             return items < self.items.first_new
-        return self.live.is_shared(items, self.cutoffs.events_before[rows])
+        return self.live.has_enough_users(items, self.cutoffs.events_before[rows])
 
 
 def _joined(parts: Sequence[Fields]) -> Fields:

@@ -80,7 +80,7 @@ class Candidates:
         """Set the base scores of ineligible items, and the bonus. The model's own items have their base scores."""
         tables = batch.items.unknown_tables()
         if tables:
-            self.base_scores[~(batch.is_shared(self.rows, self.items) | self.is_own)] = -np.inf
+            self.base_scores[~(batch.has_enough_users(self.rows, self.items) | self.is_own)] = -np.inf
         if self.bonus is not None:
             tables.insert(0, (0, batch.model.known))
         for first, table in tables:

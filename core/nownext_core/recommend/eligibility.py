@@ -1,6 +1,6 @@
-"""Which items a list may hold. No other code decides that."""
+"""Which items a request lets its list hold. Every stage gets the answer from here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from nownext_core.api.options import RecommendOptions
 from nownext_core.data.history import History
+from nownext_core.data.seen import Seen
 from nownext_core.filters.selection import Selection
 from nownext_core.model.event_types import is_named
 from nownext_core.recommend.history_reader import HistoryReader, RecentEvents, for_stored_types
@@ -24,7 +25,8 @@ class Eligibility(NamedTuple):
     selection: Selection  # The filters and boosts.
     left_out: list[bytes]
     candidates: list[bytes] | None  # If given, no other item is eligible.
-    unparsed: History | None = None  # A long history whose items are left out too. The page looks its items up in it.
+    # A long history whose items are left out too. `constraints` has only its newest, and `unseen` checks the rest.
+    seen_to_check: History | None = None
 
     def constraints(self, table: ItemTable) -> Constraints:
         """Return these rules for a table of items, in its numbers."""
@@ -35,7 +37,7 @@ class Eligibility(NamedTuple):
 
     def numbers_in(self, table: ItemTable) -> Ints:
         """Return the numbers of a table's eligible items."""
-        return self.parsed().constraints(table).among(np.arange(len(table.ids)))
+        return self.complete().constraints(table).among(np.arange(len(table.ids)))
 
     def among(self, item_ids: Sequence[str]) -> list[str]:
         """Return the eligible ones of some distinct items. Boosted ones come first, and the rest keep their order."""
@@ -45,14 +47,19 @@ class Eligibility(NamedTuple):
             numbers = numbers[np.argsort(-bonus[numbers], kind="stable")]
         return [item_ids[number] for number in numbers.tolist()]
 
+    def unseen(self, ranking: Iterable[tuple[str, float]]) -> Iterator[tuple[str, float]]:
+        """Yield the (item id, score) pairs whose items are not in `seen_to_check`."""
+        seen = () if self.seen_to_check is None else Seen(self.seen_to_check)
+        return (pair for pair in ranking if pair[0] not in seen)
+
     def without(self, item_ids: Iterable[str]) -> "Eligibility":
         return self._replace(left_out=[*self.left_out, *map(str.encode, item_ids)])
 
-    def parsed(self) -> "Eligibility":
+    def complete(self) -> "Eligibility":
         """Return the same rules, with every item of a long history in `left_out`."""
-        if self.unparsed is None:
+        if self.seen_to_check is None:
             return self
-        return self._replace(left_out=self.left_out + self.unparsed.fields().item_ids, unparsed=None)
+        return self._replace(left_out=self.left_out + self.seen_to_check.fields().item_ids, seen_to_check=None)
 
     def without_seen(self, history: History, events: RecentEvents) -> "Eligibility":
         """Also leave out every item of the history. `events` are those that are parsed already."""

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from nownext_core.data.events import PLACEHOLDERS
-from nownext_core.data.seen import Seen
 from nownext_core.recommend.eligibility import Eligibility
 from nownext_core.recommend.plan import Plan
 from nownext_core.recommend.scoring import Scored
@@ -35,12 +34,11 @@ class Page:
     def fill(self, plan: Plan, ranking: Scored) -> Plan | None:
         """Take the ranking that a plan gave. If that leaves the page short, return a plan that finds more."""
         eligibility = plan.eligibility
-        if eligibility.unparsed is not None:
-            seen = Seen(eligibility.unparsed)
+        if eligibility.seen_to_check is not None:
             had_more = len(ranking) >= plan.ranking_length
-            ranking = list(islice((pair for pair in ranking if pair[0] not in seen), plan.depth))
+            ranking = list(islice(eligibility.unseen(ranking), plan.depth))
             if had_more and len(ranking) < plan.depth:  # Too many of the best were seen.
-                return plan._replace(eligibility=eligibility.parsed())
+                return plan._replace(eligibility=eligibility.complete())
 
         entries: Sequence[Entry] = ranking
         if len(ranking) < plan.depth:
@@ -76,7 +74,7 @@ class Page:
             return []
         ids = [selection.catalogue.ids[row] for row in rows.tolist()]
         bonus = selection.of_items(ids, rows).bonus
-        eligibility = eligibility.parsed()
+        eligibility = eligibility.complete()
         enough = count + len(eligibility.left_out) + len(PLACEHOLDERS)
         first = heapq.nsmallest(enough, zip([0] * len(ids) if bonus is None else (-bonus).tolist(), ids, strict=True))
         return eligibility.among([item_id for _, item_id in first])[:count]
@@ -125,4 +123,4 @@ def _has_more_new_items(plan: Plan) -> bool:
     live = plan.live
     if not (live and plan.strategy.has_second_stage) or plan.all_new_items or plan.eligibility.candidates is not None:
         return False
-    return bool(live.shared_new_items(plan.eligibility.numbers_in(live.new_items), plan.request.at))
+    return bool(live.listable_new_items(plan.eligibility.numbers_in(live.new_items), plan.request.at))

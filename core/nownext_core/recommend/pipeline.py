@@ -26,11 +26,11 @@ class Pipeline:
             require_known("candidate source", stage.sources, SOURCES)
             require_known("feature", stage.features, FEATURES)
 
-    def run(self, requests: Iterable[Request | Plan], score: Score = score) -> list[Page]:
+    def run(self, requests: Iterable[Request | Plan], score_stage: Score = score) -> list[Page]:
         """Return a page of items for each request.
 
         A server plans each request as it arrives, so that a mistake in one is refused before it joins a batch.
-        Training passes its own `score`, which records the features.
+        Training passes its own `score_stage`, which records the features.
         """
         plans = {
             place: asked if isinstance(asked, Plan) else make_plan(self.model, asked)
@@ -42,7 +42,7 @@ class Pipeline:
             for batch in in_batches(self.model, plans):
                 candidates = retrieve(batch)
                 features = describe(batch, candidates)
-                scores = score(batch, candidates, features)
+                scores = score_stage(batch, candidates, features)
                 for place, ranking in zip(batch.places, best_first(batch, candidates, scores), strict=True):
                     if refill := pages[place].fill(plans[place], ranking):
                         refills[place] = refill

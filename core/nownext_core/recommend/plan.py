@@ -17,8 +17,8 @@ from nownext_core.recommend.scenarios import options_in_force
 from nownext_core.recommend.served_model import ServedModel
 
 _DEPTH_FOR_MAX_PER = 3  # So many times k items are ranked at first.
-_DEPTH_FOR_UNPARSED = 3  # The same, where some of them will turn out to be seen.
-_FEWEST_FOR_UNPARSED = 20
+_DEPTH_FOR_LONG_HISTORIES = 3  # The same, where the page has to check which of them the user has seen.
+_FEWEST_FOR_LONG_HISTORIES = 20
 _NO_EVENTS = Fields([], [], [])
 
 
@@ -46,9 +46,9 @@ class Plan(NamedTuple):
     request: Request
     options: RecommendOptions  # The request's, together with those of its scenarios.
     subjects: Sequence[str]  # The items that /similar or /complements is about.
-    history: History
+    history: History  # The request's, or a basket that stands in for one.
     network_events: RecentEvents
-    stage_events: Fields  # For the second stage.
+    reranker_events: Fields  # For the second stage.
     live: LiveCounts | None
     strategy: Strategy
     excludes_seen: bool
@@ -62,9 +62,9 @@ class Plan(NamedTuple):
     @property
     def ranking_length(self) -> int:
         """How many items to rank."""
-        if self.eligibility.unparsed is None:
+        if self.eligibility.seen_to_check is None:
             return self.depth
-        return max(_DEPTH_FOR_UNPARSED * self.depth, _FEWEST_FOR_UNPARSED)
+        return max(_DEPTH_FOR_LONG_HISTORIES * self.depth, _FEWEST_FOR_LONG_HISTORIES)
 
 
 def make_plan(model: ServedModel, request: Request) -> Plan:
@@ -79,9 +79,9 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
         # A model that has learned from no baskets gives the likeliest items after this one.
         history = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
     network_events = model.reader.for_network(history)
-    stage_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
+    reranker_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
     live = model.live if request.live else None
-    strategy = _strategy(model, request, subjects, network_events, stage_events, live)
+    strategy = _strategy(model, request, subjects, network_events, reranker_events, live)
 
     eligibility = eligibility_of(options, selection, history, request.at, model.reader)
     if subjects or shown:
@@ -103,20 +103,20 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
     if shown is not None:
         depth += 1  # One more item tells whether there is a next page.
     return Plan(
-        request,
-        options,
-        subjects,
-        history,
-        network_events,
-        stage_events,
-        live,
-        strategy,
-        excludes_seen,
-        eligibility,
-        shown,
-        pins,
-        page_size,
-        depth,
+        request=request,
+        options=options,
+        subjects=subjects,
+        history=history,
+        network_events=network_events,
+        reranker_events=reranker_events,
+        live=live,
+        strategy=strategy,
+        excludes_seen=excludes_seen,
+        eligibility=eligibility,
+        shown=shown,
+        pins=pins,
+        page_size=page_size,
+        depth=depth,
     )
 
 
@@ -133,7 +133,7 @@ def _strategy(
     request: Request,
     subjects: Sequence[str],
     network_events: RecentEvents,
-    stage_events: Fields,
+    reranker_events: Fields,
     live: LiveCounts | None,
 ) -> Strategy:
     """Choose the best way for which the model knows enough. Cold start is decided here, and nowhere else."""
@@ -143,10 +143,12 @@ def _strategy(
         if model.complements is not None:
             return Strategy.COMPLEMENTS
     stage = model.card.reranker
-    if stage and stage_events.item_ids and (live or stage.habits or stage.attributes):
+    if stage and reranker_events.item_ids and (live or stage.habits or stage.attributes):
         if network_events.items:
             return Strategy.SECOND_STAGE
-        if stage.habits or (live and live.shared_new_items(live.new_items.find(stage_events.item_ids), request.at)):
+        if stage.habits or (
+            live and live.listable_new_items(live.new_items.find(reranker_events.item_ids), request.at)
+        ):
             return Strategy.SECOND_STAGE_WITHOUT_NETWORK
     return Strategy.NETWORK if network_events.items else Strategy.POPULAR
 

@@ -10,7 +10,7 @@ from nownext_core.data.times import MINUTE, SECOND
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
-from nownext_core.evaluation.replay import Asking, Replay
+from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.util.folders import replaced_file
 from nownext_training.comparison.probes import probe
 from nownext_training.fit.trainer import train
@@ -48,10 +48,10 @@ def run_trial(job: Job, content: Content | None, folder: Path, hardware: Hardwar
 
 
 def _measure(job: Job, model: TorchModel) -> dict[str, Any]:
-    replay = Replay(model, job.data.log)
+    replay = Replay(model, job.data.packed)
     split = job.data.split
     validation, test = (affordable(cases, len(model.item_ids)) for cases in (split.validation, split.test))
-    ranks = {name: replay.ranks(test, Asking(lead=lead)).ranks for name, lead in LEADS.items()}
+    ranks = {name: replay.ranks(test, RequestSettings(lead=lead)).ranks for name, lead in LEADS.items()}
     trained = job.data.events
     # Where the catalogue turns over fast, the network may know no item of a test case.
     probed = test if trained.history_lengths(test).any() else cases_of(job.data.log, job.card.ties, split.training)

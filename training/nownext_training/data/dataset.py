@@ -7,6 +7,7 @@ import numpy as np
 
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
+from nownext_core.data.log_records import PackedLog
 from nownext_core.data.splits import split_log
 from nownext_core.errors import SmallLogError
 from nownext_core.model.complements import Complements
@@ -43,6 +44,11 @@ class Dataset:
                 f"The log is too small to train, validate and test on. It needs users with four {step} or more{of_type}"
                 + (", spread over its whole span." if settings.split == "time" else ".")
             )
+
+    @cached_property
+    def packed(self) -> PackedLog:
+        """The log in the form that replays of it share."""
+        return PackedLog(self.log)
 
     @cached_property
     def events(self) -> KnownEvents:

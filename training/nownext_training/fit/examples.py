@@ -10,7 +10,7 @@ from nownext_core.data.log import Log
 from nownext_core.data.recent import RECENT_EVENTS
 from nownext_core.data.splits import Cases, cases_of, split_log
 from nownext_core.evaluation.metrics import Requests
-from nownext_core.evaluation.replay import Asking, Replay
+from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.model.reranker import IS_TRAINED, PRIORS
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
@@ -46,9 +46,9 @@ class Example(NamedTuple):
 class _Round(NamedTuple):
     """Some requests, the model that answers them, and how they are made."""
 
-    replay: Replay
+    model: TorchModel
     requests: Requests
-    asking: Asking
+    settings: RequestSettings
 
 
 def untrained_cases(job: Job) -> Cases:
@@ -66,16 +66,18 @@ def untrained_cases(job: Job) -> Cases:
 def collect_examples(job: Job, model: TorchModel, cases: Cases) -> list[Example]:
     """Put the cases to the pipeline, and keep what its second stage would have scored."""
     rounds = [one for one in _rounds(job, model, cases) if len(one.requests)]
+    log = job.data.log
+    usual = Replay(model, job.data.packed)
     examples: list[Example] = []
     with progress_bar() as bar:
         task = bar.add_task("Second stage: candidates", total=sum(len(one.requests) for one in rounds))
-        for replay, requests, asking in rounds:
-            log = replay.log
+        for answering, requests, settings in rounds:
+            replay = usual if answering is model else Replay(answering, job.data.packed)
             users = log.users[requests.firsts.targets].tolist()
             targets: list[list[bytes]] = [[] for _ in users]
             for row, item in zip(requests.rows.tolist(), log.items[requests.cases.targets].tolist(), strict=True):
                 targets[row].append(log.item_ids[item].encode())
-            for rows, plans in replay.plans(requests.firsts, asking):
+            for rows, plans in replay.plans(requests.firsts, settings):
                 examples += _record(replay, plans, [users[row] for row in rows], [targets[row] for row in rows])
                 bar.advance(task, len(rows))
     return examples
@@ -93,11 +95,10 @@ def _rounds(job: Job, model: TorchModel, cases: Cases) -> Iterator[_Round]:
 
     # A shop cannot know which of the target types comes next, so those requests name none.
     is_target = types.is_target(log.type_labels)
-    usual = Asking(k=_USUAL_K, names_type=~is_target)
-    replay = Replay(model, log)
-    yield _Round(replay, requests, usual)
+    usual = RequestSettings(k=_USUAL_K, names_type=~is_target)
+    yield _Round(model, requests, usual)
     if not types.is_default(log.type_labels)[is_target].all():
-        yield _Round(replay, varied, usual._replace(names_type=True))
+        yield _Round(model, varied, usual._replace(names_type=True))
 
     if job.settings.trends:
         random = np.random.default_rng(job.settings.seed)
@@ -105,19 +106,20 @@ def _rounds(job: Job, model: TorchModel, cases: Cases) -> Iterator[_Round]:
         if model.hidden is not None:
             hidden |= model.hidden
         hidden[np.argmin(job.data.late)] = False
-        yield _Round(Replay(replace(model, hidden=hidden), log), varied, usual)
+        yield _Round(replace(model, hidden=hidden), varied, usual)
 
         visible = (min(len(log), RECENT_EVENTS) ** random.uniform(-0.3, 1, len(varied))).astype(np.int64)
-        yield _Round(replay, varied, usual._replace(visible_events=visible))
+        yield _Round(model, varied, usual._replace(visible_events=visible))
 
-        # Training events are many. They can teach about counts and habits, if the network that learned them is silent.
+        # Training events are many, and can teach about counts and habits. The network has learned them, so all
+        # items count as unknown here, and the pipeline runs the second stage without the network.
         lately = job.data.split.training & (log.times >= np.quantile(log.times, 0.4))
         count = min(max(3 * len(requests), _LEAST_REPLAYED), most * 3 // 4)
         learned = Requests(log, cases_of(log, job.card.ties, lately & is_target)).sample(count)
-        yield _Round(Replay(replace(model, hidden=np.ones_like(hidden)), log), learned, usual)
+        yield _Round(replace(model, hidden=np.ones_like(hidden)), learned, usual)
 
     for length in (1, 2, 4):
-        yield _Round(replay, _shortened(log, requests, length), usual)
+        yield _Round(model, _shortened(log, requests, length), usual)
 
 
 def _shortened(log: Log, requests: Requests, length: int) -> Requests:
@@ -140,8 +142,10 @@ def _record(replay: Replay, plans: list[Plan], users: list[int], targets: list[l
             batch.places, batch.plans, candidates.edges, candidates.edges[1:], strict=False
         ):
             kept = start + np.flatnonzero(np.isfinite(candidates.base_scores[start:end]))
-            if plan.eligibility.unparsed is not None:  # The page will leave these out.
-                kept = kept[~np.isin(candidates.items[kept], batch.items.find_all(plan.eligibility.parsed().left_out))]
+            if plan.eligibility.seen_to_check is not None:  # The page will leave these out.
+                kept = kept[
+                    ~np.isin(candidates.items[kept], batch.items.find_all(plan.eligibility.complete().left_out))
+                ]
             hits = (candidates.items[kept, None] == batch.items.find_all(targets[place])).sum(axis=1, dtype=np.float32)
             if hits.any():
                 examples[place] = Example(

@@ -35,7 +35,7 @@ _LEAST_PENALTY = 0.0001
 _GREATEST_PENALTY = 0.3
 
 
-def stage_for(settings: Settings) -> RerankerCard | None:
+def reranker_card(settings: Settings) -> RerankerCard | None:
     """Return the sources and features of a new model's second stage, or None if it needs no second stage."""
     if not (settings.trends or settings.habits or settings.attributes):
         return None
@@ -74,7 +74,7 @@ def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
 
 def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchModel:
     """Return the model with its second stage, or as it is if it needs none or there is too little to fit one on."""
-    card = network.card.model_copy(update={"reranker": stage_for(job.settings)})
+    card = network.card.model_copy(update={"reranker": reranker_card(job.settings)})
     if card.reranker is None:
         return network
     is_known = np.ones(len(network.item_ids), dtype=bool) if network.hidden is None else ~network.hidden
@@ -123,7 +123,7 @@ def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
     if len(cases) < _FEWEST_TO_CHECK_A_LIFT:
         return lifted if len(model.item_ids) <= (1 + _SHARE_LIFTED_UNCHECKED) * len(job.data.item_ids) else model
     cases = cases.sample(_CASES_TO_CHECK_A_LIFT)
-    before, after = (summarise(Replay(one, job.data.log).ranks(cases).ranks)["ndcg@10"] for one in (model, lifted))
+    before, after = (summarise(Replay(one, job.data.packed).ranks(cases).ranks)["ndcg@10"] for one in (model, lifted))
     if after >= (1 - _COST_OF_A_LIFT) * before:
         return lifted
     say(f"Items without events get no lift, because it would cost {1 - after / before:.0%} on validation.")

@@ -11,13 +11,13 @@ import numpy as np
 
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import evaluate, figures, warn_of_unread_types
-from nownext_core.evaluation.replay import Asking, Replay
+from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.evaluation.verdict import announce
 from nownext_core.model.reranker import PRIORS
 from nownext_core.util.progress import progress_bar, say, warn
 from nownext_training.fit.learner import Learner
 from nownext_training.fit.plots import plot_epochs
-from nownext_training.fit.second_stage import fit_second_stage, item_priors, stage_for
+from nownext_training.fit.second_stage import fit_second_stage, item_priors, reranker_card
 from nownext_training.hardware import Hardware, repeatable, threads_for
 from nownext_training.item_content import Content
 from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures, Run, RunRecord
@@ -127,7 +127,8 @@ class _Trainer:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
                 continue
             model = TorchModel(job.card, job.data.item_ids, learner.average, hidden=job.data.late)
-            found = figures(job.data.log, cases, Replay(model, job.data.log).ranks(cases, Asking(k=10)).ranks)
+            ranks = Replay(model, job.data.packed).ranks(cases, RequestSettings(k=10)).ranks
+            found = figures(job.data.log, cases, ranks)
             validation = {
                 "hr@10": found["hr@10"],
                 "ndcg@10": found["ndcg@10"],
@@ -152,7 +153,7 @@ class _Trainer:
             self.run.write_reranker(model.reranker.arrays)
         card = self.record.card
         card.reranker = model.card.reranker
-        card.too_few_users = stage_for(job.settings) is not None and model.reranker is None
+        card.too_few_users = reranker_card(job.settings) is not None and model.reranker is None
         card.still_improving = self.record.best_epoch().epoch == len(self.record.epochs)
         card.metrics = self._test(model)
         announce(card, card.metrics)

@@ -94,14 +94,14 @@ class LiveCounts:
             before = np.where(times[before - 1] == starts, np.minimum(before, np.searchsorted(times, starts)), before)
         return Cutoffs(before, np.minimum(before, most_visible))
 
-    def is_shared(self, items: Ints, events_before: Ints) -> Bools:
+    def has_enough_users(self, items: Ints, events_before: Ints) -> Bools:
         """Return whether each item may be listed for anyone. One that the model does not know needs two users."""
         return self._shared_from.take(items, mode="clip") <= events_before
 
-    def shared_new_items(self, new_numbers: Sequence[int] | Ints, time: int) -> list[int]:
+    def listable_new_items(self, new_numbers: Sequence[int] | Ints, time: int) -> list[int]:
         """Return those of `new_items` that may be listed for anyone at a time, in the numbering of all items."""
         items = np.asarray(new_numbers, dtype=np.int64) + self._first_new
-        shared: list[int] = items[self.is_shared(items, self.cutoffs(np.array([time])).events_before)].tolist()
+        shared: list[int] = items[self.has_enough_users(items, self.cutoffs(np.array([time])).events_before)].tolist()
         return shared
 
     def daily_events_before(self, cutoffs: Cutoffs) -> list[int]:

@@ -38,6 +38,7 @@ _RANKINGS: dict[Strategy, Callable[[Batch], list[Ranking]]] = {
 
 
 def retrieve(batch: Batch) -> Candidates:
+    """Return the sources' items with their base scores, under each request's eligibility. The network runs here."""
     if batch.strategy.has_second_stage:
         return Candidates.united(batch, [SOURCES[name].find(batch) for name in batch.reranker.card.sources])
     return Candidates.ranked(_RANKINGS[batch.strategy](batch))

@@ -73,9 +73,9 @@ def wanted_new_items(batch: Batch) -> Ints:
 def _wanted(live: LiveCounts, plan: Plan) -> list[int]:
     eligibility = plan.eligibility
     if eligibility.candidates is not None:
-        return live.shared_new_items(live.new_items.find(eligibility.candidates), plan.request.at)
+        return live.listable_new_items(live.new_items.find(eligibility.candidates), plan.request.at)
     if plan.all_new_items:
-        return live.shared_new_items(eligibility.numbers_in(live.new_items), plan.request.at)
+        return live.listable_new_items(eligibility.numbers_in(live.new_items), plan.request.at)
     if eligibility.selection.boosts and (bonus := live.new_items.effect(eligibility.selection).bonus) is not None:
-        return live.shared_new_items(np.flatnonzero(bonus > 0), plan.request.at)[:_MOST_BOOSTED_NEW_ITEMS]
+        return live.listable_new_items(np.flatnonzero(bonus > 0), plan.request.at)[:_MOST_BOOSTED_NEW_ITEMS]
     return []
