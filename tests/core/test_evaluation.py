@@ -40,7 +40,7 @@ def log(tmp_path):
 def lists_of(log, types=None, exclude_seen=False, length=3):
     types = types or EventTypes()
     split = split_log(log, "leave-one-out", "ordered")
-    found = Baselines(log, split, types, exclude_seen).lists(Requests(log, split.test))
+    found = Baselines(log, split, types, exclude_seen).lists(Requests(log, split.test), "ordered")
     return {name: ["".join(log.item_ids[item] for item in row[:length]) for row in lists] for name, (lists, _) in found}
 
 
@@ -59,7 +59,7 @@ def test_live_baselines_see_every_event_before_the_request_and_no_other(tmp_path
     rows = [(u, item, START + 600 * u + t) for u, items in enumerate(histories) for t, item in enumerate(items)]
     log = read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
     lists = lists_of(log, exclude_seen=True, length=1)
-    for name in ("live_popular", "live_transitions", "live_covisits"):
+    for name in ("live_popular", "live_transitions", "live_covisits", "session_neighbours"):
         assert lists[name][0] != "y"
         assert lists[name][1] in "ay"
         assert lists[name][2] == "y"

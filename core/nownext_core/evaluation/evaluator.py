@@ -57,7 +57,8 @@ def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
     ranks = {}
     baselines = {}
     with console.status("Trying the baselines"):
-        for name, (lists, settings) in Baselines(log, split, types, card.exclude_seen, unlisted).lists(requests):
+        found_lists = Baselines(log, split, types, card.exclude_seen, unlisted).lists(requests, card.ties)
+        for name, (lists, settings) in found_lists:
             ranks[name] = requests.ranks(lists, log.items)
             baselines[name] = {
                 **parts.figures(ranks[name], coverage_of(lists, len(log.item_ids))),

@@ -1,19 +1,21 @@
 """Simple recommenders that need no training, which a model has to beat to be worth serving."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.log import Log
-from nownext_core.data.splits import Split
+from nownext_core.data.splits import Split, Ties
 from nownext_core.data.times import parse_duration
+from nownext_core.evaluation.baselines import baskets, sessions
+from nownext_core.evaluation.baselines.timeline import Timeline
 from nownext_core.evaluation.metrics import LIST_LENGTH, Requests, ndcg
 from nownext_core.model.event_types import EventTypes
 from nownext_core.retrieval.top_k import best_numbers
-from nownext_core.util.arrays import Bools, Floats, Ints, distinct, stable_order
+from nownext_core.util.arrays import Bools, Floats, Ints, distinct
 
 Choice = dict[str, Any]
 Lags = tuple[int, ...]
@@ -45,19 +47,21 @@ class Baselines:
     ) -> None:
         """`unlisted` marks the items that the shop no longer has. Neither model nor baseline lists those."""
         self._unlisted = np.zeros(len(log.item_ids), dtype=bool) if unlisted is None else unlisted
-        self._log, self._split, self._types, self._exclude_seen = log, split, types, exclude_seen
-        self._negative, self._is_target = types.is_negative(log.type_labels), types.is_target(log.type_labels)
+        self._log = log
+        self._split = split
+        self._types = types
+        self._exclude_seen = exclude_seen
+        self._timeline = Timeline(log, types)
+        self._negative = self._timeline.is_negative
+        self._is_target = types.is_target(log.type_labels)
         popularity = log.recent_popularity(split.training & ~self._negative)
         # Places below 1, all different, so that popularity only ever settles a tie.
         self._popularity: Floats = (np.argsort(np.argsort(popularity, kind="stable")) / len(popularity)).astype("f4")
-        self._by_time = np.argsort(log.times, kind="stable")
-        self._times = log.times[self._by_time]
-        self._clocks = np.searchsorted(self._times, log.times, side="right")
         # A baseline's other settings ask for the same again.
         self._linked = lru_cache(32)(self._link)
         self._weighed = lru_cache(32)(self._weigh)
 
-    def lists(self, requests: Requests) -> Iterator[tuple[str, Listed]]:
+    def lists(self, requests: Requests, ties: Ties) -> Iterator[tuple[str, Listed]]:
         """Yield each baseline's name and lists."""
         frozen = self._each(requests, lambda start, end, _: self._best(self._popularity, start, end))
         yield "popular", Listed(frozen, {})
@@ -69,7 +73,7 @@ class Baselines:
         fills = self._live_popular(validation, **popular.settings), popular.lists
         yield "live_popular", popular
 
-        def tuned(baseline: Callable[..., Ints], choices: list[Choice]) -> Listed:
+        def tuned(baseline: Callable[..., Ints], choices: Sequence[Choice]) -> Listed:
             baselines = [partial(baseline, **choice) for choice in choices]
             best = 0
             if len(baselines) > 1:
@@ -80,6 +84,12 @@ class Baselines:
         yield "live_transitions", transitions
         choices = [{"half_life": half_life, "last_items": n} for half_life in _HALF_LIVES[1:] for n in (1, 5)]
         yield "live_covisits", tuned(partial(self._neighbours, lags=_WITHIN_FIVE), choices)
+        frequencies = np.bincount(self._log.items[self._split.training], minlength=len(self._log.item_ids))
+        by_sessions = sessions.SessionNeighbours(self._timeline, frequencies)
+        yield "session_neighbours", tuned(partial(self._by_scores, by_sessions.scores), sessions.CHOICES)
+        if ties == "basket":
+            by_users = baskets.UserNeighbours(self._timeline)
+            yield "user_neighbours", tuned(partial(self._by_scores, by_users.scores), baskets.CHOICES)
         if self._exclude_seen:
             return
         yield "own_decayed", tuned(self._own_decayed, [{"half_life": h} for h in ("10m", "1d", "14d", "60d", "240d")])
@@ -135,6 +145,15 @@ class Baselines:
         items, places = distinct(items)
         return items[np.lexsort((-self._popularity[items], -np.bincount(places, weights)))]
 
+    def _by_scores(
+        self, scorer: Callable[..., tuple[Ints, NDArray[Any]]], start: int, end: int, time: int, **settings: Any
+    ) -> Ints:
+        """Return the best of the items to which a scorer gives more than zero."""
+        items, scores = scorer(start, end, time, **settings)
+        scores[self._unlisted[items]] = 0
+        best = best_numbers(scores, LIST_LENGTH + len(self._left_out(start, end)))
+        return items[best[scores[best] > 0]]
+
     def _own_frequent(self, start: int, end: int, _: int) -> Ints:
         return self._by_weight(self._log.items[start:end])
 
@@ -153,7 +172,7 @@ class Baselines:
 
     def _frozen_transitions(self, start: int, end: int, _: int) -> Ints:
         log, training = self._log, self._split.training
-        before = self._occurrences(int(log.items[end - 1]))
+        before = self._timeline.occurrences(int(log.items[end - 1]))
         before = before[before + 1 < len(log)]
         return self._by_weight(
             log.items[before + 1][training[before + 1] & (log.users[before + 1] == log.users[before])]
@@ -161,7 +180,8 @@ class Baselines:
 
     def _neighbours(self, start: int, end: int, time: int, lags: Lags, half_life: int, last_items: int = 1) -> Ints:
         """Return what users had near the history's last items. Each of those counts half as much as the next."""
-        now, last = int(self._times.searchsorted(time)), self._log.items[max(end - last_items, start) : end][::-1]
+        now = self._timeline.now(time)
+        last = self._log.items[max(end - last_items, start) : end][::-1]
         found, weights = zip(*(self._weighed(item, now, lags, half_life) for item in last.tolist()), strict=True)
         return self._by_weight(np.concatenate(found), np.concatenate([w / 2**back for back, w in enumerate(weights)]))
 
@@ -171,34 +191,27 @@ class Baselines:
 
     def _link(self, item: int, now: int, lags: Lags) -> tuple[Ints, Ints, Ints]:
         """Return the items that users had near this one; and for each such event, its item's place, and its age."""
-        log, positions = self._log, self._occurrences(item)
-        positions = positions[self._clocks[positions] <= now][-_NEWEST_OCCURRENCES:, None]
-        near, users = positions + lags, log.users[positions]
+        log = self._log
+        positions = self._timeline.occurrences(item, now)[-_NEWEST_OCCURRENCES:, None]
+        near = positions + lags
+        users = log.users[positions]
         rows, columns = np.nonzero((near >= log.offsets[users]) & (near < log.offsets[users + 1]))
         near = near[rows, columns]
-        clocks = np.maximum(self._clocks[near], self._clocks[positions[rows, 0]])
+        clocks = np.maximum(self._timeline.clocks[near], self._timeline.clocks[positions[rows, 0]])
         counted = (clocks <= now) & ~self._negative[near]
         return *distinct(log.items[near[counted]]), now - clocks[counted]
 
-    def _occurrences(self, item: int) -> Ints:
-        """The positions of an item's events, oldest first."""
-        positions, starts = self._by_item
-        return positions[starts[item] : starts[item + 1]]
-
-    @cached_property
-    def _by_item(self) -> tuple[Ints, Ints]:
-        items = self._log.items
-        return self._by_time[stable_order(items[self._by_time])], np.append(0, np.bincount(items).cumsum())
-
     def _live_popular(self, requests: Requests, half_life: int, targets_only: bool) -> Ints:
-        items, clocks = self._log.items[self._by_time], self._clocks[self._by_time]
-        counted: Bools = (self._is_target if targets_only else ~self._negative)[self._by_time]
+        by_time = self._timeline.by_time
+        items = self._log.items[by_time]
+        clocks = self._timeline.clocks[by_time]
+        counted: Bools = (self._is_target if targets_only else ~self._negative)[by_time]
         counts, done = np.zeros(len(self._popularity), dtype=np.float32), 0
         ties = self._popularity * np.float32(1e-20)
 
         def baseline(start: int, end: int, time: int) -> Ints:
             nonlocal done
-            if (now := int(np.searchsorted(self._times, time))) > done:
+            if (now := self._timeline.now(time)) > done:
                 counts[:] = counts * np.float32(0.5 ** ((now - done) / half_life)) + ties
                 new = slice(max(done, now - 60 * half_life), now)
                 np.add.at(counts, items[new], (counted[new] * 0.5 ** ((now - clocks[new]) / half_life)).astype("f4"))
