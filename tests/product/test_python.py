@@ -229,4 +229,4 @@ def test_the_example_learns_a_morning_and_an_evening_drink(tmp_path, monkeypatch
     _, morning, evening = capsys.readouterr().out.splitlines()
     own = {event["timestamp"].hour: event["item_id"] for event in names["history"]}
     assert (morning.partition(" ")[2], evening.partition(" ")[2]) == (own[8], own[20])
-    assert names["figures"]["ndcg@10"] > names["rule"]["ndcg@10"]
+    assert names["figures"]["ndcg@10"] > names["baseline"]["ndcg@10"]

@@ -61,7 +61,7 @@ def test_every_route_has_a_call_in_both_clients(server):
             assert inspect.isfunction(getattr(Client, name))
             assert inspect.iscoroutinefunction(getattr(AsyncClient, name))
             required = [own for own in inspect.signature(make).parameters.values() if own.default is own.empty]
-            call = make(*("NAME" if own.name == "name" else {} for own in required))
+            call = make(*({"name": "NAME", "events": []}.get(own.name, {}) for own in required))
             covered.add((call.method, call.path.replace("NAME", "{name}")))
     paths = server.ask("GET", "/openapi.json")["paths"]
     assert covered == {(method.upper(), path) for path, methods in paths.items() for method in methods}

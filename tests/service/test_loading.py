@@ -85,7 +85,7 @@ async def test_a_follower_notes_the_item_file_only_once_it_has_every_record(stor
     await load_items(store, items)
 
     async def call(work):
-        assert not recommender.catalogue.has_item_file or all(recommender.catalogue.titles_of([*items][-1:]))
+        assert not recommender.catalogue.has_item_file or recommender.catalogue.title([*items][-1])
         return await work()
 
     assert not recommender.catalogue.has_item_file

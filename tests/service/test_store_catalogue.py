@@ -123,4 +123,4 @@ async def test_a_follower_knows_an_attribute_that_no_item_has_and_forgets_a_stor
     async with open_store(f"sqlite:///{tmp_path}/empty.db") as empty:
         await follower.catch_up(empty)
     catalogue = recommender.catalogue
-    assert (catalogue.attributes(), catalogue.set_names(), *catalogue.titles_of(["i1"])) == ({}, [], "Title of i1")
+    assert (catalogue.attributes(), catalogue.set_names(), catalogue.title("i1")) == ({}, [], "Title of i1")

@@ -34,6 +34,7 @@ class ColumnCatalogue:
         self._known, self._others = numbers, dict[bytes, int]()
         self._recorded = np.zeros(0, dtype=bool)
         self.has_item_file = False
+        self.has_titles = False
         self._sets: dict[str, _ItemSet] = {}
         self._titles, self.categories = TextColumn(), ListColumn()
         self.columns: dict[str, Column] = {
@@ -51,12 +52,11 @@ class ColumnCatalogue:
         row = self._known.get(item_id)
         return self._others.get(item_id) if row is None else row
 
-    def titles_of(self, item_ids: Iterable[str]) -> list[str | None]:
-        """Return these items' titles. It needs no lock."""
+    def title(self, item_id: str) -> str | None:
+        """Return an item's title, if it has one. It needs no lock."""
+        row = self.row(item_id.encode())
         titles = self._titles.texts
-        size = len(titles)
-        rows = [self._known.get(key, self._others.get(key, size)) for key in map(str.encode, item_ids)]
-        return [titles[row] if row < size else None for row in rows]
+        return None if row is None or row >= len(titles) else titles.item(row)
 
     def titles(self) -> NDArray[Any]:
         """One for each row, or None."""
@@ -119,6 +119,7 @@ class ColumnCatalogue:
                 self._recorded[rows] = True
                 for name, values in fields.items():
                     self._write(name, rows if len(values) == len(rows) else rows[list(values)], list(values.values()))
+                self.has_titles |= "title" in fields
                 self.revision = next_revision()
 
     def set_names(self) -> list[str]:

@@ -44,7 +44,6 @@ class Batch:
         self.places = places
         self.strategy = plans[0].strategy
         self.live = plans[0].live
-        self.items = ItemNumbers(model.known, self.live.new_items if self.live else NO_ITEMS)
         self.ranking_lengths = [plan.ranking_length for plan in plans]
 
     def __len__(self) -> int:
@@ -58,6 +57,10 @@ class Batch:
     @property
     def has_habits(self) -> bool:
         return self.reranker.card.habits
+
+    @lazy
+    def items(self) -> ItemNumbers:
+        return ItemNumbers(self.model.known, self.live.new_items if self.live else NO_ITEMS)
 
     @lazy
     def constraints(self) -> list[Constraints]:
@@ -83,7 +86,7 @@ class Batch:
     def _predicted(self, plan: Plan, *, local_time: bool) -> Event:
         """Return what is known of the event to predict."""
         timezone = (plan.options.timezone or plan.history.newest_timezone) if local_time else None
-        kind = self.model.card.event_types.to_predict(plan.options.target_type)
+        kind = self.model.type_to_predict(plan.options.target_type)
         return Event("", plan.request.at, kind, timezone=timezone)
 
     @lazy
@@ -117,7 +120,9 @@ class Batch:
             types=types.number(columns.type_labels) if types.known else np.zeros_like(items),
             lengths=np.array([len(plan.reranker_events.item_ids) for plan in self.plans]),
             request_times=self.request_times,
-            request_types=np.array([types.number_of(types.to_predict(p.options.target_type)) for p in self.plans]),
+            request_types=np.array(
+                [types.number_of(self.model.type_to_predict(p.options.target_type)) for p in self.plans]
+            ),
         )
         return histories if self.has_habits else histories.where(self.has_enough_users(histories.rows, items))
 

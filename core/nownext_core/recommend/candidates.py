@@ -1,19 +1,20 @@
 """The items that a batch's lists are chosen from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.recommend.batch import Batch
-from nownext_core.retrieval.top_k import Ranking
+from nownext_core.recommend.items import Scored
 from nownext_core.util.arrays import Bools, Floats, Ints, pair_keys, split_keys, starts_run
 from nownext_core.util.lazy import lazy
 
 _BASE_SCORE_OF_UNKNOWN = -6.0
+_NONE = np.empty(0, dtype=np.int64)
+_NO_SCORES = np.empty(0, dtype=np.float32)
 
 
 @dataclass
@@ -24,19 +25,14 @@ class Candidates:
     items: Ints
     base_scores: Floats  # Minus infinity for an item that the list may not hold.
     edges: list[int]  # The candidates of row r are those from edges[r] up to edges[r + 1].
+    own_places: Ints  # With habits, the places of the users' own items.
     bonus: Floats | None = None  # What boosts have still to add.
-    own_places: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))  # With habits: the users' own items.
+    rankings: list[Scored] | None = None
 
     @classmethod
-    def ranked(cls, rankings: Sequence[Ranking]) -> "Candidates":
-        """Take lists that are finished: eligible, boosted, and best first."""
-        lengths = list(map(len, rankings))
-        return cls(
-            rows=np.arange(len(rankings)).repeat(lengths),
-            items=np.array([item for ranking in rankings for item, _ in ranking], dtype=np.int64),
-            base_scores=np.array([score for ranking in rankings for _, score in ranking]),
-            edges=[0, *accumulate(lengths)],
-        )
+    def ranked(cls, rankings: list[Scored]) -> "Candidates":
+        """Take lists that need no second stage: they are eligible, boosted and in order. The arrays stay empty."""
+        return cls(_NONE, _NONE, _NO_SCORES, edges=[], own_places=_NONE, rankings=rankings)
 
     @classmethod
     def united(cls, batch: Batch, found: Sequence[Ints]) -> "Candidates":
@@ -48,11 +44,11 @@ class Candidates:
         table = batch.base_scores
         base_scores = np.full(len(keys), _BASE_SCORE_OF_UNKNOWN, dtype=np.float32)
         base_scores[is_known] = table.of(rows[is_known], items[is_known]) - table.highest[rows[is_known]]
-        candidates = cls(rows, items, base_scores, rows.searchsorted(np.arange(len(batch) + 1)).tolist())
+        edges = rows.searchsorted(np.arange(len(batch) + 1)).tolist()
+        own_places = keys.searchsorted(batch.histories.own_items.keys) if batch.has_habits else _NONE
+        candidates = cls(rows, items, base_scores, edges, own_places)
         if any(plan.eligibility.selection.boosts for plan in batch.plans):
             candidates.bonus = np.zeros(len(keys), dtype=np.float32)
-        if batch.has_habits:
-            candidates.own_places = keys.searchsorted(batch.histories.own_items.keys)
         candidates._apply_eligibility(batch)
         return candidates
 

@@ -8,8 +8,10 @@ import numpy as np
 from nownext_core.data.events import is_placeholder
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Effect, Selection
+from nownext_core.retrieval.top_k import Ranking
 from nownext_core.util.arrays import Bools, Ints
 
+Scored = list[tuple[str, float]]  # (item id, score), best first
 _NO_EFFECT = Effect(blocked=None, bonus=None)
 
 
@@ -26,6 +28,10 @@ class ItemTable:
     def find(self, item_ids: Iterable[bytes]) -> list[int]:
         """Return the numbers of those items that are in this table."""
         return [number for number in map(self.numbers.get, item_ids) if number is not None]
+
+    def with_ids(self, ranking: Ranking) -> Scored:
+        ids = self.ids
+        return [(ids[number], score) for number, score in ranking]
 
     def effect(self, selection: Selection) -> Effect:
         """Return what filters and boosts do to each of these items."""

@@ -1,15 +1,14 @@
 """Stage 5, page: put a list together under `pin` and `max_per`, and ask for more items while it is short."""
 
 import heapq
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from nownext_core.data.events import PLACEHOLDERS
 from nownext_core.recommend.eligibility import Eligibility
+from nownext_core.recommend.items import Scored
 from nownext_core.recommend.plan import Plan
-from nownext_core.recommend.scoring import Scored
 from nownext_core.recommend.served_model import ServedModel
 
 Entry = tuple[str, float | None]  # (item id, score)
@@ -23,11 +22,13 @@ class Page:
         self.plan = plan
         self.passed_over = False  # Whether an eligible item was offered and not taken.
         self._model = model
-        self._pins = [(position, item_id) for position, item_id in plan.pins if position <= plan.page_size]
+        self._pins = plan.pins and [
+            (position, item_id) for position, item_id in plan.pins if position <= plan.page_size
+        ]
         self._room = plan.page_size - len(self._pins)
         self._taken: list[Entry] = []
         self._max_per = plan.options.max_per or {}
-        self._counts: dict[str, Counter[Any]] = {name: Counter() for name in self._max_per}
+        self._counts: dict[str, dict[Any, int]] = {}  # By attribute and value.
         for _, item_id in self._pins:
             self._count(self._limited_values(item_id))
 
@@ -90,7 +91,7 @@ class Page:
                 self.passed_over = True
                 return
             values = self._limited_values(item_id)
-            if any(self._counts[name][value] >= self._max_per[name] for name, value in values):
+            if any(self._counts.get(name, {}).get(value, 0) >= self._max_per[name] for name, value in values):
                 self.passed_over = True
             else:
                 self._count(values)
@@ -108,7 +109,8 @@ class Page:
 
     def _count(self, values: Sequence[tuple[str, Any]]) -> None:
         for name, value in values:
-            self._counts[name][value] += 1
+            counts = self._counts.setdefault(name, {})
+            counts[value] = counts.get(value, 0) + 1
 
     def _used_up(self) -> dict[str, list[Any]]:
         """Return, by attribute, the values that no further item may have."""

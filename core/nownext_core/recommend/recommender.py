@@ -111,12 +111,11 @@ class Recommender:
     def _items(self, page: Page) -> list[ListedItem]:
         plan = page.plan
         catalogue = plan.eligibility.selection.catalogue
-        entries = page.entries()
-        titles = catalogue.titles_of([item_id for item_id, _ in entries])
-        items: list[ListedItem] = [
-            {"item_id": item_id, "score": score, "title": title} if title else {"item_id": item_id, "score": score}
-            for (item_id, score), title in zip(entries, titles, strict=True)
-        ]
+        items: list[ListedItem] = [{"item_id": item_id, "score": score} for item_id, score in page.entries()]
+        if catalogue.has_titles:
+            for item in items:
+                if title := catalogue.title(item["item_id"]):
+                    item["title"] = title
         if plan.pins:
             pinned = {item_id for _, item_id in plan.pins}
             for item in items:

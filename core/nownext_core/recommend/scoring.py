@@ -8,10 +8,10 @@ from nownext_core.model.reranker import Reranker
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.features import Features
+from nownext_core.recommend.items import Scored
 from nownext_core.recommend.plan import Strategy
 from nownext_core.util.arrays import Floats, Ints
 
-Scored = list[tuple[str, float]]  # (item id, score), best first
 _PEERS = 10
 _BEHIND_THE_HISTORY = 20.0  # It is the same for every candidate, so that a filter changes no score.
 
@@ -38,19 +38,15 @@ def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
 
 def best_first(batch: Batch, candidates: Candidates, scores: Floats) -> list[Scored]:
     """Return each request's best eligible candidates. Of equal scores, the lower item number comes first."""
-    items = candidates.items
-    edges = candidates.edges
-    if batch.strategy.has_second_stage:  # Any other list has come from its source in order.
-        falling = -scores
-        eligible = np.bincount(candidates.rows[np.isfinite(scores)], minlength=len(batch))
-        lengths = np.minimum(batch.ranking_lengths, eligible).tolist()
-        bounds = zip(edges, edges[1:], lengths, strict=False)
-        order = np.concatenate([falling[start:end].argsort(kind="stable")[:n] + start for start, end, n in bounds])
-        items = items[order]
-        scores = scores[order]
-        edges = [0, *accumulate(lengths)]
-    pairs = list(zip(batch.items.ids(items.tolist()), scores.tolist(), strict=True))
-    return [pairs[start:end] for start, end in pairwise(edges)]
+    if candidates.rankings is not None:
+        return candidates.rankings
+    falling = -scores
+    eligible = np.bincount(candidates.rows[np.isfinite(scores)], minlength=len(batch))
+    lengths = np.minimum(batch.ranking_lengths, eligible).tolist()
+    bounds = zip(candidates.edges, candidates.edges[1:], lengths, strict=False)
+    order = np.concatenate([falling[start:end].argsort(kind="stable")[:n] + start for start, end, n in bounds])
+    pairs = list(zip(batch.items.ids(candidates.items[order].tolist()), scores[order].tolist(), strict=True))
+    return [pairs[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
 
 
 def _lift(reranker: Reranker, items: Ints, base_scores: Floats, corrections: Floats) -> None:

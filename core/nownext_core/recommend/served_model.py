@@ -1,6 +1,7 @@
 """All that the pipeline reads besides a request: a model's parts, its catalogue, and everyone's recent events."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from nownext_core.filters.selection import Selector
 from nownext_core.model.card import ModelCard
@@ -31,4 +32,5 @@ class ServedModel:
 
     def __post_init__(self) -> None:
         self.reader = HistoryReader(self.card, self.known)
+        self.type_to_predict = lru_cache(256)(self.card.event_types.to_predict)
         self.batch_size = min(max(_SCORES_IN_A_BATCH // len(self.known.ids), 1), _LARGEST_BATCH)

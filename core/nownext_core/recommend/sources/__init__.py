@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.items import Scored
 from nownext_core.recommend.names import Signal
 from nownext_core.recommend.plan import Strategy
 from nownext_core.recommend.sources import live, network, own, popular, related
-from nownext_core.retrieval.top_k import Ranking
 from nownext_core.util.arrays import Ints
 
 
@@ -29,7 +29,7 @@ SOURCES = {
 }
 
 # Without a second stage, one source ranks the items by itself.
-_RANKINGS: dict[Strategy, Callable[[Batch], list[Ranking]]] = {
+_RANKINGS: dict[Strategy, Callable[[Batch], list[Scored]]] = {
     Strategy.NETWORK: network.ranking,
     Strategy.SIMILAR: related.similar,
     Strategy.COMPLEMENTS: related.complements,

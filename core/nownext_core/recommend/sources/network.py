@@ -1,7 +1,7 @@
 """The network's best items."""
 
 from nownext_core.recommend.batch import Batch
-from nownext_core.retrieval.top_k import Ranking
+from nownext_core.recommend.items import Scored
 from nownext_core.util.arrays import Ints, pair_keys
 
 _FEWEST_CANDIDATES = 50
@@ -20,6 +20,7 @@ def best_items(batch: Batch) -> Ints:
     return pair_keys(*batch.base_scores.best([max(length, fewest) for length in batch.ranking_lengths], skipped))
 
 
-def ranking(batch: Batch) -> list[Ranking]:
+def ranking(batch: Batch) -> list[Scored]:
     """Rank the eligible items by the network's score."""
-    return batch.model.retriever.top(batch.windows(), batch.constraints, batch.ranking_lengths)
+    rankings = batch.model.retriever.top(batch.windows(), batch.constraints, batch.ranking_lengths)
+    return list(map(batch.model.known.with_ids, rankings))

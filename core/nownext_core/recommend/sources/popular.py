@@ -5,23 +5,18 @@ from operator import itemgetter
 import numpy as np
 
 from nownext_core.recommend.batch import Batch
-from nownext_core.recommend.items import ItemTable
+from nownext_core.recommend.items import ItemTable, Scored
 from nownext_core.recommend.plan import Plan
 from nownext_core.recommend.served_model import ServedModel
-from nownext_core.retrieval.top_k import Ranking, top_k
+from nownext_core.retrieval.top_k import top_k
 
 
-def ranking(batch: Batch) -> list[Ranking]:
+def ranking(batch: Batch) -> list[Scored]:
     """Rank the user's own items first, and then the bestsellers. The scores are counts, so a boost multiplies them."""
-    rankings = []
-    for plan in batch.plans:
-        best = _best(batch.model, plan)
-        numbers = batch.items.number([item_id.encode() for item_id in best])
-        rankings.append(list(zip(numbers.tolist(), best.values(), strict=True)))
-    return rankings
+    return [_best(batch.model, plan) for plan in batch.plans]
 
 
-def _best(model: ServedModel, plan: Plan) -> dict[str, float]:
+def _best(model: ServedModel, plan: Plan) -> Scored:
     popularity = model.popularity
     # Among a caller's own candidates, those that the model does not know come last, in the caller's order.
     tables = popularity.tables if plan.eligibility.candidates is None else popularity.tables[:1]
@@ -33,6 +28,5 @@ def _best(model: ServedModel, plan: Plan) -> dict[str, float]:
     for table, counts in tables:
         constraints = plan.eligibility.constraints(table)
         scores = counts.copy() if constraints.bonus is None else counts * np.exp(constraints.bonus, dtype=float)
-        for number, score in top_k(scores, plan.ranking_length, constraints._replace(bonus=None)):
-            scored[table.ids[number]] = score
-    return dict(sorted(scored.items(), key=itemgetter(1), reverse=True)[: plan.ranking_length])
+        scored.update(table.with_ids(top_k(scores, plan.ranking_length, constraints._replace(bonus=None))))
+    return sorted(scored.items(), key=itemgetter(1), reverse=True)[: plan.ranking_length]
