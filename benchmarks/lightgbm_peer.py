@@ -6,9 +6,7 @@ RUN was trained on LOG with --no-refit, and with those items.
 One user in eight is held out, to choose the settings and the number of trees.
 """
 
-import argparse
 from itertools import product
-from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -17,13 +15,10 @@ from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
 from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.evaluation.verdict import describe_lift, judge
-from nownext_core.logs.items import ItemFile, read_items
-from nownext_core.logs.reader import read_log
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import say
 from nownext_training.fit.examples import Example, collect_examples, untrained_cases
-from nownext_training.run import Run
-from nownext_training.setup.job import JobSpec, plan_job
+from trained_run import run_and_job
 
 SHARED = {"metric": "ndcg", "eval_at": 10, "learning_rate": 0.07, "feature_fraction": 0.7, "min_data_in_leaf": 100}
 CHOICES = [
@@ -53,18 +48,7 @@ def fit(examples: list[Example]) -> lightgbm.Booster:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("log", type=Path)
-    parser.add_argument("--items", type=Path)
-    arguments = parser.parse_args()
-    run = Run(arguments.run)
-    record = run.record()
-    if record.card.refit:
-        raise SystemExit("Train the run with --no-refit.")
-    options = record.card.log_options
-    items = read_items(arguments.items)[0] if arguments.items else ItemFile()
-    job = plan_job(JobSpec(read_log(arguments.log, options), options, record.settings.model_dump(), items))
+    run, job = run_and_job(__doc__)
     model = run.model()
     cases = affordable(job.data.split.test, len(model.item_ids))
     replay = Replay(model, job.data.packed)

@@ -5,37 +5,25 @@
 RUN was trained on LOG with --no-refit, and with those items.
 """
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from nownext_core.evaluation.evaluator import affordable
 from nownext_core.evaluation.metrics import summarise
 from nownext_core.evaluation.replay import Replay
-from nownext_core.logs.items import ItemFile, read_items
-from nownext_core.logs.reader import read_log
 from nownext_core.model.windows import Windows
 from nownext_core.util.arrays import Floats
 from nownext_training.fit.second_stage import fit_second_stage
-from nownext_training.run import Run
-from nownext_training.setup.job import JobSpec, plan_job
 from nownext_training.torch_model import TorchModel
+from trained_run import run_and_job
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("log", type=Path)
-    parser.add_argument("--items", type=Path)
-    arguments = parser.parse_args()
-    run = Run(arguments.run)
-    record, trained, content = run.record(), run.model(), run.content()
-    options, items = record.card.log_options, read_items(arguments.items)[0] if arguments.items else ItemFile()
-    job = plan_job(JobSpec(read_log(arguments.log, options), options, record.settings.model_dump(), items))
-    if record.card.refit:
-        raise SystemExit("Train the run with --no-refit.")
+    run, job = run_and_job(__doc__)
+    record = run.record()
+    trained = run.model()
+    content = run.content()
     network = replace(trained, card=job.card, reranker=None)
     popularity = np.array(run.vocabulary().popularity + [0] * len(content.untrained_ids), dtype=np.float32)
     popularity = np.log1p(10 * popularity)
