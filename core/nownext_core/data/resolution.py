@@ -18,6 +18,10 @@ class Resolution(BaseModel):
     step: int = Field(ge=1)
     origin: int = Field(default=0, ge=0)
 
+    def steps(self, times: Ints) -> Ints:
+        """Return the number of the step in which each time falls."""
+        return (times - self.origin) // self.step
+
     def __str__(self) -> str:
         offset = f", offset {format_duration(self.origin)} from UTC" if self.origin else ""
         return format_duration(self.step) + offset

@@ -25,8 +25,8 @@ def time_since_last_event(batch: Batch, candidates: Candidates) -> Floats:
     """Return log(1 + seconds since the last event), and whether that is nothing at the log's resolution."""
     histories = batch.histories
     resolution = batch.model.card.resolution
-    request_steps = (histories.request_times - resolution.origin) // resolution.step
-    last_steps = (histories.times[histories.last_events] - resolution.origin) // resolution.step
+    request_steps = resolution.steps(histories.request_times)
+    last_steps = resolution.steps(histories.times[histories.last_events])
     steps = np.maximum(request_steps - last_steps, 0)
     return candidates.for_each([np.log1p(steps * (resolution.step / SECOND)), steps == 0])
 

@@ -46,8 +46,8 @@ def habit_times(batch: Batch, candidates: Candidates) -> Floats:
     histories = batch.histories
     own = histories.own_items
     resolution = batch.model.card.resolution
-    request_steps = (histories.request_times - resolution.origin) // resolution.step
-    event_steps = (histories.times - resolution.origin) // resolution.step
+    request_steps = resolution.steps(histories.request_times)
+    event_steps = resolution.steps(histories.times)
     ages = ((request_steps[histories.rows] - event_steps) * resolution.step).clip(min=0).astype(np.float32)
     last_ages = ages[own.last_events]
 
