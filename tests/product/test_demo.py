@@ -37,7 +37,10 @@ def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp
         assert f"{second.url}/#playground?user={request['user_id']}" in second.log()
         assert second.log().count("Reusing") == 2
         assert "Epoch" not in second.log()
-        assert second.recommend(**request)["items"] == morning
+        # The visitors' requests share a model run with this one, which can change the last digit of a score.
+        assert second.recommend(**request)["items"] == [
+            {**item, "score": pytest.approx(item["score"], abs=1e-4)} for item in morning
+        ]
 
 
 @pytest.mark.thorough
