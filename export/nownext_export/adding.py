@@ -148,7 +148,7 @@ def _describe(
         described = list(compress(offered, has_some.tolist()))
         attributes = attributes.of_rows(has_some)
         rows[files.vectors] = cold_vectors(attributes, array)
-    if attributes and manifest.reranker:
+    if attributes and manifest.reranker and manifest.reranker.stores_attributes:
         rows |= {reranker_file(name): array for name, array in attributes.for_second_stage().items()}
     return described, rows, attributes
 

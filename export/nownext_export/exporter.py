@@ -27,10 +27,10 @@ from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import console, say
 from nownext_export import quantization
 from nownext_export.attributes import write_attributes
-from nownext_export.graph import write_encoder
+from nownext_export.graph import write_encoder, write_ranker
 from nownext_export.index import FEWEST_ITEMS_FOR_AN_INDEX, index_for
 from nownext_export.packed_run import pack_run
-from nownext_export.parity import TOLERANCE, check_parity
+from nownext_export.parity import TOLERANCE, check_parity, made_up_inputs
 from nownext_training.run import Run
 from nownext_training.torch_model import TorchModel
 from nownext_training.untrained import ByAttributes, ByCodes, encode
@@ -53,6 +53,9 @@ def export(
     manifest = Manifest(**dict(model.card))
     with new_folder(folder) as draft, console.status("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
+        if model.ranker:
+            inputs = made_up_inputs(model.ranker, sample)
+            write_ranker(copy.deepcopy(model.ranker), inputs, draft / manifest.graphs.ranker)
         popularity = run.vocabulary().popularity + [0.0] * len(untrained_ids)
         Vocabulary(ids=model.item_ids, popularity=popularity, catalogue=run.catalogue()).write(draft / manifest.items)
         for name in Complements.files():
@@ -66,7 +69,7 @@ def export(
         if attributes:
             write_attributes(attributes, model.network, draft)
         pack_run(run, draft)
-        difference = check_parity(model.network, _sealed(draft, manifest), sample)
+        difference = check_parity(model, _sealed(draft, manifest), sample)
         say(f"The graph and PyTorch differ by at most {difference:.1e} (the limit is {TOLERANCE:g}).")
         if quantize:
             quantization.quantize(draft / manifest.graphs.encoder)

@@ -1,4 +1,4 @@
-"""The decoder as an ONNX graph."""
+"""The decoder and the ranker as ONNX graphs."""
 
 import logging
 import warnings
@@ -10,10 +10,12 @@ from onnxscript import INT64, opset23
 from torch import Tensor
 
 from nownext_core.bundle.encoder import ADDED, PAST
+from nownext_core.model.ranker import RankerInputs
 from nownext_core.model.schema import CODES, ITEMS, VECTORS
 from nownext_core.util.memory import collector_paused
 from nownext_training.model.kv_cache import KeyValueCache
 from nownext_training.model.network import Decoder
+from nownext_training.model.ranker import Ranker
 from nownext_training.model.semantic_items import SemanticItems
 
 
@@ -70,7 +72,7 @@ def _example_inputs(network: Decoder) -> dict[str, Tensor]:
 
 def write_encoder(network: Decoder, path: Path) -> None:
     network.encoding.freeze()
-    settings, free = network.settings, torch.export.Dim.DYNAMIC
+    settings = network.settings
     example = _example_inputs(network)
     inputs = {name: dict(enumerate(("batch", "length")[: tensor.dim()])) for name, tensor in example.items()}
     outputs = ["user_vectors", "boosts"] if settings.repeats else ["user_vectors"]  # Boosts are the repeat scores.
@@ -79,11 +81,42 @@ def write_encoder(network: Decoder, path: Path) -> None:
         example[PAST] = torch.zeros(slots, 3, settings.groups, 2, 2 * settings.planes)
         inputs[PAST] = {1: "batch", 3: "past_length"}
         outputs.append(ADDED)
+    _write(_ServingNetwork(network), example, inputs, outputs, path)
+
+
+class _ServingRanker(torch.nn.Module):
+    """The ranker with the graph's inputs."""
+
+    def __init__(self, ranker: Ranker) -> None:
+        super().__init__()
+        self.network = ranker
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        scores: Tensor = self.network(**inputs)
+        return scores
+
+
+def write_ranker(ranker: Ranker, example: RankerInputs, path: Path) -> None:
+    ranker.encoding.freeze()
+    inputs = {name: {0: "blocks" if name in ("requests", "features", "pairs") else "batch"} for name in example._fields}
+    tensors = {name: torch.from_numpy(array) for name, array in example._asdict().items()}
+    _write(_ServingRanker(ranker), tensors, inputs, ["scores"], path)
+
+
+def _write(
+    module: torch.nn.Module,
+    example: dict[str, Tensor],
+    inputs: dict[str, dict[int, str]],
+    outputs: list[str],
+    path: Path,
+) -> None:
+    """`inputs` names each input's free axes."""
+    free = torch.export.Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), collector_paused():
         warnings.simplefilter("ignore")  # They concern PyTorch's insides. The parity check judges the result.
         program = torch.onnx.export(
-            _ServingNetwork(network).eval(),
+            module.eval(),
             kwargs={"inputs": example},
             input_names=list(inputs),
             output_names=outputs,

@@ -8,25 +8,32 @@ import torch
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import DAY, HOUR
 from nownext_core.errors import NownextError
-from nownext_core.model.schema import REQUEST_TIMES
+from nownext_core.model.ranker import PAIR_UNIT, STEPS, RankerInputs
+from nownext_core.model.schema import REQUEST_TIMES, TIMES
 from nownext_core.model.windows import Windows
+from nownext_core.recommend.ranker_inputs import BLOCK
+from nownext_core.util.arrays import Floats
 from nownext_training.model.inputs import as_tensors
-from nownext_training.model.network import Decoder
+from nownext_training.model.ranker import Ranker
+from nownext_training.torch_model import TorchModel
 
 TOLERANCE = 1e-4
 
 
-def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
+def check_parity(model: TorchModel, bundle: Bundle, sample: Windows) -> float:
     """The largest difference in any output."""
     differences = []
     for windows in _variations(sample):
         with torch.inference_mode():
-            expected = network.answer(as_tensors(windows))
+            expected = model.network.answer(as_tensors(windows))
         user_vectors, repeat_scores = bundle.encoder.encode(windows)
         differences.append(np.abs(user_vectors - expected[0].numpy()).max())
         real = np.arange(windows.items.shape[1]) < windows.lengths[:, None]
         if repeat_scores is not None:
             differences.append(np.abs(repeat_scores - expected[1].numpy())[real].max())
+        if model.ranker and bundle.reranker and bundle.reranker.rank:
+            inputs = made_up_inputs(model.ranker, windows)
+            differences.append(np.abs(bundle.reranker.rank(inputs) - model.ranker.rank(inputs)).max())
     worst = float(np.max(differences))
     if not worst <= TOLERANCE:
         raise NownextError(
@@ -34,6 +41,27 @@ def check_parity(network: Decoder, bundle: Bundle, sample: Windows) -> float:
             "so no bundle was written. Check that torch and onnxruntime have the versions that nownext asks for."
         )
     return worst
+
+
+def made_up_inputs(ranker: Ranker, windows: Windows) -> RankerInputs:
+    """Return inputs with the windows' times, and random values in the range that the ranker knows."""
+    random = np.random.default_rng(0)
+    lengths = np.minimum(windows.lengths, STEPS)
+    times = np.take_along_axis(windows.events[TIMES], np.minimum(np.arange(STEPS), lengths[:, None] - 1), axis=1)
+    requests = np.append(np.arange(len(lengths)), 0)
+
+    def values(bounds: torch.Tensor, *shape: int) -> Floats:
+        return random.uniform(*bounds.numpy(), (*shape, bounds.shape[1])).astype(np.float32)
+
+    return RankerInputs(
+        steps=values(ranker.steps.bounds, len(lengths), STEPS),
+        times=times,
+        lengths=lengths,
+        request_times=windows.requests[REQUEST_TIMES],
+        requests=requests,
+        features=values(ranker.features.bounds, len(requests), BLOCK),
+        pairs=random.integers(PAIR_UNIT, size=(len(requests), BLOCK, ranker.pair_columns, STEPS), dtype=np.uint8),
+    )
 
 
 def _variations(sample: Windows) -> Iterator[Windows]:

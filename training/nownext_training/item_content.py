@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from nownext_core.model.card import RerankerCard
 from nownext_core.model.reranker import Arrays
 from nownext_training.content.attributes import Attributes
 from nownext_training.model.network import Decoder
@@ -24,5 +25,5 @@ class Content(NamedTuple):
             return Decoder(settings, replace(self.semantic_ids, codes=self.semantic_ids.codes[:item_count]))
         return Decoder(settings, self.attributes.of_rows(slice(item_count)) if self.attributes else item_count)
 
-    def for_second_stage(self) -> Arrays:
-        return self.attributes.for_second_stage() if self.attributes else {}
+    def for_second_stage(self, stage: RerankerCard) -> Arrays:
+        return self.attributes.for_second_stage() if self.attributes and stage.stores_attributes else {}

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ from nownext_core.util.progress import warn
 from nownext_training.content.attributes import DESCRIPTION, Attributes
 from nownext_training.item_content import Content
 from nownext_training.model.network import Decoder
+from nownext_training.model.ranker import Ranker
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.settings import Settings
 from nownext_training.torch_model import TorchModel, as_served, sample_of
@@ -39,6 +40,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 UNTRAINED = "untrained.json"  # The ids of the item file's items without events.
 RERANKER = "reranker.safetensors"
+RANKER = "ranker.safetensors"
 PLOT = "epochs.png"
 
 
@@ -195,7 +197,15 @@ class Run:
         model = as_served(record.card, network, vocabulary, content)
         if record.card.reranker is None:
             return model
-        return model.with_second_stage({**self.reranker_arrays(), **content.for_second_stage()})
+        stage = record.card.reranker
+        model = replace(model, ranker=self.ranker(record.settings) if stage.ranker else None)
+        return model.with_second_stage({**self.reranker_arrays(), **content.for_second_stage(stage)})
+
+    def ranker(self, settings: Settings) -> Ranker:
+        try:
+            return Ranker.with_weights(settings, self.tensors(RANKER))
+        except (KeyError, RuntimeError):
+            raise self._broken(RANKER) from None
 
     def _broken(self, name: str) -> NownextError:
         return NownextError(f"The run {self.folder} is broken: {name} is missing or damaged. Copy or train it again.")

@@ -45,6 +45,7 @@ class Settings(BaseModel):
     # The second stage
     trends: bool = False
     habits: bool = False
+    ranker_requests: Count = 60_000
 
     # Attributes
     attributes: bool = False

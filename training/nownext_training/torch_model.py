@@ -1,7 +1,7 @@
 """A model in PyTorch, in the form that evaluation takes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from nownext_core.bundle.manifest import NEW_ITEM_BOOST
+from nownext_core.data.catalogue import Catalogue
 from nownext_core.model.card import ModelCard
 from nownext_core.model.reranker import Arrays, Reranker
 from nownext_core.model.vocabulary import Vocabulary, whole_range
@@ -19,6 +20,7 @@ from nownext_training.item_content import Content
 from nownext_training.made_up import made_up_windows
 from nownext_training.model.inputs import as_tensors
 from nownext_training.model.network import Decoder
+from nownext_training.model.ranker import Ranker
 from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.untrained import ByAttributes, ByCodes
 
@@ -37,6 +39,11 @@ class TorchModel:
     hidden: Bools | None = None  # Items that are to count as unknown.
     catalogue_ids: set[str] | None = None  # The only items that its lists hold.
     scorer: ByAttributes | ByCodes | None = None  # It takes the network's place where there are untrained items.
+    catalogue: Catalogue = field(default_factory=dict)
+    ranker: Ranker | None = None
+
+    def catalogue_pages(self) -> Iterator[Catalogue]:
+        yield self.catalogue
 
     @cached_property
     def _vectors(self) -> Tensor:
@@ -54,7 +61,17 @@ class TorchModel:
 
     def with_second_stage(self, arrays: Arrays, also_lifted: Ints | None = None) -> "TorchModel":
         boost = 1.0 if self.network.settings.codebooks else NEW_ITEM_BOOST  # ByCodes applies its own.
-        return replace(self, reranker=Reranker(self.card, arrays, len(self.item_ids), boost, also_lifted))
+        rank = self.ranker.rank if self.ranker else None
+        return replace(self, reranker=Reranker(self.card, arrays, len(self.item_ids), boost, also_lifted, rank))
+
+    def with_sources_of_evidence(self) -> "TorchModel":
+        """Return the model without the network as a source, and without its layers' features."""
+        stage = self.card.reranker
+        assert stage
+        assert self.reranker
+        sources = tuple(name for name in stage.sources if name != "network")
+        card = self.card.model_copy(update={"reranker": stage.model_copy(update={"sources": sources, "features": ()})})
+        return replace(self, card=card).with_second_stage(self.reranker.arrays)
 
 
 def sample_of(card: ModelCard, network: Decoder, vocabulary: Vocabulary, late: Bools | None = None) -> Windows:
@@ -89,4 +106,6 @@ def as_served(
         scorer = ByAttributes(network, content.attributes, untrained)
     popularity = np.array(vocabulary.popularity, dtype=np.float32)
     catalogue_ids = whole_range(card, vocabulary.ids, popularity, set(vocabulary.catalogue))
-    return TorchModel(card, item_ids, network, None, untrained & ~described, catalogue_ids, scorer)
+    return TorchModel(
+        card, item_ids, network, None, untrained & ~described, catalogue_ids, scorer, vocabulary.catalogue
+    )

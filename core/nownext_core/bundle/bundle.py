@@ -12,6 +12,8 @@ from nownext_core.bundle.manifest import Manifest, read_array, read_checked, rea
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
+from nownext_core.model.counts import StoredCounts
+from nownext_core.model.ranker import rank_with
 from nownext_core.model.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.model.runtime import Device, open_graph
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
@@ -79,9 +81,14 @@ def _on_device(retriever: Retriever, encode: Encode, device: Device) -> Retrieve
 def _open_reranker(folder: Path, card: Manifest, item_count: int) -> Reranker | None:
     if card.reranker is None:
         return None
-    names = (PRIORS, *WEIGHTS, *ATTRIBUTES * card.reranker.attributes)
+    names = [PRIORS, *WEIGHTS, *ATTRIBUTES * card.reranker.stores_attributes]
+    rank = None
+    if card.reranker.ranker:
+        names += StoredCounts.names()
+        # Its inputs are made on the CPU, and it is too small to gain from another device.
+        rank = rank_with(open_graph(read_checked(folder, card, card.graphs.ranker), "cpu", threads=1))
     boost = 1.0 if card.scorer.kind == "semantic" else card.scorer.exposure  # That scorer applies it by itself.
-    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, item_count, boost)
+    return Reranker(card, {n: read_array(folder, card, reranker_file(n)) for n in names}, item_count, boost, rank=rank)
 
 
 def _open_retriever(folder: Path, card: Manifest, encode: Encode, item_columns: ItemColumns, threads: int) -> Retriever:

@@ -31,6 +31,7 @@ class Graphs(BaseModel):
     """The ONNX files, by what they do."""
 
     encoder: FileName = "encoder.onnx"
+    ranker: FileName = "ranker.onnx"  # If the second stage has one.
 
 
 class AddedItems(BaseModel):

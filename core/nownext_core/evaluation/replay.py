@@ -7,10 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nownext_core.api.options import RecommendOptions
-from nownext_core.data.catalogue import Item
+from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.log import Log
 from nownext_core.data.log_records import PackedLog
-from nownext_core.data.recent import RECENT_EVENTS, in_order_of_arrival
 from nownext_core.data.splits import Cases
 from nownext_core.evaluation.metrics import LIST_LENGTH, Requests
 from nownext_core.filters.catalogue import ColumnCatalogue
@@ -18,7 +17,7 @@ from nownext_core.filters.selection import Selector
 from nownext_core.model.card import ModelCard
 from nownext_core.model.reranker import Reranker
 from nownext_core.model.windows import Windows
-from nownext_core.recommend.evidence.counts import LiveCounts
+from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
 from nownext_core.recommend.evidence.popularity import Popularity
 from nownext_core.recommend.items import KnownItems
 from nownext_core.recommend.pipeline import Pipeline
@@ -53,6 +52,9 @@ class Model(Protocol):
     def catalogue_ids(self) -> set[str] | None:
         """The only items that its lists hold, if it has the shop's whole range."""
 
+    def catalogue_pages(self) -> Iterator[Catalogue]:
+        """Return its items' records."""
+
     def scores(self, windows: Windows) -> Floats:
         """Return the network's scores, [batch, items]."""
 
@@ -64,7 +66,6 @@ class RequestSettings(NamedTuple):
     lead: int = 0  # It comes so many milliseconds before its target, though never before its last event.
     exclude_seen: bool | None = None
     names_type: Bools | bool = True  # Whether it names its target's type. An array has an entry for each event.
-    visible_events: Ints | None = None  # For each request, how many live events it sees at most.
 
 
 _AS_USUAL = RequestSettings()
@@ -89,10 +90,12 @@ class Replay:
         self.log = log = self._packed.log
         known = KnownItems(model.item_ids, model.hidden)
         catalogue = ColumnCatalogue(known.ids, known.rows)
+        stage = model.card.reranker if model.reranker else None
+        for page in model.catalogue_pages() if stage and stage.ranks_records else ():
+            catalogue.update({item_id: item.model_copy(update={"available": None}) for item_id, item in page.items()})
         if model.catalogue_ids:
             catalogue.update(dict.fromkeys(model.catalogue_ids | (more_items or set()), Item()))
             catalogue.note_item_file()
-        stage = model.card.reranker if model.reranker else None
         self.pipeline = Pipeline(
             ServedModel(
                 card=model.card.model_copy(update={"reranker": stage}),
@@ -102,9 +105,12 @@ class Replay:
                 complements=None,
                 selector=Selector(catalogue),
                 popularity=Popularity(known, np.ones(len(known.ids), dtype=np.float32), recent={}),
-                live=LiveCounts(in_order_of_arrival(log), known, model.card) if stage and stage.live_counts else None,
             )
         )
+        if stage and stage.live_counts:
+            index = LiveIndex(Counting(model.card))
+            index.add(Events.of(log))
+            self.pipeline.model.follow(index)
 
     def ranks(self, cases: Cases, settings: RequestSettings = _AS_USUAL) -> Ranked:
         """Return each target's place in its list."""
@@ -143,9 +149,6 @@ class Replay:
         times = np.maximum(log.times[cases.targets] - settings.lead, log.times[cases.ends - 1])
         kinds = np.where(np.broadcast_to(settings.names_type, len(log))[cases.targets], log.types[cases.targets], -1)
         zones = log.timezone_labels
-        visible = (
-            np.full(len(rows), RECENT_EVENTS) if settings.visible_events is None else settings.visible_events[rows]
-        )
 
         @cache
         def options(kind: int, zone: int) -> RecommendOptions:
@@ -163,10 +166,9 @@ class Replay:
             times,
             kinds,
             zones.numbers[cases.targets],
-            visible,
         )
-        for user, start, end, time, kind, zone, most in zip(*(column.tolist() for column in columns), strict=True):
-            yield Request(options(kind, zone), self._packed.history(user, start, end), time, visible_events=most)
+        for user, start, end, time, kind, zone in zip(*(column.tolist() for column in columns), strict=True):
+            yield Request(options(kind, zone), self._packed.history(user, start, end), time)
 
 
 def coverage_of(lists: Ints, catalogue: int) -> float:

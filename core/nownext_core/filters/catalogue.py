@@ -9,10 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, covers, in_pages, require_fitting
-from nownext_core.filters.columns import CodedColumn, Column, ListColumn, TextColumn, grown, new_column, next_revision
+from nownext_core.data.events import is_placeholder
+from nownext_core.filters.columns import (
+    CodedColumn,
+    Column,
+    ListColumn,
+    NumberColumn,
+    TextColumn,
+    grown,
+    new_column,
+    next_revision,
+)
+from nownext_core.filters.tokens import ItemTokens, TokenArrays
+from nownext_core.logs import names
+from nownext_core.logs.columns import Role
 from nownext_core.util.arrays import Bools, Bytes, Floats, Ints
 
 _RECORDS_AT_ONCE = 2000
+_BRAND = Role("brand", names.BRAND)
+_PRICE = Role("price", names.PRICE)
+_MOST_TEXTS_TO_COMPARE = 16  # Attributes. The brand is always one of them.
 
 
 class _ItemSet(NamedTuple):
@@ -35,6 +51,9 @@ class ColumnCatalogue:
         self._recorded = np.zeros(0, dtype=bool)
         self.has_item_file = False
         self.has_titles = False
+        self.tokens = ItemTokens()
+        self.placeholders: list[int] = []  # The rows after the model's, of ids such as `undefined`.
+        self._price = NumberColumn()
         self._sets: dict[str, _ItemSet] = {}
         self._titles, self.categories = TextColumn(), ListColumn()
         self.columns: dict[str, Column] = {
@@ -51,6 +70,21 @@ class ColumnCatalogue:
     def row(self, item_id: bytes) -> int | None:
         row = self._known.get(item_id)
         return self._others.get(item_id) if row is None else row
+
+    def add_rows(self, item_ids: Sequence[bytes]) -> Ints:
+        """Return the items' rows. Those that have none get one, without a record."""
+        rows = []
+        for start in range(0, len(item_ids), _RECORDS_AT_ONCE):  # So that requests get their turns.
+            with self.lock:
+                size = len(self)
+                rows.append(self._rows(item_ids[start : start + _RECORDS_AT_ONCE]))
+                if len(self) > size:
+                    self.revision = next_revision()
+        return np.concatenate(rows) if rows else np.empty(0, dtype=np.int64)
+
+    def token_arrays(self) -> TokenArrays:
+        """Hold the lock while they are read."""
+        return self.tokens.arrays(self._price.numbers)
 
     def title(self, item_id: str) -> str | None:
         """Return an item's title, if it has one. It needs no lock."""
@@ -117,10 +151,25 @@ class ColumnCatalogue:
             with self.lock:
                 rows = self._rows([item_id.encode() for item_id in page])
                 self._recorded[rows] = True
-                for name, values in fields.items():
-                    self._write(name, rows if len(values) == len(rows) else rows[list(values)], list(values.values()))
+                changed = [
+                    name
+                    for name, values in fields.items()
+                    if self._write(name, rows if len(values) == len(rows) else rows[list(values)], [*values.values()])
+                ]
                 self.has_titles |= "title" in fields
                 self.revision = next_revision()
+            if any(self.columns[name].type in ("text", "list") for name in changed):
+                self._write_tokens(rows)
+
+    def _write_tokens(self, rows: Ints) -> None:
+        texts = sorted(
+            n for n, column in self.columns.items() if column.type in ("text", "list") and n not in OWN_FIELDS
+        )
+        chosen = [*(texts[at] for at in _BRAND.matches(texts)[:1]), *texts][:_MOST_TEXTS_TO_COMPARE]
+        columns = {name: self.columns[name] for name in ("title", "categories", *chosen)}
+        tokens = self.tokens.number([{n: column.value(row) for n, column in columns.items()} for row in rows.tolist()])
+        with self.lock:
+            self.tokens.write(rows, tokens)
 
     def set_names(self) -> list[str]:
         with self.lock:
@@ -137,11 +186,7 @@ class ColumnCatalogue:
 
     def change_set(self, name: str, changes: Iterable[tuple[bool, Sequence[bytes]]], replace: bool = False) -> None:
         """Each change says whether its items are members from now on."""
-        located = []
-        for is_member, item_ids in changes:
-            for start in range(0, len(item_ids), _RECORDS_AT_ONCE):  # So that requests get their turns.
-                with self.lock:
-                    located.append((self._rows(item_ids[start : start + _RECORDS_AT_ONCE]), is_member))
+        located = [(self.add_rows(item_ids), is_member) for is_member, item_ids in changes]
         with self.lock:
             members = np.zeros(len(self), dtype=bool) if replace else self.members(name)
             for rows, is_member in located:
@@ -154,7 +199,8 @@ class ColumnCatalogue:
             self._sets.pop(name, None)
             self.revision = next_revision()
 
-    def _write(self, name: str, rows: Ints, values: list[Any]) -> None:
+    def _write(self, name: str, rows: Ints, values: list[Any]) -> bool:
+        """Return whether anything changed."""
         kind = next((TYPE_OF[type(value)] for value in values if value is not None), None)
         if kind and (name not in self.columns or self.columns[name].type != kind):
             self._put_column(name, new_column(kind))
@@ -163,11 +209,15 @@ class ColumnCatalogue:
                 self._put_column(name, roomy)
             if roomy.write(rows, values):
                 roomy.revision = next_revision()
+                return True
+        return False
 
     def _put_column(self, name: str, column: Column) -> None:
         column.grow(len(self))
         column.revision = self.revision = next_revision()
         self.columns[name] = column
+        numbers = {name: column for name, column in sorted(self.columns.items()) if isinstance(column, NumberColumn)}
+        self._price = next((list(numbers.values())[at] for at in _PRICE.matches(list(numbers))), NumberColumn())
 
     def _rows(self, item_ids: Sequence[bytes]) -> Ints:
         """Items that have no row get one."""
@@ -179,6 +229,8 @@ class ColumnCatalogue:
                 for item_id in dict.fromkeys(i for i, row in zip(item_ids, rows, strict=True) if row is None):
                     others[item_id] = len(self.ids)
                     self.ids.append(item_id.decode())
+                    if is_placeholder(self.ids[-1]):
+                        self.placeholders.append(others[item_id])
                 self._grow()
                 rows = [others[i] if row is None else row for i, row in zip(item_ids, rows, strict=True)]
         return np.array(rows, dtype=np.int64)

@@ -14,6 +14,7 @@ from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.conditions import Condition, Junction, Leaf, bind, leaves
 from nownext_core.filters.matching import Matcher
 from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.lazy import lazy
 
 Boosts = Sequence[tuple[Condition, float]]
 _AVAILABLE = Leaf("among", "available", (True,))
@@ -49,20 +50,21 @@ class Selection:
         self.revision, self.size, known = catalogue.revision, len(catalogue), catalogue.known
         self.warnings: list[str] = []
         self._needs_record = needs_record
-        self._effect = blocked, bonus = _effect(
+        self.of_all = blocked, bonus = _effect(
             matcher, condition, boosts, catalogue.recorded() if needs_record else None
         )
         self.of_known = Effect(
             blocked[:known] if blocked is not None and blocked[:known].any() else None,
             bonus[:known] if bonus is not None and bonus[:known].any() else None,
         )
-        self.has_effect = condition != _AVAILABLE or blocked is not None or bool(boosts) or needs_record
+        self.has_filter = condition != _AVAILABLE
+        self.has_effect = self.has_filter or blocked is not None or bool(boosts) or needs_record
 
     def of_items(self, item_ids: Sequence[str], rows: Ints) -> Effect:
         """`rows` are the items' rows in the catalogue, or -1."""
         blocked, bonus = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=np.float32)
         has_row = (rows >= 0) & (rows < self.size)
-        parts: list[tuple[Bools, Effect, Ints | slice]] = [(has_row, self._effect, rows[has_row])]
+        parts: list[tuple[Bools, Effect, Ints | slice]] = [(has_row, self.of_all, rows[has_row])]
         if self._needs_record:
             blocked[~has_row] = True
         elif not has_row.all() and (self._condition != _AVAILABLE or self.boosts):
@@ -76,6 +78,7 @@ class Selection:
                 bonus[places] = effect.bonus[chosen]
         return Effect(blocked if blocked.any() else None, bonus if bonus.any() else None)
 
+    @lazy
     def unknown_rows(self) -> Ints:
         """The allowed items that the model does not know, and that have a record or are in a set of the filter."""
         catalogue, part = self.catalogue, slice(self.catalogue.known, self.size)
@@ -85,7 +88,7 @@ class Selection:
             exists = catalogue.recorded()[part]
             for name in {leaf.name for leaf in leaves(self._condition) if leaf.kind == "set"}:
                 exists = exists | catalogue.members(name)[part]
-        blocked = self._effect.blocked
+        blocked = self.of_all.blocked
         return part.start + np.flatnonzero(exists if blocked is None else exists & ~blocked[part])
 
     def set_names(self) -> set[str]:

@@ -31,8 +31,12 @@ def tokens_of(item_id: str, file: "ItemFile") -> list[str]:
         tokens.append(f"price {math.floor(2 * math.log2(price))}")
     if item := file.catalogue.get(item_id):
         tokens += [f"category {name}" for name in item.categories or ()]
-        tokens += [f"word {pair or word}" for pair, word in _WORDS.findall((item.title or "").casefold())]
+        tokens += [f"word {word}" for word in words_of(item.title or "")]
     return list(dict.fromkeys(tokens))
+
+
+def words_of(title: str) -> list[str]:
+    return [pair or word for pair, word in _WORDS.findall(title.casefold())]
 
 
 class Tokens(BaseModel):

@@ -17,6 +17,14 @@ from nownext_core.util.arrays import Bools
 Stamp = Literal["request", "event"]
 
 
+class RankerCard(BaseModel):
+    """What a model's ranker reads of each step of a history, of each candidate, and of each pair of the two."""
+
+    steps: tuple[str, ...]
+    features: tuple[str, ...]
+    pairs: tuple[str, ...]
+
+
 class RerankerCard(BaseModel):
     """The candidate sources and the features of a model's second stage. Its layers read the features in this order.
 
@@ -25,6 +33,7 @@ class RerankerCard(BaseModel):
 
     sources: tuple[str, ...]
     features: tuple[str, ...]
+    ranker: RankerCard | None = None  # With one, the layers correct its score, and not the network's.
     untrained: bool = False  # Whether it was fitted with items that the network scores by their content alone.
 
     @property
@@ -37,7 +46,17 @@ class RerankerCard(BaseModel):
 
     @property
     def attributes(self) -> bool:
+        return self.stores_attributes or self.ranks_records
+
+    @property
+    def stores_attributes(self) -> bool:
+        """Whether it compares items by arrays from its training."""
         return "likeness" in self.features
+
+    @property
+    def ranks_records(self) -> bool:
+        """Whether it compares items by their present records, and so can score one that has nothing else."""
+        return "like_items" in self.sources
 
 
 class ModelCard(BaseModel):

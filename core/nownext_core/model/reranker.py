@@ -1,4 +1,4 @@
-"""What a model's second stage has learned: its layers, and what it knows of each item."""
+"""What a model's second stage has learned: its ranker and layers, and what it knows of each item."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.model.card import ModelCard
+from nownext_core.model.counts import StoredCounts
 from nownext_core.model.layers import Layers
+from nownext_core.model.ranker import Rank
 from nownext_core.util.arrays import Bools, Floats, Ints
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -44,15 +46,23 @@ class Groups(NamedTuple):
 
 
 class Reranker:
-    """A model's second stage. It corrects the network's scores, by what two small layers make of the features."""
+    """A model's second stage. Two small layers correct the scores of its ranker, or else those of the network."""
 
     def __init__(
-        self, card: ModelCard, arrays: Arrays, item_count: int, boost: float = 1.0, also_lifted: Ints | None = None
+        self,
+        card: ModelCard,
+        arrays: Arrays,
+        item_count: int,
+        boost: float = 1.0,
+        also_lifted: Ints | None = None,
+        rank: Rank | None = None,
     ) -> None:
         """The items after those that the priors describe are lifted, and their odds are multiplied by `boost`."""
         assert card.reranker
         self.card = card.reranker
         self.arrays = arrays
+        self.rank = rank
+        self.counts = StoredCounts.of(arrays)
         stored = arrays[PRIORS]
         self.lift_bonus = math.log(boost)
         self.is_lifted = np.zeros(item_count + 1, dtype=bool)  # The last is for all unknown items.

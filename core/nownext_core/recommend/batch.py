@@ -10,20 +10,23 @@ from nownext_core.data.history import Fields
 from nownext_core.model.reranker import Reranker
 from nownext_core.model.schema import OFFSETS
 from nownext_core.model.windows import Windows, cut_windows
-from nownext_core.recommend.evidence.counts import Cutoffs
-from nownext_core.recommend.evidence.links import Links, find_links
+from nownext_core.recommend.evidence.found import Found, Scratch
+from nownext_core.recommend.evidence.like_users import FOR_BASKETS, FOR_CLICKS, find_like_users
+from nownext_core.recommend.evidence.links import FOR_LAYERS, FOR_RANKER, Links, find_links, find_selves
+from nownext_core.recommend.evidence.view import Clock, LiveArrays
 from nownext_core.recommend.histories import Histories
-from nownext_core.recommend.items import NO_ITEMS, ItemNumbers
+from nownext_core.recommend.items import ItemNumbers
 from nownext_core.recommend.plan import Plan, Strategy
 from nownext_core.recommend.served_model import ServedModel
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.retrieval.score_table import DenseScores, ScoreTable
 from nownext_core.util.arrays import Bools, Ints
+from nownext_core.util.compiled import scratch
 from nownext_core.util.lazy import lazy
 
 
 def in_batches(model: ServedModel, plans: Mapping[int, Plan]) -> Iterator["Batch"]:
-    """Group the plans that have the same strategy and live counts. Each is given with its place among the requests."""
+    """Group the plans that have the same strategy and live view. Each is given with its place among the requests."""
     groups: dict[object, list[int]] = {}
     for place, plan in plans.items():
         groups.setdefault((plan.strategy, plan.live), []).append(place)
@@ -60,7 +63,7 @@ class Batch:
 
     @lazy
     def items(self) -> ItemNumbers:
-        return ItemNumbers(self.model.known, self.live.new_items if self.live else NO_ITEMS)
+        return ItemNumbers(self.model.known, self.live.catalogue, self.live.size)
 
     @lazy
     def constraints(self) -> list[Constraints]:
@@ -101,15 +104,22 @@ class Batch:
         return np.array([plan.request.at for plan in self.plans])
 
     @lazy
-    def cutoffs(self) -> Cutoffs:
+    def clock(self) -> Clock:
         """Which of the live events each request sees."""
-        if self.live is None:
-            return Cutoffs(*np.zeros((2, len(self)), dtype=np.int64))
-        return self.live.cutoffs(self.request_times, np.array([plan.request.visible_events for plan in self.plans]))
+        return self.live.clock(np.array([plan.cutoff for plan in self.plans]), self.model.card.resolution)
+
+    @lazy
+    def index(self) -> LiveArrays:
+        return self.live.arrays()
+
+    def scratch(self) -> Scratch:
+        """Return room for a number for each item, user or token. With tokens, hold the catalogue's lock."""
+        catalogue = self.live.catalogue
+        return scratch(max(len(self.items), len(catalogue), len(self.index.events.spans), catalogue.tokens.count))
 
     @lazy
     def histories(self) -> Histories:
-        """The events that the second stage reads. Without habits, it skips the items of which nothing is known."""
+        """The events that the second stage reads. Without habits or a ranker, it skips those on unknown items."""
         types = self.model.card.event_types
         fields = _joined([plan.reranker_events for plan in self.plans])
         columns = StoredColumns(fields)
@@ -124,18 +134,35 @@ class Batch:
                 [types.number_of(self.model.type_to_predict(p.options.target_type)) for p in self.plans]
             ),
         )
-        return histories if self.has_habits else histories.where(self.has_enough_users(histories.rows, items))
+        if self.has_habits or self.reranker.card.ranker:
+            return histories
+        return histories.where(self.is_listed(histories.rows, items))
 
     @lazy
-    def links(self) -> Links | None:
-        """What other users had just before or after the newest items of each history."""
-        return find_links(self.live, self.histories, self.cutoffs) if self.live else None
+    def selves(self) -> Ints:
+        """Each history's own user in the live index, or -1."""
+        histories = self.histories
+        return find_selves(self.index, histories.steps, (histories.items, histories.times))
 
-    def has_enough_users(self, rows: Ints, items: Ints) -> Bools:
-        """Return whether each item is the model's own, or two users had interacted with it by its request's time."""
-        if self.live is None:
-            return items < self.items.first_new
-        return self.live.has_enough_users(items, self.cutoffs.events_before[rows])
+    @lazy
+    def links(self) -> Links:
+        """What other users had just before or after the newest items of each history."""
+        reach = FOR_RANKER if self.reranker.card.ranker else FOR_LAYERS
+        steps = self.histories.steps
+        return find_links(self.index, self.clock, steps, self.selves, reach, self.reranker.counts, self.scratch())
+
+    @lazy
+    def like_users(self) -> Found:
+        """What the users who are most like each history have had."""
+        histories = self.histories
+        search = FOR_BASKETS if self.model.card.ties == "basket" else FOR_CLICKS
+        return find_like_users(
+            self.index, self.clock, histories.edges, histories.items, self.selves, search, self.scratch()
+        )
+
+    def is_listed(self, rows: Ints, items: Ints) -> Bools:
+        """Return whether each item may be listed for anyone, at its request's time."""
+        return self.live.is_listed(items, self.clock.cutoffs[rows])
 
 
 def _joined(parts: Sequence[Fields]) -> Fields:

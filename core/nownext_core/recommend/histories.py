@@ -5,10 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nownext_core.model.ranker import STEPS
 from nownext_core.util.arrays import Bools, Ints, distinct, pair_keys
 from nownext_core.util.lazy import lazy
 
 NEWEST_EVENTS = 10  # Only habits read more of a history than so many events on known items, and those between them.
+RANKER_EVENTS = 64  # The same for a ranker, whether or not the network knows their items.
+
+
+class Steps(NamedTuple):
+    """The newest steps of each history, oldest first. A step is a run of events on one item."""
+
+    events: Ints  # [requests, STEPS]: the position of each step's last event. Padding repeats the last step.
+    items: Ints
+    lengths: Ints
 
 
 class OwnItems(NamedTuple):
@@ -44,6 +54,34 @@ class Histories:
         """The position of each history's newest event."""
         ends: Ints = self.lengths.cumsum()
         return ends - 1
+
+    @lazy
+    def edges(self) -> Ints:
+        """Request r has the events from edges[r] up to edges[r + 1]."""
+        return np.concatenate([[0], self.last_events + 1])
+
+    @lazy
+    def step_ends(self) -> Ints:
+        """The position of the last event of every step."""
+        is_end = np.ones(len(self.items), dtype=bool)
+        is_end[:-1] = self.items[1:] != self.items[:-1]
+        is_end[self.last_events] = True
+        return np.flatnonzero(is_end)
+
+    @lazy
+    def steps(self) -> Steps:
+        edges = self.step_ends.searchsorted(self.edges)
+        ends = edges[1:]
+        lengths = np.minimum(ends - edges[:-1], STEPS)
+        events = self.step_ends[np.minimum((ends - lengths)[:, None] + np.arange(STEPS), ends[:, None] - 1)]
+        return Steps(events, self.items[events], lengths)
+
+    @lazy
+    def newest_items(self) -> Ints:
+        """[requests, STEPS]: the items of the steps, newest first, and then -1."""
+        steps = self.steps
+        places = steps.lengths[:, None] - 1 - np.arange(STEPS)
+        return np.where(places >= 0, steps.items[np.arange(len(places))[:, None], places], -1)
 
     @lazy
     def rows(self) -> Ints:

@@ -8,7 +8,7 @@ from nownext_core.data.events import DEFAULT_TYPE
 from nownext_core.data.history import Fields, History
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import is_named
-from nownext_core.recommend.histories import NEWEST_EVENTS
+from nownext_core.recommend.histories import NEWEST_EVENTS, RANKER_EVENTS
 from nownext_core.recommend.items import ItemTable
 
 _GROWTH = 4  # Where the newest events hold too few usable ones, so many times more are read.
@@ -38,6 +38,8 @@ class HistoryReader:
     def __init__(self, card: ModelCard, known: ItemTable) -> None:
         self._window = card.window
         self._habits = bool(card.reranker and card.reranker.habits)
+        self._has_ranker = bool(card.reranker and card.reranker.ranker)
+        self._newest = RANKER_EVENTS if self._has_ranker else NEWEST_EVENTS
         self._number = known.numbers.get
         self._is_read = for_stored_types(card.reads_type)
         self._is_negative = for_stored_types(partial(is_named, names=card.event_types.negative))
@@ -69,15 +71,18 @@ class HistoryReader:
         if not (recent.unknown or self._has_negative):  # The network's events will do, if they are enough.
             if self._habits and recent.complete:
                 return recent.fields
-            if not self._habits and (recent.complete or len(recent.items) >= NEWEST_EVENTS):
-                return Fields(*(column[-NEWEST_EVENTS:] for column in recent.fields))
-        count = NEWEST_EVENTS
+            if not self._habits and (recent.complete or len(recent.items) >= self._newest):
+                return Fields(*(column[-self._newest :] for column in recent.fields))
+        count = self._newest
         while True:
             newest = history if self._habits else history.newest(count)
             fields = self._of_types(newest.fields())
             if negative := set(filter(self._is_negative, set(fields.types))):
                 fields = fields.where(place for place, kind in enumerate(fields.types) if kind not in negative)
-            if newest is history or sum(self._number(item) is not None for item in fields.item_ids) >= NEWEST_EVENTS:
+            if self._has_ranker and not self._habits:
+                if newest is history or len(fields.item_ids) >= RANKER_EVENTS:
+                    return Fields(*(column[-RANKER_EVENTS:] for column in fields))
+            elif newest is history or sum(self._number(item) is not None for item in fields.item_ids) >= NEWEST_EVENTS:
                 return fields
             count *= _GROWTH
 

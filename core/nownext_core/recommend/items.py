@@ -1,4 +1,4 @@
-"""One numbering of all items: the model's own, then those in the live counts, then any that a batch brings."""
+"""One numbering of all items: the rows of the catalogue, of which the model's own come first, then any others."""
 
 from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary
@@ -60,6 +60,7 @@ class KnownItems(ItemTable):
         """`hidden` marks items that are to count as unknown, as those that the network has not learned yet."""
         super().__init__(ids)
         self.rows = self.numbers
+        self.is_known: Bools = np.ones(len(ids), dtype=bool) if hidden is None else ~hidden
         self._hidden = hidden
         if hidden is not None:
             self.numbers = {item_id: row for item_id, row in self.rows.items() if not hidden[row]}
@@ -71,55 +72,67 @@ class KnownItems(ItemTable):
         return effect._replace(blocked=self._hidden if effect.blocked is None else effect.blocked | self._hidden)
 
 
-NO_ITEMS = ItemTable([])
+class CatalogueItems(ItemTable):
+    """The rows that a catalogue had at one moment. A selection on it must not be older."""
+
+    def __init__(self, catalogue: ColumnCatalogue, size: int) -> None:
+        self.ids = catalogue.ids
+        self.placeholders = catalogue.placeholders
+        self._row = catalogue.row
+        self._size = size
+
+    def find(self, item_ids: Iterable[bytes]) -> list[int]:
+        return [row for row in map(self._row, item_ids) if row is not None and row < self._size]
+
+    def effect(self, selection: Selection) -> Effect:
+        return selection.of_all
+
+
+_NO_ITEMS = ItemTable([])
 
 
 class ItemNumbers:
     """The numbers of all items in one batch. Of two equal scores, the lower number comes first in a list."""
 
-    def __init__(self, known: ItemTable, new: ItemTable) -> None:
-        """`new` are the items in the live counts that the model does not know."""
+    def __init__(self, known: KnownItems, catalogue: ColumnCatalogue, size: int) -> None:
+        """`size` is how many of the catalogue's rows count."""
         self._known = known
-        self._new = new
-        self._others = NO_ITEMS
+        self._row = catalogue.row
+        self.rows = CatalogueItems(catalogue, size)
+        self.others = _NO_ITEMS  # Items of the histories that have no row.
         self.first_new = len(known.ids)
-        self._first_other = self.first_new + len(new.ids)
+        self.first_other = size
 
-    def unknown_tables(self) -> list[tuple[int, ItemTable]]:
-        """Return the tables of the items that the model does not know, each after the number of its first item."""
-        tables = (self.first_new, self._new), (self._first_other, self._others)
-        return [(first, table) for first, table in tables if table.ids]
+    def __len__(self) -> int:
+        return self.first_other + len(self.others.ids)
+
+    def is_known(self, numbers: Ints) -> Bools:
+        """Return which items the network scores."""
+        return self._known.is_known.take(numbers, mode="clip") & (numbers < self.first_new)
 
     def find_all(self, item_ids: Iterable[bytes]) -> Ints:
         """Return the numbers of those items that have one."""
         return np.array([number for number in map(self._find, item_ids) if number is not None], dtype=np.int64)
 
     def _find(self, item_id: bytes) -> int | None:
-        if (number := self._known.numbers.get(item_id)) is not None:
-            return number
-        if (number := self._new.numbers.get(item_id)) is not None:
-            return self.first_new + number
-        if (number := self._others.numbers.get(item_id)) is not None:
-            return self._first_other + number
+        if (row := self._row(item_id)) is not None and row < self.first_other:
+            return row
+        if (number := self.others.numbers.get(item_id)) is not None:
+            return self.first_other + number
         return None
 
     def number(self, item_ids: Sequence[bytes]) -> Ints:
         """Return the items' numbers. Items that have none get one, in the order of their ids."""
-        numbers = list(map(self._known.numbers.get, item_ids))
+        numbers = list(map(self._known.rows.get, item_ids))
         if None in numbers:
             unknown = {item_id for item_id, number in zip(item_ids, numbers, strict=True) if number is None}
             if missing := [item_id.decode() for item_id in unknown if self._find(item_id) is None]:
-                self._others = ItemTable([*self._others.ids, *sorted(missing)])
+                self.others = ItemTable([*self.others.ids, *sorted(missing)])
             found = {item_id: self._find(item_id) for item_id in unknown}
             numbers = list(map(found.get, item_ids, numbers))
         return np.array(numbers, dtype=np.int64)
 
     def ids(self, numbers: Sequence[int]) -> list[str]:
-        known = self._known.ids
-        first_new = self.first_new
-        return [known[number] if number < first_new else self._unknown_id(number) for number in numbers]
-
-    def _unknown_id(self, number: int) -> str:
-        if number < self._first_other:
-            return self._new.ids[number - self.first_new]
-        return self._others.ids[number - self._first_other]
+        ids = self.rows.ids
+        first_other = self.first_other
+        return [ids[number] if number < first_other else self.others.ids[number - first_other] for number in numbers]

@@ -6,7 +6,7 @@ from typing import Literal
 from nownext_core.errors import NownextError, quoted
 
 # What a model reads. A new model gets each source and feature whose signals it has.
-Signal = Literal["live counts", "habits", "attributes", "time", "types"]
+Signal = Literal["live counts", "habits", "attributes", "stored attributes", "time", "types"]
 
 
 def require_known(kind: str, names: Iterable[str], known: Container[str]) -> None:

@@ -10,6 +10,7 @@ from nownext_core.recommend.eligibility import Eligibility
 from nownext_core.recommend.items import Scored
 from nownext_core.recommend.plan import Plan
 from nownext_core.recommend.served_model import ServedModel
+from nownext_core.recommend.sources.new_items import eligible_new_items
 
 Entry = tuple[str, float | None]  # (item id, score)
 _GREATEST_DEPTH = 20_000
@@ -43,7 +44,7 @@ class Page:
 
         entries: Sequence[Entry] = ranking
         if len(ranking) < plan.depth:
-            if _has_more_new_items(plan):
+            if _has_more_new_items(self._model, plan):
                 return plan._replace(all_new_items=True)
             others = eligibility.without(item_id for item_id, _ in ranking)
             unscored = self._unscored(others, plan.depth - len(ranking))
@@ -71,7 +72,7 @@ class Page:
             unknown = [item_id.decode() for item_id in dict.fromkeys(eligibility.candidates) if item_id not in known]
             return eligibility.among(unknown)[:count]
         selection = eligibility.selection
-        if not len(rows := selection.unknown_rows()):
+        if not len(rows := selection.unknown_rows):
             return []
         ids = [selection.catalogue.ids[row] for row in rows.tolist()]
         bonus = selection.of_items(ids, rows).bonus
@@ -120,9 +121,9 @@ class Page:
         }
 
 
-def _has_more_new_items(plan: Plan) -> bool:
-    """Return whether the live counts have eligible items that may not have been candidates."""
-    live = plan.live
-    if not (live and plan.strategy.has_second_stage) or plan.all_new_items or plan.eligibility.candidates is not None:
+def _has_more_new_items(model: ServedModel, plan: Plan) -> bool:
+    """Return whether there are eligible items, unknown to the network, that may not have been candidates."""
+    if not plan.strategy.has_second_stage or plan.all_new_items or plan.eligibility.candidates is not None:
         return False
-    return bool(live.listable_new_items(plan.eligibility.numbers_in(live.new_items), plan.request.at))
+    assert model.card.reranker
+    return model.card.reranker.live_counts and len(eligible_new_items(model, plan)) > 0

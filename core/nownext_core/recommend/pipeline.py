@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from nownext_core.recommend.batch import Batch, in_batches
 from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.features import FEATURES, Features, describe
+from nownext_core.recommend.features.pairs import PAIR_FEATURES
+from nownext_core.recommend.features.steps import STEP_FEATURES
 from nownext_core.recommend.names import require_known
 from nownext_core.recommend.page import Page
 from nownext_core.recommend.plan import Plan, make_plan
@@ -25,6 +27,10 @@ class Pipeline:
         if stage := model.card.reranker:
             require_known("candidate source", stage.sources, SOURCES)
             require_known("feature", stage.features, FEATURES)
+            if stage.ranker:
+                require_known("feature", stage.ranker.features, FEATURES)
+                require_known("feature of steps", stage.ranker.steps, STEP_FEATURES)
+                require_known("feature of pairs", stage.ranker.pairs, PAIR_FEATURES)
 
     def run(self, requests: Iterable[Request | Plan], score_stage: Score = score) -> list[Page]:
         """Return a page of items for each request.

@@ -9,7 +9,7 @@ from nownext_core.data.events import Event
 from nownext_core.data.history import Fields, History
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
 from nownext_core.recommend.eligibility import Eligibility, eligibility_of
-from nownext_core.recommend.evidence.counts import LiveCounts
+from nownext_core.recommend.evidence.view import DELAY, LiveView
 from nownext_core.recommend.history_reader import RecentEvents
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import select
@@ -49,7 +49,8 @@ class Plan(NamedTuple):
     history: History  # The request's, or a basket that stands in for one.
     network_events: RecentEvents
     reranker_events: Fields  # For the second stage.
-    live: LiveCounts | None
+    live: LiveView
+    cutoff: int  # It sees the live events before this time.
     strategy: Strategy
     excludes_seen: bool
     eligibility: Eligibility
@@ -57,7 +58,7 @@ class Plan(NamedTuple):
     pins: Sequence[tuple[int, str]]  # (position on this page, item id) of the eligible ones
     page_size: int
     depth: int  # How many eligible items the page needs to choose from.
-    all_new_items: bool = False  # Whether every eligible item of the live counts is a candidate.
+    all_new_items: bool = False  # Whether the eligible items that the network does not know are candidates.
 
     @property
     def ranking_length(self) -> int:
@@ -70,7 +71,10 @@ class Plan(NamedTuple):
 def make_plan(model: ServedModel, request: Request) -> Plan:
     """Plan a request. A mistake in its rules raises FieldError."""
     options = options_in_force(request.options, request.scenarios)
-    selection = select(model.selector, options, request.scenarios)
+    selector = model.selector
+    live = model.live_in(selector.catalogue)  # It comes first, so that the selection has all of its rows.
+    cutoff = request.at - DELAY if request.live else 0
+    selection = select(selector, options, request.scenarios)
     shown = None if options.cursor is None else read_cursor(options.cursor)
     subjects = _subjects(request)
 
@@ -80,8 +84,7 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
         history = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
     network_events = model.reader.for_network(history)
     reranker_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
-    live = model.live if request.live else None
-    strategy = _strategy(model, request, subjects, network_events, reranker_events, live)
+    strategy = _strategy(model, request, subjects, network_events, reranker_events, live, cutoff)
 
     eligibility = eligibility_of(options, selection, history, request.at, model.reader)
     if subjects or shown:
@@ -110,6 +113,7 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
         network_events=network_events,
         reranker_events=reranker_events,
         live=live,
+        cutoff=cutoff,
         strategy=strategy,
         excludes_seen=excludes_seen,
         eligibility=eligibility,
@@ -134,7 +138,8 @@ def _strategy(
     subjects: Sequence[str],
     network_events: RecentEvents,
     reranker_events: Fields,
-    live: LiveCounts | None,
+    live: LiveView,
+    cutoff: int,
 ) -> Strategy:
     """Choose the best way for which the model knows enough. Cold start is decided here, and nowhere else."""
     if subjects and model.known.find(map(str.encode, subjects)):
@@ -143,12 +148,12 @@ def _strategy(
         if model.complements is not None:
             return Strategy.COMPLEMENTS
     stage = model.card.reranker
-    if stage and reranker_events.item_ids and (live or stage.habits or stage.attributes):
+    has_events = request.live and live.index.event_count
+    item_ids = reranker_events.item_ids
+    if stage and item_ids and (has_events or stage.ranker or stage.habits or stage.attributes):
         if network_events.items:
             return Strategy.SECOND_STAGE
-        if stage.habits or (
-            live and live.listable_new_items(live.new_items.find(reranker_events.item_ids), request.at)
-        ):
+        if stage.habits or live.has_shared(item_ids, cutoff) or (stage.ranks_records and live.has_tokens(item_ids)):
             return Strategy.SECOND_STAGE_WITHOUT_NETWORK
     return Strategy.NETWORK if network_events.items else Strategy.POPULAR
 

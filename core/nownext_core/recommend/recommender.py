@@ -1,17 +1,15 @@
-"""Serving one bundle: its pipeline, its catalogue and live counts, and the replies."""
+"""Serving one bundle: its pipeline, its catalogue and the live index, and the replies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
 from nownext_core.api.options import ComplementsOptions
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.data.log import Log
-from nownext_core.data.recent import popular_lately
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, write_cursor
-from nownext_core.recommend.evidence.counts import LiveCounts
-from nownext_core.recommend.evidence.popularity import Popularity
+from nownext_core.recommend.evidence.index import Counting, LiveIndex
+from nownext_core.recommend.evidence.popularity import Popularity, popular_lately
 from nownext_core.recommend.explanations import explain
 from nownext_core.recommend.items import KnownItems
 from nownext_core.recommend.page import Page
@@ -49,6 +47,8 @@ class Recommender:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self.card = bundle.card
+        self.counting = Counting(bundle.card)
+        self._recent: Mapping[str, float] = {}
         self._known = KnownItems(bundle.item_ids)
         self.model = ServedModel(
             card=bundle.card,
@@ -81,15 +81,12 @@ class Recommender:
             catalogue.note_item_file()
         return catalogue
 
-    def set_recent(self, log: Log) -> None:
-        """Take everyone's recent events. It may run in a thread, while requests are answered."""
-        card = self.card
-        is_read = card.is_read(log)
-        recent = popular_lately(log, is_read & ~card.event_types.is_negative(log.type_labels))
-        self.model.popularity = Popularity(self._known, self.bundle.popularity, recent)
-        if card.reranker and card.reranker.live_counts:
-            live = LiveCounts(log if is_read.all() else log.where(is_read), self._known, card)
-            self.model.live = live if live.event_count else None
+    def follow(self, index: LiveIndex) -> None:
+        """Take the present state of a live index. Its writer calls this, while other threads answer requests."""
+        if (recent := popular_lately(index)) is not self._recent:
+            self._recent = recent
+            self.model.popularity = Popularity(self._known, self.bundle.popularity, recent)
+        self.model.follow(index)
 
     def _result(self, page: Page) -> Result:
         plan = page.plan

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from nownext_core.api.options import ComplementsOptions, RecommendOptions, SimilarOptions
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
-from nownext_core.data.recent import RECENT_EVENTS
 from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.recommend.scenarios import Scenarios
 
@@ -17,8 +16,7 @@ class Request(NamedTuple):
     history: History
     at: int
     scenarios: Scenarios = ()
-    live: bool = True  # Whether live counts may be used. They are not while the store is away.
-    visible_events: int = RECENT_EVENTS  # Of everyone's newest. Training varies it, as a store may have few.
+    live: bool = True  # Whether the live index may be used. It is not while the store is away.
 
     @classmethod
     def for_user(cls, options: RecommendOptions, stored: History | None, scenarios: Scenarios = ()) -> "Request":

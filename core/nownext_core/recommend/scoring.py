@@ -7,9 +7,11 @@ import numpy as np
 from nownext_core.model.reranker import Reranker
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.evidence.links import CELLS
 from nownext_core.recommend.features import Features
 from nownext_core.recommend.items import Scored
 from nownext_core.recommend.plan import Strategy
+from nownext_core.recommend.ranker_inputs import ranker_inputs
 from nownext_core.util.arrays import Floats, Ints
 
 _PEERS = 10
@@ -17,23 +19,38 @@ _BEHIND_THE_HISTORY = 20.0  # It is the same for every candidate, so that a filt
 
 
 def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
-    """Return each candidate's base score, plus the second stage's correction and the bonus of boosts."""
-    if not features:
+    """Return each candidate's first score, plus the layers' correction and the bonus of boosts."""
+    if not (features and len(candidates.items)):
         return candidates.base_scores
     reranker = batch.reranker
-    corrections = reranker.corrections(np.concatenate(list(features.values())), candidates.is_own)
+    has_network = batch.strategy is Strategy.SECOND_STAGE
+    scores = first_scores(batch, candidates, features)
+    if has_network or not reranker.rank:
+        scores = scores + reranker.corrections(layer_inputs(batch, features, scores), candidates.is_own)
     if reranker.has_lifted_items:
-        for start, end in pairwise(candidates.edges):
-            _lift(reranker, candidates.items[start:end], candidates.base_scores[start:end], corrections[start:end])
-    if batch.strategy is Strategy.SECOND_STAGE_WITHOUT_NETWORK and batch.has_habits:
+        for start, end in pairwise(candidates.edges.tolist()):
+            _lift(reranker, candidates.items[start:end], candidates.base_scores[start:end], scores[start:end])
+    if not (has_network or reranker.rank) and batch.has_habits:
         # The layers cannot weigh bestsellers against unknown items, if their log had few. Bestsellers come last.
-        is_filler = ~candidates.is_own
-        if batch.links:
-            _, linked = candidates.locate(batch.links.keys)
-            is_filler[linked] = False
-        corrections[is_filler] -= _BEHIND_THE_HISTORY
-    scores = candidates.base_scores + corrections
+        is_linked = candidates.totals(batch.links.found, CELLS, batch.scratch()).any(axis=(1, 2))
+        scores[~(candidates.is_own | is_linked)] -= _BEHIND_THE_HISTORY
+    scores[np.isinf(candidates.base_scores)] = -np.inf
     return scores if candidates.bonus is None else scores + candidates.bonus
+
+
+def first_scores(batch: Batch, candidates: Candidates, features: Features) -> Floats:
+    """Return the ranker's scores, or without a ranker the network's."""
+    if not batch.reranker.rank:
+        return candidates.base_scores
+    inputs, places = ranker_inputs(batch, candidates, features)
+    scores: Floats = batch.reranker.rank(inputs).take(places)
+    return scores
+
+
+def layer_inputs(batch: Batch, features: Features, first: Floats) -> Floats:
+    """Return [columns, candidates]: the layers' features, and last the ranker's score if there is one."""
+    card = batch.reranker.card
+    return np.concatenate([*(features[name] for name in card.features), *([first[None]] if card.ranker else ())])
 
 
 def best_first(batch: Batch, candidates: Candidates, scores: Floats) -> list[Scored]:
@@ -43,13 +60,13 @@ def best_first(batch: Batch, candidates: Candidates, scores: Floats) -> list[Sco
     falling = -scores
     eligible = np.bincount(candidates.rows[np.isfinite(scores)], minlength=len(batch))
     lengths = np.minimum(batch.ranking_lengths, eligible).tolist()
-    bounds = zip(candidates.edges, candidates.edges[1:], lengths, strict=False)
+    bounds = zip(candidates.edges.tolist(), candidates.edges[1:].tolist(), lengths, strict=False)
     order = np.concatenate([falling[start:end].argsort(kind="stable")[:n] + start for start, end, n in bounds])
     pairs = list(zip(batch.items.ids(candidates.items[order].tolist()), scores[order].tolist(), strict=True))
     return [pairs[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
 
 
-def _lift(reranker: Reranker, items: Ints, base_scores: Floats, corrections: Floats) -> None:
+def _lift(reranker: Reranker, items: Ints, base_scores: Floats, scores: Floats) -> None:
     """Give one request's lifted items at least the mean correction of the network's best items, and their boost.
 
     A new item has had no chance to collect events, so its features would hold it down.
@@ -59,5 +76,5 @@ def _lift(reranker: Reranker, items: Ints, base_scores: Floats, corrections: Flo
         return
     trained = np.flatnonzero(reranker.is_peer.take(items, mode="clip") & np.isfinite(base_scores))
     peers = trained[np.argsort(-base_scores[trained], kind="stable")[:_PEERS]]
-    floor = corrections[peers].mean() if len(peers) else -np.inf
-    corrections[is_lifted] = np.maximum(corrections[is_lifted], floor) + reranker.lift_bonus
+    floor = (scores[peers] - base_scores[peers]).mean() if len(peers) else -np.inf
+    scores[is_lifted] = np.maximum(scores[is_lifted], base_scores[is_lifted] + floor) + reranker.lift_bonus

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
 from nownext_core.model.card import ModelCard
 from nownext_core.model.complements import Complements
 from nownext_core.model.reranker import Reranker
-from nownext_core.recommend.evidence.counts import LiveCounts
+from nownext_core.recommend.evidence.index import Counting, LiveIndex
 from nownext_core.recommend.evidence.popularity import Popularity
+from nownext_core.recommend.evidence.view import LiveView
 from nownext_core.recommend.history_reader import HistoryReader
 from nownext_core.recommend.items import KnownItems
 from nownext_core.retrieval.retriever import Retriever
@@ -19,7 +21,7 @@ _LARGEST_BATCH = 64
 
 @dataclass
 class ServedModel:
-    """A model at work. Another thread may replace `selector`, `popularity` and `live` at any time."""
+    """A model at work. Another thread may replace `selector` and `popularity`, or call `follow`, at any time."""
 
     card: ModelCard
     known: KnownItems
@@ -28,9 +30,27 @@ class ServedModel:
     complements: Complements | None
     selector: Selector
     popularity: Popularity
-    live: LiveCounts | None = None
 
     def __post_init__(self) -> None:
         self.reader = HistoryReader(self.card, self.known)
         self.type_to_predict = lru_cache(256)(self.card.event_types.to_predict)
         self.batch_size = min(max(_SCORES_IN_A_BATCH // len(self.known.ids), 1), _LARGEST_BATCH)
+        self._live = self._view(LiveIndex(Counting(self.card)), self.selector.catalogue, None)
+
+    def follow(self, index: LiveIndex) -> None:
+        """Read this index from now on, with all that it has now."""
+        live = self._live
+        if live.index is not index or live.index_revision != index.revision:
+            self._live = self._view(index, self.selector.catalogue, live)
+        self.live_in(self.selector.catalogue)
+
+    def live_in(self, catalogue: ColumnCatalogue) -> LiveView:
+        """Return the live index, in the rows that a catalogue has now."""
+        live = self._live
+        if live.catalogue is not catalogue or live.catalogue_revision != catalogue.revision:
+            live = self._live = self._view(live.index, catalogue, live)
+        return live
+
+    def _view(self, index: LiveIndex, catalogue: ColumnCatalogue, earlier: LiveView | None) -> LiveView:
+        lists_records = bool(self.card.reranker and self.card.reranker.ranks_records)
+        return LiveView(index, catalogue, self.known.is_known, earlier, lists_records=lists_records)

@@ -7,7 +7,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
-_ITEM_BITS = 28
+ITEM_BITS = 28
 
 
 def expand_ranges(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
@@ -53,9 +53,9 @@ def places_in_runs(starts: Bools) -> Ints:
 
 def pair_keys(rows: Ints, items: Ints) -> Ints:
     """Return one number for each (row, item), which sorts as the pair does."""
-    return (rows << _ITEM_BITS) + items
+    return (rows << ITEM_BITS) + items
 
 
 def split_keys(keys: Ints) -> tuple[Ints, Ints]:
     """Return the rows and the items that pair_keys has joined."""
-    return keys >> _ITEM_BITS, keys & ((1 << _ITEM_BITS) - 1)
+    return keys >> ITEM_BITS, keys & ((1 << ITEM_BITS) - 1)

@@ -7,7 +7,9 @@ Numba notices a change only in a loop's own file. After you change one that othe
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
@@ -17,3 +19,14 @@ def compiled(loop: Loop) -> Loop:
         return cast(Loop, njit(loop, cache=True, error_model="numpy"))
     except RuntimeError:  # No folder can be written to.
         return cast(Loop, njit(loop, error_model="numpy"))
+
+
+_scratch = np.zeros(0, dtype=np.int32)
+
+
+def scratch(size: int) -> NDArray[np.int32]:
+    """Return at least so many zeros for a compiled loop to work in. All loops share them, so it must leave zeros."""
+    global _scratch
+    if len(_scratch) < size:
+        _scratch = np.zeros(2 * size, dtype=np.int32)
+    return _scratch

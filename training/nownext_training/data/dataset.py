@@ -64,7 +64,7 @@ class Dataset:
         return Sequences(self.log, numbers, every, self._settings.model_copy(update={"replay": replay}), learned_until)
 
     def vocabulary(self, catalogue: Catalogue) -> Vocabulary:
-        counted = self._counted & ~self._settings.event_types.is_negative(self.log.type_labels)
+        counted = self.counted & ~self._settings.event_types.is_negative(self.log.type_labels)
         popularity = dict(zip(self.log.item_ids, self.log.recent_popularity(counted).tolist(), strict=True))
         rounded = [float(f"{popularity.get(item_id, 0):.5g}") for item_id in self.item_ids]
         return Vocabulary(ids=self.item_ids, popularity=rounded, catalogue=catalogue)
@@ -72,10 +72,10 @@ class Dataset:
     def complements(self) -> Complements | None:
         log, numbers = self.log, {item_id: number for number, item_id in enumerate(self.item_ids)}
         items = np.array([numbers.get(item_id, -1) for item_id in log.item_ids])[log.items]
-        chosen = self._counted & basket_events(log, self._settings.event_types) & (items >= 0)
+        chosen = self.counted & basket_events(log, self._settings.event_types) & (items >= 0)
         return fit_complements(log.users[chosen], items[chosen], log.times[chosen], len(numbers))
 
     @property
-    def _counted(self) -> Bools:
-        """The events that a bundle's popular items and complements come from."""
+    def counted(self) -> Bools:
+        """The events that a bundle's popular items, counts and complements come from."""
         return self.split.training | self._settings.late_items

@@ -1,31 +1,38 @@
 """Fitting a model's second stage."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nownext_core.data.splits import Cases
 from nownext_core.evaluation.metrics import summarise
 from nownext_core.evaluation.replay import Replay
-from nownext_core.model.card import ModelCard, RerankerCard
+from nownext_core.model.card import ModelCard, RankerCard, RerankerCard
 from nownext_core.model.layers import Layers
 from nownext_core.model.reranker import EVENTS, IS_TRAINED, POPULARITY, PRIORS, WEIGHTS, Arrays
-from nownext_core.recommend.features import FEATURES
+from nownext_core.recommend.features import FEATURES, Reader
+from nownext_core.recommend.features.pairs import PAIR_FEATURES
+from nownext_core.recommend.features.steps import STEP_FEATURES
 from nownext_core.recommend.names import Signal
 from nownext_core.recommend.sources import SOURCES
 from nownext_core.util.arrays import Bools, Floats
 from nownext_core.util.progress import counted, say, warn
 from nownext_training.fit.examples import Example, collect_examples, untrained_cases
 from nownext_training.fit.layers import Choice, fit_layers
+from nownext_training.fit.ranker import fit_ranker
+from nownext_training.fit.ranker_examples import replay_training
 from nownext_training.item_content import Content
 from nownext_training.model.encodings import encoding_class
+from nownext_training.model.ranker import Ranker
 from nownext_training.run import Run
 from nownext_training.settings import Settings
 from nownext_training.setup.job import Job
 from nownext_training.torch_model import TorchModel
 
 _FEWEST_USERS = 30
+_TOO_FEW_USERS = "too few users have validation events for a second stage, so live counts and habits are not used."
 _ENOUGH_NEW_CASES = 1000
 _COST_OF_A_LIFT = 0.01
 _CASES_TO_CHECK_A_LIFT = 3000
@@ -45,13 +52,22 @@ def reranker_card(settings: Settings) -> RerankerCard | None:
         "live counts": settings.trends,
         "habits": settings.habits,
         "attributes": settings.attributes,
+        # A ranker reads the catalogue's present records, which lack only the sentence embeddings.
+        "stored attributes": settings.attributes and (settings.embed_texts or not settings.trends),
         "time": reads_time,
         "types": bool(settings.event_types.known),
     }
-    return RerankerCard(
-        sources=tuple(name for name, source in SOURCES.items() if all(map(is_on.get, source.needs))),
-        features=tuple(name for name, feature in FEATURES.items() if all(map(is_on.get, feature.needs))),
-    )
+
+    def usable(table: Mapping[str, Any]) -> tuple[str, ...]:
+        return tuple(name for name, entry in table.items() if all(map(is_on.get, entry.needs)))
+
+    def features(reader: Reader) -> tuple[str, ...]:
+        return tuple(name for name in usable(FEATURES) if reader in FEATURES[name].readers)
+
+    if not settings.trends:
+        return RerankerCard(sources=usable(SOURCES), features=features("layers"))
+    ranker = RankerCard(steps=usable(STEP_FEATURES), features=features("ranker"), pairs=usable(PAIR_FEATURES))
+    return RerankerCard(sources=usable(SOURCES), features=features("blend"), ranker=ranker)
 
 
 def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
@@ -72,15 +88,35 @@ def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
     return priors
 
 
+def without_layers(job: Job, network: TorchModel, content: Content) -> TorchModel:
+    """Return the model with a second stage that can find and describe candidates."""
+    stage = reranker_card(job.settings)
+    assert stage
+    model = replace(network, card=network.card.model_copy(update={"reranker": stage}))
+    return model.with_second_stage({PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage(stage)})
+
+
+def train_ranker(job: Job, model: TorchModel) -> Ranker | None:
+    """Return a ranker that has learned from the training events, or None if too few users have any."""
+    examples = replay_training(job, model)
+    if examples is None or len(np.unique(examples.users)) < _FEWEST_USERS:
+        return None
+    say(f"Ranker: fitting on {counted(len(examples.users), 'request')}")
+    return fit_ranker(examples, job.settings)
+
+
 def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchModel:
     """Return the model with its second stage, or as it is if it needs none or there is too little to fit one on."""
     card = network.card.model_copy(update={"reranker": reranker_card(job.settings)})
     if card.reranker is None:
         return network
+    if card.reranker.ranker and not network.ranker:
+        warn(_TOO_FEW_USERS)
+        return network
     is_known = np.ones(len(network.item_ids), dtype=bool) if network.hidden is None else ~network.hidden
     card.reranker.untrained = bool(content.untrained_ids or (job.data.late & is_known[: len(job.data.late)]).any())
     model = replace(network, card=card)
-    arrays: Arrays = {PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage()}
+    arrays: Arrays = {PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage(card.reranker)}
     cases = untrained_cases(job)
     if earlier := _earlier_layers(job, card, cases):
         card.reranker, weights = earlier
@@ -89,10 +125,10 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
         examples = collect_examples(job, model.with_second_stage(arrays), cases)
         users = np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])
         if len(users) < _FEWEST_USERS:
-            warn("too few users have validation events for a second stage, so live counts and habits are not used.")
-            return network
+            warn(_TOO_FEW_USERS)
+            return replace(network, ranker=None)
         say(f"Second stage: fitting on {counted(len(examples), 'request')}")
-        weights = fit_weights(examples, job.settings.seed)
+        weights = fit_weights(examples, job.settings.seed, after_a_ranker=bool(model.ranker))
     model = model.with_second_stage({**weights, **arrays})
     return _with_lift(job, model, cases) if content.untrained_ids else model
 
@@ -106,9 +142,12 @@ def _earlier_layers(job: Job, card: ModelCard, cases: Cases) -> tuple[RerankerCa
     earlier = run.record().card
     if not (earlier.reranker and card.reranker):
         return None
-    has_same_features = earlier.reranker.features == card.reranker.features
+    has_same_features = (earlier.reranker.features, earlier.reranker.ranker) == (
+        card.reranker.features,
+        card.reranker.ranker,
+    )
     if has_same_features and earlier.event_types == card.event_types:
-        return earlier.reranker, run.reranker_arrays()
+        return earlier.reranker, {name: run.reranker_arrays()[name] for name in WEIGHTS}
     return None
 
 
@@ -130,15 +169,13 @@ def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
     return model
 
 
-def fit_weights(examples: Sequence[Example], seed: int) -> Arrays:
+def fit_weights(examples: Sequence[Example], seed: int, *, after_a_ranker: bool = False) -> Arrays:
     """Fit the layers. The user's own items get layers of their own, or their many targets would drown the others'."""
-    penalty_of_trained = _penalty_of_trained_items(examples)
+    penalty_of_trained = _LEAST_PENALTY if after_a_ranker else _penalty_of_trained_items(examples)
 
     def part(example: Example, chosen: Bools) -> Choice:
         penalties = np.where(example.is_trained[chosen], penalty_of_trained, _LEAST_PENALTY).astype(np.float32)
-        return Choice(
-            example.user, example.base_scores[chosen], example.features[chosen], example.hits[chosen], penalties
-        )
+        return Choice(example.user, example.scores[chosen], example.features[chosen], example.hits[chosen], penalties)
 
     others = fit_layers([part(one, ~one.is_own) for one in examples if one.hits[~one.is_own].any()], seed)
     others = others or Layers.zeros(examples[0].features.shape[1])
@@ -157,7 +194,7 @@ def _penalty_of_trained_items(examples: Sequence[Example]) -> float:
     loss = 0.0
     count = 0.0
     for example in examples:
-        scores = example.base_scores[example.is_trained]
+        scores = example.scores[example.is_trained]
         hits = example.hits[example.is_trained]
         if hits.any():
             loss += float(hits @ (np.logaddexp.reduce(scores) - scores))

@@ -16,11 +16,14 @@ from nownext_core.evaluation.verdict import announce
 from nownext_core.model.reranker import PRIORS
 from nownext_core.util.progress import progress_bar, say, warn
 from nownext_training.fit.learner import Learner
+from nownext_training.fit.network_worth import NetworkWorth
 from nownext_training.fit.plots import plot_epochs
-from nownext_training.fit.second_stage import fit_second_stage, item_priors, reranker_card
+from nownext_training.fit.second_stage import fit_second_stage, item_priors, reranker_card, train_ranker, without_layers
+from nownext_training.fit.stored_counts import stored_counts
 from nownext_training.hardware import Hardware, repeatable, threads_for
 from nownext_training.item_content import Content
-from nownext_training.run import CHECKPOINT, PLOT, RECORD, WEIGHTS, EpochFigures, Run, RunRecord
+from nownext_training.model.ranker import Ranker
+from nownext_training.run import CHECKPOINT, PLOT, RANKER, RECORD, WEIGHTS, EpochFigures, Run, RunRecord
 from nownext_training.semantic.ids import SemanticIds
 from nownext_training.setup.content import make_content
 from nownext_training.setup.job import Job
@@ -31,6 +34,8 @@ from nownext_training.torch_model import TorchModel, as_served
 
 Check = Callable[[TorchModel], None]  # It gets the tested model, and may raise.
 _FEWEST_CASES = 500
+_LEAST_GAIN = 0.003  # In the loss of a target, so about 0.3% of its chance.
+_PATIENCE_AFTER_A_RANKER = 3
 _REFIT_BUDGET = 0.4  # Of the events that the epochs before it read.
 
 
@@ -67,7 +72,7 @@ def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool, 
     if not record.refit_epochs:
         if state:
             learner.restore(state)
-        trainer.fit(learner)
+        trainer.fit(learner, content)
         if hardware.leads:
             before_refit(trainer.finish(learner, content))
     if job.settings.refit:
@@ -110,8 +115,25 @@ class _Trainer:
 
     def __init__(self, job: Job, run: Run, record: RunRecord, hardware: Hardware) -> None:
         self.job, self.run, self.record, self.hardware = job, run, record, hardware
+        self.ranker: Ranker | None = None
 
-    def fit(self, learner: Learner) -> None:
+    def _with_ranker(self, learner: Learner, content: Content) -> TorchModel | None:
+        """Return the network with the run's ranker, which is trained first if need be, and needs no network."""
+        job = self.job
+        if not (self.hardware.leads and job.settings.trends):
+            return None
+        network = TorchModel(
+            job.card, job.data.item_ids, learner.average, hidden=job.data.late, catalogue=job.catalogue
+        )
+        model = without_layers(job, network, content)
+        if self.record.epochs and (self.run.folder / RANKER).exists():
+            self.ranker = self.run.ranker(job.settings)
+        elif ranker := train_ranker(job, model):
+            self.run.write_tensors(RANKER, ranker.state_dict())
+            self.ranker = ranker
+        return self.ranker and replace(model, ranker=self.ranker)
+
+    def fit(self, learner: Learner, content: Content) -> None:
         job, record = self.job, self.record
         every = job.data.split.validation
         cases = every[job.data.log.times[every.targets] > job.card.learned_until].sample(job.settings.validation_cases)
@@ -120,6 +142,8 @@ class _Trainer:
         )
         if self.hardware.leads and not record.stops_early:
             say(f"Too few validation cases are new to the earlier run. Training for {self._most_epochs()} epochs.")
+        ranked = self._with_ranker(learner, content)
+        worth = NetworkWorth(job, ranked, cases) if ranked and len(cases) >= _FEWEST_CASES else None
         while self.hardware.total(self.hardware.leads and self._improving()):
             started, epoch = time.perf_counter(), len(record.epochs) + 1
             loss = self._train_epoch(learner, epoch, "Epoch")
@@ -134,9 +158,12 @@ class _Trainer:
                 "ndcg@10": found["ndcg@10"],
                 "later": found["later"]["ndcg@10"],
             }
+            if worth:
+                validation["worth"] = worth.of(model)
             seconds = round(time.perf_counter() - started, 2)
             record.epochs.append(EpochFigures(epoch=epoch, seconds=seconds, loss=loss, validation=validation))
             figure = f"validation NDCG@10 {found['ndcg@10']:.4f}, " if len(cases) else ""
+            figure += f"adds {validation['worth']:.1%} to the ranker, " if worth else ""
             say(f"Epoch {epoch}: loss {loss:.3f}, {figure}{seconds:.1f} s")
             if record.best_epoch().epoch == epoch:
                 self.run.write_tensors(WEIGHTS, learner.average.state_dict())
@@ -148,9 +175,11 @@ class _Trainer:
         learner.average.load_state_dict(self.run.tensors(WEIGHTS))
         vocabulary = job.data.vocabulary(job.catalogue)
         at_the_cut = as_served(job.card, learner.average, vocabulary, content, job.data.late)
-        model = fit_second_stage(job, at_the_cut, content)
+        model = fit_second_stage(job, replace(at_the_cut, ranker=self.ranker), content)
         if model.reranker:
-            self.run.write_reranker(model.reranker.arrays)
+            log = job.data.log.where(job.data.counted)
+            counts = stored_counts(log, job.card, job.data.item_ids).arrays() if model.ranker else {}
+            self.run.write_reranker({**model.reranker.arrays, **counts})
         card = self.record.card
         card.reranker = model.card.reranker
         card.too_few_users = reranker_card(job.settings) is not None and model.reranker is None
@@ -176,6 +205,10 @@ class _Trainer:
 
     def _improving(self) -> bool:
         done, settings = len(self.record.epochs), self.job.settings
+        worths = [epoch.validation["worth"] for epoch in self.record.epochs if "worth" in epoch.validation]
+        patience = settings.patience if "patience" in self.job.spec.choices else _PATIENCE_AFTER_A_RANKER
+        if len(worths) > patience and max(worths[-patience:]) < max(worths[:-patience]) + _LEAST_GAIN:
+            return False
         return done == 0 or (done < self._most_epochs() and done - self.record.best_epoch().epoch < settings.patience)
 
     def refit(self, learner: Learner) -> None:

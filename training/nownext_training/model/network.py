@@ -15,7 +15,7 @@ from nownext_training.model.encodings import encoding_class
 from nownext_training.model.encodings.base import Rotation, Turn, rotate
 from nownext_training.model.inputs import CategoryEmbeddings, Inputs, by_position
 from nownext_training.model.kv_cache import NO_CACHE, NoCache
-from nownext_training.model.positions import Positions, at_position, floor_time, serving_positions
+from nownext_training.model.positions import Positions, at_position, serving_positions, stamped
 from nownext_training.model.repeats import RepeatHead, repeat_score
 from nownext_training.model.semantic_items import SemanticItems
 from nownext_training.semantic.ids import SemanticIds
@@ -94,7 +94,7 @@ class Decoder(nn.Module):
 
         visible [batch, 1, query, key] says which keys a query may read. `item_vectors` replace the items' own.
         """
-        at = self.stamped(at)
+        at = stamped(at, self.settings)
         if self.settings.local_time:
             of_query = inputs[REQUEST + OFFSETS if self.settings.stamp == "request" else OFFSETS]
             at = at._replace(line=None, key_offset=inputs[OFFSETS], query_offset=of_query)
@@ -128,15 +128,6 @@ class Decoder(nn.Module):
 
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
-
-    def stamped(self, at: Positions) -> Positions:
-        """Floor every time to the log's resolution, and apply --stamp."""
-        step, origin = self.settings.resolution, self.settings.origin
-        if at.line is not None and self.settings.stamp == "request":
-            return Positions.in_line(at.order, floor_time(at.line, step, origin))
-        key_time = floor_time(at.key_time, step, origin)
-        query_time = key_time if self.settings.stamp == "event" else floor_time(at.query_time, step, origin)
-        return Positions(at.order, key_time, query_time, floor_time(at.first_time, step, origin))
 
 
 def _item_vectors(settings: Settings, items: int | Attributes | SemanticIds) -> Items:

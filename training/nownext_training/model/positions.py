@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from nownext_training.settings import Settings
+
 
 class Positions(NamedTuple):
     """int64 tensors that broadcast to [batch, length]. Times are milliseconds."""
@@ -36,6 +38,16 @@ def serving_positions(times: Tensor, lengths: Tensor, request_times: Tensor) -> 
     order = torch.arange(times.shape[1], device=times.device)[None]
     stamps = of_next_event(times, lengths, torch.maximum(request_times[:, None], times))
     return Positions.in_line(order, torch.cat([times[:, :1], stamps], dim=1))
+
+
+def stamped(at: Positions, settings: Settings) -> Positions:
+    """Floor every time to the log's resolution, and apply --stamp."""
+    step, origin = settings.resolution, settings.origin
+    if at.line is not None and settings.stamp == "request":
+        return Positions.in_line(at.order, floor_time(at.line, step, origin))
+    key_time = floor_time(at.key_time, step, origin)
+    query_time = key_time if settings.stamp == "event" else floor_time(at.query_time, step, origin)
+    return Positions(at.order, key_time, query_time, floor_time(at.first_time, step, origin))
 
 
 def of_next_event(column: Tensor, lengths: Tensor, of_request: Tensor) -> Tensor:

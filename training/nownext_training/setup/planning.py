@@ -36,6 +36,7 @@ PRESETS: dict[str, Choices] = {
         "weight_decay": 0.05,
         "warmup_steps": 10,
         "average_epochs": 0.5,
+        "ranker_requests": 2000,
     },
     "small": {},
     "sasrec": {"width": 64, "feed_forward": 64, "window": 50},
@@ -59,7 +60,7 @@ _FREE_TO_CHANGE = {
     *("types", "split", "ties", "exclude_seen", "max_lead", "dropout", "seed", "epochs", "patience"),
     *("batch_events", "learning_rate", "warmup_steps", "weight_decay", "average_epochs"),
     *("loss", "negatives", "precision", "validation_cases", "refit", "code_dropout", "text_model"),
-    *("target_types", "negative_types", "trends", "habits", "id_dropout"),
+    *("target_types", "negative_types", "trends", "habits", "ranker_requests", "id_dropout"),
     *("half_life", "replay", "learning_rate_scale", "keep_items", "late_items"),
 }
 # For comparing encodings, whose effect these would hide.

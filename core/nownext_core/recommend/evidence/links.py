@@ -1,79 +1,173 @@
-"""Links: the items that others had just before or after the newest items of a history."""
+"""Links: the items that other users had just before or after each of a history's newest items."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.recommend.evidence.counts import LONGEST_LINK, Cutoffs, LiveCounts
-from nownext_core.recommend.histories import Histories
-from nownext_core.util.arrays import Floats, Ints, distinct, expand_ranges, pair_keys, starts_run
+from nownext_core.model.counts import StoredCounts
+from nownext_core.model.ranker import STEPS
+from nownext_core.recommend.evidence.ages import needs_stored_counts
+from nownext_core.recommend.evidence.found import Found, Scratch, no_evidence
+from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
+from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, visible_visits
+from nownext_core.recommend.histories import Steps
+from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.compiled import compiled
+from nownext_core.util.sorted_lists import END, KEY, START, VALUE
 
-NEXT, SOON_AFTER, BEFORE, NEAR_AN_EARLIER_ITEM = KINDS = range(4)  # The first three are about the last item.
-_OCCURRENCES = np.array([48, 16, 12, 8, 8])  # That are read of the user's last item, the one before it, and so on.
-_DECAY = 0.75  # For each later event of the history.
-_STEPS = np.arange(1, LONGEST_LINK + 1)
-_LAGS = np.concatenate([_STEPS, -_STEPS])
-_KINDS_OF_LAGS = np.select([_LAGS == 1, _LAGS > 1], [NEXT, SOON_AFTER], BEFORE)
-_WEIGHTS_OF_LAGS = (1 / np.abs(_LAGS)).astype(np.float32)
-_HALF_FRESH_AGE = 3000  # In everyone's events.
+NEXT, AFTER, PREVIOUS, BEFORE = KINDS = range(4)
+CELLS = len(KINDS) * STEPS  # A link's cell is its kind × STEPS + the steps that came after its own.
+MOST_STORED_LINKS = 64  # Of one item.
+HALF_FRESH_AGE = 3000
+_MOST_REPEATS = 40  # So many more of a user's events are read where they stay on one item.
+
+
+class Reach(NamedTuple):
+    """How much of the index is read."""
+
+    users: Ints  # For the last step of a history, the one before it, and so on.
+    items: int  # Before and after each user's visit.
+
+
+FOR_RANKER = Reach(np.array([100, 50, 30, 20, 16, 12, 12, 8, 8, 8]), 6)
+FOR_LAYERS = Reach(np.array([48, 16, 12, 8, 8, 0, 0, 0, 0, 0]), 3)
 
 
 class Links(NamedTuple):
-    """The links of a batch."""
+    """The links of a batch. A link's values are its weight, and the same with an old link counting less."""
 
-    keys: Ints  # The distinct pairs of (row, linked item), sorted.
-    places: Ints  # For each link, like the next three: its place in `keys`.
-    kinds: Ints
-    weights: Floats
-    freshness: Floats  # From 1 for a new link down to 0.
-    last_item_users: Ints  # For each request, how many users of its last item were read.
-
-    def totals(self, weights: Floats) -> Floats:
-        """Return [kinds, keys]: the sum of these weights, which are one for each link."""
-        size = len(self.keys)
-        totals = np.bincount(self.kinds * size + self.places, weights, len(KINDS) * size)
-        return totals.reshape(len(KINDS), size).astype(np.float32)
+    found: Found
+    users: Floats  # [requests, later steps]: how many users were read.
 
 
-def find_links(live: LiveCounts, histories: Histories, cutoffs: Cutoffs) -> Links:
-    # The newest events of each history.
-    events = np.flatnonzero(histories.later_events < len(_OCCURRENCES))
-    event_rows = histories.rows[events]
-    later_events = histories.later_events[events]
-    items = histories.items[events].clip(max=live.item_count)
+@compiled
+def find_links(
+    live: LiveArrays, clock: Clock, steps: Steps, selves: Ints, reach: Reach, stored: StoredCounts, is_read: Scratch
+) -> Links:
+    """Walk from each step's item to its newest users, and on to their other items. `selves` are left out.
 
-    # The newest occurrences of their items. `sources` has the event that each belongs to.
-    occurrences = live.occurrences
-    ends = occurrences.ends(items, cutoffs.events_before[event_rows])
-    counts = np.minimum(ends - occurrences.starts[items], _OCCURRENCES[later_events])
-    sources, entries = expand_ranges(ends - counts, counts)
-    positions = occurrences.positions[entries]
-    ages = cutoffs.events_before[event_rows][sources] - occurrences.clocks[entries]
+    The weights of a step's links are divided by its users, plus two.
+    """
+    requests = len(selves)
+    found = no_evidence(requests, requests * (2 * reach.items * reach.users.sum() + STEPS * MOST_STORED_LINKS))
+    users = np.zeros((requests, STEPS), dtype=np.float32)
+    read = np.empty(reach.users.max(), dtype=np.int64)
+    size = 0
+    for request, cutoff in enumerate(clock.cutoffs):
+        for later in range(steps.lengths[request]):
+            item = steps.items[request, steps.lengths[request] - 1 - later]
+            most = reach.users[later]
+            first = size
+            start, end = visible_visits(live, item, cutoff)
+            count = 0
+            for visit in range(end - 1, max(start, end - 3 * most // 2) - 1, -1):
+                user = live.visits.rows[visit, VALUE] >> POSITION_BITS
+                # Only a user's newest visit counts, or one user could send the same link for many past days.
+                if user == selves[request] or user >= len(live.events.spans) or is_read[user] or count == most:
+                    continue
+                is_read[user] = 1
+                read[count] = user
+                count += 1
+                age = age_at(clock, request, live.visits.rows[visit, KEY] >> TIE_BITS)
+                position = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
+                size = _around(live, user, position, cutoff, reach.items, later, _freshness(age), found, size)
+            for user in read[:count]:
+                is_read[user] = 0
+            total = float(count)
+            if count < most and item < len(stored.users) and needs_stored_counts(live, start, end, stored):
+                share = min(1.0, (most - count) / max(stored.users[item], 1.0))
+                freshness = _freshness(age_at(clock, request, stored.until[0]))
+                size = _from_stored(stored, item, later, share, freshness, found, size)
+                total += share * stored.users[item]
+            users[request, later] = total
+            for piece in range(first, size):
+                found.values[piece, 0] /= total + 2
+                found.values[piece, 1] /= total + 2
+        found.edges[request + 1] = size
+    return Links(found, users)
 
-    # Only each user's newest occurrence counts, or one user could send the same link for many past days.
-    pairs = sources * len(live.users) + live.users[positions]
-    newest_first = np.argsort(pairs, kind="stable")[::-1]
-    kept = ages < cutoffs.visible[event_rows][sources]
-    kept[newest_first] &= starts_run(pairs[newest_first])
-    sources = sources[kept]
-    positions = positions[kept]
-    ages = ages[kept]
-    users = np.bincount(sources, minlength=len(events))
-    shares = (_DECAY**later_events / (users + 2)).astype(np.float32)[sources]
-    rows = event_rows[sources]
-    is_last = later_events[sources] == 0
 
-    # The same users' events around those occurrences.
-    near = positions + _LAGS[:, None]  # [lags, occurrences]
-    is_link = (live.users[near] == live.users[positions]) & (live.clocks[near] <= cutoffs.events_before[rows])
-    links = np.flatnonzero(is_link)
-    lags, origins = np.divmod(links, max(len(positions), 1))
-    keys, places = distinct(pair_keys(rows[origins], live.items[near.take(links)].astype(np.int64)))
-    return Links(
-        keys=keys,
-        places=places,
-        kinds=np.where(is_last[origins], _KINDS_OF_LAGS[lags], NEAR_AN_EARLIER_ITEM),
-        weights=shares[origins] * _WEIGHTS_OF_LAGS[lags],
-        freshness=(_HALF_FRESH_AGE / (_HALF_FRESH_AGE + ages)).astype(np.float32)[origins],
-        last_item_users=users[later_events == 0],
-    )
+@compiled
+def find_selves(live: LiveArrays, steps: Steps, histories: tuple[Ints, Ints]) -> Ints:
+    """Return each history's user in the index, or -1. It is the one with two of its events, one after the other.
+
+    A request has no user id here, so a history counts alike whether it was stored or sent.
+    """
+    items, times = histories
+    selves = np.full(len(steps.lengths), -1)
+    for request, length in enumerate(steps.lengths):
+        for step in range(length - 1, 0, -1):
+            event = steps.events[request, step - 1] + 1  # The first of the step.
+            start, end = visible_visits(live, items[event], times[event] + 1)
+            for visit in range(end - 1, max(start, end - 200) - 1, -1):
+                if live.visits.rows[visit, KEY] >> TIE_BITS != times[event]:
+                    break
+                user = live.visits.rows[visit, VALUE] >> POSITION_BITS
+                position = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
+                if user >= len(live.events.spans) or not position:
+                    continue
+                at = live.events.spans[user, START] + position - 1
+                if at < live.events.spans[user, END] and live.events.rows[at, KEY] == times[event - 1]:
+                    number = live.events.rows[at, VALUE] >> 1
+                    if number < len(live.rows) and live.rows[number] == items[event - 1]:
+                        selves[request] = user
+            if selves[request] >= 0:
+                break
+    return selves
+
+
+@compiled
+def _freshness(age: float) -> float:
+    return HALF_FRESH_AGE / (HALF_FRESH_AGE + age)
+
+
+@compiled
+def _around(
+    live: LiveArrays,
+    user: int,
+    position: int,
+    cutoff: int,
+    reach: int,
+    later: int,
+    freshness: float,
+    found: Found,
+    size: int,
+) -> int:
+    """Add the links from one visit, and return the new size. A link's weight is one over its distance in items."""
+    rows = live.events.rows
+    start = live.events.spans[user, START]
+    end = live.events.spans[user, END]
+    origin = start + position
+    if origin >= end:
+        return size
+    visited = rows[origin, VALUE] >> 1
+    for direction, nearest in ((1, NEXT), (-1, PREVIOUS)):
+        distance = 0
+        last = visited
+        for offset in range(1, reach + _MOST_REPEATS):
+            at = origin + direction * offset
+            if not start <= at < end or rows[at, KEY] >= cutoff or distance == reach:
+                break
+            number = rows[at, VALUE] >> 1
+            if number not in (last, visited) and number < len(live.rows):
+                distance += 1
+                found.items[size] = live.rows[number]
+                found.cells[size] = (nearest + (distance > 1)) * STEPS + later
+                found.values[size, 0] = 1 / distance
+                found.values[size, 1] = freshness / distance
+                size += 1
+            last = number
+    return size
+
+
+@compiled
+def _from_stored(
+    stored: StoredCounts, item: int, later: int, share: float, freshness: float, found: Found, size: int
+) -> int:
+    for link in range(stored.offsets[item], min(stored.offsets[item + 1], stored.offsets[item] + MOST_STORED_LINKS)):
+        found.items[size] = stored.others[link]
+        found.cells[size] = stored.kinds[link] * STEPS + later
+        found.values[size, 0] = stored.weights[link, 0] * share
+        found.values[size, 1] = stored.weights[link, 1] * share * freshness
+        size += 1
+    return size

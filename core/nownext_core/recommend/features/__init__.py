@@ -5,7 +5,7 @@ so a filter changes no score. Stored models rely on what each name means: for an
 """
 
 from collections.abc import Callable, Set
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
@@ -16,30 +16,39 @@ from nownext_core.util.arrays import Floats
 Features = dict[str, Floats]
 
 
+# Who reads a feature in a new model: its ranker, the layers after a ranker, or the layers of a model without one.
+Reader = Literal["ranker", "blend", "layers"]
+
+
 class Feature(NamedTuple):
     compute: Callable[[Batch, Candidates], Floats]
+    readers: Set[Reader]
     needs: Set[Signal] = frozenset()
 
 
 FEATURES = {
-    "base_score": Feature(priors.base_score),
-    "item_priors": Feature(priors.item_priors),
-    "live_popularity": Feature(counts.live_popularity, {"live counts"}),
-    "live_links": Feature(counts.live_links, {"live counts"}),
-    "habit_counts": Feature(habits.habit_counts, {"habits"}),
-    "habit_times": Feature(habits.habit_times, {"habits", "time"}),
-    "habit_types": Feature(habits.habit_types, {"habits", "types"}),
-    "likeness": Feature(attributes.likeness, {"attributes"}),
-    "group_habits": Feature(attributes.group_habits, {"attributes", "habits"}),
-    "history": Feature(context.history),
-    "time_since_last_event": Feature(context.time_since_last_event, {"time"}),
-    "live_evidence": Feature(context.live_evidence, {"live counts"}),
-    "request_type": Feature(context.request_type, {"types"}),
+    "base_score": Feature(priors.base_score, {"blend", "layers"}),
+    "item_priors": Feature(priors.item_priors, {"blend", "layers"}),
+    "live_popularity": Feature(counts.live_popularity, {"ranker", "layers"}, {"live counts"}),
+    "live_links": Feature(counts.live_links, {"layers"}, {"live counts"}),
+    "like_users": Feature(counts.like_users, {"ranker"}, {"live counts"}),
+    "habit_counts": Feature(habits.habit_counts, {"ranker", "layers"}, {"habits"}),
+    "habit_times": Feature(habits.habit_times, {"ranker", "layers"}, {"habits", "time"}),
+    "habit_types": Feature(habits.habit_types, {"ranker", "layers"}, {"habits", "types"}),
+    "taste": Feature(attributes.taste, {"ranker"}, {"attributes"}),
+    "likeness": Feature(attributes.likeness, {"blend", "layers"}, {"stored attributes"}),
+    "group_habits": Feature(attributes.group_habits, {"layers"}, {"stored attributes", "habits"}),
+    "history": Feature(context.history, {"blend", "layers"}),
+    "time_since_last_event": Feature(context.time_since_last_event, {"blend", "layers"}, {"time"}),
+    "live_evidence": Feature(context.live_evidence, {"blend", "layers"}, {"live counts"}),
+    "request_type": Feature(context.request_type, {"blend", "layers"}, {"types"}),
 }
 
 
 def describe(batch: Batch, candidates: Candidates) -> Features:
-    """Compute the features that the model lists, in its order. A list without a second stage needs none."""
+    """Compute the features that the model lists. A list without a second stage needs none."""
     if not batch.strategy.has_second_stage:
         return {}
-    return {name: FEATURES[name].compute(batch, candidates) for name in batch.reranker.card.features}
+    card = batch.reranker.card
+    names = (*card.features, *card.ranker.features) if card.ranker else card.features
+    return {name: FEATURES[name].compute(batch, candidates) for name in names}

@@ -4,15 +4,29 @@ from itertools import pairwise
 
 import numpy as np
 
+from nownext_core.filters.tokens import WORD
 from nownext_core.model.attributes import unit_rows
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.evidence.likeness import KIND_COUNT, tastes
 from nownext_core.recommend.histories import NEWEST_EVENTS
 from nownext_core.util.arrays import Floats, starts_run
 
 _LATER_EVENTS = np.arange(NEWEST_EVENTS)
 _TASTES = np.stack([_LATER_EVENTS == 0, 0.8**_LATER_EVENTS]).astype(np.float32)  # The last item; the latest items.
 _CONTENT_LENGTH = 256  # Of an item's vector, which is stored as whole numbers.
+
+
+def taste(batch: Batch, candidates: Candidates) -> Floats:
+    """Return how much of the history has the categories, the attributes and the words of the item's present record."""
+    histories = batch.histories
+    catalogue = batch.live.catalogue
+    with catalogue.lock:
+        tokens = catalogue.token_arrays()
+        columns = tastes(tokens, candidates.edges, candidates.items, histories.edges, histories.items, batch.scratch())
+    counts = columns[KIND_COUNT : KIND_COUNT + WORD]
+    np.log1p(counts, out=counts)
+    return columns
 
 
 def likeness(batch: Batch, candidates: Candidates) -> Floats:
@@ -24,13 +38,13 @@ def likeness(batch: Batch, candidates: Candidates) -> Floats:
     is_usable = (histories.lengths[:, None] > _LATER_EVENTS) & (latest < known)
     weights = _TASTES * is_usable[:, None]  # [requests, tastes, events]
     vectors = content.take(latest, axis=0, mode="clip").astype(np.float32).swapaxes(1, 2)
-    tastes = unit_rows(weights[:, None] @ vectors).swapaxes(2, 3) / _CONTENT_LENGTH  # [requests, kinds, width, tastes]
+    wishes = unit_rows(weights[:, None] @ vectors).swapaxes(2, 3) / _CONTENT_LENGTH  # [requests, kinds, width, tastes]
 
     items = candidates.items
     of_candidates = content.take(items, axis=0, mode="clip").swapaxes(0, 1)
     cosines = np.empty((kinds, len(items), len(_TASTES)), dtype=np.float32)
-    for taste, (start, end) in zip(tastes, pairwise(candidates.edges), strict=True):
-        np.matmul(of_candidates[:, start:end].astype(np.float32), taste, out=cosines[:, start:end])
+    for wish, (start, end) in zip(wishes, pairwise(candidates.edges.tolist()), strict=True):
+        np.matmul(of_candidates[:, start:end].astype(np.float32), wish, out=cosines[:, start:end])
     features: Floats = cosines.swapaxes(1, 2).reshape(kinds * len(_TASTES), len(items)) * (items < known)
     return features
 

@@ -32,9 +32,8 @@ def time_since_last_event(batch: Batch, candidates: Candidates) -> Floats:
 
 
 def live_evidence(batch: Batch, candidates: Candidates) -> Floats:
-    """Return log(1 + the live events that the request sees), and log(1 + the users of its last item that were read)."""
-    users = batch.links.last_item_users if batch.links else np.zeros(len(batch))
-    return candidates.for_each([np.log1p(batch.cutoffs.visible), np.log1p(users, dtype=np.float32)])
+    """Return log(1 + the live visits that the request sees), and log(1 + the users of its last item that were read)."""
+    return candidates.for_each([np.log1p(batch.clock.visits), np.log1p(batch.links.users[:, 0])])
 
 
 def request_type(batch: Batch, candidates: Candidates) -> Floats:

@@ -11,7 +11,7 @@ from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.items import Scored
 from nownext_core.recommend.names import Signal
 from nownext_core.recommend.plan import Strategy
-from nownext_core.recommend.sources import live, network, own, popular, related
+from nownext_core.recommend.sources import live, network, new_items, own, popular, related
 from nownext_core.util.arrays import Ints
 
 
@@ -25,7 +25,9 @@ SOURCES = {
     "own": Source(own.own_items, {"habits"}),
     "neighbours": Source(live.neighbours, {"live counts"}),
     "trending": Source(live.trending, {"live counts"}),
-    "new_items": Source(live.wanted_new_items, {"live counts"}),
+    "like_users": Source(live.of_like_users, {"live counts"}),
+    "like_items": Source(live.like_items, {"live counts", "attributes"}),
+    "new_items": Source(new_items.wanted, {"live counts"}),
 }
 
 # Without a second stage, one source ranks the items by itself.

@@ -1,81 +1,78 @@
-"""Candidates from the live counts. While there are none, these sources find nothing."""
+"""Candidates from the live index and the catalogue."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.batch import Batch
-from nownext_core.recommend.evidence.counts import LiveCounts
-from nownext_core.recommend.plan import Plan
-from nownext_core.util.arrays import Ints, pair_keys
+from nownext_core.recommend.evidence.found import Found, Wanted, strongest
+from nownext_core.recommend.evidence.likeness import find_like_items
+from nownext_core.util.arrays import Floats, Ints, pair_keys
 
 
-class _Period(NamedTuple):
-    """Some of the newest events, whose commonest items are candidates."""
+class Period(NamedTuple):
+    """Some of the newest visits, whose commonest items are candidates."""
 
-    events: int
+    visits: int
     items: int
-    step: int  # For a time in the past, the end is rounded down to a multiple of this, so that requests share work.
 
 
-_PERIODS = _Period(events=400, items=12, step=8), _Period(events=6000, items=24, step=256)
-_LONG_PERIOD = _Period(events=25_000, items=150, step=2048)
+PERIODS = Period(visits=400, items=12), Period(visits=6000, items=24)
+_LONG_PERIOD = Period(visits=25_000, items=150)
 _LONG_HISTORY = 100
-_WEAKEST_NEIGHBOUR = 0.015
-_WEIGHT_OF_AN_OLD_LINK = 0.2
-_MOST_BOOSTED_NEW_ITEMS = 1000
-_NOTHING = np.empty(0, dtype=np.int64)
+_NEIGHBOURS = 50
+_OF_LIKE_USERS = 25
+_LIKE_ITEMS = 20
+_ITEMS_TO_COMPARE = 400  # With each of the last two steps.
+_MORE_UNDER_A_FILTER = 5  # So many times more are taken, as most may be left out.
+_WEIGHTS_OF_LINKS = np.einsum(
+    "k,s,v->ksv", [1, 1, 0.7, 0.7], 0.75 ** np.arange(STEPS), [0.3, 1], dtype="f4", casting="unsafe"
+).reshape(-1, 2)
+_WEIGHTS_OF_USERS = np.array([[0, 1]], dtype=np.float32)
+_WEIGHTS_OF_LIKE_ITEMS = np.array([[0, 1], [0, 0.6]], dtype=np.float32)
 
 
 def neighbours(batch: Batch) -> Ints:
-    """Find the items that others had near the user's newest items.
+    """Find the items that others had near the user's newest items. New links and the last item count most."""
+    return _best(batch, batch.links.found, _WEIGHTS_OF_LINKS, _NEIGHBOURS)
 
-    Most linked items have one old link. They are left out, as they are hardly ever chosen and would double the cost.
-    """
-    if (links := batch.links) is None:
-        return _NOTHING
-    strengths = np.bincount(links.places, links.weights * (links.freshness + _WEIGHT_OF_AN_OLD_LINK), len(links.keys))
-    return links.keys[strengths >= _WEAKEST_NEIGHBOUR]
+
+def of_like_users(batch: Batch) -> Ints:
+    """Find the items that most of the like users have had. A basket's customer has had many, and gets more."""
+    count = _OF_LIKE_USERS * (4 if batch.model.card.ties == "basket" else 1)
+    return _best(batch, batch.like_users, _WEIGHTS_OF_USERS, count)
+
+
+def like_items(batch: Batch) -> Ints:
+    """Find the items whose records are most like those of the user's newest items."""
+    subjects = batch.histories.newest_items[:, : len(_WEIGHTS_OF_LIKE_ITEMS)].copy()
+    catalogue = batch.live.catalogue
+    with catalogue.lock:
+        tokens = catalogue.token_arrays()
+        found = find_like_items(tokens, batch.index, batch.clock.cutoffs, subjects, _ITEMS_TO_COMPARE, batch.scratch())
+    return _best(batch, found, _WEIGHTS_OF_LIKE_ITEMS, _LIKE_ITEMS)
 
 
 def trending(batch: Batch) -> Ints:
     """Find what is popular now. With habits, a user with a long history has had the first ones, and gets more."""
-    if (live := batch.live) is None:
-        return _NOTHING
+    commonest = batch.live.commonest
     lengths = batch.histories.lengths.tolist() if batch.has_habits else [0] * len(batch)
-    ends = live.daily_events_before(batch.cutoffs)
-    newest = live.daily_event_count
     rows = []
     found = []
-    for row, (end, visible, length) in enumerate(zip(ends, batch.cutoffs.visible.tolist(), lengths, strict=True)):
-        for events, items, step in _PERIODS:
-            rows.append(row)
-            found.append(live.commonest(end if end == newest else end - end % step, min(events, visible), items))
+    for row, (end, length) in enumerate(zip(batch.clock.visits.tolist(), lengths, strict=True)):
+        own = [commonest(end, *period) for period in PERIODS]
+        if end < PERIODS[-1].visits:
+            own.append(batch.reranker.counts.trending)
         if length >= _LONG_HISTORY:
-            events, items, step = _LONG_PERIOD
-            rows.append(row)
-            found.append(live.commonest(end - end % step, min(events, visible), items)[: length // 3])
+            own.append(commonest(end, *_LONG_PERIOD)[: length // 3])
+        rows += [row] * len(own)
+        found += own
     return pair_keys(np.repeat(rows, list(map(len, found))), np.concatenate(found))
 
 
-def wanted_new_items(batch: Batch) -> Ints:
-    """Find the items that the model does not know and that a request names or boosts, or needs to fill its page."""
-    if (live := batch.live) is None or not live.new_items.ids:
-        return _NOTHING
-    keys = [
-        pair_keys(np.array(row), np.array(items))
-        for row, plan in enumerate(batch.plans)
-        if (items := _wanted(live, plan))
-    ]
-    return np.concatenate(keys) if keys else _NOTHING
-
-
-def _wanted(live: LiveCounts, plan: Plan) -> list[int]:
-    eligibility = plan.eligibility
-    if eligibility.candidates is not None:
-        return live.listable_new_items(live.new_items.find(eligibility.candidates), plan.request.at)
-    if plan.all_new_items:
-        return live.listable_new_items(eligibility.numbers_in(live.new_items), plan.request.at)
-    if eligibility.selection.boosts and (bonus := live.new_items.effect(eligibility.selection).bonus) is not None:
-        return live.listable_new_items(np.flatnonzero(bonus > 0), plan.request.at)[:_MOST_BOOSTED_NEW_ITEMS]
-    return []
+def _best(batch: Batch, found: Found, weights: Floats, count: int) -> Ints:
+    counts = [count * _MORE_UNDER_A_FILTER if plan.eligibility.selection.has_filter else count for plan in batch.plans]
+    histories = batch.histories
+    wanted = Wanted(np.array(counts), batch.clock.cutoffs, batch.live.listed_from, histories.edges, histories.items)
+    return strongest(found, weights, wanted, batch.scratch())

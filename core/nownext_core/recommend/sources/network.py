@@ -15,7 +15,7 @@ def best_items(batch: Batch) -> Ints:
     skipped = None
     if batch.has_habits:
         histories = batch.histories
-        is_known = histories.items < known
+        is_known = batch.items.is_known(histories.items)
         skipped = histories.rows[is_known], histories.items[is_known]
     return pair_keys(*batch.base_scores.best([max(length, fewest) for length in batch.ranking_lengths], skipped))
 

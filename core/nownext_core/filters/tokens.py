@@ -1,0 +1,92 @@
+"""What the catalogue's items have in common: their categories, attributes and words, as numbered tokens."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.filters.columns import grown
+from nownext_core.model.attributes import TOKENS_AN_ITEM, words_of
+from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.sorted_lists import Lists, SortedLists
+
+CATEGORY, ATTRIBUTE, WORD = KINDS = range(3)
+KIND_BITS = 2  # A token is its number, and then its kind.
+_MOST_OF_A_KIND = 8, 8, TOKENS_AN_ITEM - 16
+_LONGEST_VALUE = 60  # A longer text is a description or an address, which no other item has.
+
+
+class TokenArrays(NamedTuple):
+    """The tokens, for compiled loops."""
+
+    of_items: NDArray[np.int32]  # [rows, tokens], padded with 0. Rows after its end have none.
+    items: Lists  # For each token's number, the rows that have had it, as keys.
+    log_counts: Floats  # For each token's number, log(the items that have it).
+    log_described: float  # log(the items that have any).
+    prices: NDArray[np.float64]  # By row. NaN is missing.
+
+
+class ItemTokens:
+    """Follows the records of one catalogue, so it needs no training and knows an item as soon as that is there."""
+
+    def __init__(self) -> None:
+        self.described = 0
+        self._numbers: list[dict[str, int]] = [{} for _ in KINDS]
+        self.count = 1
+        self._of_items = np.zeros((0, TOKENS_AN_ITEM), dtype=np.int32)
+        self._items = SortedLists()
+        self._counts = np.zeros(1, dtype=np.int64)
+        self._log_counts = np.zeros(1, dtype=np.float32)
+
+    def arrays(self, prices: NDArray[np.float64]) -> TokenArrays:
+        log_described = float(np.log(self.described + 1))
+        return TokenArrays(self._of_items, self._items.lists, self._log_counts, log_described, prices)
+
+    def has_any(self, row: int) -> bool:
+        """Return whether an item has a token that another has too."""
+        return row < len(self._of_items) and bool((self._counts[self._of_items[row] >> KIND_BITS] > 1).any())
+
+    def number(self, records: Sequence[Mapping[str, Any]]) -> NDArray[np.int32]:
+        """Return [records, tokens]. A record has the title, the categories, and other texts. No reader notices this."""
+        numbers = np.zeros((len(records), TOKENS_AN_ITEM), dtype=np.int32)
+        for own, tokens in zip(numbers, map(self._tokens_of, records), strict=True):
+            own[: len(tokens)] = tokens
+        return numbers
+
+    def write(self, rows: Ints, new: NDArray[np.int32]) -> None:
+        """Replace the tokens of these distinct rows."""
+        if (missing := int(rows.max()) + 1 - len(self._of_items)) > 0:
+            self._of_items = np.pad(self._of_items, ((0, missing + len(self._of_items) // 4), (0, 0)))
+        self._counts = grown(self._counts, self.count, 0)
+        self._log_counts = grown(self._log_counts, self.count, 0)
+        self._items.extend_to(self.count)
+
+        old = self._of_items[rows]
+        self._of_items[rows] = new
+        self.described += int(np.count_nonzero(new[:, 0]) - np.count_nonzero(old[:, 0]))
+        for these, others, change, step in ((old, new, self._items.remove, -1), (new, old, self._items.insert, 1)):
+            places, slots = np.nonzero((these > 0) & (these[:, :, None] != others[:, None]).all(axis=2))
+            numbers = (these[places, slots] >> KIND_BITS).astype(np.int64)
+            change(numbers, rows[places], np.zeros_like(numbers))
+            np.add.at(self._counts, numbers, step)
+            self._log_counts[numbers] = np.log(np.maximum(self._counts[numbers], 1))
+
+    def _tokens_of(self, record: Mapping[str, Any]) -> list[int]:
+        values = (
+            f"{name}={text.casefold()}"
+            for name, value in record.items()
+            if value and name not in ("title", "categories")
+            for text in (value if isinstance(value, list) else [value])
+            if len(text) <= _LONGEST_VALUE and "://" not in text
+        )
+        by_kind: Sequence[Iterable[str]] = record["categories"] or (), values, words_of(record["title"] or "")
+        tokens = []
+        for kind, (texts, numbers) in enumerate(zip(by_kind, self._numbers, strict=True)):
+            for text in islice(dict.fromkeys(texts), _MOST_OF_A_KIND[kind]):
+                if text not in numbers:
+                    numbers[text] = self.count << KIND_BITS | kind
+                    self.count += 1
+                tokens.append(numbers[text])
+        return tokens

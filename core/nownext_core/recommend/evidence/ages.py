@@ -1,0 +1,39 @@
+"""How long ago an item had its newest visits."""
+
+import numpy as np
+
+from nownext_core.model.counts import StoredCounts
+from nownext_core.recommend.evidence.index import TIE_BITS
+from nownext_core.recommend.evidence.view import OLDEST, Clock, LiveArrays, age_at, visible_visits
+from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.compiled import compiled
+from nownext_core.util.sorted_lists import KEY
+
+NTH_NEWEST = np.array([1, 3, 10, 40, 160])
+NTH_NEWEST_TARGET = NTH_NEWEST[:3]
+
+
+@compiled
+def ages_of_visits(
+    live: LiveArrays, clock: Clock, requests: Ints, items: Ints, nth: Ints, stored: StoredCounts, first_column: int
+) -> Floats:
+    """Return [nth, items]: the age of each item's nth newest visit for its request, or OLDEST if it has none."""
+    ages = np.empty((len(nth), len(items)), dtype=np.float32)
+    for place, item in enumerate(items):
+        request = requests[place]
+        start, end = visible_visits(live, item, clock.cutoffs[request])
+        is_stored = item < len(stored.ages) and needs_stored_counts(live, start, end, stored)
+        for column, n in enumerate(nth):
+            age = float(OLDEST)
+            if end - n >= start:
+                age = age_at(clock, request, live.visits.rows[end - n, KEY] >> TIE_BITS)
+            elif is_stored:
+                age = min(age, stored.ages[item, first_column + column] + age_at(clock, request, stored.until[0]))
+            ages[column, place] = age
+    return ages
+
+
+@compiled
+def needs_stored_counts(live: LiveArrays, start: int, end: int, stored: StoredCounts) -> bool:
+    """Return whether an item's visits all came after the model's log. Otherwise the store has that log too."""
+    return bool(start == end or live.visits.rows[start, KEY] >> TIE_BITS > stored.until[0])

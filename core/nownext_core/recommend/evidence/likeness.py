@@ -1,0 +1,175 @@
+"""How alike items are, by the tokens and prices that the catalogue has now."""
+
+import math
+
+import numpy as np
+
+from nownext_core.filters.tokens import KIND_BITS, KINDS, WORD, TokenArrays
+from nownext_core.model.attributes import TOKENS_AN_ITEM
+from nownext_core.recommend.evidence.found import Found, Scratch, highest, no_evidence
+from nownext_core.recommend.evidence.view import LiveArrays, visible_visits
+from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.compiled import compiled
+from nownext_core.util.sorted_lists import KEY
+
+PRICE = KIND_COUNT = len(KINDS)
+TASTE_COLUMNS = KIND_COUNT + 2 * WORD
+_EVENTS_FOR_TASTE = 400
+_KIND_MASK = 2**KIND_BITS - 1
+
+
+@compiled
+def find_like_items(
+    tokens: TokenArrays, live: LiveArrays, cutoffs: Ints, subjects: Ints, most: int, places: Scratch
+) -> Found:
+    """Return items that share tokens with `subjects` [requests, n], in which -1 is none. The cell is the subject.
+
+    Each subject finds `most` items at most, by its rarest tokens, and of a common token the newest rows.
+    The values are the share of the subject's weight that was found, and that times a guess of the item's appeal.
+    """
+    found = no_evidence(len(subjects), subjects.size * most)
+    weights = np.zeros(TOKENS_AN_ITEM, dtype=np.float32)
+    size = 0
+    for request, cutoff in enumerate(cutoffs):
+        for cell, subject in enumerate(subjects[request]):
+            if not 0 <= subject < len(tokens.of_items):
+                continue
+            total = 0.0
+            for slot, token in enumerate(tokens.of_items[subject]):
+                weights[slot] = _weight(tokens, token)
+                total += weights[slot]
+            first = size
+            for slot in highest(weights, TOKENS_AN_ITEM):
+                start, end, _ = tokens.items.spans[tokens.of_items[subject, slot] >> KIND_BITS]
+                for at in range(end - 1, max(start, end - most) - 1, -1):
+                    item = tokens.items.rows[at, KEY]
+                    if not places[item] and size < first + most:
+                        found.items[size] = item
+                        found.cells[size] = cell
+                        found.values[size, 0] = 0
+                        size += 1
+                        places[item] = size
+                    if places[item]:
+                        found.values[places[item] - 1, 0] += weights[slot] / total
+            for piece in range(first, size):
+                item = found.items[piece]
+                places[item] = 0
+                start, end = visible_visits(live, item, cutoff)
+                visits = min(end - start, 20)
+                appeal = 1 + _price_likeness(tokens, subject, item) + 3 * visits / (visits + 2)
+                found.values[piece, 1] = found.values[piece, 0] * appeal
+        found.edges[request + 1] = size
+    return found
+
+
+@compiled
+def compare(tokens: TokenArrays, edges: Ints, items: Ints, subjects: Ints, holders: Scratch) -> Floats:
+    """Return [items, kinds + 1, n]: each item's cosines with its request's `subjects` [requests, n], and last the
+    likeness of their prices. Request r has the items from edges[r] up to edges[r + 1]. n is 30 at most.
+    """
+    count = subjects.shape[1]
+    likeness = np.zeros((len(items), KIND_COUNT + 1, count), dtype=np.float32)
+    scales = np.zeros((count + 1, KIND_COUNT), dtype=np.float32)  # One over each length. The last is the item's.
+    for request in range(len(subjects)):
+        for column, subject in enumerate(subjects[request]):
+            if 0 <= subject < len(tokens.of_items):
+                _write_scales(tokens, subject, scales[column])
+                for token in tokens.of_items[subject]:
+                    holders[token >> KIND_BITS] |= 1 << column
+        for place in range(edges[request], edges[request + 1]):
+            item = items[place]
+            if item >= len(tokens.of_items):
+                continue
+            _write_scales(tokens, item, scales[count])
+            for token in tokens.of_items[item]:
+                if not token:
+                    break
+                if held := holders[token >> KIND_BITS]:
+                    kind = token & _KIND_MASK
+                    square = _weight(tokens, token) ** 2 * scales[count, kind]
+                    for column in range(count):
+                        if held >> column & 1:
+                            likeness[place, kind, column] += square * scales[column, kind]
+            for column, subject in enumerate(subjects[request]):
+                likeness[place, PRICE, column] = _price_likeness(tokens, subject, item)
+        for subject in subjects[request]:
+            if 0 <= subject < len(tokens.of_items):
+                for token in tokens.of_items[subject]:
+                    holders[token >> KIND_BITS] = 0
+    return likeness
+
+
+@compiled
+def tastes(tokens: TokenArrays, edges: Ints, items: Ints, own_edges: Ints, own_items: Ints, seen: Scratch) -> Floats:
+    """Return [columns, items]: how much of its request's history has each item's tokens.
+
+    For each kind: the mean share of a token's events, weighted by rarity. Then for the item's rarest category, and
+    for its rarest attribute: the events that have it, and one over the events since the newest of those.
+    """
+    columns = np.zeros((TASTE_COLUMNS, len(items)), dtype=np.float32)
+    totals = np.zeros(KIND_COUNT, dtype=np.float32)
+    rarest = np.zeros(KIND_COUNT, dtype=np.float32)
+    for request in range(len(edges) - 1):
+        end = own_edges[request + 1]
+        start = max(own_edges[request], end - _EVENTS_FOR_TASTE)
+        for event in range(start, end):
+            if own_items[event] < len(tokens.of_items):
+                for token in tokens.of_items[own_items[event]]:
+                    if not token:
+                        break
+                    # The count is in the low half, and the events since in the high half.
+                    seen[token >> KIND_BITS] = (seen[token >> KIND_BITS] & 0xFFFF) + 1 | (end - event) << 16
+        for place in range(edges[request], edges[request + 1]):
+            if items[place] >= len(tokens.of_items):
+                continue
+            for kind in range(KIND_COUNT):
+                totals[kind] = 1e-6
+                rarest[kind] = 0
+            for token in tokens.of_items[items[place]]:
+                if not token:
+                    break
+                kind = token & _KIND_MASK
+                weight = _weight(tokens, token)
+                count = seen[token >> KIND_BITS] & 0xFFFF
+                totals[kind] += weight
+                columns[kind, place] += weight * count / (count + 2)
+                if kind < WORD and weight > rarest[kind]:
+                    rarest[kind] = weight
+                    columns[KIND_COUNT + kind, place] = count
+                    columns[KIND_COUNT + WORD + kind, place] = 1 / (seen[token >> KIND_BITS] >> 16) if count else 0
+            for kind in range(KIND_COUNT):
+                columns[kind, place] /= totals[kind]
+        for event in range(start, end):
+            if own_items[event] < len(tokens.of_items):
+                for token in tokens.of_items[own_items[event]]:
+                    seen[token >> KIND_BITS] = 0
+    return columns
+
+
+@compiled
+def _weight(tokens: TokenArrays, token: int) -> float:
+    """A rare token weighs more, but that of one item says nothing about another."""
+    log_count = tokens.log_counts[token >> KIND_BITS]
+    return float(tokens.log_described - log_count) if log_count > 0 else 0.0
+
+
+@compiled
+def _write_scales(tokens: TokenArrays, item: int, scales: Floats) -> None:
+    for kind in range(KIND_COUNT):
+        scales[kind] = 1e-6
+    for token in tokens.of_items[item]:
+        if not token:
+            break
+        scales[token & _KIND_MASK] += _weight(tokens, token) ** 2
+    for kind in range(KIND_COUNT):
+        scales[kind] = 1 / math.sqrt(scales[kind])
+
+
+@compiled
+def _price_likeness(tokens: TokenArrays, first: int, second: int) -> float:
+    """Return the square of the lower price over the higher one, or 0 if one is missing."""
+    if not (0 <= first < len(tokens.prices) and second < len(tokens.prices)):
+        return 0.0
+    a = tokens.prices[first]
+    b = tokens.prices[second]
+    return float((min(a, b) / max(a, b)) ** 2) if a > 0 and b > 0 else 0.0

@@ -1,0 +1,174 @@
+"""The live index as one model reads it: in the rows of its catalogue, and as of each request's time."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.data.resolution import Resolution
+from nownext_core.data.times import SECOND
+from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.recommend.evidence.found import highest
+from nownext_core.recommend.evidence.index import NEVER, TIE_BITS, LiveIndex
+from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.compiled import compiled, scratch
+from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_from
+
+DELAY = 2 * SECOND  # Newer events are not counted, because they may not have reached every worker.
+OLDEST = 1_000_000  # The greatest age.
+_MARKED_AGES = np.minimum(30 * (2 ** (np.arange(32) / 2) - 1), OLDEST).astype(np.int64)
+
+
+class Clock(NamedTuple):
+    """What each request sees of the index.
+
+    Age is counted in everyone's visits, not in hours, so the same weights suit a quiet night and a busy sale.
+    """
+
+    cutoffs: Ints  # It sees the events before this time.
+    visits: Ints  # How many visits those are.
+    times: Ints  # [requests, marks]: the times of some visits, newest first. Ages between them are interpolated.
+    ages: Floats
+
+
+class LiveArrays(NamedTuple):
+    """The index, for compiled loops. It may be newer than the rows, so check each number."""
+
+    visits: Lists
+    events: Lists
+    rows: Ints  # For each of the index's items, its row in the catalogue.
+    numbers: Ints  # For each row, its number in the index, or -1.
+
+
+class LiveView:
+    """Joins an index and a catalogue at one revision of each. Every item of the index gets a row."""
+
+    def __init__(
+        self,
+        index: LiveIndex,
+        catalogue: ColumnCatalogue,
+        is_known: Bools,
+        earlier: "LiveView | None" = None,
+        *,
+        lists_records: bool,
+    ) -> None:
+        """`is_known` marks the model's items. They need no users to be listed, and nor do records, if it lists them."""
+        self.index = index
+        self.catalogue = catalogue
+        self.index_revision = index.revision
+        is_same = earlier and earlier.index is index and earlier.catalogue is catalogue
+        rows = earlier.rows if earlier and is_same else np.empty(0, dtype=np.int64)
+        self.rows: Ints = np.append(rows, catalogue.add_rows(index.item_ids[len(rows) :]))
+        with catalogue.lock:
+            self.catalogue_revision = catalogue.revision
+            is_recorded = catalogue.recorded() & lists_records
+        self.size = len(is_recorded)
+        self.numbers = np.full(self.size, -1)
+        self.numbers[self.rows] = np.arange(len(self.rows))
+        # The time from which each row may be listed for anyone.
+        self.listed_from = np.full(self.size, NEVER)
+        self.listed_from[self.rows] = index.shared_from[: len(self.rows)] >> TIE_BITS
+        self.listed_from[is_recorded] = -1
+        self.listed_from[: len(is_known)][is_known] = -1
+        self.commonest = lru_cache(maxsize=64)(self._commonest)
+
+    def arrays(self, *, targets: bool = False) -> LiveArrays:
+        visits = self.index.target_visits if targets else self.index.visits
+        return LiveArrays(visits.lists, self.index.events.lists, self.rows, self.numbers)
+
+    def clock(self, cutoffs: Ints, resolution: Resolution) -> Clock:
+        clock = Clock(cutoffs, *_read_timeline(self.index.timeline.lists, cutoffs, _MARKED_AGES))
+        if resolution.step > DELAY:
+            # In a log of whole days, today's events are stamped at midnight, and may have come after the request.
+            starts = cutoffs + DELAY - (cutoffs + DELAY - resolution.origin) % resolution.step
+            if (is_stamped := (clock.times[:, 0] == starts) & (starts < cutoffs)).any():
+                return self.clock(np.where(is_stamped, starts, cutoffs), resolution)
+        return clock
+
+    def is_listed(self, rows: Ints, cutoffs: Ints | int) -> Bools:
+        """Return whether each item may be listed for anyone."""
+        return (self.listed_from.take(rows, mode="clip") < cutoffs) & (rows < self.size)
+
+    def has_shared(self, item_ids: Iterable[bytes], cutoff: int) -> bool:
+        """Return whether two users have had any of these items."""
+        numbers = [number for number in map(self.index.item_numbers.get, item_ids) if number is not None]
+        return bool((self.index.shared_from[numbers] >> TIE_BITS < cutoff).any())
+
+    def has_tokens(self, item_ids: Iterable[bytes]) -> bool:
+        """Return whether the record of any of these items has something in common with another."""
+        with self.catalogue.lock:
+            return any(
+                row is not None and self.catalogue.tokens.has_any(row) for row in map(self.catalogue.row, item_ids)
+            )
+
+    def _commonest(self, end: int, span: int, count: int) -> Ints:
+        """Return the `count` commonest items of the `span` visits before `end`. Of equal counts, the newest wins."""
+        spans, rows = self.index.timeline.lists
+        visited = rows[spans[0, START] : spans[0, END], VALUE][max(end - span, 0) : end]
+        return _most_frequent(np.ascontiguousarray(visited[::-1]), self.rows, count, scratch(len(self.rows)))
+
+
+@compiled
+def age_at(clock: Clock, request: int, time: int) -> float:
+    """Return about how many visits came after a time."""
+    low = 0
+    high = clock.times.shape[1] - 1
+    if time >= clock.times[request, low]:
+        return 0.0
+    if time <= clock.times[request, high]:
+        return float(clock.ages[request, high])
+    while high - low > 1:
+        middle = (low + high) // 2
+        if clock.times[request, middle] > time:
+            low = middle
+        else:
+            high = middle
+    share = (clock.times[request, low] - time) / (clock.times[request, low] - clock.times[request, high])
+    return float(clock.ages[request, low] + share * (clock.ages[request, high] - clock.ages[request, low]))
+
+
+@compiled
+def visible_visits(live: LiveArrays, item: int, cutoff: int) -> tuple[int, int]:
+    """Return where the visits to an item before a time start and end. The item is a row, or has none."""
+    number = live.numbers[item] if item < len(live.numbers) else -1
+    if number < 0:
+        return 0, 0
+    start = live.visits.spans[number, START]
+    return start, first_from(live.visits.rows, start, live.visits.spans[number, END], cutoff << TIE_BITS)
+
+
+@compiled
+def _read_timeline(timeline: Lists, cutoffs: Ints, marked_ages: Ints) -> tuple[Ints, Ints, Floats]:
+    start = timeline.spans[0, START]
+    visits = np.empty(len(cutoffs), dtype=np.int64)
+    times = np.empty((len(cutoffs), len(marked_ages)), dtype=np.int64)
+    ages = np.empty(times.shape, dtype=np.float32)
+    for request, cutoff in enumerate(cutoffs):
+        end = first_from(timeline.rows, start, timeline.spans[0, END], cutoff << TIE_BITS)
+        visits[request] = end - start
+        for mark, age in enumerate(marked_ages):
+            at = max(end - 1 - age, start)
+            times[request, mark] = timeline.rows[at, KEY] >> TIE_BITS if end > start else 0
+            ages[request, mark] = max(end - 1 - at, 0)
+    return visits, times, ages
+
+
+@compiled
+def _most_frequent(items: Ints, rows: Ints, count: int, counts: NDArray[np.int32]) -> Ints:
+    distinct = np.empty(len(items), dtype=np.int64)
+    size = 0
+    for item in items:
+        if item < len(rows):
+            distinct[size] = item
+            size += counts[item] == 0
+            counts[item] += 1
+    totals = np.empty(size, dtype=np.float32)
+    for place in range(size):
+        totals[place] = counts[distinct[place]]
+        counts[distinct[place]] = 0
+    best = highest(totals, count)
+    for place in range(len(best)):
+        best[place] = rows[distinct[best[place]]]
+    return best

@@ -1,0 +1,128 @@
+"""The ranker's training examples: the training period, replayed with only what was known at each time."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nownext_core.data.splits import cases_of
+from nownext_core.evaluation.metrics import Requests
+from nownext_core.evaluation.replay import Replay, RequestSettings
+from nownext_core.model.ranker import RankerInputs
+from nownext_core.recommend.batch import Batch
+from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.features import Features
+from nownext_core.recommend.ranker_inputs import ranker_inputs
+from nownext_core.util.arrays import Bools, Bytes, Floats, Ints, places_in_runs, starts_run
+from nownext_core.util.progress import progress_bar
+from nownext_training.fit.recording import Targets, record
+from nownext_training.setup.job import Job
+from nownext_training.torch_model import TorchModel
+
+_PLACES = 48  # For an example's candidates. They are its targets, and a sample of the others.
+_PLACES_FOR_BASKETS = 128
+_SHARE_OF_OTHER_TYPES = 0.25
+_SHARE_WITHOUT_USERS = 0.05
+
+
+class Examples(NamedTuple):
+    """Requests whose candidates hold a target. Each is one block."""
+
+    users: Ints
+    steps: Floats
+    times: Ints
+    lengths: Ints
+    request_times: Ints
+    features: NDArray[np.float16]
+    pairs: Bytes
+    hits: Floats  # How many targets each candidate is.
+    offsets: Floats  # log(how many candidates each stands for). Minus infinity for a spare place.
+    is_own: Bools
+
+    def of(self, chosen: Ints | Bools) -> "Examples":
+        return Examples(*(column[chosen] for column in self))
+
+    def inputs(self) -> RankerInputs:
+        blocks = np.arange(len(self.users)), self.features.astype(np.float32), self.pairs
+        return RankerInputs(self.steps, self.times, self.lengths, self.request_times, *blocks)
+
+
+def replay_training(job: Job, model: TorchModel) -> Examples | None:
+    """Return examples from the training events. The network has no part in them, as it learns those events."""
+    blind = replace(model, hidden=np.ones(len(model.item_ids), dtype=bool))
+    replay = Replay(blind.with_sources_of_evidence(), job.data.packed)
+    places = _PLACES_FOR_BASKETS if job.card.ties == "basket" else _PLACES
+    random = np.random.default_rng(job.settings.seed)
+    rounds = _rounds(job, job.settings.ranker_requests * _PLACES // places)
+    parts: list[Examples] = []
+
+    def keep(batch: Batch, candidates: Candidates, features: Features, targets: Targets) -> None:
+        # A bundle's own counts have no users, so the ranker must also do without those.
+        features["like_users"] *= (random.random(len(batch)) >= _SHARE_WITHOUT_USERS)[candidates.rows]
+        parts.append(_sampled(*ranker_inputs(batch, candidates, features), candidates, targets, places, random))
+
+    with progress_bar() as bar:
+        task = bar.add_task("Ranker: replaying", total=sum(len(requests) for requests, _ in rounds))
+        for requests, settings in rounds:
+            record(replay, requests, settings, keep, lambda count: bar.advance(task, count))
+    return Examples(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+
+def _rounds(job: Job, most: int) -> list[tuple[Requests, RequestSettings]]:
+    """Return requests as a shop makes them, and some that name the type of their target."""
+    log = job.data.log
+    types = job.card.event_types
+    is_target = types.is_target(log.type_labels)
+
+    def requests(chosen: Bools, count: float) -> Requests:
+        return Requests(log, cases_of(log, job.card.ties, job.data.split.training & chosen)).sample(int(count))
+
+    usual = requests(is_target, most)
+    rounds = [(usual, RequestSettings(k=1, names_type=False))]
+    if len(types.known) - len(types.negative) > 1:
+        others = ~(types.is_default(log.type_labels) | types.is_negative(log.type_labels))
+        rounds.append((requests(others, _SHARE_OF_OTHER_TYPES * len(usual)), RequestSettings(k=1)))
+    return rounds
+
+
+def _sampled(
+    inputs: RankerInputs,
+    slots: Ints,
+    candidates: Candidates,
+    targets: Targets,
+    places: int,
+    random: np.random.Generator,
+) -> Examples:
+    """Keep a sample of each request's targets, of its own items, and of the others."""
+    is_hit = targets.hits > 0
+    has_hit = np.bincount(candidates.rows[is_hit], minlength=len(targets.users)) > 0
+    chosen = np.flatnonzero(targets.is_eligible & has_hit[candidates.rows])
+    # Each request has four groups: new targets, own targets, own items, and the rest, which gets the places left.
+    is_own = candidates.is_own
+    groups = (4 * (has_hit.cumsum() - 1)[candidates.rows] + np.where(is_hit, is_own, 3 - is_own))[chosen]
+    order = np.argsort(groups + random.random(len(groups)))
+    chosen = chosen[order]
+    groups = groups[order]
+    sizes = np.bincount(groups, minlength=4 * has_hit.sum()).reshape(-1, 4)
+    quotas = np.minimum(sizes, [places // 8, places // 8, places // 3, 0])
+    quotas[:, 3] = np.minimum(sizes[:, 3], places - quotas.sum(axis=1))
+    ranks = places_in_runs(starts_run(groups))
+    is_kept = ranks < quotas.ravel()[groups]
+    groups = groups[is_kept]
+    cells = groups // 4, (quotas.cumsum(axis=1) - quotas).ravel()[groups] + ranks[is_kept]
+
+    table = np.zeros((len(sizes), places), dtype=np.int64)
+    table[cells] = chosen[is_kept]
+    offsets = np.full(table.shape, -np.inf, dtype=np.float32)
+    offsets[cells] = np.log(sizes.ravel()[groups] / quotas.ravel()[groups])
+    in_blocks = np.divmod(slots[table], inputs.pairs.shape[1])
+    return Examples(
+        targets.users[has_hit],
+        *(column[has_hit] for column in (inputs.steps, inputs.times, inputs.lengths, inputs.request_times)),
+        features=inputs.features[in_blocks].astype(np.float16),
+        pairs=inputs.pairs[in_blocks],
+        hits=targets.hits[table] * np.exp(offsets),
+        offsets=offsets,
+        is_own=is_own[table],
+    )

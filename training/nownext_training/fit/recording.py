@@ -1,0 +1,61 @@
+"""Putting cases to the pipeline, to see what its score stage gets."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nownext_core.evaluation.metrics import Requests
+from nownext_core.evaluation.replay import Replay, RequestSettings
+from nownext_core.recommend.batch import Batch
+from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.features import Features
+from nownext_core.util.arrays import Bools, Floats, Ints, pair_keys
+
+
+class Targets(NamedTuple):
+    """What came next for the requests of a batch."""
+
+    users: Ints  # For each request.
+    hits: Floats  # For each candidate, how many targets it is.
+    is_eligible: Bools
+
+
+Keep = Callable[[Batch, Candidates, Features, Targets], None]
+
+
+def record(
+    replay: Replay, requests: Requests, settings: RequestSettings, keep: Keep, advance: Callable[[int], None]
+) -> None:
+    """Call `keep` for each batch of a second stage whose candidates hold a target, and `advance` as it goes."""
+    log = replay.log
+    users = log.users[requests.firsts.targets]
+    targets: list[list[bytes]] = [[] for _ in users]
+    for row, item in zip(requests.rows.tolist(), log.items[requests.cases.targets].tolist(), strict=True):
+        targets[row].append(log.item_ids[item].encode())
+
+    def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
+        if not (features and len(candidates.items)):
+            return candidates.base_scores
+        own_rows = [rows[place] for place in batch.places]
+        is_eligible = np.isfinite(candidates.base_scores)
+        for row, plan in enumerate(batch.plans):
+            own = slice(*candidates.edges[row : row + 2])
+            if batch.places[row] in done:  # Its page is being refilled.
+                is_eligible[own] = False
+            elif plan.eligibility.seen_to_check is not None:  # The page will leave these out.
+                seen = batch.items.find_all(plan.eligibility.complete().left_out)
+                is_eligible[own] &= ~np.isin(candidates.items[own], seen)
+        done.update(batch.places)
+        numbers = [batch.items.find_all(targets[row]) for row in own_rows]
+        keys = pair_keys(np.arange(len(batch)).repeat(list(map(len, numbers))), np.concatenate(numbers))
+        places = candidates.keys.searchsorted(keys)
+        hits = np.bincount(places[candidates.keys.take(places, mode="clip") == keys], minlength=len(is_eligible))
+        if (hits := hits * is_eligible).any():
+            keep(batch, candidates, features, Targets(users[own_rows], hits.astype(np.float32), is_eligible))
+        return candidates.base_scores
+
+    for rows, plans in replay.plans(requests.firsts, settings):
+        done: set[int] = set()
+        replay.pipeline.run(plans, score)
+        advance(len(rows))
