@@ -3,14 +3,14 @@
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS builder
-ENV UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never VIRTUAL_ENV=/opt/nownext
+ENV UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never VIRTUAL_ENV=/opt/nownext NUMBA_CPU_NAME=generic
 RUN python3 -m venv /tools && /tools/bin/pip install --no-cache-dir "uv>=0.9" && python3 -m venv --without-pip /opt/nownext
 COPY . /source
 WORKDIR /source
 
 FROM ${BASE} AS base
 ENV PATH=/opt/nownext/bin:$PATH PYTHONUNBUFFERED=1 ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1 \
-    XDG_CACHE_HOME=/tmp/cache MPLCONFIGDIR=/tmp/matplotlib
+    XDG_CACHE_HOME=/tmp/cache MPLCONFIGDIR=/tmp/matplotlib NUMBA_CACHE_DIR=/tmp/numba NUMBA_CPU_NAME=generic
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 nownext && install -d -o nownext /models
 USER 10001

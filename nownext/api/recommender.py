@@ -3,6 +3,7 @@
 import os
 import secrets
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, get_args
 
@@ -24,13 +25,15 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.transfer import local_bundle
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.data.history import History
-from nownext_core.data.recent import RecentInMemory
 from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError, describe_invalid
 from nownext_core.logs.frames import Frame
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.runtime import Device
 from nownext_core.recommend import recommender as core
+from nownext_core.recommend.evidence.bounded import BoundedIndex
+from nownext_core.recommend.evidence.changes import events_of_histories
+from nownext_core.recommend.evidence.index import Events
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import require_fitting
 from nownext_core.recommend.scenarios import Scenarios, find_scenarios, with_scenario
@@ -59,7 +62,7 @@ class Recommender:
                 raise NownextError("device must be 'cpu', 'cuda' or 'cuda-fp16', and threads a whole number from 1.")
             self._core = core.Recommender(Bundle(folder, device, threads))
         self._about = {"model": folder.resolve().name, "model_version": self._core.card.version}
-        self._recent = RecentInMemory()
+        self._live = BoundedIndex(self._core.counting)
         self._scenarios: dict[str, Scenario] = {}
         stage = self._core.card.reranker
         self._lacks_counts = bool(stage and stage.live_counts)
@@ -79,7 +82,7 @@ class Recommender:
                 self._lacks_counts = False
                 warn("this model ranks better with live counts. Give it your newest events, with add_events.")
             request = Request.for_user(parsed, History(), self._scenario_named(parsed.scenario))
-            (result,) = self._core.recommend([request])
+            result = self._answer(request)
         no_arm = {"experiment": None, "arm": None}
         return RecommendReply.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
 
@@ -95,7 +98,7 @@ class Recommender:
 
     @keywords_of(LogOptions)
     def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Any) -> None:
-        """Count what everyone has done, for live counts and popular items, as `load` and POST /events do.
+        """Count what everyone has done, for the live index and popular items, as `load` and POST /events do.
 
         `events` is a log's path, a table, or dicts with `user_id`, `item_id` and `timestamp`. No history is kept.
         """
@@ -103,13 +106,11 @@ class Recommender:
             require_known(log_flags, LogOptions.model_fields)
             if isinstance(events, str | os.PathLike) or hasattr(events, "__arrow_c_stream__"):
                 options, recorded = as_options(LogOptions, log_flags), self._core.card.log_options
-                self._recent.add_log(workflows.open_log(as_data("events", events), options, recorded=recorded))
+                self._live.add(Events.of(workflows.open_log(as_data("events", events), options, recorded=recorded)))
             else:
                 given = _parse(_Events, {"events": _dicts("events", events)}).events
-                self._recent.add(
-                    (new.user_id, new.event_at(now() if new.timestamp is None else new.timestamp)) for new in given
-                )
-            self._core.set_recent(self._recent.log())
+                self._live.add(events_of_histories(_histories(given)))
+            self._live.trim()
             self._lacks_counts = False
 
     def put_items(self, items: Iterable[Fields]) -> None:
@@ -142,14 +143,25 @@ class Recommender:
 
     def _for_items(self, options: SimilarOptions | ComplementsOptions) -> SimilarReply:
         with self._lock:
-            (result,) = self._core.recommend([Request.for_items(options, self._scenario_named(options.scenario))])
+            result = self._answer(Request.for_items(options, self._scenario_named(options.scenario)))
         return SimilarReply.model_validate(self._reply(result))
+
+    def _answer(self, request: Request) -> core.Result:
+        self._core.follow(self._live.index)
+        return self._core.recommend([request])[0]
 
     def _scenario_named(self, name: str | None) -> Scenarios:
         return find_scenarios(self._scenarios, [name])
 
     def _reply(self, result: core.Result) -> dict[str, Any]:
         return {"request_id": secrets.token_hex(12), **self._about, **result}
+
+
+def _histories(events: Iterable[NewEvent]) -> dict[str, History]:
+    by_user = defaultdict(list)
+    for new in events:
+        by_user[new.user_id].append(new.event_at(now() if new.timestamp is None else new.timestamp))
+    return {user_id: History.of(own) for user_id, own in by_user.items()}
 
 
 def _dicts(name: str, given: object) -> list[object] | None:

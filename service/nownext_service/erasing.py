@@ -23,7 +23,7 @@ async def erase_user(store: Store, user_id: str) -> None:
 
     (history,) = await store.histories([user_id])
     newest = max(time, history.until(time + CLOCK_LEAD).newest_time)  # It may have come with a visitor's id.
-    await asyncio.gather(*(store.erase_history(visitor, newest) for visitor in ids[1:]))
+    await asyncio.gather(*(store.erase(visitor, newest) for visitor in ids[1:]))
     await store.erase(user_id, time)
     _, deployment = await read_deployment(store)
     for experiment_id in (*(experiment.id for experiment in deployment.experiments), *deployment.dropped):

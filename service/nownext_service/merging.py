@@ -142,8 +142,8 @@ async def _carry_out(store: Store, visitor: str, user: str) -> Moved:
         await store.merges.unlink(visitor, user, stays_merged=False)
         await store.merges.close(visitor)
         raise _merged_away()
-    await store.recent.add([pack_merge(user_mark(user), user_mark(visitor))])
     moved = await _move(store, visitor, user)
+    await store.recent.add([pack_merge(user_mark(user), user_mark(visitor))])  # Live indexes move the events then.
     await store.merges.close(visitor)
     return moved
 

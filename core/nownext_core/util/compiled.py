@@ -4,16 +4,35 @@ A compiled loop holds the GIL, so no other thread changes its arrays while it ru
 Numba notices a change only in a loop's own file. After you change one that others call, delete the `*.nbi` files.
 """
 
+import os
+import shutil
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
+# An image comes with a full cache. Numba reads only a cache that it can write to, so that one is copied.
+if cache_folder := os.environ.get("NUMBA_CACHE_DIR"):
+    with suppress(OSError):  # There is nothing to copy, or another process has done it.
+        shutil.copytree(Path(sys.prefix, "numba-cache"), cache_folder)
+
 
 def compiled(loop: Loop) -> Loop:
+    return _compile(loop, nogil=False)
+
+
+def compiled_without_gil(loop: Loop) -> Loop:
+    """For a long loop that changes nothing which other threads read, and reads nothing which they change."""
+    return _compile(loop, nogil=True)
+
+
+def _compile(loop: Loop, *, nogil: bool) -> Loop:
     try:
-        return cast(Loop, njit(loop, cache=True, error_model="numpy"))
+        return cast(Loop, njit(loop, cache=True, nogil=nogil, error_model="numpy"))
     except RuntimeError:  # No folder can be written to.
-        return cast(Loop, njit(loop, error_model="numpy"))
+        return cast(Loop, njit(loop, nogil=nogil, error_model="numpy"))

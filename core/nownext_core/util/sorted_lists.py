@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.util.arrays import Ints, starts_run
-from nownext_core.util.compiled import compiled
+from nownext_core.util.compiled import compiled, compiled_without_gil
 
 START, END, LIMIT = range(3)
 KEY, VALUE = range(2)
@@ -63,13 +63,24 @@ class SortedLists:
         is_full = spans[numbers, END] + counts > spans[numbers, LIMIT]
         numbers = numbers[is_full]
         lengths = spans[numbers, END] - spans[numbers, START]
-        sizes = np.maximum(lengths + counts[is_full], 2 * lengths)
+        sizes = np.maximum(lengths + counts[is_full], lengths + lengths // 2)
         needed = self._used + int(sizes.sum())
-        if needed > len(rows):
-            # The spans are copied too, so that none points past the end of the rows that a reader still has.
-            self.lists = Lists(spans.copy(), np.pad(rows, ((0, needed + needed // 4 - len(rows)), (0, 0))))
-        _move(self.lists, numbers, sizes, self._used)
-        self._used = needed
+        if needed <= len(rows):
+            _move(self.lists, numbers, sizes, self._used)
+            self._used = needed
+        else:
+            self._pack(numbers, sizes)
+
+    def _pack(self, numbers: Ints, sizes: Ints) -> None:
+        """Copy every list to new arrays, without the holes that moves have left. Some lists get a new size."""
+        spans = self.lists.spans
+        all_sizes = spans[:, LIMIT] - spans[:, START]
+        all_sizes[numbers] = sizes
+        self._used = int(all_sizes.sum())
+        # Memory that is never written to costs nothing, so the spare half is free until it is needed.
+        packed = Lists(np.zeros_like(spans), np.zeros((self._used + self._used // 2, 2), dtype=np.int64))
+        _copy(self.lists, all_sizes, packed)
+        self.lists = packed
 
 
 @compiled
@@ -107,6 +118,22 @@ def _move(lists: Lists, numbers: Ints, sizes: Ints, free: int) -> None:
         spans[number, END] = free + length
         free += sizes[place]
         spans[number, LIMIT] = free
+
+
+@compiled_without_gil
+def _copy(lists: Lists, sizes: Ints, to: Lists) -> None:
+    spans, rows = lists
+    free = 0
+    for number, size in enumerate(sizes):
+        start = spans[number, START]
+        length = spans[number, END] - start
+        for offset in range(length):
+            for column in range(2):
+                to.rows[free + offset, column] = rows[start + offset, column]
+        to.spans[number, START] = free
+        to.spans[number, END] = free + length
+        free += size
+        to.spans[number, LIMIT] = free
 
 
 @compiled
@@ -148,4 +175,7 @@ def _remove(lists: Lists, numbers: Ints, edges: Ints, pairs: Ints) -> None:
                 rows[to, KEY] = rows[at, KEY]
                 rows[to, VALUE] = rows[at, VALUE]
                 to += 1
+        for at in range(to, end):
+            rows[at, KEY] = 0
+            rows[at, VALUE] = 0
         spans[number, END] = to

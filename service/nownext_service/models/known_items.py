@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Container
 
-import numpy as np
-
 from nownext_core.bundle.manifest import Manifest, read_checked
-from nownext_core.data.log import Log
+from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.model.vocabulary import read_items_file
+from nownext_core.recommend.evidence.index import LiveIndex
+from nownext_core.util.sorted_lists import VALUE
 from nownext_core.util.urls import Location
 
 _NEWEST_EVENTS, _LEAST_SHARE = 5000, 0.5
 
 
-def newest_items(log: Log) -> Counter[bytes]:
-    newest = np.argpartition(-log.times, _NEWEST_EVENTS)[:_NEWEST_EVENTS] if len(log) > _NEWEST_EVENTS else slice(None)
-    return Counter({log.item_ids[item].encode(): n for item, n in Counter(log.items[newest].tolist()).items()})
+def newest_items(index: LiveIndex) -> Counter[bytes]:
+    items = index.timeline_until(now() + CLOCK_LEAD)[-_NEWEST_EVENTS:, VALUE]
+    return Counter({index.item_ids[item]: count for item, count in Counter(items.tolist()).items()})
 
 
 def known_share(events: Counter[bytes], known: Container[bytes]) -> float | None:

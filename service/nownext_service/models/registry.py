@@ -2,37 +2,39 @@
 
 import asyncio
 import gc
-import sys
 import weakref
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from time import monotonic, thread_time
+from collections.abc import Mapping
+from contextlib import suppress
+from time import monotonic
+
+from nownext_core.recommend.warm_up import warm_up
 
 from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import read_manifest
-from nownext_core.data.log import Log
-from nownext_core.data.recent import RecentLog
 from nownext_core.errors import NownextError
 from nownext_core.util.memory import release_freed_memory
 from nownext_service.deployment.document import Version, Wanted
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
-from nownext_service.models.known_items import known_share, newest_items
+from nownext_service.models.live_indexes import LiveIndexes
 from nownext_service.models.runner import Runner
 from nownext_service.models.sources import BundleSources
+from nownext_service.models.turns import quick_turns
 from nownext_service.settings import ServeSettings
+from nownext_service.store.following import Watch
 from nownext_service.store.link import StoreLink
 
 _RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
 _FIRST_COLLECTION_SECONDS = 1.0
-_USUAL_TURN = sys.getswitchinterval()
 
 
 class ModelRegistry:
-    """Loads, swaps and unloads a worker's models, and gives each the present catalogue and recent events."""
+    """Loads, swaps and unloads a worker's models, and gives each the present catalogue and live index."""
 
-    def __init__(self, settings: ServeSettings, link: StoreLink, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: ServeSettings, link: StoreLink, metrics: Metrics, watch: Watch = lambda _: None
+    ) -> None:
+        warm_up()
         self._settings, self._link, self._metrics = settings, link, metrics
         self.sources = BundleSources(settings)
         self.runners = {
@@ -43,21 +45,7 @@ class ModelRegistry:
         self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}
-        self.newest_items: Counter[bytes] = Counter()
-        self._recent: Log | None = None
-
-    def set_recent(self, events: RecentLog) -> float:
-        """It is slow, so call it in a thread. Returns the processor's seconds that it took."""
-        started = thread_time()
-        self._recent = recent = events.log()
-        self.newest_items = newest_items(recent)
-        for runner in list(self.runners.values()):
-            self._give(runner, recent)
-        return thread_time() - started
-
-    def _give(self, runner: Runner, recent: Log) -> None:
-        runner.recommender.set_recent(recent)
-        runner.known_share = known_share(self.newest_items, runner.recommender.model.known.numbers)
+        self.indexes = LiveIndexes(link, self.runners, watch)
 
     def serving(self, name: str) -> Version | None:
         runner = self.runners.get(name)
@@ -109,12 +97,7 @@ class ModelRegistry:
             Runner, name, folder, self._settings, self._metrics, source, lambda: self._link.reading
         )
         await runner.follower.catch_up(self._link.store, self._link.call)
-        given = None
-        for _ in range(3):  # More events may come meanwhile. If they keep coming, the next refresh brings them.
-            if (recent := self._recent) is not None and recent is not given:
-                await asyncio.to_thread(self._give, runner, recent)
-                given = recent
-        await runner.follower.catch_up(self._link.store, self._link.call)
+        await self.indexes.prepare(runner)
         # Requests in flight hold the old runner, and so finish in the old vocabulary.
         if name in self.runners:
             _release_memory_of(name, weakref.ref(self.runners[name]), _FIRST_COLLECTION_SECONDS)
@@ -126,16 +109,6 @@ class ModelRegistry:
         self.bundles.pop(name, None)
         self._metrics.model_age.labels(name).set(0)  # Workers' shared files cannot forget a label.
         log.info("Model %s is unloaded", name)
-
-
-@contextmanager
-def quick_turns() -> Iterator[None]:
-    """A request waits for the GIL dozens of times, and a loading thread would keep it for 5 ms each time."""
-    sys.setswitchinterval(_USUAL_TURN / 10)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(_USUAL_TURN)
 
 
 def _release_memory_of(name: str, old: weakref.ref[Runner], seconds: float) -> None:

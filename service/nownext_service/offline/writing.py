@@ -22,7 +22,7 @@ from nownext_service.deployment.scenarios import read_scenarios
 from nownext_service.merging import finish_merges
 from nownext_service.store.base import Store, StoreError
 from nownext_service.store.catalogue_follower import CatalogueFollower
-from nownext_service.store.following import read_recent
+from nownext_service.store.following import read_index
 
 _OUTCOME_COLUMNS = {
     **{"experiment": "VARCHAR", "user_id": "VARCHAR", "arm": "VARCHAR", "phase": "INTEGER"},
@@ -47,9 +47,9 @@ async def dump_events(store: Store, out: Location) -> Counter[str]:
 
 async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Location) -> Counter[str]:
     """What POST /recommend would give each user with these options. Counts the users by source."""
-    with console.status("Reading the catalogue"):
+    with console.status("Reading the catalogue and the live index"):
         await CatalogueFollower(recommender).catch_up(store)
-        recommender.set_recent((await read_recent(store)).log())
+        recommender.follow(await read_index(store, recommender.counting))
     _, stored_scenarios = await read_scenarios(store)
     scenarios = find_scenarios(stored_scenarios, [options.scenario])
     at = now() if options.at is None else options.at

@@ -1,4 +1,4 @@
-"""Everyone's newest events, in the order in which they arrived. `nownext_core.data.recent` describes a record."""
+"""The feed of changes, in the order in which they arrived. `nownext_core.data.recent` describes a record."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -30,19 +30,9 @@ class Recent(ABC):
     async def add(self, records: Sequence[bytes]) -> None:
         """Those that are there already are skipped, and so are those of a user whose erasure is there."""
 
+    @abstractmethod
     async def erase(self, mark: bytes) -> None:
-        """The user's records, and those of every visitor who was merged into them."""
-        marks = [mark]
-        for own in marks:
-            marks += [visitor for visitor in await self._merged_into(own) if visitor not in marks]
-        for own in reversed(marks):  # So that a second try still finds the visitors.
-            await self._erase(own)
-
-    @abstractmethod
-    async def _merged_into(self, mark: bytes) -> list[bytes]: ...
-
-    @abstractmethod
-    async def _erase(self, mark: bytes) -> None: ...
+        """Replace a user's records with their erasure, and so for each visitor whose merge into them is there."""
 
     @abstractmethod
     async def read(self, after: int) -> Page: ...

@@ -3,7 +3,9 @@
 import os
 
 from nownext_service.metrics import Metrics
+from nownext_service.models.registry import ModelRegistry
 from nownext_service.settings import ServeSettings
+from nownext_service.store.following import LONGEST_WAIT_SECONDS
 from nownext_service.store.link import StoreLink
 from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
@@ -11,7 +13,7 @@ from nownext_service.worker.flags_sync import FlagsSync
 
 
 class Readiness:
-    """A worker is ready once it serves the wanted bundles under the store's rules.
+    """A worker is ready once it serves the wanted bundles under the store's rules, with their live index.
 
     It then stays ready. Otherwise an outage of the store, or a bad swap, would take every replica out at once.
     """
@@ -23,6 +25,7 @@ class Readiness:
         deployment: DeploymentSync,
         flags: FlagsSync,
         catalogue: CatalogueSync,
+        registry: ModelRegistry,
         metrics: Metrics,
     ) -> None:
         self._settings = settings
@@ -30,6 +33,7 @@ class Readiness:
         self._deployment = deployment
         self._flags = flags
         self._catalogue = catalogue
+        self._indexes = registry.indexes
         self._metrics = metrics
         self._is_ready = False
         self._are_all_ready = settings.metrics_folder is None
@@ -57,6 +61,8 @@ class Readiness:
             return "It is not known yet whether a server with other --model or --weight flags still runs."
         if missing := self._deployment.missing_models():
             return f"The wanted bundle of {', '.join(missing)} is not loaded yet. GET /models shows any error."
+        if not (self._indexes.are_ready or problem == "shard_down"):
+            return f"The live index is being read from the store. That takes {LONGEST_WAIT_SECONDS:g} s at most."
         self._is_ready = True
         self._metrics.ready.set(1)
         if folder := self._settings.metrics_folder:

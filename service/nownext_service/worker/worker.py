@@ -31,10 +31,10 @@ class Worker:
     def __init__(self, settings: ServeSettings, metrics: Metrics) -> None:
         self.settings, self.metrics = settings, metrics
         self.link = link = StoreLink(open_store(settings.store, CALL_SECONDS), metrics)
-        self.registry = registry = ModelRegistry(settings, link, metrics)
-        self.catalogue = CatalogueSync(link, registry)
         self.quality = QualityMonitor(link, metrics)
-        self.recent = RecentSync(link, registry, self.quality.note_events)
+        self.registry = registry = ModelRegistry(settings, link, metrics, self.quality.note_events)
+        self.catalogue = CatalogueSync(link, registry)
+        self.recent = RecentSync(link)
         self.intake = Intake(link, registry, self.recent, metrics)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
@@ -44,7 +44,7 @@ class Worker:
         self.in_flight = InFlight()
         self.reporter = StatusReporter(link, registry, self.deployment.flags, self.in_flight, metrics)
         self._flags = FlagsSync(self.reporter.name, link, self.deployment)
-        self.readiness = Readiness(settings, link, self.deployment, self._flags, self.catalogue, metrics)
+        self.readiness = Readiness(settings, link, self.deployment, self._flags, self.catalogue, registry, metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -58,7 +58,8 @@ class Worker:
             Periodic(self._follow_scenarios, 1.0),
             Periodic(self.deployment.load_wanted_models, 0.25),
             Periodic(self.recent.send, 0.25, at_stop=True),
-            Periodic(self.recent.refresh, 0.5),
+            Periodic(self.registry.indexes.refresh, 0.5),
+            Periodic(self.registry.indexes.fill, 0.1, at_start=False),
             Periodic(self.reporter.report, 1.0),
             Periodic(self.empty_store.refresh, 1.0),
             Periodic(self.readiness.refresh, 0.5),

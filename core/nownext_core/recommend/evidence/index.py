@@ -18,7 +18,7 @@ from nownext_core.data.recent import EVENTS_A_DAY, user_mark
 from nownext_core.data.times import DAY
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import is_named
-from nownext_core.util.arrays import Bools, Ints, starts_run
+from nownext_core.util.arrays import Bools, Ints, expand_ranges, starts_run
 from nownext_core.util.compiled import compiled
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, SortedLists, first_from
 
@@ -42,6 +42,18 @@ class Events(NamedTuple):
     def of(cls, log: Log) -> "Events":
         marks = np.array([mark_number(user_mark(user_id)) for user_id in log.user_ids], dtype=np.int64)
         return cls(marks[log.users], log.items, log.types, log.times, log.item_ids, log.type_names)
+
+
+class CountedEvents(NamedTuple):
+    """Events as an index holds them: only those that count, and with no type."""
+
+    marks: Ints
+    times: Ints
+    values: Ints  # 2 × item + whether it is a target.
+    item_ids: Sequence[bytes]
+
+    def where(self, chosen: Bools | slice) -> "CountedEvents":
+        return CountedEvents(self.marks[chosen], self.times[chosen], self.values[chosen], self.item_ids)
 
 
 def mark_number(mark: bytes) -> int:
@@ -71,6 +83,13 @@ class Counting:
     def is_target(self, type_name: str) -> bool:
         return self.targets_apart and is_named(type_name, self._card.event_types.targets)
 
+    def counted(self, events: Events) -> CountedEvents:
+        is_counted = np.array(list(map(self.counts, events.type_names)), dtype=bool)[events.types]
+        is_counted &= ~np.array(list(map(is_placeholder, events.item_ids)), dtype=bool)[events.items]
+        is_target = np.array(list(map(self.is_target, events.type_names)), dtype=bool)[events.types]
+        item_ids = [item_id.encode() for item_id in events.item_ids]
+        return CountedEvents(events.marks, events.times, 2 * events.items + is_target, item_ids).where(is_counted)
+
 
 class LiveIndex:
     """One thread may change it while others read it. Items and users have numbers of its own."""
@@ -78,7 +97,9 @@ class LiveIndex:
     def __init__(self, counting: Counting) -> None:
         self.counting = counting
         self.revision = 0
+        self.erasures = 0  # How often one has removed something.
         self.event_count = 0
+        self.events_ever = 0  # Erased ones too, whose users and items keep their numbers.
         self.item_ids: list[bytes] = []
         self.item_numbers: dict[bytes, int] = {}
         self.events = SortedLists()  # For each user: (time, 2 × item + whether it is a target).
@@ -86,31 +107,58 @@ class LiveIndex:
         self.target_visits = SortedLists()  # The same for events of the target types, if those are only some.
         self.timeline = SortedLists()  # One list of all visits, with the item as the value.
         self.shared_from = np.empty(0, dtype=np.int64)  # For each item, the key of its second user's first visit.
-        self._marks = np.empty(0, dtype=np.int64)  # By user.
+        self.marks = np.empty(0, dtype=np.int64)  # By user.
         self._by_mark = np.empty(0, dtype=np.int64)  # The users, in the order of their marks.
 
     def add(self, events: Events) -> None:
-        counted = np.array(list(map(self.counting.counts, events.type_names)), dtype=bool)[events.types]
-        counted &= ~np.array(list(map(is_placeholder, events.item_ids)), dtype=bool)[events.items]
-        if not counted.any():
+        self.add_counted(self.counting.counted(events))
+
+    def add_counted(self, events: CountedEvents) -> None:
+        if not len(events.times):
             return
-        is_target = np.array(list(map(self.counting.is_target, events.type_names)))[events.types[counted]]
-        values = 2 * self._number_items(events.items[counted], events.item_ids) + is_target
-        users = self._number_users(events.marks[counted])
-        times = events.times[counted]
+        values = 2 * self._number_items(events.values >> 1, events.item_ids) + (events.values & 1)
+        users = self._number_users(events.marks)
+        times = events.times
         order = np.lexsort((times, users))
         order = order[_are_new(self.events.lists, users[order], times[order], values[order])]
+        if not len(order):
+            return
         firsts = order[starts_run(users[order])]
         self._change_visits(users[firsts], times[firsts], remove=True)
         self.events.insert(users[order], times[order], values[order])
         self._change_visits(users[firsts], times[firsts], remove=False)
         self.event_count += len(order)
+        self.events_ever += len(order)
         self.revision += 1
 
     def erase(self, marks: Ints) -> None:
         """Forget these users' events."""
         users = self._find_users(np.unique(marks))
-        users = users[users >= 0]
+        if len(users := users[users >= 0]):
+            self._clear(users)
+            self.erasures += 1
+
+    def merge(self, visitors: Ints, into: Ints) -> None:
+        """Give each visitor's events to the user at the same place. Both are marks, and no visitor comes twice."""
+        users = self._find_users(visitors)
+        is_known = users >= 0
+        if is_known.any():
+            events = self.events_of(users[is_known], into[is_known])
+            self._clear(users[is_known])
+            self.add_counted(events)
+
+    def events_of(self, users: Ints, marks: Ints) -> CountedEvents:
+        """Return a copy of these users' events, under these marks."""
+        spans, rows = self.events.lists
+        owners, places = expand_ranges(spans[users, START], spans[users, END] - spans[users, START])
+        return CountedEvents(marks[owners], rows[places, KEY], rows[places, VALUE], self.item_ids)
+
+    def timeline_until(self, time: int) -> Ints:
+        """Return the timeline's rows up to this time. They are valid until the index changes."""
+        spans, rows = self.timeline.lists
+        return rows[spans[0, START] : first_from(rows, spans[0, START], spans[0, END], time + 1 << TIE_BITS)]
+
+    def _clear(self, users: Ints) -> None:
         self._change_visits(users, np.zeros_like(users), remove=True)
         spans = self.events.lists.spans[users]
         self.event_count -= int((spans[:, END] - spans[:, START]).sum())
@@ -120,16 +168,16 @@ class LiveIndex:
     def _change_visits(self, users: Ints, since: Ints, *, remove: bool) -> None:
         """Remove or insert the visits that follow from these users' events, each user's from a time on."""
         change = SortedLists.remove if remove else SortedLists.insert
-        items, keys, values = _visits(self.events.lists, users, since, self._marks, False)
+        items, keys, values = _visits(self.events.lists, users, since, self.marks, False)
         change(self.visits, items, keys, values)
         change(self.timeline, np.zeros_like(items), keys, items)
         _find_second_users(self.visits.lists, np.unique(items), self.shared_from)
         if self.counting.targets_apart:
-            change(self.target_visits, *_visits(self.events.lists, users, since, self._marks, True))
+            change(self.target_visits, *_visits(self.events.lists, users, since, self.marks, True))
 
-    def _number_items(self, items: Ints, item_ids: Sequence[str]) -> Ints:
+    def _number_items(self, items: Ints, item_ids: Sequence[bytes]) -> Ints:
         used, places = np.unique(items, return_inverse=True)
-        ids = [item_ids[item].encode() for item in used.tolist()]
+        ids = [item_ids[item] for item in used.tolist()]
         if new := [item_id for item_id in ids if item_id not in self.item_numbers]:
             first = len(self.item_ids)
             self.visits.extend_to(first + len(new))
@@ -144,18 +192,18 @@ class LiveIndex:
         distinct, places = np.unique(marks, return_inverse=True)
         users = self._find_users(distinct)
         if len(new := distinct[users < 0]):
-            users[users < 0] = numbers = len(self._marks) + np.arange(len(new))
-            self._by_mark = np.insert(self._by_mark, self._marks.searchsorted(new, sorter=self._by_mark), numbers)
-            self._marks = np.append(self._marks, new)
-            self.events.extend_to(len(self._marks))
+            users[users < 0] = numbers = len(self.marks) + np.arange(len(new))
+            self._by_mark = np.insert(self._by_mark, self.marks.searchsorted(new, sorter=self._by_mark), numbers)
+            self.marks = np.append(self.marks, new)
+            self.events.extend_to(len(self.marks))
         return users[places]
 
     def _find_users(self, marks: Ints) -> Ints:
         """Return each mark's user, or -1."""
-        if not len(self._marks):
+        if not len(self.marks):
             return np.full(len(marks), -1)
-        nearest = self._by_mark.take(self._marks.searchsorted(marks, sorter=self._by_mark), mode="clip")
-        return np.where(self._marks[nearest] == marks, nearest, -1)
+        nearest = self._by_mark.take(self.marks.searchsorted(marks, sorter=self._by_mark), mode="clip")
+        return np.where(self.marks[nearest] == marks, nearest, -1)
 
 
 @compiled
@@ -196,7 +244,7 @@ def _visits(events: Lists, users: Ints, since: Ints, marks: Ints, only_targets: 
             continue
         first = start if rows[second, KEY] >= since[place] else first_from(rows, start, end, since[place])
         for at in range(first, end):
-            if _is_visit(rows, start, at, only_targets):
+            if is_visit(rows, start, at, only_targets):
                 found[0, count] = rows[at, VALUE] >> 1
                 found[1, count] = max(rows[at, KEY], rows[second, KEY]) << TIE_BITS | marks[user] % 2**TIE_BITS
                 found[2, count] = user << POSITION_BITS | at - start
@@ -205,7 +253,7 @@ def _visits(events: Lists, users: Ints, since: Ints, marks: Ints, only_targets: 
 
 
 @compiled
-def _is_visit(rows: Ints, start: int, at: int, only_targets: bool) -> bool:
+def is_visit(rows: Ints, start: int, at: int, only_targets: bool) -> bool:
     """Return whether an event is its user's first on its item that day, and within the daily limit."""
     if only_targets and not rows[at, VALUE] & 1:
         return False

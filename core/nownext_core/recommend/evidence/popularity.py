@@ -1,13 +1,26 @@
 """The order of items for a user of whom nothing is known."""
 
 from collections.abc import Mapping
+from time import monotonic, thread_time
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nownext_core.data.recent import POPULAR_DAYS
+from nownext_core.data.times import CLOCK_LEAD, DAY, now
+from nownext_core.recommend.evidence.index import LiveIndex, is_visit
 from nownext_core.recommend.items import ItemTable
 from nownext_core.util.arrays import Floats
+from nownext_core.util.compiled import compiled_without_gil
+from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_from
 
 _WEIGHT_OF_TRAINING = 100  # The training log's popularity counts as much as this many recent events.
+_POPULAR_ITEMS = 5000
+_SMALL_INDEX = 100_000  # Events. Counting them anew takes a few milliseconds.
+_PAUSE_FOR_A_SECOND_OF_WORK = 20
+_LONGEST_PAUSE_SECONDS = 2.0
 
 
 class Popularity:
@@ -26,3 +39,71 @@ class Popularity:
             new = ItemTable(sorted(new_ids))
             self.tables.append((new, np.array([recent[item_id] for item_id in new.ids])))
         self.highest = max(float(counts.max()) for _, counts in self.tables)
+
+
+class _Count(NamedTuple):
+    """What is popular, and the state of the index that it was counted from."""
+
+    scores: Mapping[str, float]
+    day: int
+    revision: int
+    erasures: int
+    event_count: int
+    pause_ends: float
+
+    def will_do_for(self, index: LiveIndex) -> bool:
+        if self.day != now() // DAY or self.erasures != index.erasures:
+            return False
+        is_small_change = _SMALL_INDEX < index.event_count < 1.1 * self.event_count
+        return self.revision == index.revision or (is_small_change and monotonic() < self.pause_ends)
+
+
+_counts: WeakKeyDictionary[LiveIndex, _Count] = WeakKeyDictionary()
+
+
+def popular_lately(index: LiveIndex) -> Mapping[str, float]:
+    """Return each item's users in the last week, with each day counting half as much as the next. One is too few.
+
+    Only the index's writer may call it. The result is the same object until it is counted anew, and in a big index
+    that waits for up to two seconds.
+    """
+    count = _counts.get(index)
+    if count is None or not count.will_do_for(index):
+        count = _counts[index] = _count(index)
+    return count.scores
+
+
+def _count(index: LiveIndex) -> _Count:
+    started = thread_time()
+    time = now()
+    scores = _scores(index.events.lists, len(index.item_ids), time)
+    best = np.flatnonzero(scores)
+    best = best[np.argsort(-scores[best], kind="stable")[:_POPULAR_ITEMS]]
+    ids = [index.item_ids[item].decode() for item in best.tolist()]
+    by_id = dict(zip(ids, scores[best].tolist(), strict=True))
+    pause = min(_PAUSE_FOR_A_SECOND_OF_WORK * (thread_time() - started), _LONGEST_PAUSE_SECONDS)
+    return _Count(by_id, time // DAY, index.revision, index.erasures, index.event_count, monotonic() + pause)
+
+
+@compiled_without_gil
+def _scores(events: Lists, item_count: int, time: int) -> NDArray[np.float64]:
+    spans, rows = events
+    today = time // DAY
+    scores = np.zeros(item_count)
+    user_counts = np.zeros(item_count, dtype=np.int64)
+    last_users = np.full(item_count, -1)
+    for user in range(len(spans)):
+        start = spans[user, START]
+        end = spans[user, END]
+        for at in range(first_from(rows, start, end, (today - POPULAR_DAYS + 1) * DAY), end):
+            if rows[at, KEY] > time + CLOCK_LEAD:
+                break
+            if is_visit(rows, start, at, False):
+                item = rows[at, VALUE] >> 1
+                scores[item] += 1 / (1 << max(today - rows[at, KEY] // DAY, 0))
+                user_counts[item] += last_users[item] != user
+                last_users[item] = user
+    for item in range(item_count):
+        if user_counts[item] < 2:
+            scores[item] = 0
+    return scores

@@ -28,7 +28,7 @@ from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import default_runner, worker_of
-from nownext_service.models.registry import quick_turns
+from nownext_service.models.turns import quick_turns
 from nownext_service.store.link import BULK_SECONDS
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))

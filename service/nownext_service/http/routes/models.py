@@ -20,8 +20,8 @@ from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.models.descriptions import bundles_in
 from nownext_service.models.known_items import share_of_bundle, share_warnings
-from nownext_service.models.registry import quick_turns
 from nownext_service.models.status import models_reply, read_statuses
+from nownext_service.models.turns import quick_turns
 from nownext_service.quality.figures import read_quality
 from nownext_service.store.base import StoreError, StoreFullError, StoreReadOnlyError
 from nownext_service.worker.worker import Worker
@@ -121,7 +121,7 @@ async def _looked_at(worker: Worker, name: str, target: Version) -> SwapReply:
         folder = worker.registry.sources.readable(name, target)
         try:
             version = (manifest := read_manifest(folder)).version
-            share = share_of_bundle(worker.registry.newest_items, folder, manifest)
+            share = share_of_bundle(worker.registry.indexes.newest_items, folder, manifest)
         except (NownextError, OSError) as error:  # Loading it will fail too, and show the cause.
             if version is None and isinstance(error, StorageError):
                 raise

@@ -15,6 +15,7 @@ ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in ("title", "categ
 ATTRIBUTE_TYPES, ATTRIBUTE_COUNTS = "nownext:{items}:attribute-types", "nownext:{items}:attribute-counts"
 SETS, SETS_REVISION = "nownext:{sets}:index", "nownext:{sets}:revision"
 RECENT = "nownext:recent"
+RECENT_BY_USER = f"nownext:{{{RECENT}}}:by-user"  # In the same slot.
 WORKERS = "nownext:workers"
 OPEN_MERGES = "nownext:open-merges"
 FOLLOWED_TAGS = ("items", "sets", RECENT)  # Of what workers copy. A key without a tag is its own.

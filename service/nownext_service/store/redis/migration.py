@@ -4,6 +4,7 @@ from nownext_core.data.recent import POPULAR_DAYS
 from nownext_core.data.times import DAY, now
 from nownext_service.store.base import FORMAT_VERSION, Store
 from nownext_service.store.migration import Migration, convert_contents
+from nownext_service.store.recent import RECORDS_A_PAGE
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import RedisConnection, script
 
@@ -20,9 +21,16 @@ class RedisMigration(Migration):
         await self._send(script("begin_migration", [keys.META], [FORMAT_VERSION]))
         # Writers of format 1 changed histories and left their noted sizes. The next write measures them again.
         await self._send(*(("UNLINK", keys.for_writing(bucket)[1]) for bucket in range(keys.BUCKETS)))
+        await self._list_recent_by_user()
         today = now() // DAY
         daily_counts = [f"nownext:popular:{day}" for day in range(today - POPULAR_DAYS - 1, today + 2)]
         found = await self._send(*(("ZRANGE", key, 0, 0) for key in daily_counts))
         await convert_contents(self._store, has_daily_counts=any(found))
         await self._send(*(("UNLINK", key) for key in daily_counts))
         await self._send(("HDEL", keys.META, "migrating"))
+
+    async def _list_recent_by_user(self) -> None:
+        both = [keys.RECENT, keys.RECENT_BY_USER]
+        after = b"0"
+        while after:
+            (after,) = await self._send(script("list_recent_by_user", both, [after, RECORDS_A_PAGE]))

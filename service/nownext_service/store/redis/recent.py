@@ -1,35 +1,26 @@
-"""The recent records on Redis: one sorted set, by sequence number."""
+"""The recent records on Redis: a sorted set by sequence number, and a second in which a user's are together."""
 
 from collections.abc import Sequence
 
-from nownext_core.data.recent import MARK_BYTES, RECENT_EVENTS, pack_merge
+from nownext_core.data.recent import RECENT_EVENTS
 from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import RedisConnection, script
-from nownext_service.store.redis.errors import plain_errors
+
+_KEYS = [keys.RECENT, keys.RECENT_BY_USER]
 
 
 class RedisRecent(Recent):
     """Recent on Redis."""
 
     def __init__(self, connection: RedisConnection) -> None:
-        self._connection, self._send = connection, connection.send
+        self._send = connection.send
 
     async def add(self, records: Sequence[bytes]) -> None:
-        await self._send(script("add_recent", [keys.RECENT], [RECENT_EVENTS, first_sequence(), *records]))
+        await self._send(script("add_recent", _KEYS, [RECENT_EVENTS, first_sequence(), *records]))
 
-    async def _merged_into(self, mark: bytes) -> list[bytes]:
-        return [record[-MARK_BYTES:] for record in await self._starting_with(pack_merge(mark, b""))]
-
-    async def _erase(self, mark: bytes) -> None:
-        await self.add([mark])
-        if own := await self._starting_with(mark):
-            await self._send(("ZREM", keys.RECENT, *own))
-
-    async def _starting_with(self, start: bytes) -> list[bytes]:
-        with plain_errors():
-            pairs = self._connection.client.zscan_iter(keys.RECENT, start + b"?*", count=5000)
-            return [record async for record, _ in pairs]
+    async def erase(self, mark: bytes) -> None:
+        await self._send(script("erase_recent", _KEYS, [mark, first_sequence()]))
 
     async def read(self, after: int) -> Page:
         found, oldest, newest = await self._send(

@@ -31,19 +31,16 @@ class SqliteRecent(Recent):
 
         await self._writer.run(work)
 
-    async def _merged_into(self, mark: bytes) -> list[bytes]:
-        def work(db: Connection) -> list[bytes]:
-            query, start = "SELECT record FROM recent WHERE record > ? AND record < ?", pack_merge(mark, b"")
-            rows = db.execute(query, [start, start + b"\xff"])
-            return [record[-MARK_BYTES:] for (record,) in rows]
-
-        return await self._reader.run(work)
-
-    async def _erase(self, mark: bytes) -> None:
+    async def erase(self, mark: bytes) -> None:
         def work(db: Connection) -> None:
-            query = "REPLACE INTO recent SELECT coalesce(max(sequence), ?) + 1, ? FROM recent"
-            db.execute(query, [first_sequence(), mark])
-            db.execute("DELETE FROM recent WHERE record > ? AND record < ?", [mark, mark + b"\xff\xff"])
+            marks = [mark]
+            for own in marks:
+                query = "REPLACE INTO recent SELECT coalesce(max(sequence), ?) + 1, ? FROM recent"
+                db.execute(query, [first_sequence(), own])
+                query = "DELETE FROM recent WHERE record > ? AND record < ? RETURNING record"
+                records = [record for (record,) in db.execute(query, [own, own + b"\xff\xff"])]
+                visitors = [record[-MARK_BYTES:] for record in records if record.startswith(pack_merge(own, b""))]
+                marks += [visitor for visitor in visitors if visitor not in marks]
             _trim(db)
 
         await self._writer.run(work)
