@@ -127,6 +127,6 @@ async def test_a_second_erasure_finds_the_live_counts_of_a_visitor_who_was_merge
     await erase_user(store, "user")
     await store.recent.add([pack_recent(user_mark("visitor"), Event("a", now() + 5))])
     await merge_users(store, "visitor", "user")
-    assert len(await read_recent(store)) == 1
+    assert len((await read_recent(store)).times) == 1
     await erase_user(store, "user")
-    assert len(await read_recent(store)) == 0
+    assert len((await read_recent(store)).times) == 0

@@ -68,10 +68,10 @@ async def test_erasures_and_merges_are_no_loss_and_a_second_load_counts_nothing_
     await load_events(store, log)
     await erase_user(store, "u1")
     await merge_users(store, "u2", "new account")
-    counted = len(await read_recent(store))
+    counted = len((await read_recent(store)).times)
     await require_kept(store, log, {})
     assert (await load_events(store, log))["a"] == 0
-    assert len(await read_recent(store)) == counted
+    assert len((await read_recent(store)).times) == counted
 
 
 @pytest.mark.anyio

@@ -85,9 +85,9 @@ async def test_erasure_holds_before_and_after_a_merge(store, experiment):
     await merge_users(store, "first", "second")
     await merge_users(store, "second", "third")
     assert await merge_users(store, "first", "second") == (0, 0)
-    assert len(await read_recent(store)) == 3
+    assert len((await read_recent(store)).times) == 3
     await store.erase("third", 10)
-    assert (await read_recent(store)).log().item_ids == ["other"]
+    assert (await read_recent(store)).item_ids == ["other"]
 
 
 async def test_late_events_follow_every_link_and_erasing_the_user_covers_them(store):

@@ -50,7 +50,7 @@ def test_a_failover_behind_one_address_a_lost_reply_and_a_late_read(tmp_path, sh
         proxy.target = new.port
         eventually(lambda: server.http.post("/events", json=WRITE).is_success and not problem(server))
 
-        for user, request in (("first", b":h:first"), ("second", keys.RECENT.encode() + b"\r\n$6\r\n250000")):
+        for user, request in (("first", b":h:first"), ("second", keys.RECENT_BY_USER.encode() + b"\r\n$6\r\n250000")):
             lost = proxy.once(request, lambda: False)
             server.post(user, ("sudden", START))
             eventually(lost.is_set)

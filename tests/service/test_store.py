@@ -15,7 +15,7 @@ from nownext_core.data.recent import pack_recent, user_mark
 from nownext_core.data.times import DAY, MINUTE, now
 from nownext_core.errors import NownextError
 from nownext_service.store import open_store
-from nownext_service.store.following import Follower, read_recent
+from nownext_service.store.following import read_recent
 from nownext_service.store.items import ITEMS_A_PAGE
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures
 from nownext_service.store.redis import keys as redis_keys
@@ -248,13 +248,10 @@ async def test_changed_items_come_in_pages(store):
 async def test_recent_events_are_bounded_count_once_and_go_with_their_user(store, monkeypatch):
     for kind in ("redis", "sqlite"):
         monkeypatch.setattr(f"nownext_service.store.{kind}.recent.RECENT_EVENTS", 30)
-    follower = Follower(store.recent.read)
 
     async def followed():
-        await follower.catch_up()
-        log, afresh = follower.events.log(), (await read_recent(store)).log()
-        assert sorted(log.times) == sorted(afresh.times)
-        return sorted(log.item_ids[item] for item in log.items)
+        events = await read_recent(store)
+        return sorted(events.item_ids[item] for item in events.items)
 
     def records(user_id, item_ids):
         return [pack_recent(user_mark(user_id), Event(item_id, now() // DAY * DAY)) for item_id in item_ids]

@@ -122,7 +122,7 @@ async def _contents(url):
     async with open_store(url) as store:
         histories = zip(USERS, await store.histories(USERS), strict=True)
         stored = Counter((user, event.time) for user, history in histories for event in history.events())
-        times = (await read_recent(store)).log().times
+        times = (await read_recent(store)).times
         revision, titles = 0, {}
         while (page := await store.items.changed(revision))[1]:
             revision = page[0]

@@ -25,6 +25,7 @@ class LiveIndexes:
         self._runners = runners
         self._watch = watch
         self._followers: dict[Counting, IndexFollower] = {}
+        self._needed()  # The wait for the histories begins now, so a slow catalogue does not add to it.
         self.are_ready = False  # It stays true, once the first models have their index.
         self.newest_items: Counter[bytes] = Counter()
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nownext_core.recommend.evidence.changes import Changes
 from nownext_core.recommend.evidence.index import CountedEvents, Counting, Events, LiveIndex
 from nownext_core.recommend.evidence.trimming import events_to_keep
+from nownext_core.util.memory import release_freed_memory
 
 EVENTS_A_STEP = 20_000  # A compiled loop holds the GIL, so no step may be long.
 
@@ -62,6 +63,7 @@ class BoundedIndex:
             self._steps.extend(_steps_for(events_to_keep(self.index, *self._after_trimming)))
         else:
             return
+        release_freed_memory()
         if not self._steps:
             self.index = self._next
             self._next = LiveIndex(self.index.counting)
