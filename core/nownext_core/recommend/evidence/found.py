@@ -83,7 +83,8 @@ def totals_for(found: Found, edges: Ints, items: Ints, cells: int, places: Scrat
         for candidate in range(edges[request], edges[request + 1]):
             places[items[candidate]] = candidate + 1
         for piece in range(found.edges[request], found.edges[request + 1]):
-            if place := places[found.items[piece]]:
+            place = places[found.items[piece]]
+            if place:
                 totals[place - 1, 0, found.cells[piece]] += found.values[piece, 0]
                 totals[place - 1, 1, found.cells[piece]] += found.values[piece, 1]
         for candidate in range(edges[request], edges[request + 1]):

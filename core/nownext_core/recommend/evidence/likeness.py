@@ -84,7 +84,8 @@ def compare(tokens: TokenArrays, edges: Ints, items: Ints, subjects: Ints, holde
             for token in tokens.of_items[item]:
                 if not token:
                     break
-                if held := holders[token >> KIND_BITS]:
+                held = holders[token >> KIND_BITS]
+                if held:
                     kind = token & _KIND_MASK
                     square = _weight(tokens, token) ** 2 * scales[count, kind]
                     for column in range(count):

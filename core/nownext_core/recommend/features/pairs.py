@@ -30,7 +30,7 @@ def same_item(batch: Batch, candidates: Candidates) -> Bytes:
 def links(batch: Batch, candidates: Candidates) -> Bytes:
     """Return log(1 + 100 × weight) of the links of each kind, and then the same with old links counting less."""
     totals = candidates.totals(batch.links.found, CELLS, batch.scratch())
-    return _in_logs(totals.ravel()).reshape(-1, 2 * len(KINDS), STEPS)
+    return in_logs(totals.ravel()).reshape(-1, 2 * len(KINDS), STEPS)
 
 
 def alike(batch: Batch, candidates: Candidates) -> Bytes:
@@ -44,7 +44,7 @@ def alike(batch: Batch, candidates: Candidates) -> Bytes:
 
 
 @compiled
-def _in_logs(weights: Floats) -> Bytes:
+def in_logs(weights: Floats) -> Bytes:
     logs = np.zeros(len(weights), dtype=np.uint8)
     for place, weight in enumerate(weights):
         if weight:
