@@ -98,7 +98,8 @@ class _ServingRanker(torch.nn.Module):
 
 def write_ranker(ranker: Ranker, example: RankerInputs, path: Path) -> None:
     ranker.encoding.freeze()
-    inputs = {name: {0: "blocks" if name in ("requests", "features", "pairs") else "batch"} for name in example._fields}
+    inputs = {name: {0: "batch"} for name in example._fields}
+    inputs |= {"requests": {0: "blocks"}, "features": {1: "blocks"}, "pairs": {0: "blocks"}}
     tensors = {name: torch.from_numpy(array) for name, array in example._asdict().items()}
     _write(_ServingRanker(ranker), tensors, inputs, ["scores"], path)
 

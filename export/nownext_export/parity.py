@@ -59,8 +59,8 @@ def made_up_inputs(ranker: Ranker, windows: Windows) -> RankerInputs:
         lengths=lengths,
         request_times=windows.requests[REQUEST_TIMES],
         requests=requests,
-        features=values(ranker.features.bounds, len(requests), BLOCK),
-        pairs=random.integers(PAIR_UNIT, size=(len(requests), BLOCK, ranker.pair_columns, STEPS), dtype=np.uint8),
+        features=values(ranker.features.bounds, len(requests), BLOCK).transpose(2, 0, 1).copy(),
+        pairs=random.integers(PAIR_UNIT, size=(len(requests), STEPS, ranker.pair_columns, BLOCK), dtype=np.uint8),
     )
 
 

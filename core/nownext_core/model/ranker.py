@@ -23,8 +23,8 @@ class RankerInputs(NamedTuple):
     lengths: Ints  # [requests]
     request_times: Ints  # [requests]
     requests: Ints  # [blocks]
-    features: Floats  # [blocks, candidates, columns]
-    pairs: Bytes  # [blocks, candidates, columns, STEPS]. Here the newest step is first.
+    features: Floats  # [columns, blocks, candidates]
+    pairs: Bytes  # [blocks, STEPS, columns, candidates]. Here the newest step is first.
 
 
 Rank = Callable[[RankerInputs], Floats]  # It returns the scores, [blocks, candidates].

@@ -8,7 +8,8 @@ from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.features import Features
 from nownext_core.recommend.features.pairs import PAIR_FEATURES
 from nownext_core.recommend.features.steps import STEP_FEATURES
-from nownext_core.util.arrays import Ints
+from nownext_core.util.arrays import Bytes, Ints
+from nownext_core.util.compiled import compiled
 
 BLOCK = 32  # Candidates.
 
@@ -30,14 +31,28 @@ def ranker_inputs(batch: Batch, candidates: Candidates, features: Features) -> t
     chosen = np.zeros(len(requests) * BLOCK, dtype=np.int64)  # The first candidate also fills the spare places.
     chosen[places] = np.arange(len(places))
     chosen = chosen.reshape(-1, BLOCK)
-    pairs = np.concatenate([PAIR_FEATURES[name].compute(batch, candidates) for name in card.pairs], axis=1)
+    parts = [PAIR_FEATURES[name].compute(batch, candidates) for name in card.pairs]
+    pairs = np.zeros((len(requests), STEPS, sum(part.shape[1] for part in parts), BLOCK), dtype=np.uint8)
+    first = 0
+    for part in parts:
+        put_in_blocks(part, places, first, pairs)
+        first += part.shape[1]
     inputs = RankerInputs(
         steps=steps,
         times=histories.times[histories.steps.events],
         lengths=histories.steps.lengths,
         request_times=histories.request_times,
         requests=requests,
-        features=np.concatenate([features[name] for name in card.features]).T.take(chosen, axis=0),
-        pairs=pairs.take(chosen, axis=0),
+        features=np.concatenate([features[name] for name in card.features]).take(chosen, axis=1),
+        pairs=pairs,
     )
     return inputs, places
+
+
+@compiled
+def put_in_blocks(values: Bytes, places: Ints, first_column: int, pairs: Bytes) -> None:
+    for candidate, place in enumerate(places):
+        own = pairs[place // BLOCK, :, first_column:, place % BLOCK]
+        for column in range(values.shape[1]):
+            for step in range(STEPS):
+                own[step, column] = values[candidate, column, step]

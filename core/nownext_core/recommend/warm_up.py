@@ -19,6 +19,8 @@ from nownext_core.recommend.evidence.trimming import events_to_keep
 from nownext_core.recommend.evidence.view import LiveView
 from nownext_core.recommend.features.pairs import in_logs
 from nownext_core.recommend.histories import Histories
+from nownext_core.model.ranker import STEPS
+from nownext_core.recommend.ranker_inputs import BLOCK, put_in_blocks
 from nownext_core.util.compiled import scratch
 
 
@@ -50,7 +52,8 @@ def warm_up() -> None:
     like_users.find_like_users(live, clock, edges, both, selves, like_users.FOR_CLICKS, places)
     wanted = Wanted(zero, zero, view.listed_from, edges, both)
     strongest(found, np.ones((links.CELLS, 2), dtype=np.float32), wanted, places)
-    in_logs(totals_for(found, edges, both, links.CELLS, places).ravel())
+    pairs = in_logs(totals_for(found, edges, both, links.CELLS, places).ravel()).reshape(2, -1, STEPS)
+    put_in_blocks(pairs, both, 0, np.zeros((1, STEPS, pairs.shape[1], BLOCK), dtype=np.uint8))
     likeness.find_like_items(tokens, live, zero, histories.newest_items, 2, places)
     likeness.compare(tokens, edges, both, histories.newest_items, places)
     likeness.tastes(tokens, edges, both, edges, both, places)

@@ -20,13 +20,13 @@ _WEIGHT_OF_DISCOVERY = 0.5
 
 
 def fit_ranker(examples: Examples, settings: Settings) -> Ranker:
-    count, places, feature_columns = examples.features.shape
+    count, feature_columns, places = examples.features.shape
     random = np.random.default_rng(settings.seed)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         ranker = Ranker(settings, examples.steps.shape[2], feature_columns, examples.pairs.shape[2])
     ranker.steps.fit(torch.from_numpy(examples.steps))
-    ranker.features.fit(torch.from_numpy(examples.features))
+    ranker.features.fit(torch.from_numpy(examples.features).transpose(1, 2))
     size = int(np.clip(count // 100, 16, _CANDIDATES_A_STEP // places))
     steps = max(_EPOCHS * count // size, _FEWEST_STEPS)
     order = np.concatenate([random.permutation(count) for _ in range(math.ceil(steps * size / count))])

@@ -13,7 +13,7 @@ from nownext_core.model.ranker import RankerInputs
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.features import Features
-from nownext_core.recommend.ranker_inputs import ranker_inputs
+from nownext_core.recommend.ranker_inputs import BLOCK, ranker_inputs
 from nownext_core.util.arrays import Bools, Bytes, Floats, Ints, places_in_runs, starts_run
 from nownext_core.util.progress import progress_bar
 from nownext_training.fit.recording import Targets, record
@@ -34,7 +34,7 @@ class Examples(NamedTuple):
     times: Ints
     lengths: Ints
     request_times: Ints
-    features: NDArray[np.float16]
+    features: NDArray[np.float16]  # [examples, columns, candidates]
     pairs: Bytes
     hits: Floats  # How many targets each candidate is.
     offsets: Floats  # log(how many candidates each stands for). Minus infinity for a spare place.
@@ -44,7 +44,7 @@ class Examples(NamedTuple):
         return Examples(*(column[chosen] for column in self))
 
     def inputs(self) -> RankerInputs:
-        blocks = np.arange(len(self.users)), self.features.astype(np.float32), self.pairs
+        blocks = np.arange(len(self.users)), np.ascontiguousarray(self.features.transpose(1, 0, 2), dtype=np.float32), self.pairs
         return RankerInputs(self.steps, self.times, self.lengths, self.request_times, *blocks)
 
 
@@ -116,12 +116,12 @@ def _sampled(
     table[cells] = chosen[is_kept]
     offsets = np.full(table.shape, -np.inf, dtype=np.float32)
     offsets[cells] = np.log(sizes.ravel()[groups] / quotas.ravel()[groups])
-    in_blocks = np.divmod(slots[table], inputs.pairs.shape[1])
+    blocks, in_block = np.divmod(slots[table], BLOCK)
     return Examples(
         targets.users[has_hit],
         *(column[has_hit] for column in (inputs.steps, inputs.times, inputs.lengths, inputs.request_times)),
-        features=inputs.features[in_blocks].astype(np.float16),
-        pairs=inputs.pairs[in_blocks],
+        features=inputs.features[:, blocks, in_block].transpose(1, 0, 2).astype(np.float16, order="C"),
+        pairs=np.ascontiguousarray(inputs.pairs[blocks, :, :, in_block].transpose(0, 2, 3, 1)),
         hits=targets.hits[table] * np.exp(offsets),
         offsets=offsets,
         is_own=is_own[table],

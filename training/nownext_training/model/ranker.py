@@ -16,6 +16,8 @@ from nownext_training.model.network import Block
 from nownext_training.model.positions import at_position, serving_positions, stamped
 from nownext_training.settings import Settings
 
+HEADS = 1
+LAYERS = 2
 _WEIGHT_SETS = 4
 _WIDTHS = 48, 24
 _LEAST_SPREAD = 0.05  # A nearly constant column would get weights so large that rounding changes scores.
@@ -24,7 +26,7 @@ _LEAST_SPREAD = 0.05  # A nearly constant column would get weights so large that
 def ranker_settings(settings: Settings) -> Settings:
     """Return a run's settings, with the ranker's shape. Its periods suit gaps. The network has the calendar's."""
     shortest = max(4 * settings.resolution, 2 * MINUTE)
-    shape = {"window": STEPS, "layers": 2, "width": 32, "heads": 2, "kv_heads": None, "feed_forward": 64}
+    shape = {"window": STEPS, "layers": LAYERS, "width": 32, "heads": HEADS, "kv_heads": None, "feed_forward": 64}
     periods = {"bank": "range", "min_wavelength": shortest, "max_wavelength": max(8 * WEEK, 1000 * shortest)}
     own = settings.model_copy(update={**shape, **periods, "dropout": 0.0, "local_time": False})
     return own.model_copy(update=encoding_class(settings.encoding).preferred_settings(own))
@@ -45,18 +47,18 @@ class Standardised(nn.Module):
         self.linear = nn.Linear(columns, width)
 
     def fit(self, rows: Tensor) -> None:
-        rows = rows.flatten(0, -2)
-        self.bounds = torch.stack([rows.amin(0), rows.amax(0)]).float()
-        sample = rows[:: max(len(rows) // 100_000, 1)].float()
+        """Take [examples, rows, columns]."""
+        sample = rows[:: max(len(rows) // 10_000, 1)].flatten(0, 1).float()
+        self.bounds = torch.stack([sample.amin(0), sample.amax(0)])
         self.mean = sample.mean(0)
         self.scale = 1 / torch.maximum(sample.std(0), (self.bounds[1] - self.bounds[0]) / 6).clamp(min=_LEAST_SPREAD)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Take [columns, rows], and return [width, rows]."""
         # Scaling the weights costs the graph nothing, where scaling the rows would.
         weight = self.linear.weight * self.scale
-        return nn.functional.linear(
-            x.clamp(self.bounds[0], self.bounds[1]), weight, self.linear.bias - weight @ self.mean
-        )
+        bias = self.linear.bias - weight @ self.mean
+        return torch.addmm(bias[:, None], weight, x.maximum(self.bounds[0, :, None]).minimum(self.bounds[1, :, None]))
 
 
 class Ranker(nn.Module):
@@ -78,7 +80,8 @@ class Ranker(nn.Module):
         self.context = nn.Linear(settings.width, _WIDTHS[0], bias=False)
         self.features = Standardised(feature_columns, _WIDTHS[0])
         self.pairs = nn.Linear(pair_columns * _WEIGHT_SETS, _WIDTHS[0], bias=False)
-        self.output = nn.Sequential(nn.ReLU(), nn.Linear(*_WIDTHS), nn.ReLU(), nn.Linear(_WIDTHS[1], 1))
+        self.second = nn.Linear(*_WIDTHS)
+        self.last = nn.Linear(_WIDTHS[1], 1, bias=False)
 
     @classmethod
     def with_weights(cls, settings: Settings, weights: dict[str, Tensor]) -> Self:
@@ -104,19 +107,22 @@ class Ranker(nn.Module):
         pairs: Tensor,
     ) -> Tensor:
         weights, context = self.attend(steps, times, lengths, request_times)
-        weights = weights.index_select(0, requests) / PAIR_UNIT
-        pooled = (pairs.float().flatten(1, 2) @ weights).reshape(*features.shape[:2], -1)
-        hidden = self.features(features) + self.pairs(pooled) + context.index_select(0, requests)
-        scores: Tensor = self.output(hidden)[:, :, 0]
-        return scores
+        # Candidates are on the last axis throughout, because a short one makes every operation slow.
+        _, blocks, size = features.shape
+        pooled = (weights.index_select(0, requests) / PAIR_UNIT) @ pairs.flatten(2).float()
+        pooled = pooled.reshape(blocks, -1, size).transpose(0, 1).flatten(1)
+        hidden = torch.addmm(self.features(features.flatten(1)), self.pairs.weight, pooled)
+        hidden = hidden.reshape(-1, blocks, size) + context.index_select(0, requests).T.contiguous()[:, :, None]
+        hidden = torch.addmm(self.second.bias[:, None], self.second.weight, hidden.flatten(1).relu()).relu()
+        return (self.last.weight @ hidden).reshape(blocks, size)
 
     def attend(self, steps: Tensor, times: Tensor, lengths: Tensor, request_times: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the weights [requests, steps, sets], newest step first, and what the last step says of the request.
+        """Return the weights [requests, sets, steps], newest step first, and what the last step says of the request.
 
         Keys and queries have the network's times. All steps precede the request, so each may read every other.
         """
         at = stamped(serving_positions(times, lengths, request_times), self.settings)
-        x = self.steps(steps)
+        x = self.steps(steps.flatten(0, 1).T).T.reshape(-1, STEPS, self.settings.width)
         if (embedding := self.encoding.embedding(at)) is not None:
             x = x + embedding
         hidden = torch.where(at.order < lengths[:, None], 0.0, -torch.inf)[:, None, None].expand(-1, 1, STEPS, STEPS)
@@ -127,4 +133,4 @@ class Ranker(nn.Module):
         x = self.norm(x)
         # The pairs of padding are zero, so its weights do not matter.
         newest_first = (lengths[:, None] - 1 - at.order).clamp(min=0)[:, :, None].expand(-1, -1, _WEIGHT_SETS)
-        return self.weights(x).sigmoid().gather(1, newest_first), self.context(at_position(x, lengths - 1, 1))
+        return self.weights(x).sigmoid().gather(1, newest_first).transpose(1, 2), self.context(at_position(x, lengths - 1, 1)[:, 0])
