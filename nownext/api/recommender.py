@@ -65,7 +65,7 @@ class Recommender:
         self._live = BoundedIndex(self._core.counting)
         self._scenarios: dict[str, Scenario] = {}
         stage = self._core.card.reranker
-        self._lacks_counts = bool(stage and stage.live_counts)
+        self._lacks_counts = bool(stage and stage.live_counts and not stage.ranker)  # A ranker comes with counts.
         self._lock = threading.Lock()  # A model's key/value cache is for one thread at a time.
 
     @keywords_of(RecommendOptions)
@@ -88,12 +88,12 @@ class Recommender:
 
     @keywords_of(SimilarOptions)
     def similar(self, item_id: Id, **options: Any) -> SimilarReply:
-        """The items nearest to one item, or popular items if the model does not know it."""
+        """The items nearest to one item, or popular items if nothing is known of it."""
         return self._for_items(_parse(SimilarOptions, {"item_id": item_id, **options}))
 
     @keywords_of(ComplementsOptions)
     def complements(self, item_ids: Ids, **options: Any) -> SimilarReply:
-        """What goes with a basket, or popular items if the model knows none of it."""
+        """What goes with a basket, or popular items if nothing is known of it."""
         return self._for_items(_parse(ComplementsOptions, {"item_ids": item_ids, **options}))
 
     @keywords_of(LogOptions)

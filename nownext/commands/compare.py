@@ -26,6 +26,9 @@ def compare(
     ] = "index-rope,index-rope+context,torope-split-dim,rote",
     seeds: Annotated[int, typer.Option(min=1, max=100)] = 3,
     control: Annotated[str | None, typer.Option(metavar="NAME", help="[default: index-rope, or the first]")] = None,
+    served: Annotated[
+        bool, typer.Option("--served", help="Compare whole models, with their rankers, and not the networks alone.")
+    ] = False,
     *,
     flags: TrainFlags,
     log_options: LogOptions,
@@ -35,11 +38,11 @@ def compare(
     from nownext_training.comparison import comparison, report
     from nownext_training.hardware import Hardware, find_device
     from nownext_training.setup.job import JobSpec
-    from nownext_training.setup.planning import uses_codes
+    from nownext_training.setup.planning import NETWORK_ALONE, uses_codes
 
     names = listed(encodings) or []
     control = comparison.choose_control(names, control)
-    choices = flags.choices()
+    choices = flags.choices() if served else NETWORK_ALONE | flags.choices()
     hardware = Hardware(find_device(flags.device))
     item_options = item_options.or_charset(log_options.charset)
     require_local(out)

@@ -1,6 +1,6 @@
 """What is bought together, as `train` counted it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -33,10 +33,8 @@ class Complements(NamedTuple):
         for name, array in zip(self.files(), self, strict=True):
             np.save(folder / name, np.asarray(array))
 
-    def scores(self, basket: Sequence[int]) -> Floats:
-        """Of every item, as logarithms."""
-        total = self.priors.copy()
-        for item in basket:
+    def add_weights(self, basket: Ints, totals: Floats, factors: Floats | None = None) -> None:
+        """Add the weights of each item's complements to `totals`, which has an entry for every item."""
+        for place, item in enumerate(basket.tolist()):
             own = slice(self.offsets[item], self.offsets[item + 1])
-            total[self.others[own]] += self.weights[own]
-        return np.log(total, out=total)
+            totals[self.others[own]] += self.weights[own] * (1 if factors is None else factors[place])

@@ -61,6 +61,11 @@ class Candidates:
             candidates.bonus = _bonus(batch, candidates.keys)
         return candidates
 
+    def of_one_request(self, chosen: Ints) -> "Candidates":
+        """Return some of the candidates of a batch that has one request."""
+        edges = np.array([0, len(chosen)])
+        return Candidates(self.rows[chosen], self.items[chosen], self.base_scores[chosen], edges, _NONE)
+
     @lazy
     def keys(self) -> Ints:
         return pair_keys(self.rows, self.items)

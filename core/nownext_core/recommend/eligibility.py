@@ -12,7 +12,7 @@ from nownext_core.data.seen import Seen
 from nownext_core.filters.selection import Selection
 from nownext_core.model.event_types import is_named
 from nownext_core.recommend.history_reader import HistoryReader, RecentEvents, for_stored_types
-from nownext_core.recommend.items import ItemTable
+from nownext_core.recommend.items import Entry, ItemTable
 from nownext_core.retrieval.constraints import Constraints
 from nownext_core.util.arrays import Ints
 
@@ -47,7 +47,7 @@ class Eligibility(NamedTuple):
             numbers = numbers[np.argsort(-bonus[numbers], kind="stable")]
         return [item_ids[number] for number in numbers.tolist()]
 
-    def unseen(self, ranking: Iterable[tuple[str, float]]) -> Iterator[tuple[str, float]]:
+    def unseen(self, ranking: Iterable[Entry]) -> Iterator[Entry]:
         """Yield the (item id, score) pairs whose items are not in `seen_to_check`."""
         seen = () if self.seen_to_check is None else Seen(self.seen_to_check)
         return (pair for pair in ranking if pair[0] not in seen)

@@ -11,7 +11,8 @@ from nownext_core.filters.selection import Effect, Selection
 from nownext_core.retrieval.top_k import Ranking
 from nownext_core.util.arrays import Bools, Ints
 
-Scored = list[tuple[str, float]]  # (item id, score), best first
+Entry = tuple[str, float | None]  # (item id, score)
+Scored = Sequence[Entry]  # Best first.
 _NO_EFFECT = Effect(blocked=None, bonus=None)
 
 
@@ -29,7 +30,7 @@ class ItemTable:
         """Return the numbers of those items that are in this table."""
         return [number for number in map(self.numbers.get, item_ids) if number is not None]
 
-    def with_ids(self, ranking: Ranking) -> Scored:
+    def with_ids(self, ranking: Ranking) -> list[tuple[str, float]]:
         ids = self.ids
         return [(ids[number], score) for number, score in ranking]
 

@@ -7,12 +7,11 @@ from typing import Any
 
 from nownext_core.data.events import PLACEHOLDERS
 from nownext_core.recommend.eligibility import Eligibility
-from nownext_core.recommend.items import Scored
+from nownext_core.recommend.items import Entry, Scored
 from nownext_core.recommend.plan import Plan
 from nownext_core.recommend.served_model import ServedModel
 from nownext_core.recommend.sources.new_items import eligible_new_items
 
-Entry = tuple[str, float | None]  # (item id, score)
 _GREATEST_DEPTH = 20_000
 
 

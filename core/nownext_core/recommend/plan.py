@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     request: Request
     options: RecommendOptions  # The request's, together with those of its scenarios.
     subjects: Sequence[str]  # The items that /similar or /complements is about.
-    history: History  # The request's, or a basket that stands in for one.
+    history: History  # The request's. For a model without baskets, the basket follows it.
     network_events: RecentEvents
     reranker_events: Fields  # For the second stage.
     live: LiveView
@@ -70,7 +70,7 @@ class Plan(NamedTuple):
 
 def make_plan(model: ServedModel, request: Request) -> Plan:
     """Plan a request. A mistake in its rules raises FieldError."""
-    options = options_in_force(request.options, request.scenarios)
+    options = _options(request)
     selector = model.selector
     live = model.live_in(selector.catalogue)  # It comes first, so that the selection has all of its rows.
     cutoff = request.at - DELAY if request.live else 0
@@ -81,7 +81,8 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
     history = request.history
     if isinstance(request.options, ComplementsOptions) and model.complements is None:
         # A model that has learned from no baskets gives the likeliest items after this one.
-        history = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
+        basket = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
+        history = History(history.packed + basket.packed)
     network_events = model.reader.for_network(history)
     reranker_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
     strategy = _strategy(model, request, subjects, network_events, reranker_events, live, cutoff)
@@ -124,6 +125,16 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
     )
 
 
+def _options(request: Request) -> RecommendOptions:
+    """Return the options in force. A list about items takes the rules about a history only if it is for a user."""
+    own = request.options
+    if isinstance(own, RecommendOptions) or not request.has_user:
+        return options_in_force(own, request.scenarios)
+    given = {name: getattr(own, name) for name in own.model_fields_set & RecommendOptions.model_fields.keys()}
+    options = options_in_force(RecommendOptions.model_construct(**given), request.scenarios)
+    return options.model_copy(update={"explain": None})
+
+
 def _subjects(request: Request) -> Sequence[str]:
     if isinstance(request.options, SimilarOptions):
         return [request.options.item_id]
@@ -142,12 +153,17 @@ def _strategy(
     cutoff: int,
 ) -> Strategy:
     """Choose the best way for which the model knows enough. Cold start is decided here, and nowhere else."""
-    if subjects and model.known.find(map(str.encode, subjects)):
+    stage = model.card.reranker
+    ids = list(map(str.encode, subjects))
+    if ids and (
+        model.known.find(ids) or live.has_tokens(ids) or (stage and stage.live_counts and live.has_shared(ids, cutoff))
+    ):
         if isinstance(request.options, SimilarOptions):
             return Strategy.SIMILAR
         if model.complements is not None:
             return Strategy.COMPLEMENTS
-    stage = model.card.reranker
+    if subjects and (isinstance(request.options, SimilarOptions) or model.complements is not None):
+        return Strategy.POPULAR
     has_events = request.live and live.index.event_count
     item_ids = reranker_events.item_ids
     if stage and item_ids and (has_events or stage.ranker or stage.habits or stage.attributes):

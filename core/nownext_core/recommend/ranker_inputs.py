@@ -31,12 +31,12 @@ def ranker_inputs(batch: Batch, candidates: Candidates, features: Features) -> t
     chosen = np.zeros(len(requests) * BLOCK, dtype=np.int64)  # The first candidate also fills the spare places.
     chosen[places] = np.arange(len(places))
     chosen = chosen.reshape(-1, BLOCK)
-    parts = [PAIR_FEATURES[name].compute(batch, candidates) for name in card.pairs]
-    pairs = np.zeros((len(requests), STEPS, sum(part.shape[1] for part in parts), BLOCK), dtype=np.uint8)
+    wanted = [PAIR_FEATURES[name] for name in card.pairs]
+    pairs = np.zeros((len(requests), STEPS, sum(feature.columns for feature in wanted), BLOCK), dtype=np.uint8)
     first = 0
-    for part in parts:
-        put_in_blocks(part, places, first, pairs)
-        first += part.shape[1]
+    for feature in wanted:
+        put_in_blocks(feature.compute(batch, candidates), places, first, pairs)
+        first += feature.columns
     inputs = RankerInputs(
         steps=steps,
         times=histories.times[histories.steps.events],

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
+from nownext_core.api.lists import Reason
 from nownext_core.api.options import ComplementsOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.filters.catalogue import ColumnCatalogue
@@ -18,6 +19,7 @@ from nownext_core.recommend.plan import Plan, Strategy, make_plan
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.served_model import ServedModel
 
+_ABOUT_ITEMS = Strategy.SIMILAR, Strategy.COMPLEMENTS
 _NO_BASKETS = "This bundle has learned from no baskets, so these are the likeliest next items. See docs/rules.md."
 
 
@@ -29,6 +31,7 @@ class ListedItem(TypedDict):
     title: NotRequired[str]
     attributes: NotRequired[dict[str, Any]]
     because: NotRequired[list[str]]
+    reason: NotRequired[Reason]
     pinned: NotRequired[bool]
 
 
@@ -91,7 +94,9 @@ class Recommender:
     def _result(self, page: Page) -> Result:
         plan = page.plan
         items = self._items(page)
-        result: Result = {"source": "popular" if plan.strategy is Strategy.POPULAR else "model", "items": items}
+        is_filler = plan.strategy in _ABOUT_ITEMS and all(item["score"] is None for item in items)
+        is_popular = plan.strategy is Strategy.POPULAR or is_filler
+        result: Result = {"source": "popular" if is_popular else "model", "items": items}
         warnings = [*plan.options.warnings(), *plan.eligibility.selection.warnings]
         if plan.shown is not None:
             shown = plan.shown + [item["item_id"] for item in items]
@@ -124,5 +129,7 @@ class Recommender:
         if plan.options.explain:
             causes = explain(self._pipeline, plan, [item["item_id"] for item in items if item["score"] is not None])
             for item in items:
-                item["because"] = causes.get(item["item_id"], [])
+                item["because"], reason = causes.get(item["item_id"], ([], None))
+                if reason:
+                    item["reason"] = reason
         return items

@@ -10,6 +10,7 @@ from nownext_core.data.times import DAY
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.model.card import ModelCard
 from nownext_core.model.counts import NO_COUNTS
+from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence import like_users, likeness, links
 from nownext_core.recommend.evidence.ages import NTH_NEWEST, ages_of_visits
 from nownext_core.recommend.evidence.found import Wanted, strongest, totals_for
@@ -19,7 +20,6 @@ from nownext_core.recommend.evidence.trimming import events_to_keep
 from nownext_core.recommend.evidence.view import LiveView
 from nownext_core.recommend.features.pairs import in_logs
 from nownext_core.recommend.histories import Histories
-from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.ranker_inputs import BLOCK, put_in_blocks
 from nownext_core.util.compiled import scratch
 

@@ -31,19 +31,25 @@ export function askList(request, about) {
   return ask("recommend", { body, about, every: ({ source }) => (source === "degraded" ? 2 : 15) });
 }
 
+const REASONS = {
+  had_before: () => "Had it before",
+  followed: (names) => `Others went on to it from ${names.join("; ")}`,
+  like: (names) => `Like ${names.join("; ")}`,
+  popular: () => "Popular now",
+};
+
 export function list(answer) {
   return shown(answer, ({ source, items, warnings = [] }) => {
     items = items.slice(0, MOST_LISTED);
     const records = recordsOf(items.flatMap((item) => [item.item_id, ...(item.because ?? [])]));
-    const line = ({ item_id, title, because, pinned }) =>
+    const line = ({ item_id, title, because, reason, pinned }) =>
       h(
         "li",
         { title: item_id },
         h("span", { class: "name" }, title ?? item_id),
         pinned && h("span", { class: "tag" }, "pinned"),
         records.has(item_id) && h("div", { class: "quiet" }, attributesOf(records.get(item_id), MOST_ATTRIBUTES)),
-        because?.length > 0 &&
-          h("div", { class: "because" }, `Because of ${because.map((id) => nameOf(id, records)).join("; ")}`),
+        REASONS[reason] && h("div", { class: "because" }, REASONS[reason](because.map((id) => nameOf(id, records)))),
       );
     const notes = [SOURCES[source], ...warnings].filter(Boolean);
     return [

@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 
-from nownext_core.recommend.warm_up import warm_up
-
 from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
+from nownext_core.recommend.warm_up import warm_up
 from nownext_core.util.memory import release_freed_memory
 from nownext_service.deployment.document import Version, Wanted
 from nownext_service.logs import log

@@ -12,7 +12,8 @@ from nownext_core.evaluation.evaluator import affordable, is_later
 from nownext_core.evaluation.metrics import ndcg
 from nownext_core.util.arrays import Ints
 from nownext_training.comparison.statistics import CONFIDENCE, paired_difference
-from nownext_training.comparison.trials import LEADS
+from nownext_training.comparison.trials import LEADS, WITH_CONTEXT
+from nownext_training.model.encodings import encoding_class
 from nownext_training.setup.job import Job
 
 FORMAT_VERSION = 1
@@ -56,6 +57,7 @@ def summarise_trials(job: Job, trials: Trials, control: str, folder: Path, load:
 
     encodings = {name: of_encoding(name, seeds) for name, seeds in trials.items()}
     order = sorted(encodings, key=lambda name: -encodings[name]["validation"]["mean"])
+    due_to_time = _due_to_time(encodings, order)
     shared = trials[control][0]["figures"]
     return {
         "format_version": FORMAT_VERSION,
@@ -68,7 +70,9 @@ def summarise_trials(job: Job, trials: Trials, control: str, folder: Path, load:
         "encodings": encodings,
         "baselines": shared["baselines"],
         "chosen": order[0],
-        "verdict": _verdict(encodings, order, control, shared["baselines"]),
+        "served": job.settings.trends,
+        "due_to_time": due_to_time,
+        "verdict": _verdict(encodings, order, control, shared["baselines"]) + _in_words(due_to_time),
         "commands": _commands({name: encodings[name]["best_run"] for name in order[:2]}, folder, load),
     }
 
@@ -107,6 +111,23 @@ def _verdict(encodings: dict[str, Any], order: list[str], control: str, baseline
     if stronger := [name for name, figures in baselines.items() if figures["ndcg@10"] > best]:
         verdict += f" {order[0]} loses to a baseline: {', '.join(stronger)}."
     return verdict
+
+
+def _due_to_time(encodings: dict[str, Any], order: list[str]) -> dict[str, Any] | None:
+    """Compare validation's best encoding that reads time with its best one that reads none, if there are both."""
+    blind = [name for name in order if WITH_CONTEXT not in name and encoding_class(name).order_only]
+    timed = [name for name in order if name not in blind]
+    if not (blind and timed and (whole := encodings[timed[0]]["ndcg@10"]["mean"])):
+        return None
+    return {"with": timed[0], "without": blind[0], "share": 1 - encodings[blind[0]]["ndcg@10"]["mean"] / whole}
+
+
+def _in_words(due_to_time: dict[str, Any] | None) -> str:
+    if due_to_time is None:
+        return ""
+    return " Time accounts for {share:.1%} of {with}'s result, against {without}, which reads none.".format(
+        **due_to_time
+    )
 
 
 def _commands(runs: dict[str, str], folder: Path, load: list[str]) -> list[str]:

@@ -18,7 +18,6 @@ from nownext_training.hardware import Hardware
 from nownext_training.item_content import Content
 from nownext_training.run import Run
 from nownext_training.setup.job import Job, JobSpec, plan_job
-from nownext_training.setup.planning import NETWORK_ALONE
 from nownext_training.torch_model import TorchModel
 
 LEADS = {"0s": 0, "30s": 30 * SECOND, "10m": 10 * MINUTE}
@@ -29,7 +28,7 @@ _MEASURES = "measures.json"
 def job_for(spec: JobSpec, name: str, seed: int) -> Job:
     """A name is an encoding, which runs without request context unless it ends in +context."""
     chosen = {"encoding": name.removesuffix(WITH_CONTEXT), "context": name.endswith(WITH_CONTEXT), "seed": seed}
-    return plan_job(replace(spec, choices={**NETWORK_ALONE, **spec.choices, **chosen}))
+    return plan_job(replace(spec, choices={**spec.choices, **chosen}))
 
 
 def run_trial(job: Job, content: Content | None, folder: Path, hardware: Hardware) -> dict[str, Any]:

@@ -44,7 +44,11 @@ class Examples(NamedTuple):
         return Examples(*(column[chosen] for column in self))
 
     def inputs(self) -> RankerInputs:
-        blocks = np.arange(len(self.users)), np.ascontiguousarray(self.features.transpose(1, 0, 2), dtype=np.float32), self.pairs
+        blocks = (
+            np.arange(len(self.users)),
+            np.ascontiguousarray(self.features.transpose(1, 0, 2), dtype=np.float32),
+            self.pairs,
+        )
         return RankerInputs(self.steps, self.times, self.lengths, self.request_times, *blocks)
 
 

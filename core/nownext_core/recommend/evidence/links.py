@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nownext_core.data.times import END_OF_TIME
 from nownext_core.model.counts import StoredCounts
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence.ages import needs_stored_counts
@@ -27,6 +28,8 @@ class Reach(NamedTuple):
 
     users: Ints  # For the last step of a history, the one before it, and so on.
     items: int  # Before and after each user's visit.
+    longest_gap: int = END_OF_TIME  # From the visit.
+    only_targets: bool = False
 
 
 FOR_RANKER = Reach(np.array([100, 50, 30, 20, 16, 12, 12, 8, 8, 8]), 6)
@@ -70,7 +73,7 @@ def find_links(
                 count += 1
                 age = age_at(clock, request, live.visits.rows[visit, KEY] >> TIE_BITS)
                 position = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
-                size = _around(live, user, position, cutoff, reach.items, later, _freshness(age), found, size)
+                size = _around(live, user, position, cutoff, reach, later, _freshness(age), found, size)
             for user in read[:count]:
                 is_read[user] = 0
             total = float(count)
@@ -127,7 +130,7 @@ def _around(
     user: int,
     position: int,
     cutoff: int,
-    reach: int,
+    reach: Reach,
     later: int,
     freshness: float,
     found: Found,
@@ -144,10 +147,14 @@ def _around(
     for direction, nearest in ((1, NEXT), (-1, PREVIOUS)):
         distance = 0
         last = visited
-        for offset in range(1, reach + _MOST_REPEATS):
+        for offset in range(1, reach.items + _MOST_REPEATS):
             at = origin + direction * offset
-            if not start <= at < end or rows[at, KEY] >= cutoff or distance == reach:
+            if not start <= at < end or rows[at, KEY] >= cutoff or distance == reach.items:
                 break
+            if abs(rows[at, KEY] - rows[origin, KEY]) > reach.longest_gap:
+                break
+            if reach.only_targets and not rows[at, VALUE] & 1:
+                continue
             number = rows[at, VALUE] >> 1
             if number not in (last, visited) and number < len(live.rows):
                 distance += 1

@@ -12,7 +12,7 @@ import numpy as np
 from nownext_core.model.ranker import PAIR_UNIT, STEPS
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
-from nownext_core.recommend.evidence.likeness import compare
+from nownext_core.recommend.evidence.likeness import KIND_COUNT, compare
 from nownext_core.recommend.evidence.links import CELLS, KINDS
 from nownext_core.recommend.names import Signal
 from nownext_core.util.arrays import Bytes, Floats
@@ -54,11 +54,12 @@ def in_logs(weights: Floats) -> Bytes:
 
 class PairFeature(NamedTuple):
     compute: Callable[[Batch, Candidates], Bytes]
+    columns: int
     needs: Set[Signal] = frozenset()
 
 
 PAIR_FEATURES = {
-    "same_item": PairFeature(same_item),
-    "links": PairFeature(links),
-    "alike": PairFeature(alike, {"attributes"}),
+    "same_item": PairFeature(same_item, 1),
+    "links": PairFeature(links, 2 * len(KINDS)),
+    "alike": PairFeature(alike, KIND_COUNT + 1, {"attributes"}),
 }

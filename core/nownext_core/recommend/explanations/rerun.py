@@ -1,4 +1,4 @@
-"""Which items of a history put an item on the list: the model is asked again without each of them."""
+"""Causes for a model without a ranker: it is asked again without each item of the history."""
 
 from collections.abc import Sequence
 
@@ -18,10 +18,8 @@ _LEAST_DROP = 0.05
 _LEAST_SHARE_OF_THE_LARGEST = 0.2
 
 
-def explain(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, list[str]]:
+def causes_by_rerun(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, list[str]]:
     """Return, for each listed item, the items without which its score falls most against a panel of ordinary items."""
-    if plan.strategy is Strategy.POPULAR or not listed:
-        return {}
     ids = pipeline.model.known.ids
     panel = [ids[number] for number in np.linspace(0, len(ids) - 1, min(_PANEL, len(ids))).astype(int)]
     asked = list(dict.fromkeys([*listed, *panel]))
