@@ -12,7 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
@@ -36,3 +38,14 @@ def _compile(loop: Loop, *, nogil: bool) -> Loop:
         return cast(Loop, njit(loop, cache=True, nogil=nogil, error_model="numpy"))
     except RuntimeError:  # No folder can be written to.
         return cast(Loop, njit(loop, nogil=nogil, error_model="numpy"))
+
+
+_scratch = np.zeros(0, dtype=np.int32)
+
+
+def scratch(size: int) -> NDArray[np.int32]:
+    """Return at least so many zeros for a compiled loop to work in. All loops share them, so it must leave zeros."""
+    global _scratch
+    if len(_scratch) < size:
+        _scratch = np.zeros(2 * size, dtype=np.int32)
+    return _scratch
