@@ -93,7 +93,8 @@ def floods(bundle: Bundle, log: Log) -> None:
     sale = np.full(40_000, len(log.item_ids))
     kinds = {
         "258,000 year-old events": backfill(258_000),
-        "4 million of them, so that the index is trimmed": backfill(4_000_000),
+        "2.9 million of them, which just fit": backfill(2_900_000),
+        "3 million of them, so that the index is trimmed": backfill(3_000_000),
         "25,000 one-event cookies": sudden(np.arange(25_000), RANDOM.integers(len(log.item_ids), size=25_000)),
         "40,000 events on one item, by 10,000 users": sudden(np.arange(40_000) // 4, sale),
         "The same, each after one other item": sudden(

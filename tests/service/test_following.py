@@ -1,20 +1,28 @@
 """A live index follows the store: its feed, its histories, and its losses."""
 
+import weakref
+
 import pytest
 
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.catalogue import Item
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.recent import pack_recent, user_mark
 from nownext_core.data.times import DAY, now
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
+from nownext_core.recommend.evidence.index import LiveIndex
+from nownext_core.recommend.recommender import Recommender
+from nownext_core.util.memory import collector_paused
 from nownext_service.erasing import erase_user
 from nownext_service.merging import merge_users
 from nownext_service.offline.loading import load_events
-from nownext_service.store import following
+from nownext_service.store import catalogue_follower, following
 from nownext_service.store.base import StoreError
+from nownext_service.store.catalogue_follower import CatalogueFollower
 from nownext_service.store.following import IndexFollower, read_index, read_recent
-from support.indexes import counting, items_by_user
+from support.indexes import counting, events_of, items_by_user
 from support.logs import write_csv
 
 pytestmark = pytest.mark.anyio
@@ -162,3 +170,24 @@ async def test_the_wait_for_histories_is_bounded_and_a_failed_reading_begins_aga
     monkeypatch.setattr(following, "monotonic", lambda: later)
     assert follower.is_ready
     assert await followed(follower, "u") == {"u": "a"}
+
+
+async def test_a_model_lets_go_of_a_replaced_index_and_of_the_rows_of_its_items(store, shop, monkeypatch):
+    monkeypatch.setattr(catalogue_follower, "_MOST_BARE_ROWS", 20)
+    recommender = Recommender(Bundle(shop.bundle))
+    follower = CatalogueFollower(recommender)
+    await store.items.put({"recorded": Item(title="It stays")})
+    await follower.catch_up(store)
+    rows = len(recommender.catalogue)
+    replaced = []
+    with collector_paused():
+        for part in range(3):
+            index = LiveIndex(recommender.counting)
+            index.add(events_of(("u", f"junk {part} {number}", TIME) for number in range(10)))
+            recommender.follow(index)
+            assert len(recommender.catalogue) == rows + 10 * (part + 1)
+            assert not any(reference() for reference in replaced)
+            replaced.append(weakref.ref(index))
+            await follower.catch_up(store)
+    recommender.follow(index)
+    assert (len(recommender.catalogue), recommender.catalogue.title("recorded")) == (rows + 10, "It stays")

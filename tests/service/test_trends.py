@@ -1,4 +1,4 @@
-"""Live counts: a sudden trend, an item born after training, a bot, and no look into the future."""
+"""The live index: a sudden trend, an item born after training, a bot, and no look into the future."""
 
 import json
 import random
@@ -68,7 +68,7 @@ def test_a_time_split_judges_what_a_bundle_from_the_cut_could_serve(tmp_path, tr
     assert served["ndcg@10"] == pytest.approx(live["ndcg@10"], abs=1e-3)
 
 
-@pytest.mark.parametrize(("lead", "found"), [(0, False), (4, False), (60, True)])
+@pytest.mark.parametrize(("lead", "found"), [(0, False), (1, False), (4, True)])
 def test_evaluation_sees_nothing_from_the_requests_own_moment_or_later(tmp_path, trendy, lead, found):
     """Each new product is met by five users at one moment, by three others `lead` seconds before, and by many after."""
     rows = [row for row in visits() if row[2] < START + 900 * HOUR]
@@ -139,7 +139,7 @@ def test_a_user_who_sends_one_link_for_many_past_days_counts_once(trendy):
     recommender.add_events(crowd(at - 30 * 24 * HOUR))
     recommender.add_events(
         {"user_id": user, "item_id": item, "timestamp": at - day * 24 * HOUR + t}
-        for user, days, items in (("bot", range(1, 29), ["hats", "junk"]), ("other", [40], ["junk"]))
+        for user, days, items in (("bot", range(1, 29), ["hats", "junk"]), ("other", [40], ["junk", "coats"]))
         for day in days
         for t, item in enumerate(items)
     )

@@ -4,9 +4,13 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from multiprocessing import forkserver
+from unittest.mock import patch
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["nownext.cli", "nownext_service.server", "nownext_service.http.app", "onnxruntime"])
+_CONTEXT.set_forkserver_preload(
+    ["nownext.cli", "nownext_service.server", "nownext_service.http.app", "onnxruntime", "support.warmed"]
+)
 
 
 def _run(arguments, folder, env, log_file):
@@ -28,6 +32,8 @@ class Forked:
 
     def __init__(self, arguments, folder, env, log_file):
         log_file.touch()
+        with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):  # Or it would not find `support`.
+            forkserver.ensure_running()
         self._process = _CONTEXT.Process(target=_run, args=(arguments, folder, env, log_file), daemon=True)
         self._process.start()
         self.pid = self._process.pid

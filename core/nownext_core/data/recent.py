@@ -42,6 +42,10 @@ def pack_merge(into: bytes, visitor: bytes) -> bytes:
     return into + MERGE + visitor
 
 
+def pack_loaded() -> bytes:
+    return LOADED + secrets.token_hex(8).encode()
+
+
 def within_daily_limit(log: Log) -> Bools:
     return places_in_runs(starts_run(log.users, log.times // DAY)) < EVENTS_A_DAY
 
@@ -62,4 +66,4 @@ def newest_records(log: Log, chosen: Bools, present: Ints) -> Iterator[bytes]:
     for user, item, time, kind in zip(*columns, strict=True):
         yield pack_recent(marks[user], Event(log.item_ids[item], time, log.type_names[kind]))
     if len(events) < len(counted):
-        yield LOADED + secrets.token_hex(8).encode()
+        yield pack_loaded()

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
 from time import monotonic
+from weakref import WeakSet
 
-from nownext_core.recommend.evidence.index import Counting
+from nownext_core.recommend.evidence.index import Counting, LiveIndex
+from nownext_core.util.memory import release_freed_memory
 from nownext_service.models.known_items import known_share, newest_items
 from nownext_service.models.runner import Runner
 from nownext_service.models.turns import quick_turns
@@ -25,6 +27,7 @@ class LiveIndexes:
         self._runners = runners
         self._watch = watch
         self._followers: dict[Counting, IndexFollower] = {}
+        self._given: WeakSet[LiveIndex] = WeakSet()
         self._needed()  # The wait for the histories begins now, so a slow catalogue does not add to it.
         self.are_ready = False  # It stays true, once the first models have their index.
         self.newest_items: Counter[bytes] = Counter()
@@ -78,10 +81,14 @@ class LiveIndexes:
 
     def _follow(self, follower: IndexFollower, runners: list[Runner]) -> None:
         index = follower.index
+        is_new = index not in self._given
+        self._given.add(index)
         self.newest_items = newest = newest_items(index)
         for runner in runners:
             runner.recommender.follow(index)
             runner.known_share = known_share(newest, runner.recommender.model.known.numbers)
+        if is_new:  # The models have let go of the one before it.
+            release_freed_memory()
 
 
 async def _fill_a_little(follower: IndexFollower, *, is_paced: bool) -> bool:

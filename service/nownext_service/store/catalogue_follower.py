@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
+from nownext_core.recommend.evidence.bounded import LARGEST
 from nownext_core.recommend.recommender import Recommender
 from nownext_service.store.base import Store
 from nownext_service.store.item_sets import ABSENT, Version, unpack_steps
@@ -14,6 +15,7 @@ from nownext_service.store.items import ITEMS_A_PAGE
 
 Result = TypeVar("Result")
 _BYTES_A_READ, _MOST_BYTES_ON_THE_LOOP = 2**20, 2**14
+_MOST_BARE_ROWS = 2 * LARGEST.items
 
 
 class Call(Protocol):
@@ -32,6 +34,7 @@ class CatalogueFollower:
 
     def _start(self, catalogue: ColumnCatalogue) -> None:
         self._catalogue, self._revision = catalogue, 0
+        self._rows_when_whole: int | None = None  # When all records and sets had first been read.
         self._sets_revision: int | None = None
         self._sets: dict[str, Version] = {}
 
@@ -39,14 +42,24 @@ class CatalogueFollower:
         """Whether anything had changed."""
         async with self._lock:
             before, losses = (self._revision, self._sets_revision), store.shards.losses
-            if self._losses not in (None, losses):  # The store may use the revisions that we have read a second time.
+            # After a loss, the store may use the revisions that we have read a second time.
+            if self._losses not in (None, losses) or self._has_too_many_bare_rows():
                 self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
             self._losses = losses
             await self._read_catalogue(store, call)
             await self._read_sets(store, call)
+            if self._rows_when_whole is None:
+                self._rows_when_whole = len(self._catalogue)
             if self._recommender.catalogue is not self._catalogue:
                 self._recommender.model.selector = Selector(self._catalogue)
             return (self._revision, self._sets_revision) != before
+
+    def _has_too_many_bare_rows(self) -> bool:
+        """Each item of the live index gets a row, which stays when the index has dropped the item."""
+        catalogue = self._catalogue
+        if self._rows_when_whole is None or len(catalogue) <= self._rows_when_whole + _MOST_BARE_ROWS:
+            return False
+        return int((~catalogue.recorded()[self._rows_when_whole :]).sum()) > _MOST_BARE_ROWS
 
     async def _read_catalogue(self, store: Store, call: Call) -> None:
         catalogue = self._catalogue

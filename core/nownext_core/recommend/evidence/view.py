@@ -1,7 +1,7 @@
 """The live index as one model reads it: in the rows of its catalogue, and as of each request's time."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,8 @@ class LiveView:
         self.listed_from[self.rows] = index.shared_from[: len(self.rows)] >> TIE_BITS
         self.listed_from[is_recorded] = -1
         self.listed_from[: len(is_known)][is_known] = -1
-        self.commonest = lru_cache(maxsize=64)(self._commonest)
+        # With no cycle through `self`, a view that is replaced frees its arrays and its index at once.
+        self.commonest = lru_cache(maxsize=64)(partial(_commonest, index, self.rows))
 
     def arrays(self, *, targets: bool = False) -> LiveArrays:
         visits = self.index.target_visits if targets else self.index.visits
@@ -103,11 +104,12 @@ class LiveView:
                 row is not None and self.catalogue.tokens.has_any(row) for row in map(self.catalogue.row, item_ids)
             )
 
-    def _commonest(self, end: int, span: int, count: int) -> Ints:
-        """Return the `count` commonest items of the `span` visits before `end`. Of equal counts, the newest wins."""
-        spans, rows = self.index.timeline.lists
-        visited = rows[spans[0, START] : spans[0, END], VALUE][max(end - span, 0) : end]
-        return _most_frequent(np.ascontiguousarray(visited[::-1]), self.rows, count, scratch(len(self.rows)))
+
+def _commonest(index: LiveIndex, rows: Ints, end: int, span: int, count: int) -> Ints:
+    """Return the `count` commonest items of the `span` visits before `end`. Of equal counts, the newest wins."""
+    spans, visits = index.timeline.lists
+    visited = visits[spans[0, START] : spans[0, END], VALUE][max(end - span, 0) : end]
+    return _most_frequent(np.ascontiguousarray(visited[::-1]), rows, count, scratch(len(rows)))
 
 
 @compiled
