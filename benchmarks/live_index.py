@@ -19,6 +19,7 @@ import httpx
 import numpy as np
 import psutil
 import redis
+from prometheus_client.parser import text_string_to_metric_families
 
 from harness import redis_server, server
 from nownext_core.api.options import RecommendOptions
@@ -155,11 +156,20 @@ def loaded_worker(bundle: Path, models: int, events: int, items: int) -> Iterato
         started = time.monotonic()
         with server(*flags, "--store", store) as (url, process):
             worker = psutil.Process(process.pid)
-            seconds = time.monotonic() - started
+            print(f"With {events:,} events on {items:,} items: ready after {time.monotonic() - started:.0f} s")
+            while indexed_events(url) < events and time.monotonic() < started + 300:
+                time.sleep(0.5)
             print(
-                f"With {events:,} events on {items:,} items: ready after {seconds:.0f} s; {memory(worker)}", flush=True
+                f"It has {indexed_events(url):,} events after {time.monotonic() - started:.0f} s, "
+                f"and {sum(worker.cpu_times()[:2]):.0f} s of the processor; {memory(worker)}",
+                flush=True,
             )
             yield url, store, worker
+
+
+def indexed_events(url: str) -> int:
+    families = text_string_to_metric_families(httpx.get(f"{url}/metrics", trust_env=False).text)
+    return next(int(family.samples[0].value) for family in families if family.name == "nownext_live_index_events")
 
 
 def memory(process: psutil.Process) -> str:
@@ -233,7 +243,7 @@ async def under_load(url: str, store: str, process: psutil.Process, events: int,
     client = redis.Redis.from_url(store)
     async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
         async with watched(http, "At rest"):
-            await asyncio.sleep(10)
+            await asyncio.sleep(8)
         # The newest users, whose events are in the feed.
         users = range(events // SESSION_EVENTS - 100, events // SESSION_EVENTS)
         async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as admin, watched(http, "Meanwhile"):
@@ -248,10 +258,11 @@ async def under_load(url: str, store: str, process: psutil.Process, events: int,
         sizes = [client.memory_usage(key, samples=0) for key in client.scan_iter("*recent*", count=100_000)]
         print(f"The feed takes {sum(sizes) / 1e6:.0f} MB of Redis")
         used = sum(process.cpu_times()[:2])
-        seconds = (LARGEST.events - events) // 4000 + 45
+        seconds = (LARGEST.events - events) // 4000 + 75
         async with watched(http, "At 4,000 events a second, through a trimming"):
             await asyncio.to_thread(asyncio.run, feed(store, 4000, seconds, items))
         print(f"The worker used {(sum(process.cpu_times()[:2]) - used) / seconds:.0%} of a core; {memory(process)}")
+        print(f"Its index has {indexed_events(url):,} events")
 
 
 def worker(bundle: Path) -> None:

@@ -62,6 +62,7 @@ class Metrics:
         self.unknown_items = counter("unknown_items_total", "Of those, events on items that it does not know", "model")
         self.model_age = gauge("model_age_seconds", "Time since the newest event of its log", "max", "model")
         self.load_errors = gauge("model_load_errors", "Wanted models that did not load", "max")
+        self.index_events = gauge("live_index_events", "Events in the largest live index of a worker", "max")
         self.known_share = gauge("known_items_share", "Of the newest events, those on its items", "min", "model")
         self.retrain_failed = gauge("retrain_failed", "1 if its last retraining was worse or failed", "max", "model")
         self.retrain_age = gauge("retrain_age_seconds", "Time since its last retraining, if any", "max", "model")

@@ -66,6 +66,9 @@ class LiveIndexes:
         await runner.follower.catch_up(self._link.store, self._link.call)  # The catalogue has not stood still.
         self._followers[counting] = follower
 
+    def most_events(self) -> int:
+        return max((follower.index.event_count for follower in self._followers.values()), default=0)
+
     def _needed(self) -> list[IndexFollower]:
         countings = dict.fromkeys(runner.recommender.counting for runner in self._runners.values())
         self._followers = {own: self._followers.get(own) or self._new_follower(own) for own in countings}

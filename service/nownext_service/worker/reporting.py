@@ -57,6 +57,7 @@ class StatusReporter:
     async def report(self) -> None:
         self._metrics.queue_depth.set(self._in_flight.peak)
         self._in_flight.peak = self._in_flight.now
+        self._metrics.index_events.set(self._registry.indexes.most_events())
         self._metrics.load_errors.set(len(self._registry.errors))
         for name, runner in self._registry.runners.items():
             self._metrics.model_age.labels(name).set((now() - runner.card.newest_event) / SECOND)
