@@ -28,7 +28,7 @@ class StoredCounts(NamedTuple):
     @classmethod
     def of(cls, arrays: Mapping[str, NDArray[Any]]) -> "StoredCounts":
         """Return the counts among a second stage's arrays, or empty ones."""
-        return cls(*(arrays.get(name, empty) for name, empty in zip(cls.names(), NO_COUNTS, strict=True)))
+        return cls._make(arrays.get(name, empty) for name, empty in zip(cls.names(), NO_COUNTS, strict=True))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return dict(zip(self.names(), self, strict=True))

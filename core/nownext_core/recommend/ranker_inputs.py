@@ -28,9 +28,8 @@ def ranker_inputs(batch: Batch, candidates: Candidates, features: Features) -> t
     blocks = -((edges[:-1] - edges[1:]) // BLOCK)
     requests = np.arange(len(batch)).repeat(blocks)
     places = np.arange(len(candidates.items)) + (BLOCK * (blocks.cumsum() - blocks) - edges[:-1])[candidates.rows]
-    chosen = np.zeros(len(requests) * BLOCK, dtype=np.int64)  # The first candidate also fills the spare places.
-    chosen[places] = np.arange(len(places))
-    chosen = chosen.reshape(-1, BLOCK)
+    chosen = np.zeros((len(requests), BLOCK), dtype=np.int64)  # The first candidate also fills the spare places.
+    chosen.put(places, np.arange(len(places)))
     wanted = [PAIR_FEATURES[name] for name in card.pairs]
     pairs = np.zeros((len(requests), STEPS, sum(feature.columns for feature in wanted), BLOCK), dtype=np.uint8)
     first = 0

@@ -29,7 +29,7 @@ def warm_up() -> None:
     """Call each loop once, on two items. It takes about half a minute if the cache is empty."""
     both = np.arange(2)
     zero = np.zeros(1, dtype=np.int64)
-    index = LiveIndex(Counting(ModelCard.model_construct(types=None)))
+    index = LiveIndex(Counting(ModelCard.model_construct(types=None)))  # type: ignore[call-arg]
     index.add(Events(np.array([1, 1, 2, 2]), np.tile(both, 2), zero.repeat(4), np.arange(4), ["a", "b"], ["view"]))
     index.erase(np.array([2]))
     popular_lately(index)

@@ -25,7 +25,12 @@ if cache_folder := os.environ.get("NUMBA_CACHE_DIR"):
 
 
 def compiled(loop: Loop) -> Loop:
-    return _compile(loop, nogil=False)
+    return _compile(loop)
+
+
+def inlined(step: Loop) -> Loop:
+    """For a small step of other loops, which makes no array. A real call would count references to each of its own."""
+    return _compile(step, forceinline=True, _nrt=False)
 
 
 def compiled_without_gil(loop: Loop) -> Loop:
@@ -33,11 +38,11 @@ def compiled_without_gil(loop: Loop) -> Loop:
     return _compile(loop, nogil=True)
 
 
-def _compile(loop: Loop, *, nogil: bool) -> Loop:
+def _compile(loop: Loop, **options: bool) -> Loop:
     try:
-        return cast(Loop, njit(loop, cache=True, nogil=nogil, error_model="numpy"))
+        return cast(Loop, njit(loop, cache=True, error_model="numpy", **options))
     except RuntimeError:  # No folder can be written to.
-        return cast(Loop, njit(loop, nogil=nogil, error_model="numpy"))
+        return cast(Loop, njit(loop, error_model="numpy", **options))
 
 
 _scratch = np.zeros(0, dtype=np.int32)

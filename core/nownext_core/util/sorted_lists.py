@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.util.arrays import Ints, starts_run
-from nownext_core.util.compiled import compiled, compiled_without_gil
+from nownext_core.util.compiled import compiled, compiled_without_gil, inlined
 
 START, END, LIMIT = range(3)
 KEY, VALUE = range(2)
@@ -83,7 +83,7 @@ class SortedLists:
         self.lists = packed
 
 
-@compiled
+@inlined
 def first_from(rows: Ints, start: int, end: int, key: int) -> int:
     """Return the first place from `start` up to `end` whose key is at least this one, or else `end`."""
     if start == end or rows[end - 1, KEY] < key:

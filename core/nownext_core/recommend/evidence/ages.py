@@ -6,7 +6,7 @@ from nownext_core.model.counts import StoredCounts
 from nownext_core.recommend.evidence.index import TIE_BITS
 from nownext_core.recommend.evidence.view import OLDEST, Clock, LiveArrays, age_at, visible_visits
 from nownext_core.util.arrays import Floats, Ints
-from nownext_core.util.compiled import compiled
+from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import KEY
 
 NTH_NEWEST = np.array([1, 3, 10, 40, 160])
@@ -33,7 +33,7 @@ def ages_of_visits(
     return ages
 
 
-@compiled
+@inlined
 def needs_stored_counts(live: LiveArrays, start: int, end: int, stored: StoredCounts) -> bool:
     """Return whether an item's visits all came after the model's log. Otherwise the store has that log too."""
     return bool(start == end or live.visits.rows[start, KEY] >> TIE_BITS > stored.until[0])

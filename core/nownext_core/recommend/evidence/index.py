@@ -19,7 +19,7 @@ from nownext_core.data.times import DAY
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import is_named
 from nownext_core.util.arrays import Bools, Ints, expand_ranges, starts_run
-from nownext_core.util.compiled import compiled
+from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, SortedLists, first_from
 
 TIE_BITS = 16  # A visit's key is its time, and then so many bits of its user's mark, which settle ties.
@@ -252,7 +252,7 @@ def _visits(events: Lists, users: Ints, since: Ints, marks: Ints, only_targets: 
     return found[0, :count], found[1, :count], found[2, :count]
 
 
-@compiled
+@inlined
 def is_visit(rows: Ints, start: int, at: int, only_targets: bool) -> bool:
     """Return whether an event is its user's first on its item that day, and within the daily limit."""
     if only_targets and not rows[at, VALUE] & 1:

@@ -9,7 +9,7 @@ from nownext_core.model.attributes import TOKENS_AN_ITEM
 from nownext_core.recommend.evidence.found import Found, Scratch, highest, no_evidence
 from nownext_core.recommend.evidence.view import LiveArrays, visible_visits
 from nownext_core.util.arrays import Floats, Ints
-from nownext_core.util.compiled import compiled
+from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import KEY
 
 PRICE = KIND_COUNT = len(KINDS)
@@ -24,7 +24,7 @@ def find_like_items(
 ) -> Found:
     """Return items that share tokens with `subjects` [requests, n], in which -1 is none. The cell is the subject.
 
-    Each subject finds `most` items at most, by its rarest tokens, and of a common token the newest rows.
+    For each subject, `most` items are read: those of its rarest tokens, and of a common token the last rows.
     The values are the share of the subject's weight that was found, and that times a guess of the item's appeal.
     """
     found = no_evidence(len(subjects), subjects.size * most)
@@ -39,18 +39,20 @@ def find_like_items(
                 weights[slot] = _weight(tokens, token)
                 total += weights[slot]
             first = size
+            left = most
             for slot in highest(weights, TOKENS_AN_ITEM):
                 start, end, _ = tokens.items.spans[tokens.of_items[subject, slot] >> KIND_BITS]
-                for at in range(end - 1, max(start, end - most) - 1, -1):
+                start = max(start, end - left)
+                left -= end - start
+                for at in range(end - 1, start - 1, -1):
                     item = tokens.items.rows[at, KEY]
-                    if not places[item] and size < first + most:
+                    if not places[item]:
                         found.items[size] = item
                         found.cells[size] = cell
                         found.values[size, 0] = 0
                         size += 1
                         places[item] = size
-                    if places[item]:
-                        found.values[places[item] - 1, 0] += weights[slot] / total
+                    found.values[places[item] - 1, 0] += weights[slot] / total
             for piece in range(first, size):
                 item = found.items[piece]
                 places[item] = 0
@@ -147,14 +149,14 @@ def tastes(tokens: TokenArrays, edges: Ints, items: Ints, own_edges: Ints, own_i
     return columns
 
 
-@compiled
+@inlined
 def _weight(tokens: TokenArrays, token: int) -> float:
     """A rare token weighs more, but that of one item says nothing about another."""
     log_count = tokens.log_counts[token >> KIND_BITS]
     return float(tokens.log_described - log_count) if log_count > 0 else 0.0
 
 
-@compiled
+@inlined
 def _write_scales(tokens: TokenArrays, item: int, scales: Floats) -> None:
     for kind in range(KIND_COUNT):
         scales[kind] = 1e-6
@@ -166,7 +168,7 @@ def _write_scales(tokens: TokenArrays, item: int, scales: Floats) -> None:
         scales[kind] = 1 / math.sqrt(scales[kind])
 
 
-@compiled
+@inlined
 def _price_likeness(tokens: TokenArrays, first: int, second: int) -> float:
     """Return the square of the lower price over the higher one, or 0 if one is missing."""
     if not (0 <= first < len(tokens.prices) and second < len(tokens.prices)):

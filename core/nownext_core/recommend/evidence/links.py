@@ -13,7 +13,7 @@ from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
 from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, visible_visits
 from nownext_core.recommend.histories import Steps
 from nownext_core.util.arrays import Floats, Ints
-from nownext_core.util.compiled import compiled
+from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE
 
 NEXT, AFTER, PREVIOUS, BEFORE = KINDS = range(4)
@@ -119,12 +119,12 @@ def find_selves(live: LiveArrays, steps: Steps, histories: tuple[Ints, Ints]) ->
     return selves
 
 
-@compiled
+@inlined
 def _freshness(age: float) -> float:
     return HALF_FRESH_AGE / (HALF_FRESH_AGE + age)
 
 
-@compiled
+@inlined
 def _around(
     live: LiveArrays,
     user: int,
@@ -167,7 +167,7 @@ def _around(
     return size
 
 
-@compiled
+@inlined
 def _from_stored(
     stored: StoredCounts, item: int, later: int, share: float, freshness: float, found: Found, size: int
 ) -> int:

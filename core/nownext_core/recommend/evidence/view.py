@@ -13,12 +13,13 @@ from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.recommend.evidence.found import highest
 from nownext_core.recommend.evidence.index import NEVER, TIE_BITS, LiveIndex
 from nownext_core.util.arrays import Bools, Floats, Ints
-from nownext_core.util.compiled import compiled, scratch
+from nownext_core.util.compiled import compiled, inlined, scratch
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_from
 
 DELAY = 2 * SECOND  # Newer events are not counted, because they may not have reached every worker.
 OLDEST = 1_000_000  # The greatest age.
-_MARKED_AGES = np.minimum(30 * (2 ** (np.arange(32) / 2) - 1), OLDEST).astype(np.int64)
+_MARKS = 32
+_MARKED_AGES = np.minimum(30 * (2 ** (np.arange(_MARKS) / 2) - 1), OLDEST).astype(np.int64)
 
 
 class Clock(NamedTuple):
@@ -112,26 +113,20 @@ def _commonest(index: LiveIndex, rows: Ints, end: int, span: int, count: int) ->
     return _most_frequent(np.ascontiguousarray(visited[::-1]), rows, count, scratch(len(rows)))
 
 
-@compiled
+@inlined
 def age_at(clock: Clock, request: int, time: int) -> float:
     """Return about how many visits came after a time."""
-    low = 0
-    high = clock.times.shape[1] - 1
-    if time >= clock.times[request, low]:
-        return 0.0
-    if time <= clock.times[request, high]:
-        return float(clock.ages[request, high])
-    while high - low > 1:
-        middle = (low + high) // 2
-        if clock.times[request, middle] > time:
-            low = middle
-        else:
-            high = middle
+    high = 0
+    for mark in range(_MARKS):  # Counting has no branch, and so is quicker than a search.
+        high += clock.times[request, mark] > time
+    if high in (0, _MARKS):
+        return float(clock.ages[request, max(high - 1, 0)])
+    low = high - 1
     share = (clock.times[request, low] - time) / (clock.times[request, low] - clock.times[request, high])
     return float(clock.ages[request, low] + share * (clock.ages[request, high] - clock.ages[request, low]))
 
 
-@compiled
+@inlined
 def visible_visits(live: LiveArrays, item: int, cutoff: int) -> tuple[int, int]:
     """Return where the visits to an item before a time start and end. The item is a row, or has none."""
     number = live.numbers[item] if item < len(live.numbers) else -1

@@ -24,7 +24,8 @@ _LINK_SCALE = 100
 def same_item(batch: Batch, candidates: Candidates) -> Bytes:
     """Return 2 where the candidate is the step's item."""
     is_same = batch.histories.newest_items[candidates.rows] == candidates.items[:, None]
-    return (is_same.view(np.uint8) * np.uint8(2 * PAIR_UNIT)).reshape(-1, 1, STEPS)
+    values: Bytes = is_same.view(np.uint8) * np.uint8(2 * PAIR_UNIT)
+    return values.reshape(-1, 1, STEPS)
 
 
 def links(batch: Batch, candidates: Candidates) -> Bytes:

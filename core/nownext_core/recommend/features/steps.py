@@ -71,7 +71,8 @@ def types(batch: Batch) -> Columns:
 
 
 def _later_steps(batch: Batch) -> Ints:
-    return np.maximum(batch.histories.steps.lengths[:, None] - 1 - np.arange(STEPS), 0)
+    later: Ints = np.maximum(batch.histories.steps.lengths[:, None] - 1 - np.arange(STEPS), 0)
+    return later
 
 
 class StepFeature(NamedTuple):

@@ -63,7 +63,7 @@ def _similar(batch: Batch, plan: Plan) -> _Choice:
         has_cosine &= is_learned.take(items, mode="clip") & is_learned[relations.known].all()
     # A new item has no cosine, and its record stands in for that.
     own_cosines = np.where(has_cosine, cosines.take(items, mode="clip"), likeness)
-    scores = (own_cosines + likeness + np.sqrt(links[items])) / 3
+    scores = ((own_cosines + likeness + np.sqrt(links[items])) / 3).astype(np.float32)
     return _Choice(items, scores, scores > 0)
 
 
@@ -80,7 +80,7 @@ def _complements(batch: Batch, plan: Plan) -> _Choice:
         alike = alike[batch.items.is_known(alike)]
         likeness = relations.likeness(alike)
         best = np.argsort(-likeness, kind="stable")[:_LENDERS]
-        stored.add_weights(alike[best], weights, likeness[best] / (2 * _LENDERS))
+        stored.add_weights(alike[best], weights, likeness[best] / np.float32(2 * _LENDERS))
     types = model.card.event_types
     if has_few or types.apart or not types.known:  # Otherwise the links are mostly between views.
         weights += relations.links(in_baskets=True) ** 2
@@ -113,9 +113,7 @@ def _ranking(batch: Batch, plan: Plan, choice: _Choice) -> Scored:
     if (bonus := plan.eligibility.selection.of_all.bonus) is not None:
         scores = scores + bonus[items]
     order = np.argsort(_BEHIND_THE_RELATED * ~is_related - scores, kind="stable")[: plan.ranking_length]
-    shown = [
-        score if related else None for score, related in zip(scores[order].tolist(), is_related[order], strict=True)
-    ]
+    shown = [float(scores[place]) if is_related[place] else None for place in order.tolist()]
     return list(zip(batch.items.ids(items[order].tolist()), shown, strict=True))
 
 
