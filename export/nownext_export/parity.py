@@ -51,7 +51,8 @@ def made_up_inputs(ranker: Ranker, windows: Windows) -> RankerInputs:
     requests = np.append(np.arange(len(lengths)), 0)
 
     def values(bounds: torch.Tensor, *shape: int) -> Floats:
-        return random.uniform(*bounds.numpy(), (*shape, bounds.shape[1])).astype(np.float32)
+        low, high = bounds.numpy()
+        return np.asarray(random.uniform(low, high, (*shape, len(low))), dtype=np.float32)
 
     return RankerInputs(
         steps=values(ranker.steps.bounds, len(lengths), STEPS),

@@ -154,16 +154,10 @@ def _strategy(
 ) -> Strategy:
     """Choose the best way for which the model knows enough. Cold start is decided here, and nowhere else."""
     stage = model.card.reranker
-    ids = list(map(str.encode, subjects))
-    if ids and (
-        model.known.find(ids) or live.has_tokens(ids) or (stage and stage.live_counts and live.has_shared(ids, cutoff))
-    ):
-        if isinstance(request.options, SimilarOptions):
-            return Strategy.SIMILAR
-        if model.complements is not None:
-            return Strategy.COMPLEMENTS
-    if subjects and (isinstance(request.options, SimilarOptions) or model.complements is not None):
-        return Strategy.POPULAR
+    if isinstance(request.options, SimilarOptions):
+        return Strategy.SIMILAR if _knows_any(model, subjects, live, cutoff) else Strategy.POPULAR
+    if subjects and model.complements is not None:
+        return Strategy.COMPLEMENTS if _knows_any(model, subjects, live, cutoff) else Strategy.POPULAR
     has_events = request.live and live.index.event_count
     item_ids = reranker_events.item_ids
     if stage and item_ids and (has_events or stage.ranker or stage.habits or stage.attributes):
@@ -172,6 +166,14 @@ def _strategy(
         if stage.habits or live.has_shared(item_ids, cutoff) or (stage.ranks_records and live.has_tokens(item_ids)):
             return Strategy.SECOND_STAGE_WITHOUT_NETWORK
     return Strategy.NETWORK if network_events.items else Strategy.POPULAR
+
+
+def _knows_any(model: ServedModel, item_ids: Sequence[str], live: LiveView, cutoff: int) -> bool:
+    """Return whether the model, the catalogue or the live index can relate any of these items to others."""
+    ids = list(map(str.encode, item_ids))
+    if model.known.find(ids) or live.has_tokens(ids):
+        return True
+    return bool(model.card.reranker and model.card.reranker.live_counts and live.has_shared(ids, cutoff))
 
 
 def _place_pins(pins: Sequence[Pin], eligibility: Eligibility, shown: int) -> list[tuple[int, str]]:

@@ -125,9 +125,8 @@ def _due_to_time(encodings: dict[str, Any], order: list[str]) -> dict[str, Any] 
 def _in_words(due_to_time: dict[str, Any] | None) -> str:
     if due_to_time is None:
         return ""
-    return " Time accounts for {share:.1%} of {with}'s result, against {without}, which reads none.".format(
-        **due_to_time
-    )
+    sentence = " Time accounts for {share:.1%} of {with}'s result, against {without}, which reads none."
+    return sentence.format(**due_to_time)
 
 
 def _commands(runs: dict[str, str], folder: Path, load: list[str]) -> list[str]:

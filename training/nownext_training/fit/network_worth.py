@@ -50,8 +50,9 @@ class NetworkWorth:
         kept = targets.is_eligible & batch.items.is_known(candidates.items)
         kept &= (np.bincount(candidates.rows, targets.hits * kept) > 0)[candidates.rows]
         if kept.any():
-            columns = candidates.rows, candidates.items, first_scores(batch, candidates, features), targets.hits
-            self._parts.append(_Part(batch.windows(), *(column[kept] for column in columns)))
+            scores = first_scores(batch, candidates, features)[kept]
+            rows = candidates.rows[kept]
+            self._parts.append(_Part(batch.windows(), rows, candidates.items[kept], scores, targets.hits[kept]))
 
     def of(self, network: TorchModel) -> float:
         """Return how much the network's score lowers the ranker's loss on a target, at the best weights of the two."""

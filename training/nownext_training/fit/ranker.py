@@ -35,7 +35,7 @@ def fit_ranker(examples: Examples, settings: Settings) -> Ranker:
         for step in bar.track(range(steps), description="Ranker: fitting"):
             batch = examples.of(order[step * size : (step + 1) * size])
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
-            _loss(ranker, batch).backward()  # type: ignore[no-untyped-call]
+            _loss(ranker, batch).backward()
             torch.nn.utils.clip_grad_norm_(ranker.parameters(), 1.0, foreach=True)
             optimizer.step()
             optimizer.zero_grad()

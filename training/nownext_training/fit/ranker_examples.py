@@ -41,15 +41,12 @@ class Examples(NamedTuple):
     is_own: Bools
 
     def of(self, chosen: Ints | Bools) -> "Examples":
-        return Examples(*(column[chosen] for column in self))
+        return Examples._make(column[chosen] for column in self)
 
     def inputs(self) -> RankerInputs:
-        blocks = (
-            np.arange(len(self.users)),
-            np.ascontiguousarray(self.features.transpose(1, 0, 2), dtype=np.float32),
-            self.pairs,
-        )
-        return RankerInputs(self.steps, self.times, self.lengths, self.request_times, *blocks)
+        features = np.ascontiguousarray(self.features.transpose(1, 0, 2), dtype=np.float32)
+        requests = np.arange(len(self.users))
+        return RankerInputs(self.steps, self.times, self.lengths, self.request_times, requests, features, self.pairs)
 
 
 def replay_training(job: Job, model: TorchModel) -> Examples | None:
@@ -122,8 +119,11 @@ def _sampled(
     offsets[cells] = np.log(sizes.ravel()[groups] / quotas.ravel()[groups])
     blocks, in_block = np.divmod(slots[table], BLOCK)
     return Examples(
-        targets.users[has_hit],
-        *(column[has_hit] for column in (inputs.steps, inputs.times, inputs.lengths, inputs.request_times)),
+        users=targets.users[has_hit],
+        steps=inputs.steps[has_hit],
+        times=inputs.times[has_hit],
+        lengths=inputs.lengths[has_hit],
+        request_times=inputs.request_times[has_hit],
         features=inputs.features[:, blocks, in_block].transpose(1, 0, 2).astype(np.float16, order="C"),
         pairs=np.ascontiguousarray(inputs.pairs[blocks, :, :, in_block].transpose(0, 2, 3, 1)),
         hits=targets.hits[table] * np.exp(offsets),

@@ -77,9 +77,9 @@ def _summed(links: Links, items: Ints, is_common: Bools, most: int) -> tuple[Int
     keys, places = np.unique(
         np.ravel_multi_index((owners[kept], others[kept], found.cells[kept] // STEPS), shape), return_inverse=True
     )
-    owners, others, kinds = np.unravel_index(keys, shape)
-    weights = np.stack([np.bincount(places, column, len(keys)) for column in found.values[kept].T], axis=1)
-    weights = weights * (links.users[owners, :1] + 2)
+    owners, linked, kinds = np.unravel_index(keys, shape)
+    shares = np.stack([np.bincount(places, column, len(keys)) for column in found.values[kept].T], axis=1)
+    weights = shares * (links.users[owners, :1] + 2)
     order = np.lexsort((-weights.sum(axis=1), owners))
     order = order[places_in_runs(starts_run(owners[order])) < most]
-    return items[owners[order]], others[order], kinds[order], weights[order].astype(np.float32)
+    return items[owners[order]], linked[order], kinds[order], weights[order].astype(np.float32)

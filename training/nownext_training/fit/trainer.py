@@ -131,7 +131,7 @@ class _Trainer:
         elif ranker := train_ranker(job, model):
             self.run.write_tensors(RANKER, ranker.state_dict())
             self.ranker = ranker
-        return self.ranker and replace(model, ranker=self.ranker)
+        return replace(model, ranker=self.ranker) if self.ranker else None
 
     def fit(self, learner: Learner, content: Content) -> None:
         job, record = self.job, self.record

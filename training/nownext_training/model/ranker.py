@@ -133,6 +133,5 @@ class Ranker(nn.Module):
         x = self.norm(x)
         # The pairs of padding are zero, so its weights do not matter.
         newest_first = (lengths[:, None] - 1 - at.order).clamp(min=0)[:, :, None].expand(-1, -1, _WEIGHT_SETS)
-        return self.weights(x).sigmoid().gather(1, newest_first).transpose(1, 2), self.context(
-            at_position(x, lengths - 1, 1)[:, 0]
-        )
+        weights = self.weights(x).sigmoid().gather(1, newest_first)
+        return weights.transpose(1, 2), self.context(at_position(x, lengths - 1, 1)[:, 0])

@@ -26,9 +26,8 @@ def explain(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, 
     if listed and plan.strategy.has_second_stage and reranker and reranker.rank:
         causes, popular = causes_by_weights(pipeline, plan, listed)
     elif listed and not popular:
-        causes = {
-            i: [(cause, "followed") for cause in own] for i, own in causes_by_rerun(pipeline, plan, listed).items()
-        }
+        for item_id, own in causes_by_rerun(pipeline, plan, listed).items():
+            causes[item_id] = [(cause, "followed") for cause in own]
     own_items = set(pipeline.model.reader.item_ids(plan.history))
 
     def of(item_id: str) -> Explanation:

@@ -27,12 +27,11 @@ def causes_by_weights(
     """Return each listed item's causes, strongest first, and the items that are popular now."""
     batch = Batch(pipeline.model, [plan], [0])
     own = batch.histories.own_items.keys  # In row 0, a key is the item's number.
-    candidates = Candidates.united(
-        batch, [batch.items.find_all(map(str.encode, listed)), own[: len(own) * batch.has_habits]]
-    )
-    features = describe(batch, candidates)
+    items = batch.items.find_all(map(str.encode, listed))
     # Habits describe every item of the history, but only the listed ones need a cause.
-    chosen = np.flatnonzero(np.isin(candidates.items, batch.items.find_all(map(str.encode, listed))))
+    candidates = Candidates.united(batch, [items, own] if batch.has_habits else [items])
+    features = describe(batch, candidates)
+    chosen = np.flatnonzero(np.isin(candidates.items, items))
     candidates = candidates.of_one_request(chosen)
     inputs, places = ranker_inputs(batch, candidates, {name: rows[:, chosen] for name, rows in features.items()})
     suspects, variants = _variants(batch, inputs)
