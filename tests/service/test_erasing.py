@@ -20,6 +20,7 @@ from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
 from nownext_service.store.link import StoreLink
 from nownext_service.store.outcomes import Exposure
+from nownext_service.store.redis import keys
 from support.processes import Redis
 
 pytestmark = pytest.mark.anyio
@@ -88,6 +89,22 @@ async def test_no_key_of_redis_keeps_the_user_even_if_it_is_full(tmp_path):
             await erase_user(store, "Ada-the-user")
             assert (found_in(snapshot()), b"somebody-else" in snapshot()) == ([], True)
             assert b"%d" % hash_of("Ada-the-user") not in snapshot()
+
+
+async def test_an_erasure_costs_redis_the_same_however_many_events_others_have(empty_redis, monkeypatch):
+    monkeypatch.setattr("nownext_service.store.redis.recent.RECENT_EVENTS", 6000)
+    calls = []
+    async with open_store(empty_redis.url) as store:
+        for others in (10, 8000):
+            for user_id, count in (("others", others), (f"among {others}", 5)):
+                await store.recent.add([pack_recent(user_mark(user_id), Event("a", time)) for time in range(count)])
+            empty_redis.call("CONFIG RESETSTAT")
+            await store.recent.erase(user_mark(f"among {others}"))
+            stats = empty_redis.call("INFO", "commandstats")
+            calls.append({name: own["calls"] for name, own in stats.items() if name.startswith("cmdstat_z")})
+    assert calls[0] == calls[1] != {}
+    by_arrival, by_user = (empty_redis.call("ZRANGE", key, 0, -1) for key in (keys.RECENT, keys.RECENT_BY_USER))
+    assert (len(by_arrival), sorted(by_arrival)) == (6000 - 5 + 1, by_user)
 
 
 async def monitor_that_served(store, *users):

@@ -17,11 +17,16 @@ from nownext_core.recommend.recommender import Recommender
 from nownext_core.util.memory import collector_paused
 from nownext_service.erasing import erase_user
 from nownext_service.merging import merge_users
+from nownext_service.metrics import Metrics
+from nownext_service.models.live_indexes import LiveIndexes
+from nownext_service.models.runner import Runner
 from nownext_service.offline.loading import load_events
-from nownext_service.store import catalogue_follower, following
+from nownext_service.settings import ServeSettings
+from nownext_service.store import catalogue_follower, following, open_store
 from nownext_service.store.base import StoreError
 from nownext_service.store.catalogue_follower import CatalogueFollower
 from nownext_service.store.following import IndexFollower, read_index, read_recent
+from nownext_service.store.link import StoreLink
 from support.indexes import counting, events_of, items_by_user
 from support.logs import write_csv
 
@@ -191,3 +196,23 @@ async def test_a_model_lets_go_of_a_replaced_index_and_of_the_rows_of_its_items(
             await follower.catch_up(store)
     recommender.follow(index)
     assert (len(recommender.catalogue), recommender.catalogue.title("recorded")) == (rows + 10, "It stays")
+
+
+async def test_a_model_that_reads_other_types_gets_its_own_index_before_it_serves(tmp_path, shop):
+    metrics = Metrics(None)
+    runners = {name: Runner(name, shop.bundle, ServeSettings(models={}), metrics) for name in "abc"}
+    other = runners.pop("c")
+    other.recommender.counting = counting(negative=("interaction",))
+    async with open_store(f"sqlite:///{tmp_path}/store.db") as store:
+        await store.add({"u": History.of([Event("a", TIME), Event("b", TIME + 1, "buy")])})
+        indexes = LiveIndexes(StoreLink(store, metrics), runners, lambda _: None)
+        await indexes.refresh()
+        assert not indexes.are_ready
+        await indexes.fill()
+        assert indexes.are_ready
+        await indexes.prepare(other)
+    first, second, third = (
+        runner.recommender.model.live_in(runner.recommender.catalogue).index for runner in (*runners.values(), other)
+    )
+    assert first is second
+    assert (items_by_user(first, "u"), items_by_user(third, "u")) == ({"u": ["a", "b"]}, {"u": ["b"]})

@@ -1,13 +1,18 @@
 """The live index: a sudden trend, an item born after training, a bot, and no look into the future."""
 
+import asyncio
 import json
 import random
 import shutil
+from collections import defaultdict
 
 import pytest
 
 import nownext
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
 from nownext_core.data.times import now
+from nownext_service.store import open_store
 from nownext_training.run import Run
 from support.cli import nownext as command
 from support.logs import HOUR, START, write_csv
@@ -122,6 +127,22 @@ def test_a_new_product_reaches_the_right_users_on_every_replica_and_after_a_rest
     ):
         assert [item["item_id"] for item in items] == [item["item_id"] for item in served]
         assert [item["score"] for item in items] == pytest.approx([item["score"] for item in served], abs=1e-3)
+
+
+def test_a_worker_is_ready_only_with_the_histories_that_the_feed_does_not_have(tmp_path, trendy, store):
+    at = now() // 1000
+    by_user = defaultdict(list)
+    for event in crowd(at - 900):
+        by_user[event["user_id"]].append(Event(event["item_id"], 1000 * event["timestamp"]))
+
+    async def write_histories():
+        async with open_store(store) as opened:
+            await opened.add({user_id: History.of(events) for user_id, events in by_user.items()})
+
+    asyncio.run(write_histories())
+    with Server(tmp_path, "--model", f"a={trendy.bundle}", "--store", store) as server:
+        assert server.top(history=history("hats", until=at))[0] == "new hats"
+        eventually(lambda: server.metric("live_index_events") == 80)
 
 
 def test_a_sudden_trend_lifts_an_old_item(trendy):

@@ -177,6 +177,17 @@ def test_a_migration_ends_the_same_way(tmp_path, release, url, way, shop_log):
     assert "Loaded 0 events" in nownext("load", log, "--store", url).out
 
 
+def test_an_erasure_finds_the_recent_events_that_an_earlier_release_wrote(tmp_path, release, url):
+    rows = [(user, f"{user}'s {n}", now() // 1000 - 600 + n) for user in map(str, range(30)) for n in range(100)]
+    release.run(["load", write_csv(tmp_path / "log.csv", rows), "--store", old_url(url)])
+
+    async def owners_after_an_erasure(store):
+        await store.erase("7", now())
+        return {item_id.partition("'")[0] for item_id in (await read_recent(store)).item_ids}
+
+    assert in_store(url, owners_after_an_erasure) == set(map(str, range(30))) - {"7"}
+
+
 def test_a_few_item_records_are_not_taken_for_an_item_file(tmp_path, release, url, shop_log):
     items = write_csv(tmp_path / "items.csv", [("i1", "One"), ("i2", "Two")], ("item_id", "title"))
     release.run(["load", shop_log, "--store", old_url(url), "--items", items])
