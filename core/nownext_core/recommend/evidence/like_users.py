@@ -9,7 +9,7 @@ from nownext_core.recommend.evidence.found import Found, Scratch, highest, no_ev
 from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
 from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, visible_visits
 from nownext_core.util.arrays import Floats, Ints
-from nownext_core.util.compiled import compiled
+from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, first_from
 
 
@@ -25,6 +25,8 @@ class Search(NamedTuple):
 
 FOR_CLICKS = Search(items=16, decay=0.8, visits=60, users=40, events=20)
 FOR_BASKETS = Search(items=120, decay=0.99, visits=40, users=40, events=200)
+LATELY, SOON_AFTER = CELLS = range(2)
+_FOLLOWING = 6
 _HALF_FRESH_AGE = 20_000
 
 
@@ -34,13 +36,14 @@ def find_like_users(
 ) -> Found:
     """Return the like users' items. Request r has the history items[edges[r] : edges[r + 1]].
 
-    An item's values are its user's likeness, and that user's share of all like users.
+    An item's values are its user's likeness, and that user's share of all like users. In the cell SOON_AFTER, the
+    items that came after the newest one in common are there again, divided by their distance from it.
     """
-    found = no_evidence(len(selves), len(selves) * search.users * search.events)
+    found = no_evidence(len(selves), len(selves) * search.users * (search.events + _FOLLOWING))
     size = 0
     for request, cutoff in enumerate(clock.cutoffs):
         own = newest_distinct(items[edges[request] : edges[request + 1]], search.items, places)
-        users, likeness = _overlaps(live, clock, request, own, selves[request], search, places)
+        users, positions, likeness = _overlaps(live, clock, request, own, selves[request], search, places)
         ends = np.empty(len(users), dtype=np.int64)
         for place, user in enumerate(users):
             start = live.events.spans[user, START]
@@ -51,20 +54,42 @@ def find_like_users(
         for place in best:
             total += likeness[place]
         for place in best:
-            first = size
-            for at in range(max(live.events.spans[users[place], START], ends[place] - search.events), ends[place]):
-                number = live.events.rows[at, VALUE] >> 1
-                if number < len(live.rows) and not places[live.rows[number]]:
-                    places[live.rows[number]] = 1
-                    found.items[size] = live.rows[number]
-                    found.cells[size] = 0
-                    found.values[size, 0] = likeness[place]
-                    found.values[size, 1] = likeness[place] / total
-                    size += 1
-            for piece in range(first, size):
-                places[found.items[piece]] = 0
+            start = live.events.spans[users[place], START]
+            end = ends[place]
+            values = likeness[place], likeness[place] / total
+            size = _add_items(live, max(start, end - search.events), end, LATELY, values, found, size, places)
+            start += positions[place] + 1
+            size = _add_items(live, start, min(start + _FOLLOWING, end), SOON_AFTER, values, found, size, places)
         found.edges[request + 1] = size
     return found
+
+
+@inlined
+def _add_items(
+    live: LiveArrays,
+    start: int,
+    end: int,
+    cell: int,
+    values: tuple[float, float],
+    found: Found,
+    size: int,
+    is_taken: Scratch,
+) -> int:
+    """Add the distinct items of some of one user's events, and return the new size."""
+    first = size
+    for at in range(start, end):
+        number = live.events.rows[at, VALUE] >> 1
+        if number < len(live.rows) and not is_taken[live.rows[number]]:
+            is_taken[live.rows[number]] = 1
+            distance = 1 + (size - first) * (cell == SOON_AFTER)
+            found.items[size] = live.rows[number]
+            found.cells[size] = cell
+            found.values[size, 0] = values[0] / distance
+            found.values[size, 1] = values[1] / distance
+            size += 1
+    for piece in range(first, size):
+        is_taken[found.items[piece]] = 0
+    return size
 
 
 @compiled
@@ -87,9 +112,13 @@ def newest_distinct(items: Ints, count: int, is_taken: Scratch) -> Ints:
 @compiled
 def _overlaps(
     live: LiveArrays, clock: Clock, request: int, own: Ints, own_user: int, search: Search, places: Scratch
-) -> tuple[Ints, Floats]:
-    """Return the other users of some items, and how much of those each has. A rare item and a new visit weigh more."""
+) -> tuple[Ints, Ints, Floats]:
+    """Return the other users of some items, the position of the first of those that each has, and how much of them.
+
+    A rare item and a new visit weigh more.
+    """
     users = np.empty(len(own) * search.visits, dtype=np.int64)
+    positions = np.empty(len(users), dtype=np.int64)
     last_items = np.empty(len(users), dtype=np.int64)
     overlaps = np.zeros(len(users), dtype=np.float32)
     size = 0
@@ -108,6 +137,7 @@ def _overlaps(
                 continue
             if not places[user]:
                 users[size] = user
+                positions[size] = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
                 last_items[size] = -1
                 size += 1
                 places[user] = size
@@ -118,4 +148,4 @@ def _overlaps(
     for place in range(size):
         places[users[place]] = 0
         overlaps[place] /= math.sqrt(squares)
-    return users[:size], overlaps[:size]
+    return users[:size], positions[:size], overlaps[:size]

@@ -11,7 +11,7 @@ from nownext_core.util.arrays import Floats, Ints
 
 _AGE_OFFSET = 30  # Ages below it are much alike.
 _LINK_SCALE = 200
-_USER_SCALES = np.array([200, 20], dtype=np.float32)[:, None]
+_USER_SCALES = np.array([200, 200, 20, 20], dtype=np.float32)[:, None]
 
 
 def _fixed_weights() -> Floats:
@@ -56,6 +56,10 @@ def live_links(batch: Batch, candidates: Candidates) -> Floats:
 
 
 def like_users(batch: Batch, candidates: Candidates) -> Floats:
-    """Return log(1 + 200 × likeness) of the like users who had the item, and log(1 + 20 × their share of all)."""
-    features: Floats = np.log1p(candidates.totals(batch.like_users, 1, batch.scratch())[:, :, 0].T * _USER_SCALES)
+    """Return log(1 + 200 × likeness) of the like users who had the item lately, and of those who went on to it.
+
+    Then follows log(1 + 20 × their share of all like users), in the same way.
+    """
+    totals = candidates.totals(batch.like_users, 2, batch.scratch())
+    features: Floats = np.log1p(totals.reshape(-1, 4).T * _USER_SCALES)
     return features

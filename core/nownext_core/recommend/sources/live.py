@@ -28,7 +28,7 @@ _ITEMS_TO_COMPARE = 400  # With each of the last two steps.
 _MORE_UNDER_A_FILTER = 5  # So many times more are taken, as most may be left out.
 _WEIGHTS_OF_CELLS = np.outer([1, 1, 0.7, 0.7], 0.75 ** np.arange(STEPS))  # By a link's kind, and by its step.
 _WEIGHTS_OF_LINKS = np.outer(_WEIGHTS_OF_CELLS, [0.3, 1]).astype(np.float32)
-_WEIGHTS_OF_USERS = np.array([[0, 1]], dtype=np.float32)
+_WEIGHTS_OF_USERS = np.array([[0, 1], [0, 1]], dtype=np.float32)
 _WEIGHTS_OF_LIKE_ITEMS = np.array([[0, 1], [0, 0.6]], dtype=np.float32)
 
 
