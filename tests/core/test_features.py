@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nownext_core.api.options import RecommendOptions
+from nownext_core.data.catalogue import Item
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.errors import NownextError
@@ -14,7 +15,10 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.card import ModelCard, RerankerCard
 from nownext_core.model.event_types import EventTypes
+from nownext_core.model.ranker import PAIR_UNIT, STEPS
 from nownext_core.recommend.features import FEATURES
+from nownext_core.recommend.features.pairs import PAIR_FEATURES
+from nownext_core.recommend.features.steps import STEP_FEATURES
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.sources import SOURCES
 from nownext_core.util.arrays import split_keys
@@ -32,25 +36,50 @@ EVERYONE = [
     *(("1", "a", 0, "view"), ("1", "b", 10, "view"), ("1", "c", 20, "buy")),
     *(("2", "a", 30, "view"), ("2", "n", 40, "view")),
     *(("3", "n", 50, "view"), ("3", "a", 60, "view")),
-    ("4", "m", 998, "view"),  # It is under five seconds before the request, so the request does not see it.
+    ("4", "m", 998, "view"),  # A user with one item makes no visit.
 ]
-HISTORY = [("b", 100, "view"), ("b", 400, "buy"), ("a", 900, "view")]
+CATALOGUE = {
+    item_id: Item(title=title, categories=[title.split()[1]], attributes={"price": price})
+    for item_id, title, price in (
+        ("a", "green tea", 2),
+        ("b", "rye bread", 3),
+        ("c", "black tea", 4),
+        ("d", "white bread", 3),
+    )
+}
+HISTORY = [("b", 100, "view"), ("b", 400, "buy"), ("a", 900, "view")]  # Two steps.
 AT = 1000  # The request is for a purchase.
 
-NONE = log(250_030)
-FROM_B = (0.75 + 0.75**2) / 3  # b is one and two events back, and has one user. a has three, so each gives 1 / 5.
+# The seven visits are at 10, 10, 20, 40, 40, 60 and 60, as a first item gets the time of the second.
+# Ages run evenly from the newest to the oldest, so 40 has the age 2.4, 20 has 4.8, and 10 has 6.
+NONE = log(1_000_030)
+OLD = 3000 / 3006  # The freshness of user 1's links. a has three users, so each gives 1 / 5, and b has one.
+OF_A, OF_B = log(2 + 6 / 3), 0.8 * log(2 + 6 / 1)  # What an item in common weighs, by the spacing of its visits.
+LIKENESS = np.array(
+    [
+        (weight * (1 + 20_000 / (20_000 + age)) / 2 / np.hypot(OF_A, OF_B)) ** 2 / (events + 2)
+        for weight, age, events in ((OF_A + OF_B, 6, 3), (OF_A, 4, 2), (OF_A, 2, 2))
+    ]
+)
+LIKE_USERS = np.array([200 * LIKENESS, 20 * LIKENESS / LIKENESS.sum()])
 BY_HAND = {
     "base_score": {"a": [0], "c": [-2], "d": [-20], "n": [-6]},
     "item_priors": {"b": [1, 3, log(31)], "n": [0, 0, 0]},
     "live_popularity": {
         "a": [log(30 + 0), log(30 + 6), NONE, NONE, NONE, NONE, NONE, NONE],
-        "c": [log(30 + 4), NONE, NONE, NONE, NONE, log(30 + 4), NONE, NONE],
+        "c": [log(30 + 4.8), NONE, NONE, NONE, NONE, log(30 + 4.8), NONE, NONE],
     },
     "live_links": {
-        "n": np.log1p(200 * np.array([0.2, 0, 0.2, 0, 0.2 * 3000 / 3003, 0, 0.2, 0])),
-        "c": np.log1p(200 * np.array([0, 0.1, 0, FROM_B, 0, 0.1 * 3000 / 3006, 0, FROM_B * 3000 / 3005])),
+        "n": np.log1p(200 * np.array([0.2, 0, 0.2, 0, 0.2 * 3000 / 3002.4, 0, 0.2, 0])),
+        "c": np.log1p(200 * np.array([0, 0.1, 0, 0.75 / 3, 0, 0.1 * OLD, 0, 0.75 / 3 * OLD])),
         "d": [0] * 8,
     },
+    # c is two items after user 1's a. n is next after user 2's a, and before user 3's.
+    "like_users": {
+        "c": np.log1p(LIKE_USERS @ [[1, 1 / 2], [0, 0], [0, 0]]).ravel(),
+        "n": np.log1p(LIKE_USERS @ [[0, 0], [1, 1], [1, 0]]).ravel(),
+    },
+    "taste": {"c": [1 / 3, 0, 1 / 3, log(2), 0, 1, 0], "d": [2 / 4, 0, 2 / 4, log(3), 0, 1 / 2, 0], "n": [0] * 7},
     "habit_counts": {
         "b": [1, log(2), 1 / 2, log(2), log(3), *(log1p(4 * (0.5 ** (1 / h) + 0.5 ** (2 / h))) for h in (2, 8, 32))],
         "a": [1, 0, 1, 0, 0, log(5), log(5), log(5)],
@@ -72,7 +101,32 @@ BY_HAND = {
     "live_evidence": {"c": [log(8), log(4)]},
     "request_type": {"c": [0, 0, 1]},
 }
-FOUND = {"network": "cd", "own": "ab", "neighbours": "abcn", "trending": "abcmn", "new_items": ""}
+# Each column has the step on a, and then that on b.
+PAIRS_BY_HAND = {
+    "same_item": {"a": [[2, 0]], "b": [[0, 2]], "c": [[0, 0]]},
+    "links": {
+        "c": np.log1p(
+            100 * np.array([[0, 1 / 3], [0.1, 0], [0, 0], [0, 0], [0, OLD / 3], [0.1 * OLD, 0], [0, 0], [0, 0]])
+        )
+    },
+    "alike": {"c": [[2, 0], [0, 0], [2, 0], [2 * (2 / 4) ** 2, 2 * (3 / 4) ** 2]], "n": [[0, 0]] * 4},
+}
+# The step on b, and then that on a.
+STEPS_BY_HAND = {
+    "repeats": [[log(2), 0, 0, 0, log(3)], [0, 0, 1, 1, log(3)]],
+    "evidence": [[log(36), NONE, NONE, NONE, NONE, log(2)], [log(30), log(36), NONE, NONE, NONE, log(4)]],
+    "gaps": [[log(501), log(601), 0, 0], [log(101), log(101), 0, 0]],
+    "types": [[1, 0, 1, 0, 1], [0, 1, 0, 0, 1]],
+}
+FOUND = {
+    "network": "cd",
+    "own": "ab",
+    "neighbours": "cn",
+    "trending": "abcn",
+    "like_users": "cn",
+    "like_items": "cd",
+    "new_items": "",
+}
 
 
 @pytest.fixture
@@ -83,7 +137,7 @@ def pipeline(tmp_path):
     def make(sources=SOURCES, features=FEATURES):
         stage = RerankerCard(sources=tuple(sources), features=tuple(features))
         types = EventTypes(known=("view", "buy"), targets=("buy",))
-        return Replay(tiny_model(SCORES, ARRAYS, reranker=stage, event_types=types), log).pipeline
+        return Replay(tiny_model(SCORES, ARRAYS, CATALOGUE, reranker=stage, event_types=types), log).pipeline
 
     return make
 
@@ -109,6 +163,24 @@ def test_a_features_values(pipeline, name):
         np.testing.assert_allclose(columns[item_id], expected, atol=1e-5, err_msg=item_id)
 
 
+@pytest.mark.parametrize("name", PAIR_FEATURES)
+def test_the_values_of_a_feature_of_pairs(pipeline, name):
+    batch, candidates, _ = described(pipeline())
+    values = PAIR_FEATURES[name].compute(batch, candidates) / PAIR_UNIT
+    assert values.shape[1:] == (PAIR_FEATURES[name].columns, STEPS)
+    assert not values[:, :, 2:].any()
+    by_item = dict(zip(batch.items.ids(candidates.items.tolist()), values[:, :, :2], strict=True))
+    for item_id, expected in PAIRS_BY_HAND[name].items():
+        np.testing.assert_allclose(by_item[item_id], expected, atol=0.5 / PAIR_UNIT, err_msg=item_id)
+
+
+@pytest.mark.parametrize("name", STEP_FEATURES)
+def test_the_values_of_a_feature_of_steps(pipeline, name):
+    batch, _, _ = described(pipeline())
+    columns = [np.broadcast_to(column, (1, STEPS))[0, :2] for column in STEP_FEATURES[name].compute(batch)]
+    np.testing.assert_allclose(np.transpose(columns), STEPS_BY_HAND[name], atol=1e-5)
+
+
 def found_by(name, batch):
     _, items = split_keys(SOURCES[name].find(batch))
     return "".join(sorted(set(batch.items.ids(items.tolist()))))
@@ -124,8 +196,9 @@ def test_a_sources_items(pipeline, name):
     "wish", [{"candidates": ["a", "m", "n"]}, {"boost": [{"filter": "item_id in ['m', 'n']", "factor": 2}]}]
 )
 def test_a_named_or_boosted_new_item_is_a_candidate_once_two_users_have_had_it(pipeline, wish):
-    batch, _, _ = described(pipeline(), **wish)
-    assert found_by("new_items", batch) == "n"
+    batch, candidates, _ = described(pipeline(), **wish)
+    assert "n" in found_by("new_items", batch)
+    assert {"m", "n"} & set(batch.items.ids(candidates.items.tolist())) == {"n"}
 
 
 def test_a_model_gets_the_features_that_it_lists_in_its_own_order(pipeline):

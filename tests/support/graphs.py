@@ -43,8 +43,9 @@ def tracing_once(folder):
         settings = module.network.settings
         tensors = _tensors(module)
         shape = settings.model_dump_json(include=_IN_THE_GRAPH), options["input_names"], sorted(tensors)
-        codes = tensors["code_vectors.weight"].shape if settings.codebooks else None
-        file = folder / hashlib.sha256(repr((shape, codes)).encode()).hexdigest()
+        sized = ("code_vectors.weight", "network.steps.mean", "network.features.mean", "network.pairs.weight")
+        sizes = [tensors[name].shape for name in sized if name in tensors]
+        file = folder / hashlib.sha256(repr((shape, sizes)).encode()).hexdigest()
         if not file.exists():
             traced = _TRACE(module, **options, optimize=False).model
             sources = {name: _source(value, tensors) for name, value in traced.graph.initializers.items()}
