@@ -1,6 +1,6 @@
 """The live index under floods and at size: accuracy, delay, erasures, memory and the time until a worker is ready.
 
-    python benchmarks/live_index.py BUNDLE LOG [floods] [speed] [worker] [million]
+    python benchmarks/live_index.py BUNDLE LOG [floods] [speed] [erasures] [worker] [million]
 
 BUNDLE is trained on LOG with --no-refit, and a user of LOG is a session. Accuracy is NDCG@10 of its newest events.
 """
@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -27,7 +28,7 @@ from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.events import DEFAULT_TYPE, Event
 from nownext_core.data.history import History
 from nownext_core.data.log import Log, Reading
-from nownext_core.data.recent import pack_recent, user_mark
+from nownext_core.data.recent import RECENT_EVENTS, pack_recent, user_mark
 from nownext_core.data.times import DAY, MINUTE, SECOND, now
 from nownext_core.logs.reader import read_log
 from nownext_core.recommend.evidence.bounded import LARGEST, BoundedIndex
@@ -240,29 +241,43 @@ async def feed(url: str, rate: int, seconds: int, items: int) -> None:
 
 
 async def under_load(url: str, store: str, process: psutil.Process, events: int, items: int) -> None:
-    client = redis.Redis.from_url(store)
     async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
         async with watched(http, "At rest"):
             await asyncio.sleep(8)
-        # The newest users, whose events are in the feed.
-        users = range(events // SESSION_EVENTS - 100, events // SESSION_EVENTS)
-        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as admin, watched(http, "Meanwhile"):
-            client.config_resetstat()
-            started = time.monotonic()
-            replies = await asyncio.gather(*(admin.delete("/history", params={"user_id": f"user-{n}"}) for n in users))
-            print(
-                f"100 erasures at once: {dict(Counter(reply.status_code for reply in replies))} "
-                f"after {time.monotonic() - started:.2f} s, "
-                f"with {client.info('commandstats')['cmdstat_eval']['usec'] / 1000:.0f} ms of scripts in Redis"
-            )
-        sizes = [client.memory_usage(key, samples=0) for key in client.scan_iter("*recent*", count=100_000)]
-        print(f"The feed takes {sum(sizes) / 1e6:.0f} MB of Redis")
         used = sum(process.cpu_times()[:2])
         seconds = (LARGEST.events - events) // 4000 + 75
         async with watched(http, "At 4,000 events a second, through a trimming"):
             await asyncio.to_thread(asyncio.run, feed(store, 4000, seconds, items))
         print(f"The worker used {(sum(process.cpu_times()[:2]) - used) / seconds:.0%} of a core; {memory(process)}")
         print(f"Its index has {indexed_events(url):,} events")
+
+
+async def erase_in_bursts(url: str, store: str, newest_user: int) -> None:
+    """The newest users are erased, because their events are in the feed."""
+    client = redis.Redis.from_url(store)
+    sizes = [client.memory_usage(key, samples=0) for key in client.scan_iter("*recent*", count=100_000)]
+    print(f"The feed takes {sum(sizes) / 1e6:.0f} MB of Redis")
+    statuses: Counter[int] = Counter()
+    seconds = []
+    client.config_resetstat()
+    connect = partial(httpx.AsyncClient, base_url=url, trust_env=False, timeout=60)
+    async with connect() as http, connect() as admin, watched(http, "Meanwhile"):
+        for first in range(newest_user - 2000, newest_user, 100):
+            started = time.monotonic()
+            calls = (admin.delete("/history", params={"user_id": f"user-{n}"}) for n in range(first, first + 100))
+            statuses.update(reply.status_code for reply in await asyncio.gather(*calls))
+            seconds.append(time.monotonic() - started)
+    in_scripts = client.info("commandstats")["cmdstat_eval"]["usec"] / 1000 / len(seconds)
+    print(
+        f"{len(seconds)} times 100 erasures at once: {dict(statuses)}. "
+        f"A hundred take {np.median(seconds):.2f} s, with {in_scripts:.0f} ms of scripts in Redis"
+    )
+
+
+def erasures(bundle: Path) -> None:
+    events = 2 * RECENT_EVENTS
+    with loaded_worker(bundle, models=4, events=events, items=200_000) as (url, store, _):
+        asyncio.run(erase_in_bursts(url, store, events // SESSION_EVENTS))
 
 
 def worker(bundle: Path) -> None:
@@ -287,6 +302,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "floods": lambda: floods(bundle, log),
         "speed": lambda: speed(bundle, log),
+        "erasures": lambda: erasures(arguments.bundle),
         "worker": lambda: worker(arguments.bundle),
         "million": lambda: million(arguments.bundle),
     }

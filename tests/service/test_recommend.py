@@ -106,8 +106,8 @@ def test_odd_ids_come_back_as_sent(server):
 
 def test_concurrent_requests_share_model_runs_and_get_their_own_answers(server):
     bodies = [{"user_id": f"u{user}", "at": START + 900 * DAY, "k": 3} for user in range(100)]
-    server.post("last", ("marker", START + 800 * DAY))  # Once it is counted, so are the events of earlier tests.
-    server.post("very last", ("marker", START + 800 * DAY))
+    for user_id in ("last", "very last"):  # Once these are counted, so are the events of earlier tests.
+        server.post(user_id, ("marker", START + 800 * DAY), (f"of {user_id}", START + 800 * DAY + 1))
     eventually(lambda: server.recommend(**bodies[0], candidates=["marker"])["items"][0]["score"] is not None)
     alone, runs = [server.top(**body) for body in bodies], server.metric("batch_size_count")
     connections = together(server, bodies)

@@ -30,8 +30,10 @@ def warm_up() -> None:
     both = np.arange(2)
     zero = np.zeros(1, dtype=np.int64)
     index = LiveIndex(Counting(ModelCard.model_construct(types=None)))  # type: ignore[call-arg]
-    index.add(Events(np.array([1, 1, 2, 2]), np.tile(both, 2), zero.repeat(4), np.arange(4), ["a", "b"], ["view"]))
+    events = Events(np.array([1, 1, 2, 2]), np.tile(both, 2), zero.repeat(4), np.arange(4), ["a", "b"], ["view"])
+    index.add(events)
     index.erase(np.array([2]))
+    index.add(events)  # Lists that have room take another loop.
     popular_lately(index)
     events_to_keep(index, 2, 2)
 
