@@ -15,6 +15,7 @@ from nownext_core.data.splits import split_log
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.event_types import EventTypes
+from nownext_core.util.arrays import Floats
 from nownext_core.util.progress import progress_bar
 from nownext_training.data.baskets import basket_events, fit_complements, number_baskets
 
@@ -32,8 +33,14 @@ def main() -> None:
     assert ours
     baskets = sparse.csr_array((np.ones(past.sum()), (numbers[past], log.items[past])), (numbers[-1] + 1, count)).sign()
     together, popular, lately = (baskets.T @ baskets).tocsr(), baskets.sum(axis=0), log.recent_popularity(past)
+
+    def complements(basket: list[int]) -> Floats:
+        weights = np.zeros(count, dtype=np.float32)
+        ours.add_weights(np.array(basket), weights)
+        return weights + ours.priors + (weights > 0)  # Filler comes last.
+
     methods = {
-        "Complements": ours.scores,
+        "Complements": complements,
         "Co-occurrence counts": lambda basket: together[basket].sum(axis=0) + popular / (1 + popular.max()),
         "Popular": lambda _: popular,
         "Popular lately": lambda _: lately,

@@ -36,7 +36,6 @@ PRESETS: dict[str, Choices] = {
         "weight_decay": 0.05,
         "warmup_steps": 10,
         "average_epochs": 0.5,
-        "ranker_requests": 2000,
     },
     "small": {},
     "sasrec": {"width": 64, "feed_forward": 64, "window": 50},
