@@ -6,8 +6,9 @@ from support.logs import START
 
 KINDS = ["yogurt", "banana", "soap", "coffee", "candle", "sock"]
 HEADER = ("item_id", "title", "categories", "brand", "price")
+USERS = 2400
 WAVES = 20
-END = START + 1500 * 600
+END = START + USERS * 600
 
 
 def item_rows():
@@ -25,8 +26,8 @@ def item_rows():
 def event_rows():
     """A visitor looks at three or four products of one kind that are on sale at the time, in the order of a page."""
     chance = random.Random(7)
-    for user in range(1500):
+    for user in range(USERS):
         kind = chance.choice(KINDS)
-        first = user * WAVES // 1500 + chance.randrange(2)
+        first = user * WAVES // USERS + chance.randrange(2)
         for step in range(chance.randint(3, 4)):
             yield f"v{user}", f"{kind}-{first + step}", START + 600 * user + 20 * step

@@ -65,7 +65,7 @@ def test_a_bundles_own_counts_give_the_list_that_its_log_would_and_name_no_user(
     counts = Bundle(trained.bundle).reranker.counts
     owners = np.repeat(np.arange(len(counts.users)), np.diff(counts.offsets))
     assert min(counts.users[owners].min(), counts.users[counts.others].min()) >= 3
-    assert not any(b"v1499" in file.read_bytes() for file in trained.bundle.iterdir())
+    assert not any(b"v2399" in file.read_bytes() for file in trained.bundle.iterdir())
 
 
 def test_a_record_alone_gets_an_item_ranked_in_every_list(trained):

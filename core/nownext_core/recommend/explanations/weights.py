@@ -8,6 +8,7 @@ from nownext_core.api.lists import Reason
 from nownext_core.model.ranker import RankerInputs
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.evidence.likeness import PRICE
 from nownext_core.recommend.features import describe
 from nownext_core.recommend.features.pairs import PAIR_FEATURES
 from nownext_core.recommend.pipeline import Pipeline
@@ -55,7 +56,9 @@ def _variants(batch: Batch, inputs: RankerInputs) -> tuple[list[tuple[str, Reaso
     variants = [inputs.pairs]
     first = 0
     for name in card.pairs:
-        columns = slice(first, first := first + PAIR_FEATURES[name].columns)
+        count = PRICE if name == "alike" else PAIR_FEATURES[name].columns  # A like price alone is no reason.
+        columns = slice(first, first + count)
+        first += PAIR_FEATURES[name].columns
         for item, item_id in zip(distinct, batch.items.ids(distinct), strict=True) if name in _REASONS else ():
             suspects.append((item_id, _REASONS[name]))
             variants.append(inputs.pairs.copy())
