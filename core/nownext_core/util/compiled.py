@@ -38,7 +38,7 @@ def compiled_without_gil(loop: Loop) -> Loop:
     return _compile(loop, nogil=True)
 
 
-def _compile(loop: Loop, **options: bool) -> Loop:
+def _compile(loop: Loop, **options: Any) -> Loop:
     try:
         return cast(Loop, njit(loop, cache=True, error_model="numpy", **options))
     except RuntimeError:  # No folder can be written to.
