@@ -71,30 +71,35 @@ def compare(tokens: TokenArrays, edges: Ints, items: Ints, subjects: Ints, holde
     """
     count = subjects.shape[1]
     likeness = np.zeros((len(items), KIND_COUNT + 1, count), dtype=np.float32)
-    scales = np.zeros((count + 1, KIND_COUNT), dtype=np.float32)  # One over each length. The last is the item's.
+    scales = np.zeros((KIND_COUNT, count), dtype=np.float32)  # One over the length of each subject's vectors.
+    squares = np.zeros(KIND_COUNT, dtype=np.float32)
     for request in range(len(subjects)):
+        used = 0
         for column, subject in enumerate(subjects[request]):
             if 0 <= subject < len(tokens.of_items):
-                _write_scales(tokens, subject, scales[column])
-                for token in tokens.of_items[subject]:
-                    holders[token >> KIND_BITS] |= 1 << column
+                used = column + 1
+                _sum_squares(tokens, subject, squares)
+                for kind in range(KIND_COUNT):
+                    scales[kind, column] = 1 / math.sqrt(squares[kind])
+                for slot in range(TOKENS_AN_ITEM):
+                    holders[tokens.of_items[subject, slot] >> KIND_BITS] |= 1 << column
         for place in range(edges[request], edges[request + 1]):
             item = items[place]
             if item >= len(tokens.of_items):
                 continue
-            _write_scales(tokens, item, scales[count])
-            for token in tokens.of_items[item]:
+            _sum_squares(tokens, item, squares)
+            for slot in range(TOKENS_AN_ITEM):
+                token = tokens.of_items[item, slot]
                 if not token:
                     break
                 held = holders[token >> KIND_BITS]
                 if held:
                     kind = token & _KIND_MASK
-                    square = _weight(tokens, token) ** 2 * scales[count, kind]
-                    for column in range(count):
-                        if held >> column & 1:
-                            likeness[place, kind, column] += square * scales[column, kind]
-            for column, subject in enumerate(subjects[request]):
-                likeness[place, PRICE, column] = _price_likeness(tokens, subject, item)
+                    product = _weight(tokens, token) ** 2 / math.sqrt(squares[kind])
+                    for column in range(used):
+                        likeness[place, kind, column] += product * scales[kind, column] * (held >> column & 1)
+            for column in range(used):
+                likeness[place, PRICE, column] = _price_likeness(tokens, subjects[request, column], item)
         for subject in subjects[request]:
             if 0 <= subject < len(tokens.of_items):
                 for token in tokens.of_items[subject]:
@@ -157,15 +162,14 @@ def _weight(tokens: TokenArrays, token: int) -> float:
 
 
 @inlined
-def _write_scales(tokens: TokenArrays, item: int, scales: Floats) -> None:
+def _sum_squares(tokens: TokenArrays, item: int, squares: Floats) -> None:
     for kind in range(KIND_COUNT):
-        scales[kind] = 1e-6
-    for token in tokens.of_items[item]:
+        squares[kind] = 1e-6
+    for slot in range(TOKENS_AN_ITEM):
+        token = tokens.of_items[item, slot]
         if not token:
             break
-        scales[token & _KIND_MASK] += _weight(tokens, token) ** 2
-    for kind in range(KIND_COUNT):
-        scales[kind] = 1 / math.sqrt(scales[kind])
+        squares[token & _KIND_MASK] += _weight(tokens, token) ** 2
 
 
 @inlined
