@@ -76,6 +76,7 @@ class ModelCard(BaseModel):
     ties: Ties
     log_options: LogOptions
     log_fingerprint: str
+    oldest_event: int = 0  # Formats 1 and 2 do not say.
     newest_event: int
     refit: bool  # Whether it went on to learn the held-out events, after `metrics` were taken.
     late_items: bool = True  # Whether it has the items that first appear in the held-out events.

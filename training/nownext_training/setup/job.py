@@ -86,6 +86,7 @@ def _plan_job(spec: JobSpec) -> Job:
         resolution=Resolution(step=settings.resolution, origin=settings.origin),
         log_options=spec.log_options,
         log_fingerprint=log.fingerprint(),
+        oldest_event=int(log.times.min()),
         newest_event=int(log.times.max()),
         has_item_file=(spec.has_item_file and bool(spec.items.catalogue))
         or bool(earlier and earlier.card.has_item_file),

@@ -25,6 +25,7 @@ from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, Sorted
 TIE_BITS = 16  # A visit's key is its time, and then so many bits of its user's mark, which settle ties.
 POSITION_BITS = 32  # A visit's value is its user, and then the event's position among that user's.
 NEVER = 2**63 - 1
+_PERIOD = 30 * DAY  # Models whose logs begin in the same one count from the same time.
 _LONGEST_TIE = 1000  # Of one user's events at one time, so many are searched for a duplicate.
 
 
@@ -62,14 +63,18 @@ def mark_number(mark: bytes) -> int:
 
 
 class Counting:
-    """Which types of event a model counts. Models with equal ones can share an index."""
+    """Which events a model counts. Models with equal ones can share an index.
+
+    Events from well before its log do not count, because it never learned how little such old ones say.
+    """
 
     def __init__(self, card: ModelCard) -> None:
         self._card = card
         types = card.event_types
         self.targets_apart = types.apart
         names = card.types or (), types.known, types.targets, types.negative
-        self._key = tuple(frozenset(map(type_key, some)) for some in names)
+        self._since = (card.oldest_event // _PERIOD - 1) * _PERIOD
+        self._key = self._since, *(frozenset(map(type_key, some)) for some in names)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -86,6 +91,7 @@ class Counting:
     def counted(self, events: Events) -> CountedEvents:
         is_counted = np.array(list(map(self.counts, events.type_names)), dtype=bool)[events.types]
         is_counted &= ~np.array(list(map(is_placeholder, events.item_ids)), dtype=bool)[events.items]
+        is_counted &= events.times >= self._since
         is_target = np.array(list(map(self.is_target, events.type_names)), dtype=bool)[events.types]
         item_ids = [item_id.encode() for item_id in events.item_ids]
         return CountedEvents(events.marks, events.times, 2 * events.items + is_target, item_ids).where(is_counted)
