@@ -9,7 +9,9 @@ from nownext_core.api.options import ComplementsOptions, RecommendOptions, Simil
 from nownext_core.api.replies import Extensible, Timestamp, omitted_if
 
 Source = Literal["model", "popular", "degraded", "external"]
-ForcedModel = Annotated[Id | None, Field(description="Force a model; such a request is never counted")]
+ForcedModel = Annotated[Id | None, Field(description="Force a model; no experiment counts such a request")]
+StoredUser = Annotated[Id | None, Field(description="Whose stored history to use")]
+Track = Annotated[bool | None, Field(description="Keep the list in the journal, and count it; true by default")]
 
 
 class RecommendRequest(RecommendOptions):
@@ -17,9 +19,9 @@ class RecommendRequest(RecommendOptions):
 
     model_config = example(user_id="42", k=5, at="2026-03-01T08:00:00Z")
 
-    user_id: Id | None = Field(default=None, description="Whose stored history to use")
+    user_id: StoredUser = None
     model: ForcedModel = None
-    track: bool | None = Field(default=None, description="Count in the experiment; true unless `at` is given")
+    track: bool | None = Field(default=None, description="Keep and count the list; true unless `at` is given")
 
     @model_validator(mode="after")
     def _says_for_whom(self) -> Self:
@@ -33,7 +35,9 @@ class SimilarRequest(SimilarOptions):
 
     model_config = example(item_id="1001", k=5)
 
+    user_id: StoredUser = None
     model: ForcedModel = None
+    track: Track = None
 
 
 class ComplementsRequest(ComplementsOptions):
@@ -41,7 +45,9 @@ class ComplementsRequest(ComplementsOptions):
 
     model_config = example(item_ids=["1001", "1002"], k=5)
 
+    user_id: StoredUser = None
     model: ForcedModel = None
+    track: Track = None
 
 
 class ScoredItem(BaseModel):
@@ -56,9 +62,11 @@ class ScoredItem(BaseModel):
 
 
 class SimilarReply(BaseModel):
-    """A list, and the model that made it."""
+    """A list, with the model and the arm that it came from."""
 
     request_id: str
+    experiment: str | None = None
+    arm: str | None = None
     model: str | None
     model_version: str | None
     source: Extensible[Source]
@@ -68,8 +76,6 @@ class SimilarReply(BaseModel):
 
 
 class RecommendReply(SimilarReply):
-    """A user's list, and the arm that it came from."""
+    """A user's next items."""
 
-    experiment: str | None
-    arm: str | None
     at: Timestamp

@@ -104,18 +104,13 @@ class RuleOptions(Body):
         return pins
 
 
-class UserRules(Body):
-    """The rules that only a user's list has."""
+class SeenRules(Body):
+    """The rules about the items of a user's history."""
 
     exclude_seen: bool | None = Field(default=None, description="By default, the model's own setting")
-    candidates: Ids | None = Field(default=None, description="Rank only these")
-    target_type: Id | None = Field(
-        default=None, description="The type of event to predict; by default the model's first"
-    )
     only_seen: bool | None = Field(default=None, description="List only the user's own items")
     exclude_recent: _Period | None = Field(default=None, description="Leave out the user's items of this period")
     seen_types: Categories | None = Field(default=None, description="The types of event that those two go by")
-    explain: bool | None = Field(default=None, description="Give each item up to three items of the history")
 
     @field_validator("only_seen")
     @classmethod
@@ -123,6 +118,16 @@ class UserRules(Body):
         if only_seen and info.data.get("exclude_seen"):
             raise ValueError("cannot go with exclude_seen")
         return only_seen
+
+
+class UserRules(SeenRules):
+    """The rules of a list of a user's next items."""
+
+    candidates: Ids | None = Field(default=None, description="Rank only these")
+    target_type: Id | None = Field(
+        default=None, description="The type of event to predict; by default the model's first"
+    )
+    explain: bool | None = Field(default=None, description="Give each item up to three items of the history")
 
 
 class Scenario(UserRules, RuleOptions):
@@ -169,13 +174,19 @@ class RecommendOptions(UserRules, ListOptions):
         return (timezone_warning(fields[0], len(fields)),) if fields else ()
 
 
-class SimilarOptions(ListOptions):
+class RelatedOptions(SeenRules, ListOptions):
+    """The options of a list that is about items. The rules about a history apply only if it is for a user."""
+
+    history: Annotated[list[HistoryEvent], LIST_LIMIT] | None = None
+
+
+class SimilarOptions(RelatedOptions):
     """The options of a list of items that are like one item."""
 
     item_id: Id
 
 
-class ComplementsOptions(ListOptions):
+class ComplementsOptions(RelatedOptions):
     """The options of a list of items that go with a basket."""
 
     item_ids: Annotated[list[Id], Field(max_length=MAX_K, fail_fast=True)]

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     request: Request
     options: RecommendOptions  # The request's, together with those of its scenarios.
     subjects: Sequence[str]  # The items that /similar or /complements is about.
-    history: History  # The request's, or a basket that stands in for one.
+    history: History  # The request's. For a model without baskets, the basket follows it.
     network_events: RecentEvents
     reranker_events: Fields  # For the second stage.
     live: LiveCounts | None
@@ -69,7 +69,7 @@ class Plan(NamedTuple):
 
 def make_plan(model: ServedModel, request: Request) -> Plan:
     """Plan a request. A mistake in its rules raises FieldError."""
-    options = options_in_force(request.options, request.scenarios)
+    options = _options(request)
     selection = select(model.selector, options, request.scenarios)
     shown = None if options.cursor is None else read_cursor(options.cursor)
     subjects = _subjects(request)
@@ -77,7 +77,8 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
     history = request.history
     if isinstance(request.options, ComplementsOptions) and model.complements is None:
         # A model that has learned from no baskets gives the likeliest items after this one.
-        history = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
+        basket = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
+        history = History(history.packed + basket.packed)
     network_events = model.reader.for_network(history)
     reranker_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
     live = model.live if request.live else None
@@ -118,6 +119,16 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
         page_size=page_size,
         depth=depth,
     )
+
+
+def _options(request: Request) -> RecommendOptions:
+    """Return the options in force. A list about items takes the rules about a history only if it is for a user."""
+    own = request.options
+    if isinstance(own, RecommendOptions) or not request.has_user:
+        return options_in_force(own, request.scenarios)
+    given = {name: getattr(own, name) for name in own.model_fields_set & RecommendOptions.model_fields.keys()}
+    options = options_in_force(RecommendOptions.model_construct(**given), request.scenarios)
+    return options.model_copy(update={"explain": None})
 
 
 def _subjects(request: Request) -> Sequence[str]:
