@@ -24,11 +24,11 @@ services:
   prepare:
     <<: *locked
     build: {context: ., dockerfile: docker/Dockerfile, target: train}
-    command: [demo, --no-serve, --set-aside, --dir, /models, --store, "redis://redis:6379"]
+    command: [demo, --no-serve, --set-aside, --dir, /models, --journal, /journal, --store, "redis://redis:6379"]
     environment:
       NOWNEXT_DEMO_DATA: ${LOG:-}
       NOWNEXT_DEMO_ITEMS: ${ITEMS:-}
-    volumes: [models:/models, ./data:/data:ro]
+    volumes: [models:/models, journal:/journal, ./data:/data:ro]
     depends_on:
       redis: {condition: service_healthy}
 
@@ -40,6 +40,7 @@ services:
       NOWNEXT_MODEL: order=/models/bundles/order time=/models/bundles/time
       NOWNEXT_MODELS_DIR: /models/bundles
       NOWNEXT_STORE: redis://redis:6379
+      NOWNEXT_JOURNAL: /journal
       NOWNEXT_HOST: 0.0.0.0
       NOWNEXT_PORT: "8000"
       # The port is published on 127.0.0.1 alone. Keys are still required once they are set.
@@ -49,10 +50,10 @@ services:
       NOWNEXT_API_KEY: ${NOWNEXT_API_KEY:-}
       NOWNEXT_ADMIN_KEY: ${NOWNEXT_ADMIN_KEY:-}
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [models:/models:ro]
+    volumes: [models:/models:ro, journal:/journal]
     labels: *follows-the-log
     restart: unless-stopped
-    stop_grace_period: 25s
+    stop_grace_period: 45s
     depends_on:
       redis: {condition: service_healthy}
       prepare: {condition: service_completed_successfully}
@@ -67,8 +68,9 @@ services:
     command: [retrain, --model, order, --model, time, --models-dir, /models/bundles, --every, 24h]
     environment:
       NOWNEXT_STORE: redis://redis:6379
+      NOWNEXT_JOURNAL: /journal
       NOWNEXT_RETRAIN_ITEMS: ${ITEMS:-}
-    volumes: [models:/models, ./data:/data:ro]
+    volumes: [models:/models, journal:/journal:ro, ./data:/data:ro]
     labels: *follows-the-log
     restart: unless-stopped
     depends_on:
@@ -108,4 +110,5 @@ services:
 volumes:
   redis:
   models:
+  journal:
   prometheus:

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ import psutil
 import redis
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+_JOURNAL = tempfile.TemporaryDirectory(prefix="nownext-journal-")  # It is removed when the benchmark ends.
+os.environ["NOWNEXT_JOURNAL"] = _JOURNAL.name
 
 NOWNEXT = (sys.executable, "-m", "nownext")
 NETWORK_ALONE = ("--no-trends", "--no-habits", "--no-attributes")

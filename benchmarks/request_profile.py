@@ -22,7 +22,7 @@ STAGES = {
     "the second stage": ("/features/", "/evidence/", "sources/live.py", "candidates.py", "scoring.py"),
     "histories to windows": ("history_reader.py", "recommend/batch.py", "model/windows.py"),
     "the rest of the Recommender": ("core/recommend/",),
-    "exposures and live quality": ("/experiments/", "/quality/", "outcomes.py"),
+    "exposures and the journal": ("/experiments/", "/journal", "outcomes.py"),
     "metrics": ("prometheus_client",),
     "store reads and background work": ("link.py", "/worker/"),
     "HTTP and JSON": ("uvicorn/protocols", "/http/"),

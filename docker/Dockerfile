@@ -12,7 +12,7 @@ FROM ${BASE} AS base
 ENV PATH=/opt/nownext/bin:$PATH PYTHONUNBUFFERED=1 ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1 \
     XDG_CACHE_HOME=/tmp/cache MPLCONFIGDIR=/tmp/matplotlib
 # A new named volume takes its owner from the folder that it is mounted on.
-RUN useradd --create-home --uid 10001 nownext && install -d -o nownext /models
+RUN useradd --create-home --uid 10001 nownext && install -d -o nownext /models /journal
 USER 10001
 WORKDIR /home/nownext
 ENTRYPOINT ["nownext"]
@@ -20,7 +20,7 @@ ENTRYPOINT ["nownext"]
 # A published port cannot reach a container's loopback. On any other address, `serve` does not start without keys.
 FROM base AS server
 ENV NOWNEXT_HOST=0.0.0.0
-# The default store is a SQLite file in the working folder.
+# The default store, a SQLite file, and the default journal are in the working folder.
 VOLUME /home/nownext
 EXPOSE 8000
 CMD ["serve"]

@@ -38,7 +38,9 @@ from nownext_core.api.models import (
     SwapRequest,
 )
 from nownext_core.api.options import Scenario
+from nownext_core.api.placements import PlacementsReply
 from nownext_core.api.quality import Quality
+from nownext_core.api.user_data import UserData
 
 _STAMPS = Stamps()  # For all clients, as a caller may make a new one to try again.
 
@@ -110,6 +112,12 @@ def merge_users(from_user_id: Id, into_user_id: Id, **fields: Any) -> Call[None]
     """Move a visitor's events to the user that they logged in as."""
     body = {"from_user_id": from_user_id, "into_user_id": into_user_id, **fields}
     return Call("POST", "/users/merge", _no_result, body)
+
+
+@keywords_of(OneUser)
+def user_data(user_id: Id, **fields: Any) -> Call[UserData]:
+    """Return all that the store and the journal hold about a user."""
+    return Call("GET", "/users/data", partial(parse, UserData), query={"user_id": user_id, **fields})
 
 
 def users() -> Call[list[str]]:
@@ -253,6 +261,11 @@ def delete_model(name: str) -> Call[None]:
 def quality() -> Call[Quality]:
     """Return the hits, coverage and fallbacks of each model and scenario, by day."""
     return Call("GET", "/quality", partial(parse, Quality))
+
+
+def placements(days: int = 7) -> Call[PlacementsReply]:
+    """Return the lists, clicks, orders and credited revenue of each route and scenario."""
+    return Call("GET", "/placements", partial(parse, PlacementsReply), query={"days": days})
 
 
 # The server

@@ -17,7 +17,9 @@ from nownext.commands import (
     export,
     inspect,
     load,
+    placements,
     report,
+    restore,
     retrain,
     serve,
     train,
@@ -48,6 +50,8 @@ for command in (
     dump.dump,
     batch.batch,
     report.report,
+    placements.placements,
+    restore.restore,
 ):
     app.command()(command)
 

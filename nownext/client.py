@@ -74,6 +74,7 @@ class Client:
     erase = _sync(calls.erase)
     merge_users = _sync(calls.merge_users)
     users = _sync(calls.users)
+    user_data = _sync(calls.user_data)
     put_items = _sync(calls.put_items)
     search_items = _sync(calls.search_items)
     attributes = _sync(calls.attributes)
@@ -95,6 +96,7 @@ class Client:
     put_model = _sync(calls.put_model)
     delete_model = _sync(calls.delete_model)
     quality = _sync(calls.quality)
+    placements = _sync(calls.placements)
     health = _sync(calls.health)
     readiness = _sync(calls.readiness)
 
@@ -139,6 +141,7 @@ class AsyncClient:
     erase = _async(calls.erase)
     merge_users = _async(calls.merge_users)
     users = _async(calls.users)
+    user_data = _async(calls.user_data)
     put_items = _async(calls.put_items)
     search_items = _async(calls.search_items)
     attributes = _async(calls.attributes)
@@ -160,6 +163,7 @@ class AsyncClient:
     put_model = _async(calls.put_model)
     delete_model = _async(calls.delete_model)
     quality = _async(calls.quality)
+    placements = _async(calls.placements)
     health = _async(calls.health)
     readiness = _async(calls.readiness)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from nownext.train_flags import TrainFlags
@@ -36,11 +38,31 @@ def open_log(data: Data, options: LogOptions, describe: bool = True, recorded: L
     from nownext_core.logs.frames import name_of
     from nownext_core.logs.reader import read_log
 
-    with console.status("Reading the log"):
-        log = read_log(data, options, recorded)
+    with console.status("Reading the log"), _as_plain_log(data) as plain:
+        log = read_log(plain, options, recorded)
     if describe:
         say(f"{name_of(data)}: {log.describe()}")
     return log
+
+
+@contextmanager
+def _as_plain_log(data: Data) -> Iterator[Data]:
+    """Yield the data as it is, or for a journal a file of its events, with merges and erasures applied."""
+    if not ((isinstance(data, Path) and data.is_dir()) or (isinstance(data, Url) and not data.suffix)):
+        yield data
+        return
+    from nownext_service.journal.ownership import Journals
+    from nownext_service.journal.training import write_log
+
+    journals = Journals(data)
+    if str(data).startswith("http") or not journals.ids():
+        yield data
+        return
+    with TemporaryDirectory(prefix="nownext-") as folder:
+        file = Path(folder, "journal.parquet")
+        if not write_log(journals.newest(), file):
+            raise NownextError(f"The journal in {data} has no events.")
+        yield file
 
 
 def open_items(

@@ -16,6 +16,11 @@ models: # The first is the control. A bundle is a name in modelsDir, or a whole 
   # A changed bundle replaces a retrained one. With the same bundle, new pods take the retrained one.
   - {name: main, bundle: first, weight: 1}
 
+journal: # Every event and list. All pods share it, so it is a URL, or a folder on a ReadWriteMany volume.
+  enabled: true
+  url: "" # Default: the folder .journal in modelsDir. The servers must be allowed to write and delete there.
+  keepLists: 30d
+
 # For the servers and for retraining.
 env: {} # Such as AWS_ENDPOINT_URL, AWS_DEFAULT_REGION or NOWNEXT_EXPIRE_IDLE.
 envFrom: []

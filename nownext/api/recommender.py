@@ -80,8 +80,7 @@ class Recommender:
                 warn("this model ranks better with live counts. Give it your newest events, with add_events.")
             request = Request.for_user(parsed, History(), self._scenario_named(parsed.scenario))
             (result,) = self._core.recommend([request])
-        no_arm = {"experiment": None, "arm": None}
-        return RecommendReply.model_validate({**self._reply(result), **no_arm, "at": format_time(request.at)})
+        return RecommendReply.model_validate({**self._reply(result), "at": format_time(request.at)})
 
     @keywords_of(SimilarOptions)
     def similar(self, item_id: Id, **options: Any) -> SimilarReply:

@@ -34,6 +34,10 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     folder: Annotated[Path, typer.Option("--dir", help="Where it keeps its models.")] = Path("nownext-demo"),
     store: Annotated[str | None, typer.Option(metavar="URL", help="[default: SQLite, beside the models]")] = None,
+    journal: Annotated[
+        PathOrUrl | None,
+        typer.Option(metavar="FOLDER_OR_URL", parser=location, help="[default: beside the models]"),
+    ] = None,
     set_aside: Annotated[
         bool, typer.Option("--set-aside", help="If Redis holds the made-up shop, move that to a spare database.")
     ] = False,
@@ -50,11 +54,12 @@ def demo(
 ) -> None:
     """Train two encodings on a made-up shop's log, and serve both."""
     from nownext.demo.preparation import ARMS, SHOP_LOG, prepare
-    from nownext.demo.stocking import holds_users_data
+    from nownext.demo.stocking import holds_users_data, recover
     from nownext.demo.tour import show_lists, show_next_steps
     from nownext.demo.visitors import simulate
     from nownext_service import server
     from nownext_service.http.auth import ADMIN_KEY
+    from nownext_service.journal.ownership import Journals
     from nownext_service.settings import ServeSettings
 
     # A taken port or a mistyped store should not come to light only after the training.
@@ -67,12 +72,14 @@ def demo(
         )
     if store:
         open_store(store)
+    if store and journal:
+        asyncio.run(recover(store, Journals(journal)))
     if store and data is None and asyncio.run(holds_users_data(store, folder / SHOP_LOG)):
         if serve or not all((folder / "bundles" / name).exists() for name in ARMS):
             raise NownextError("--store holds other data, which must not mix with the made-up shop. Use another.")
         say("The store holds your own data. It and the models stay as they are, and the made-up shop is not loaded.")
         return
-    prepared = prepare(folder, data, items, log_options, item_options, store, device, set_aside=set_aside)
+    prepared = prepare(folder, data, items, log_options, item_options, store, journal, device, set_aside=set_aside)
     show_lists(prepared)
 
     def listening(url: str) -> None:
@@ -83,4 +90,9 @@ def demo(
 
     if serve:
         models = {"models": prepared.bundles, "models_dir": folder / "bundles"}
-        server.serve(ServeSettings.model_validate({**models, "store": prepared.store, "port": port}), listening)
+        server.serve(
+            ServeSettings.model_validate(
+                {**models, "store": prepared.store, "journal": prepared.journal, "port": port}
+            ),
+            listening,
+        )

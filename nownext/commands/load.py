@@ -3,7 +3,16 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import ItemsPath, LogPath, StoreUrl, reads_items, reads_log
+from nownext.commands.options import (
+    ItemsPath,
+    JournalPlace,
+    JournalSpool,
+    LogPath,
+    NoJournal,
+    StoreUrl,
+    reads_items,
+    reads_log,
+)
 from nownext.workflows import open_items, open_log
 from nownext_core.data.catalogue import attribute_types, require_fitting
 from nownext_core.data.history import WriteStatus
@@ -12,8 +21,7 @@ from nownext_core.data.times import CLOCK_LEAD, format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.progress import counted, say, warn
-from nownext_service.offline.loading import load_events, load_items, require_kept
-from nownext_service.offline.old_returns import correct_old_returns
+from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store import DEFAULT_STORE, open_store
 
 
@@ -23,6 +31,9 @@ def load(
     log: LogPath,
     store: StoreUrl = DEFAULT_STORE,
     items: ItemsPath = None,
+    journal: JournalPlace = DEFAULT_JOURNAL,
+    no_journal: NoJournal = False,
+    journal_spool: JournalSpool = DEFAULT_JOURNAL,
     history_cap: Annotated[
         int | None,
         typer.Option(min=1, max=100_000, help="From now on, keep this many events a user.  [a new store: 5000]"),
@@ -31,7 +42,13 @@ def load(
     log_options: LogOptions,
     item_options: ItemOptions,
 ) -> None:
-    """Copy a log's events into a store. Loading the same events again changes nothing."""
+    """Copy a log's events into a store and its journal. Loading the same events again changes nothing."""
+    from nownext_service.journal.ownership import Journals
+    from nownext_service.offline.journaled import loading
+    from nownext_service.offline.loading import load_events, load_items, require_kept
+    from nownext_service.offline.old_returns import correct_old_returns
+
+    journals = None if no_journal else Journals(journal, journal_spool)
 
     async def work() -> None:
         unopened = open_store(store)
@@ -47,12 +64,13 @@ def load(
             require_fitting(attribute_types(catalogue), present)
             for warning in await opened.warnings():
                 warn(warning)
-            if history_cap:
-                await opened.set_cap(history_cap)
-            corrected = await correct_old_returns(opened, events)
-            tally = await load_events(opened, events)
-            await load_items(opened, catalogue)
-            await require_kept(opened, events, catalogue)
+            async with loading(opened, journals) as bulk:
+                if history_cap:
+                    await opened.set_cap(history_cap)
+                corrected = await correct_old_returns(opened, events, bulk)
+                tally = await load_events(opened, events, bulk)
+                await load_items(opened, catalogue)
+                await require_kept(opened, events, catalogue)
         print(
             f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {len(catalogue):,} item records; "
             f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
@@ -67,6 +85,7 @@ def load(
         if tally[WriteStatus.TOO_OLD]:
             print(
                 f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap)."
+                + ("" if no_journal else " The journal has them.")
             )
         if tally[WriteStatus.ERASED]:
             print(f"Left out {tally[WriteStatus.ERASED]:,} events from before their user's erasure.")

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 else:
     PathOrUrl = object  # Typer takes no union. Give each such parameter `parser=location`.
 
+
+def _journal_place(text: str) -> Location:
+    return location(str(text).removeprefix("file://"))
+
+
 LogPath = Annotated[
     PathOrUrl,
     typer.Argument(metavar="LOG", parser=location, help="A file, folder, glob or URL, or - for standard input."),
@@ -25,6 +31,20 @@ LogPath = Annotated[
 ItemsPath = Annotated[PathOrUrl | None, ITEMS]
 BundleOut = Annotated[PathOrUrl, typer.Option(metavar="BUNDLE", parser=location, help="The folder or URL to write.")]
 StoreUrl = Annotated[str, typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="sqlite:///PATH, or a Redis URL.")]
+JournalPlace = Annotated[
+    PathOrUrl,
+    typer.Option(
+        metavar="FOLDER_OR_URL",
+        parser=_journal_place,
+        envvar="NOWNEXT_JOURNAL",
+        help="Where events and lists are kept.",
+    ),
+]
+JournalSpool = Annotated[
+    Path,
+    typer.Option(metavar="DIR", envvar="NOWNEXT_JOURNAL_SPOOL", help="Where records wait for a journal at a URL."),
+]
+NoJournal = Annotated[bool, typer.Option("--no-journal", envvar="NOWNEXT_NO_JOURNAL", help="Do without the journal.")]
 RecordsOut = Annotated[
     PathOrUrl, typer.Option(metavar="FILE", parser=location, help="FILE.parquet or FILE.jsonl, here or at a URL.")
 ]

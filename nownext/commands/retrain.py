@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nownext.commands.options import PathOrUrl, StoreUrl, reads_items
+from nownext.commands.options import JournalPlace, NoJournal, PathOrUrl, StoreUrl, reads_items
 from nownext.train_flags import DeviceName
 from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.api.replies import format_timestamp
@@ -16,6 +16,7 @@ from nownext_core.logs.options import ItemOptions
 from nownext_core.util.memory import release_freed_memory
 from nownext_core.util.progress import printable_line, say, warn
 from nownext_core.util.urls import location
+from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store import DEFAULT_STORE, open_store
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def retrain(
         typer.Option(metavar="DIR", parser=location, envvar="NOWNEXT_MODELS_DIR", help="The one that the servers use."),
     ],
     store: StoreUrl = DEFAULT_STORE,
+    journal: JournalPlace = DEFAULT_JOURNAL,
+    no_journal: NoJournal = False,
     items: Annotated[
         PathOrUrl | None,
         typer.Option(
@@ -48,8 +51,9 @@ def retrain(
     *,
     item_options: ItemOptions,
 ) -> None:
-    """Train a new model on the store's events, and swap it in once they show that it is not worse."""
+    """Train a new model on the store's and the journal's events, and swap it in once they show that it is not worse."""
     from nownext.retraining.rounds import Retrainer
+    from nownext_service.journal.ownership import Journals
 
     interval, period = _duration("--every", every), _duration("--history", history)
     if wrong := [name for name in model if not re.fullmatch(NAME_PATTERN, name)]:
@@ -59,7 +63,9 @@ def retrain(
     if interval and dry_run:
         raise NownextError("--dry-run is for one run. Leave out --every.")
     open_store(store)
-    retrainer = Retrainer(store, models_dir, items, item_options, period, dry_run, device)
+    retrainer = Retrainer(
+        store, models_dir, items, item_options, period, dry_run, device, None if no_journal else Journals(journal)
+    )
     if interval:
         _run_for_ever(retrainer, model, interval)
     results = [retrainer.run(name) for name in model]

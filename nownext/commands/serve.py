@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nownext.commands.options import PathOrUrl, StoreUrl
+from nownext.commands.options import JournalPlace, JournalSpool, NoJournal, PathOrUrl, StoreUrl
 from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.api.plans import MAX_ARMS
 from nownext_core.data.times import DAY, parse_duration
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import location
+from nownext_service.settings import DEFAULT_JOURNAL, ServeSettings
 from nownext_service.store import DEFAULT_STORE
 
 
@@ -35,6 +36,10 @@ def serve(
     ] = None,
     download_mb: Annotated[int, _option("download-mb", "Above this size, unused copies go.", min=0)] = 2000,
     store: StoreUrl = DEFAULT_STORE,
+    journal: JournalPlace = DEFAULT_JOURNAL,
+    no_journal: NoJournal = False,
+    journal_spool: JournalSpool = DEFAULT_JOURNAL,
+    keep_lists: Annotated[str, _option("keep-lists", "How long the journal keeps a list.", metavar="DURATION")] = "30d",
     host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, _option("port", "0 takes any free port.", min=0, max=65535)] = 8000,
     workers: Annotated[int, _option("workers", "Processes; one for each core.", min=1)] = 1,
@@ -60,7 +65,6 @@ def serve(
 ) -> None:
     """Serve recommendations over HTTP. Keys come from NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY."""
     from nownext_service import server
-    from nownext_service.settings import ServeSettings
 
     models = {name: location(folder) for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
     if len(models) > MAX_ARMS:
@@ -75,6 +79,9 @@ def serve(
         download_mb=download_mb,
         drain=drain,
         store=store,
+        journal=None if no_journal else journal,
+        journal_spool=journal_spool,
+        keep_lists=_days_or_more("--keep-lists", keep_lists, 2, "leave too few lists for live quality"),
         host=host,
         port=port,
         workers=workers,
@@ -87,7 +94,9 @@ def serve(
         root_path=None if root_path is None else _root_path(root_path),
         origins=[_origin(text) for text in allow_origin or ()],
         hosts=[_host(text) for text in allow_host or ()],
-        expire_idle=None if expire_idle is None else _idle_time(expire_idle),
+        expire_idle=None
+        if expire_idle is None
+        else _days_or_more("--expire-idle", expire_idle, 1, "remove nearly every history"),
     )
     server.serve(settings)
 
@@ -113,13 +122,13 @@ def _host(text: str) -> str:
     return name.strip("[]")
 
 
-def _idle_time(text: str) -> int:
+def _days_or_more(flag: str, text: str, days: int, harm: str) -> int:
     try:
         milliseconds = parse_duration(text)
     except ValueError as error:
-        raise NownextError(f"--expire-idle: {error}.") from None
-    if milliseconds < DAY:
-        raise NownextError(f"--expire-idle {text} would remove nearly every history. Give 1d or more; m is minutes.")
+        raise NownextError(f"{flag}: {error}.") from None
+    if milliseconds < days * DAY:
+        raise NownextError(f"{flag} {text} would {harm}. Give {days}d or more; m is minutes.")
     return milliseconds
 
 

@@ -17,6 +17,7 @@ from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.folders import new_folder
 from nownext_core.util.progress import say
 from nownext_core.util.urls import Location
+from nownext_service.journal.ownership import Journals
 
 ARMS = {"order": "index-rope", "time": "torope-split-dim"}
 SHOP_LOG = Path("shop", "events.csv")
@@ -30,6 +31,7 @@ class Prepared:
     catalogue: Catalogue
     bundles: dict[str, Path]
     store: str
+    journal: Location
     scenario: str | None
 
 
@@ -40,6 +42,7 @@ def prepare(
     options: LogOptions,
     item_options: ItemOptions,
     store: str | None,
+    journal: Location | None,
     device: str,
     *,
     set_aside: bool,
@@ -68,9 +71,10 @@ def prepare(
             _train_and_export(log, options, catalogue, preset, ARMS[name], own / name, bundle, device)
     own.mkdir(exist_ok=True)
     store = store or f"sqlite:///{own / 'store.db'}"
+    journal = journal or own / "journal"
     scenario = SCENARIO if made_up and {"price", "brand", "vegetarian"} <= {*attribute_types(catalogue)} else None
-    asyncio.run(stock(store, log, catalogue, scenario, made_up=made_up))
-    return Prepared(log, catalogue, bundles, store, scenario)
+    asyncio.run(stock(store, log, catalogue, scenario, Journals(journal), made_up=made_up))
+    return Prepared(log, catalogue, bundles, store, journal, scenario)
 
 
 def _train_and_export(

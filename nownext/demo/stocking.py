@@ -15,6 +15,9 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.progress import say
 from nownext_service.deployment.scenarios import change_scenarios
+from nownext_service.journal.ownership import DOCUMENT as CLAIM
+from nownext_service.journal.ownership import Claim, Journals, read_claim
+from nownext_service.offline.journaled import loading
 from nownext_service.offline.loading import load_events, load_items, require_kept
 from nownext_service.offline.old_returns import correct_old_returns
 from nownext_service.store import open_store
@@ -23,6 +26,7 @@ from nownext_service.store.redis import keys
 from nownext_service.store.redis.store import RedisStore
 
 _DOCUMENT = "demo"
+_NEXT_CLAIM = "next-journal"
 _DATABASES = 16  # Redis's default.
 _USERS_TO_LOOK_AT = 50
 
@@ -33,6 +37,12 @@ class _Loaded(BaseModel):
     made_up: bool
     log: str | None = None  # Fingerprints, each written when all of that file is in.
     items: str | None = None
+
+
+async def recover(url: str, journals: Journals) -> None:
+    """Give a store back what it has lost, so that it is not taken for an empty one."""
+    async with open_store(url) as store, loading(store, journals):
+        pass
 
 
 async def holds_users_data(url: str, shop_log: Path) -> bool:
@@ -52,6 +62,7 @@ async def make_room(url: str, shop_log: Path, *, set_aside: bool) -> None:
 
 
 async def _move_to_spare_database(store: RedisStore) -> None:
+    shops = await read_claim(store)
     in_use, connection = await store.send(("INFO", "keyspace"), ("CLIENT INFO",))
     spare = next((number for number in range(_DATABASES) if f"db{number}" not in in_use), None)
     if spare is None:
@@ -59,12 +70,19 @@ async def _move_to_spare_database(store: RedisStore) -> None:
     # The new store must know of erasures, or the log would bring those users back.
     marks = map(keys.erasures, range(keys.BUCKETS))
     await store.send(*(("COPY", key, key, "DB", spare) for key in marks))
+    # It also needs a journal of its own, or the shop's would refill it.
+    await store.documents.change(_NEXT_CLAIM, lambda _: Claim().model_dump_json())
+    await store.send(("COPY", keys.document(_NEXT_CLAIM), keys.document(CLAIM), "DB", spare))
     await store.send(("SWAPDB", connection["db"], spare))
     say(f"The made-up shop, with all that was sent to it, has moved to database {spare} of this Redis.")
     say(f"Later erasures do not reach it. To delete it, run: redis-cli -n {spare} flushdb")
+    if shops:
+        say(f"Nor do they reach its journal. To delete that, remove the journal's folder {shops.id}.")
 
 
-async def stock(url: str, log: Log, catalogue: Catalogue, scenario: str | None, *, made_up: bool) -> None:
+async def stock(
+    url: str, log: Log, catalogue: Catalogue, scenario: str | None, journals: Journals | None = None, *, made_up: bool
+) -> None:
     """Load what the store has not had yet. A second start then undoes nothing that callers have changed."""
     async with open_store(url) as store:
         loaded = await _read_loaded(store)
@@ -85,9 +103,10 @@ async def stock(url: str, log: Log, catalogue: Catalogue, scenario: str | None, 
             loaded.items = items
             await _write_loaded(store, loaded)
         if loaded.log != log.fingerprint():
-            await correct_old_returns(store, log)
-            await load_events(store, log)
-            await require_kept(store, log, {})
+            async with loading(store, journals) as bulk:
+                await correct_old_returns(store, log, bulk)
+                await load_events(store, log, bulk)
+                await require_kept(store, log, {})
             if scenario:
                 example = {scenario: Scenario.model_validate(SCENARIO_FIELDS)}
                 await change_scenarios(store, lambda stored: example | stored)

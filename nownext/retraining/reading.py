@@ -1,4 +1,4 @@
-"""Reading a store's events and items into memory. Nothing about a user is written to disk, so a kill leaves nothing."""
+"""Reading the events of a store and its journal, and the store's items, into memory."""
 
 from array import array
 from collections import defaultdict
@@ -15,7 +15,10 @@ from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS
 from nownext_core.data.history import History
 from nownext_core.data.log import Log, Reading, has_content
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import progress_bar
+from nownext_core.util.progress import console, progress_bar, warn
+from nownext_service.journal.files import Journal
+from nownext_service.journal.ownership import Journals, in_thread, read_claim
+from nownext_service.journal.training import with_journal
 from nownext_service.merging import finish_merges
 from nownext_service.store.base import Store
 
@@ -23,20 +26,37 @@ from nownext_service.store.base import Store
 _FIELDS = [field for field in OPTIONAL_FIELDS if field is not EVENT_ID]
 
 
-async def read_events(store: Store) -> Log:
-    """Return the store's events as a log, without those of placeholder ids."""
+async def read_events(store: Store, journals: Journals | None = None) -> Log:
+    """Return the events of the store and of its journal as a log, without those of placeholder ids."""
     await finish_merges(store)  # Or a merge that was cut short would be learned twice.
     histories: dict[str, History] = {}
     with progress_bar() as bar:
         task = bar.add_task("Users", total=None)
         async for page in store.scan():
-            histories |= {user_id: history for user_id, history in page.items() if not is_placeholder(user_id)}
+            histories |= page
             bar.update(task, completed=len(histories))
+    if journals and (journal := await _journal_of(store, journals)):
+        with console.status("Reading the journal"):
+            histories = await with_journal(store, journal, histories)
+    for user_id in list(filter(is_placeholder, histories)):
+        del histories[user_id]
     log = _as_log(histories)
     log = log.where(~np.array(list(map(is_placeholder, log.item_ids)), dtype=bool)[log.items])
     if not len(log):
         raise NownextError("The store has no events. Check --store, or run nownext load first.")
     return log
+
+
+async def _journal_of(store: Store, journals: Journals) -> Journal | None:
+    claim = await read_claim(store)
+    journal_id = claim.id if claim else await in_thread(journals.lost_by, store)
+    if journal_id and journal_id in await in_thread(journals.ids):
+        return journals.named(journal_id)
+    if claim:
+        warn(
+            f"{journals.root} lacks this store's journal, so events beyond the history cap are missed. Check --journal."
+        )
+    return None
 
 
 async def read_catalogue(store: Store) -> Catalogue:

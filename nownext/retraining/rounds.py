@@ -21,6 +21,7 @@ from nownext_core.logs.options import ItemOptions
 from nownext_core.util.progress import counted, say, warn
 from nownext_core.util.urls import Location, StorageError
 from nownext_service.deployment.retraining import change_ledger, read_retrainings, record_retraining
+from nownext_service.journal.ownership import Journals
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
 
@@ -41,6 +42,7 @@ class Retrainer:
     history: int | None
     dry_run: bool
     device: str
+    journals: Journals | None
 
     def in_store(self, work: Callable[[Store], Awaitable[Value]]) -> Value:
         """Training takes long, so no connection is kept open."""
@@ -111,7 +113,7 @@ class Retrainer:
         scorer = live.card.scorer
         if scorer.kind == "semantic" and scorer.text_model is None and self.items is None:
             raise NownextError("This model's semantic ids are made from vectors. Pass --items FILE with those.")
-        log = self.in_store(read_events)
+        log = self.in_store(partial(read_events, journals=self.journals))
         say(log.describe())
         file = open_items(self.items, self.item_options, log, scorer.kind == "semantic") if self.items else None
         items = gather_items(live, self.in_store(read_catalogue), file, log)

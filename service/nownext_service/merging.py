@@ -58,6 +58,13 @@ async def add_events(
     return written
 
 
+async def add_from_visitors(store: Store, given: Mapping[str, History]) -> Written:
+    """Store, by user, events that came with a merge. They take only the room that is free."""
+    written = Written({user: WriteStatus.MERGED * history.count() for user, history in given.items()}, {})
+    await _pass_on(store, given, written, partial(store.add_each, arrival=None, evicts=False))
+    return written
+
+
 async def _pass_on(store: Store, new: Mapping[str, History], written: Written, add: _Add) -> None:
     """Follow the links for the events whose status is MERGED, and complete `written`."""
     statuses, owners = written
@@ -121,18 +128,21 @@ async def merge_users(store: Store, visitor: str, user: str) -> Moved:
             return Moved()  # This merge was done without a link, and later the user was merged too.
         raise _merged_away()
     await store.merges.open(OpenMerge(visitor, user, now()))
-    return await _carry_out(store, visitor, user)
+    return await carry_out(store, visitor, user)
 
 
-async def finish_merges(store: Store, older_than: int = 0) -> None:
-    """Finish the open merges that began at least so many milliseconds ago."""
-    for visitor, user, began in await store.merges.unfinished():
-        if abs(now() - began) >= older_than:  # The clock may have gone back.
+async def finish_merges(store: Store, older_than: int = 0) -> list[OpenMerge]:
+    """Finish the open merges that began at least so many milliseconds ago, and return them."""
+    finished = []
+    for merge in await store.merges.unfinished():
+        if abs(now() - merge.began) >= older_than:  # The clock may have gone back.
             with suppress(ApiError):
-                await _carry_out(store, visitor, user)
+                await carry_out(store, merge.visitor, merge.user_id)
+                finished.append(merge)
+    return finished
 
 
-async def _carry_out(store: Store, visitor: str, user: str) -> Moved:
+async def carry_out(store: Store, visitor: str, user: str) -> Moved:
     chain = await chain_of(store, visitor)
     if user not in chain:
         if len(chain) > 1:
@@ -163,8 +173,7 @@ async def _move(store: Store, visitor: str, user: str) -> Moved:
     (history,) = await store.histories([visitor])
     statuses = ""
     if history.packed:
-        written = Written({visitor: WriteStatus.MERGED * history.count()}, {})
-        await _pass_on(store, {visitor: history}, written, partial(store.add_each, arrival=None, evicts=False))
+        written = await add_from_visitors(store, {visitor: history})
         if written.owners.get(visitor, visitor) == visitor:
             return Moved()  # The link was removed meanwhile, so this is the only copy.
         statuses = written.statuses[visitor]

@@ -4,9 +4,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from nownext_core.data.times import DAY
 from nownext_core.model.runtime import Device
 from nownext_core.util.urls import Location
 from nownext_service.store import DEFAULT_STORE
+
+DEFAULT_JOURNAL = Path("nownext-journal")
+KEEP_LISTS = 30 * DAY
 
 
 class ServeSettings(BaseModel):
@@ -18,6 +22,9 @@ class ServeSettings(BaseModel):
     download_dir: Path | None = None  # `serve` gives it a temporary one.
     download_mb: int = 2000
     store: str = Field(default=DEFAULT_STORE, repr=False)
+    journal: Location | None = None
+    journal_spool: Path = DEFAULT_JOURNAL
+    keep_lists: int = KEEP_LISTS
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int = 1

@@ -22,6 +22,9 @@ FAULTS = [
     ({"nownext_store_up": "0x30"}, ["NownextStoreDown"]),
     ({"nownext_store_up": "0x30", "nownext_store_full": "1x30"}, ["NownextStoreFull"]),
     ({"nownext_store_losses_total": "0x14 1x15"}, ["NownextStoreLostWrites"]),
+    ({"nownext_journal_up": "0x30"}, ["NownextJournalDown"]),
+    ({"nownext_journal_lost_lists_total": "0x14 1x15"}, ["NownextJournalLostLists"]),
+    ({"nownext_journal_catching_up": "1x30"}, ["NownextJournalBehind"]),
     ({"nownext_retrain_failed": "1x30"}, ["NownextRetrainFailed"]),
 ]
 

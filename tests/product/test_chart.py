@@ -38,6 +38,18 @@ def test_the_defaults():
     assert "at least one" in helm({"models": []}).stderr
 
 
+def test_servers_and_retraining_share_a_journal():
+    def places(**values):
+        objects = rendered(modelsDir="s3://shop/models/", **values)
+        (job,) = objects["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+        envs = [{each["name"]: each.get("value") for each in one["env"]} for one in (container(objects), job)]
+        return {(env.get("NOWNEXT_JOURNAL"), env.get("NOWNEXT_NO_JOURNAL")) for env in envs}
+
+    assert places() == {("s3://shop/models/.journal", None)}
+    assert places(journal={"url": "s3://shop/journal"}) == {("s3://shop/journal", None)}
+    assert places(journal={"enabled": False}) == {(None, "true")}
+
+
 def test_values_stay_text():
     env = {"A": 'a: "b" # c\n{{ d }}', "B": 10_000_000, "C": False}
     found = {each["name"]: each.get("value") for each in container(rendered(env=env))["env"]}
@@ -47,7 +59,7 @@ def test_values_stay_text():
 @pytest.mark.slow
 def test_the_rendered_command_serves(tmp_path, bundles, empty_redis):
     models = [{"name": "a", "bundle": "shop"}, {"name": "b", "bundle": str(bundles / "meals"), "weight": 0}]
-    serve = container(rendered(modelsDir=str(bundles), models=models))
+    serve = container(rendered(modelsDir=str(bundles), models=models, journal={"url": str(tmp_path / "journal")}))
     secret = {"NOWNEXT_STORE": empty_redis.url, "NOWNEXT_API_KEY": "a" * 32, "NOWNEXT_ADMIN_KEY": "b" * 32}
     env = {each["name"]: each.get("value") or secret.get(each["name"], "") for each in serve["env"]}
     command = *NOWNEXT, *(part.replace("0.0.0.0", "127.0.0.1") for part in serve["args"])

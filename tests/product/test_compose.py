@@ -87,6 +87,7 @@ def stack(tmp_path_factory, demo_folder):
     """(the service, Prometheus's URL, Redis). Only addresses and mount points differ from the compose file."""
     folder, described = tmp_path_factory.mktemp("compose"), services()
     local = {"/models": f"{folder}/models", "/etc/prometheus": f"{folder}/etc", "=/prometheus": f"={folder}/tsdb"}
+    local["/journal"] = f"{folder}/journal"
     local["0.0.0.0"] = "127.0.0.1"
     shutil.copytree(demo_folder[0], folder / "models")  # As on a second start. test_demo.py checks the first.
 

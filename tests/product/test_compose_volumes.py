@@ -38,7 +38,7 @@ class Volumes:
 
     def up(self, **variables):
         prepare = services(**{name: str(value) for name, value in variables.items()})["prepare"]
-        here = {"/models": self.models, "redis://redis:6379": self.url}
+        here = {"/models": self.models, "/journal": self.folder / "journal", "redis://redis:6379": self.url}
         with pytest.MonkeyPatch.context() as patch:
             for name, value in prepare["environment"].items():
                 patch.setenv(name, value or "")

@@ -12,13 +12,8 @@ from nownext_core.data.times import DAY, now
 from nownext_service.deployment.document import change_deployment
 from nownext_service.erasing import erase_user
 from nownext_service.merging import merge_users
-from nownext_service.metrics import Metrics
-from nownext_service.quality.figures import read_quality, sketch_name_of
-from nownext_service.quality.monitor import QualityMonitor
-from nownext_service.quality.sketch import KEPT, Sketch, hash_of, size_of, smallest
 from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
-from nownext_service.store.link import StoreLink
 from nownext_service.store.outcomes import Exposure
 from support.processes import Redis
 
@@ -81,46 +76,10 @@ async def test_no_key_of_redis_keeps_the_user_even_if_it_is_full(tmp_path):
     with Redis(tmp_path, "--rdbcompression", "no") as redis:
         async with open_store(redis.url) as store:
             await leave_traces(store)
-            monitor = await monitor_that_served(store, "Ada-the-user")
-            await monitor.share()
             assert found_in(snapshot()) == TRACES
             redis.call("CONFIG SET", "maxmemory", 1)
             await erase_user(store, "Ada-the-user")
             assert (found_in(snapshot()), b"somebody-else" in snapshot()) == ([], True)
-            assert b"%d" % hash_of("Ada-the-user") not in snapshot()
-
-
-async def monitor_that_served(store, *users):
-    monitor = QualityMonitor(StoreLink(store, metrics := Metrics()), metrics)
-    for user_id in users:
-        monitor.note_reply("m", None, user_id, ["a"], False, now(), 0, 10)
-        monitor.note_events([pack_recent(user_mark(user_id), Event("a", now()))])
-    return monitor
-
-
-async def test_live_quality_forgets_the_user_and_their_visitor_in_every_worker(store):
-    async def stored():
-        (row,) = (await read_quality(store)).days
-        sketch = Sketch.model_validate_json((await store.documents.read(sketch_name_of(row)))[1])
-        return sketch.users, sketch.hits
-
-    first, second = [await monitor_that_served(store, "user", "visitor", "other") for _ in range(2)]
-    await first.share()
-    await merge_users(store, "visitor", "user")
-    await erase_user(store, "user")
-    assert await stored() == ([hash_of("other")],) * 2
-
-    await second.share()  # It has not heard of the erasure yet.
-    for monitor in (first, second):
-        monitor.note_events((await store.recent.read(0)).records)
-        await monitor.share()
-    assert await stored() == ([hash_of("other")],) * 2
-
-
-def test_a_sample_of_users_still_tells_their_number_after_an_erasure():
-    sketch = Sketch(users=smallest(map(hash_of, map(str, range(20_000)))))
-    rest = sketch.without({sketch.users[0]}).merged(Sketch())
-    assert (len(rest.users), size_of(rest.users, is_sample=rest.is_sample)) == (KEPT - 1, pytest.approx(20_000, 0.06))
 
 
 async def test_a_second_erasure_finds_the_live_counts_of_a_visitor_who_was_merged_since(store):

@@ -37,7 +37,7 @@ def test_every_route_asks_for_the_key_that_it_declares(tmp_path, shop):
 
         routes = server.ask("GET", "/openapi.json")["paths"]
         declared = {f"{verb.upper()} {path}": one["x-key"] for path in routes for verb, one in routes[path].items()}
-        assert len(declared) == 32
+        assert len(declared) == 34
         for route, key in declared.items():
             assert key == ("none" if route in OPEN else "api" if route in API else "admin")
             assert (

@@ -2,37 +2,32 @@ from datetime import date, timedelta
 
 import pytest
 
-from nownext_core.data.recent import user_mark
-from nownext_service.quality.figures import DAYS_KEPT, change_in_hits, figures_of, sketch_name_of, write_days
-from nownext_service.quality.sketch import KEPT, Sketch, size_of, smallest
+from nownext_core.api.quality import Quality
+from nownext_core.data.times import DAY, HOUR, MINUTE, now
+from nownext_service.journal.quality import DAYS_KEPT, change_in_hits, updated
+from nownext_service.journal.snapshot import read
+from support.journals import Records
 from support.processes import Server, eventually
 
-TODAY = date(2024, 5, 13)
 
+def test_past_days_are_final_and_a_fall_shows(tmp_path, monkeypatch):
+    today = now() // DAY * DAY
+    monkeypatch.setattr("nownext_service.journal.quality.now", lambda: today + 12 * HOUR)
+    records = Records(tmp_path)
+    for days_ago, hits in ((DAYS_KEPT, 0), (2, 80), (0, 20)):
+        time = today - days_ago * DAY
+        for user in range(100):
+            records.list(f"{days_ago} {user}", f"u{user}", time, ["a", "b"])
+            records.event(f"u{user}", "b", time + (MINUTE if user < hits else HOUR + MINUTE))
 
-def test_sketches_merge_in_any_order_and_stay_small():
-    hashes = [int(user_mark(str(number))[:8], 16) for number in range(60_000)]
-    first, second = (
-        Sketch(users=smallest(some), hits=[h for h in some if h % 10 == 0])
-        for some in (hashes[:40_000], hashes[20_000:])
-    )
-    merged = first.merged(second)
-    assert merged == second.merged(first).merged(second)
-    assert (len(merged.users), size_of(merged.users)) == (KEPT, pytest.approx(60_000, rel=0.06))
-    assert len(merged.hits) / KEPT == pytest.approx(0.1, abs=0.02)
+    quality = read(records.journal, lambda snapshot: updated(Quality(), snapshot))
+    before, newest = quality.days
+    assert (newest.day, newest.day - before.day) == (date(1970, 1, 1) + timedelta(today // DAY), timedelta(2))
+    assert [(row.hit_share, row.coverage, row.final) for row in quality.days] == [(0.8, 0.2, True), (0.2, 0.2, False)]
+    assert change_in_hits(quality, newest) == pytest.approx(0.25)
 
-
-@pytest.mark.anyio
-async def test_old_days_are_closed_and_dropped_and_a_fall_shows(store):
-    def row(day, hits):
-        sketch = Sketch(users=list(range(500)), hits=list(range(hits)), replies={"w": (9, 0)})
-        return figures_of(sketch, day, "m", None, 10)
-
-    for day in (TODAY + timedelta(n) for n in range(DAYS_KEPT + 3)):
-        await store.documents.write(sketch_name_of(row(day, 0)), "{}", 0)
-        quality = await write_days(store, [row(day, 100)], day)
-    assert (len(quality.days), change_in_hits(quality, row(day, 25))) == (DAYS_KEPT, pytest.approx(0.25))
-    assert [(await store.documents.read(sketch_name_of(old)))[1] for old in quality.days[-3:]] == [None, "{}", "{}"]
+    records.erasure("u0", today + 11 * HOUR)
+    assert [row.users for row in read(records.journal, lambda snapshot: updated(quality, snapshot)).days] == [100, 99]
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ def test_a_shard_that_fails_degrades_only_its_users_and_resharding_fails_no_requ
         for user in users:
             server.post(user, ("i1", START))
         for node in nodes:  # Whichever holds the store's own keys.
-            own = {keys.user_of_history(key) for key in node.call("KEYS", keys.EVERY_HISTORY)}
+            own = {keys.user_of(key, keys.HISTORY) for key in node.call("KEYS", keys.pattern_of(keys.HISTORY))}
             node.signal(signal.SIGSTOP)
             eventually(lambda: problem(server) == "shard_down")
             eventually(lambda own=own: {user for user in users if source(server, user) == "degraded"} == own)

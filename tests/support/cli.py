@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from nownext.cli import main
@@ -24,8 +26,15 @@ class Result:
 
 
 def attempt(*arguments):
+    """Without --journal, a command gets a journal of its own, so that none refills the store of another test."""
     out, err, status = io.StringIO(), io.StringIO(), 0
-    with patch.object(sys, "argv", ["nownext", *map(str, arguments)]), redirect_stdout(out), redirect_stderr(err):
+    with (
+        TemporaryDirectory() as journal,
+        patch.dict(os.environ, NOWNEXT_JOURNAL=journal, NOWNEXT_JOURNAL_SPOOL=journal),
+        patch.object(sys, "argv", ["nownext", *map(str, arguments)]),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
         try:
             main()
         except SystemExit as stop:

@@ -170,6 +170,14 @@ class Server(Process):
     def history(self, user_id):
         return self.ask("GET", "/history", params={"user_id": user_id})["events"]
 
+    def wait_for_journal(self):
+        """Wait until the store and the journal have caught up with each other."""
+        eventually(lambda: self.ask("GET", "/readyz")["journal"] == "ok")
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        self.process.wait(120)
+
     def report(self, name):
         return self.ask("GET", f"/experiments/{name}/report")
 

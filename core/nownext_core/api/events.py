@@ -42,4 +42,4 @@ class NewEvent(EventFields):
 
     user_id: Id
     timestamp: Time | None = None
-    request_id: Id | None = Field(default=None, description="Not stored: events are attributed by user and time")
+    request_id: Id | None = Field(default=None, description="The list that led to it. The journal keeps it")

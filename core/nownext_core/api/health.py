@@ -6,6 +6,8 @@ from pydantic import BaseModel, Field
 
 from nownext_core.api.replies import Extensible
 
+JournalState = Literal["ok", "catching_up", "unavailable", "off"]
+
 
 class HealthReply(BaseModel):
     """The process is alive."""
@@ -21,4 +23,6 @@ class ReadyReply(HealthReply):
     store_problem: str | None = Field(
         default=None, description="unreachable, shard_down, read_only, full or unwritable"
     )
+    journal: Extensible[JournalState] = "off"
+    journal_problem: str | None = Field(default=None, description="full, unwritable or unreachable")
     warnings: list[str] | None = None

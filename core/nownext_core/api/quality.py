@@ -11,8 +11,8 @@ class Day(BaseModel):
     day: date
     model: str
     scenario: str | None
-    users: int = Field(description="Served. Above 2,000, it is an estimate")
-    sampled_users: int = Field(description="Of those, the users that `hit_share` comes from")
+    users: int = Field(description="Served")
+    sampled_users: int = Field(description="The users that `hit_share` comes from, which is all of them")
     hit_share: float | None = Field(description="Of users: an event on a shown item within an hour")
     coverage: float = Field(description="Different items shown, as a share of the model's")
     replies: int

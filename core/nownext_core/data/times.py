@@ -30,6 +30,10 @@ def now() -> int:
     return time.time_ns() // 10**6
 
 
+def now_in_microseconds() -> int:
+    return time.time_ns() // 10**3
+
+
 def parse_time(value: object) -> int:
     """Read a Unix number in any unit, or ISO 8601 with an offset."""
     if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):

@@ -68,6 +68,11 @@ class Url:
             return bytes(system.cat_file(path, **_quickly(system)))
         return None
 
+    def write_small(self, content: bytes) -> None:
+        with self._opened("write") as (system, path):
+            _make_parent(system, path)
+            system.pipe_file(path, content, **_quickly(system))
+
     def read_each(self, names: Sequence[str]) -> dict[str, bytes]:
         """Those of these small files under it that can be read, all at once."""
         with self._opened("read") as (system, path):
@@ -97,14 +102,25 @@ class Url:
         files = {key: facts for key, facts in found.items() if facts["type"] == "file" and not key.endswith("/")}
         return {Url(start + key): files[key]["size"] or 0 for key in sorted(files)}
 
+    def sizes(self) -> dict[str, int]:
+        """Return the size of each file under the folder, by its path from there."""
+        with self._opened("list") as (system, path), suppress(FileNotFoundError):
+            found = system.find(path, detail=True, **_quickly(system))
+            return {key.removeprefix(f"{path.rstrip('/')}/"): facts["size"] or 0 for key, facts in found.items()}
+        return {}
+
+    def filesystem(self) -> Any:
+        """Return its fsspec file system, for a library that reads parts of files."""
+        with self._opened("read") as (system, _):
+            return system
+
     def download(self, target: Path) -> None:
         with self._opened("read") as (system, path), naming_a_full_disk(target):
             system.get_file(path, str(target))
 
     def upload(self, file: Path) -> None:
         with self._opened("write") as (system, path):
-            if {"file", "sftp"} & {*system.protocol}:  # These have real folders. In S3 this would make a bucket.
-                system.makedirs(system._parent(path), exist_ok=True)
+            _make_parent(system, path)
             system.put_file(str(file), path)
 
     def remove(self) -> None:
@@ -151,6 +167,11 @@ def _cause(error: Exception) -> str:
     cause = _CAUSES.get(kind) or (os.strerror(number) if isinstance(number, int) else f"it failed with {kind}")
     reply = getattr(error.__cause__, "response", None)
     return f"{cause} (S3 said {reply['Error'].get('Code')})" if isinstance(reply, dict) and "Error" in reply else cause
+
+
+def _make_parent(system: Any, path: str) -> None:
+    if {"file", "sftp"} & {*system.protocol}:  # These have real folders. In S3 this would make a bucket.
+        system.makedirs(system._parent(path), exist_ok=True)
 
 
 def _quickly(system: Any) -> dict[str, float]:

@@ -63,6 +63,12 @@ env:
       secretKeyRef: {name: {{ quote $values.secret }}, key: {{ $key }}, optional: {{ hasPrefix "AWS" $key }}}
   {{- end }}
   - {name: NOWNEXT_MODELS_DIR, value: {{ quote $values.modelsDir }}}
+  {{- if $values.journal.enabled }}
+  - {name: NOWNEXT_JOURNAL, value: {{ $values.journal.url | default (printf "%s/.journal" (trimSuffix "/" $values.modelsDir)) | quote }}}
+  - {name: NOWNEXT_JOURNAL_SPOOL, value: /tmp/journal}
+  {{- else }}
+  - {name: NOWNEXT_NO_JOURNAL, value: "true"}
+  {{- end }}
   {{- range $name, $value := $values.env }}
   - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
   {{- end }}

@@ -17,8 +17,8 @@ spec:
       annotations: {{ toJson .Values.serve.podAnnotations }}
     spec:
       {{- include "nownext.pod" (list . .Values.serve) | nindent 6 }}
-      {{- /* After the drain, requests in progress have 20 s. */}}
-      terminationGracePeriodSeconds: {{ add .Values.serve.drainSeconds 30 }}
+      {{- /* After the drain, requests in progress have 20 s, and then the journal is published. */}}
+      terminationGracePeriodSeconds: {{ add .Values.serve.drainSeconds 60 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -42,6 +42,7 @@ spec:
             - --port=8000
             - --workers={{ int .Values.serve.workers }}
             - --drain={{ int .Values.serve.drainSeconds }}
+            - {{ printf "--keep-lists=%v" .Values.journal.keepLists | quote }}
             - --download-dir=/tmp/bundles
             - --download-mb={{ int .Values.serve.downloadMb }}
           ports:

@@ -14,7 +14,18 @@ from nownext_service.http.errors import add_error_handlers
 from nownext_service.http.fast_path import FastPath
 from nownext_service.http.keys import RouteKeys
 from nownext_service.http.middleware import Middleware
-from nownext_service.http.routes import console, docs, events, experiment, health, items, models, recommend, scenarios
+from nownext_service.http.routes import (
+    console,
+    docs,
+    events,
+    experiment,
+    health,
+    items,
+    journal,
+    models,
+    recommend,
+    scenarios,
+)
 from nownext_service.metrics import Metrics
 from nownext_service.settings import ServeSettings
 from nownext_service.worker.worker import Worker
@@ -25,7 +36,7 @@ def create_app(settings: ServeSettings) -> ASGIApp:
     threadpool_limits(settings.threads)  # NumPy's BLAS would take every core of the host.
     metrics = Metrics(settings.metrics_folder)
     worker = Worker(settings, metrics)
-    subjects = recommend, events, items, scenarios, experiment, models, health, console, docs
+    subjects = recommend, events, items, scenarios, experiment, models, journal, health, console, docs
     routers = [subject.router for subject in subjects]
     keys = RouteKeys((route for router in routers for route in router.routes), open_paths=["/openapi.json"])
 

@@ -23,7 +23,7 @@ _MEANINGS = {
     413: "The body is over the limit",
     422: "The request is malformed",
     429: "The queue is full; retry shortly",
-    503: "The store is unavailable or full; send everything again",
+    503: "The store or the journal is unavailable or full; send everything again",
 }
 
 

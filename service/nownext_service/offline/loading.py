@@ -13,6 +13,8 @@ from nownext_core.data.log_records import LogRecords
 from nownext_core.data.recent import newest_records
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import progress_bar
+from nownext_service.journal.copying import Bulk
+from nownext_service.journal.tables import EVENTS, SentEvent, event_rows
 from nownext_service.merging import Written, add_events
 from nownext_service.store.base import Store
 from nownext_service.store.following import read_recent
@@ -23,7 +25,7 @@ _ITEMS_A_CALL = 2000
 _USERS_A_READ = 500
 
 
-async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
+async def load_events(store: Store, log: Log, journal: Bulk | None = None) -> Counter[WriteStatus]:
     """Each user goes in whole and atomically, so a load that was cut short can simply be run again."""
     statuses = []
     owners: dict[str, str] = {}
@@ -32,6 +34,8 @@ async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
         task = bar.add_task("Loading", total=len(log))
         for histories in histories_of(log):
             written = await add_events(store, histories)
+            if journal:
+                await journal.add(EVENTS, event_rows(_to_record(histories, written)))
             statuses.append("".join(written.statuses.values()))
             owners |= written.owners
             to_count.append(np.fromiter(_is_counted(written), dtype=bool))
@@ -42,6 +46,17 @@ async def load_events(store: Store, log: Log) -> Counter[WriteStatus]:
             await store.recent.add(records[start : start + RECORDS_A_PAGE])
     of_events = "".join(statuses)
     return Counter({status: of_events.count(status) for status in WriteStatus})
+
+
+def _to_record(histories: dict[str, History], written: Written) -> list[SentEvent]:
+    """Return the events for the journal. They include duplicates, as an earlier load may have been cut short."""
+    left_out = WriteStatus.ERASED + WriteStatus.REPEATED
+    return [
+        (user_id, event, None)
+        for user_id, history in histories.items()
+        for event, status in zip(history.events(), written.statuses[user_id], strict=True)
+        if status not in left_out
+    ]
 
 
 def _is_counted(written: Written) -> Iterator[bool]:

@@ -1,11 +1,10 @@
 """Where histories and the catalogue live: Redis, or SQLite as the embedded default."""
 
-from functools import partial
 from pathlib import Path
 
 from nownext_core.errors import NownextError
 from nownext_service.store.base import Store
-from nownext_service.store.redis.clients import SCHEMES, connect
+from nownext_service.store.redis.clients import SCHEMES
 from nownext_service.store.redis.store import RedisStore
 from nownext_service.store.sqlite.store import SqliteStore
 
@@ -19,6 +18,6 @@ def open_store(url: str, timeout: float = 30.0, create: bool = True) -> Store:
             raise NownextError(f"There is no store {path}. Check --store.")
         return SqliteStore(Path(path), timeout)
     if url.partition("://")[0] in SCHEMES:
-        return RedisStore(partial(connect, url, timeout), timeout)
+        return RedisStore(url, timeout)
     # The URL is not repeated, as it may hold a password.
     raise NownextError(f"--store must be sqlite:///PATH, or start with {', '.join(f'{s}://' for s in SCHEMES)}.")

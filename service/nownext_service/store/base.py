@@ -1,6 +1,5 @@
 """The one interface that both stores have."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self
@@ -9,6 +8,7 @@ from nownext_core.data.history import History
 from nownext_core.data.recent import user_mark
 from nownext_core.errors import NownextError
 from nownext_service.store.documents import Documents
+from nownext_service.store.erasures import Erasures, erasure_mark
 from nownext_service.store.item_sets import ItemSets
 from nownext_service.store.items import Items
 from nownext_service.store.merges import Merges
@@ -42,11 +42,6 @@ class WrongStoreError(StoreError):
     """The URL's scheme does not fit the server, so waiting does not help."""
 
 
-def erasure_mark(user_id: str) -> str:
-    """A hash of the id, so that the store can remember an erasure without keeping the id."""
-    return hashlib.sha256(user_id.encode()).hexdigest()[:32]
-
-
 def merged_mark(user_id: str) -> str:
     """Kept among the erasures, for a visitor who was merged into another user."""
     return erasure_mark(user_id) + ":merged"
@@ -55,7 +50,9 @@ def merged_mark(user_id: str) -> str:
 class Store(ABC):
     """Keeps all durable state: histories, the catalogue, recent events, shared documents and outcomes."""
 
+    address: str  # Where it is, without a password. Two URLs of one store usually give the same.
     documents: Documents
+    erasures: Erasures
     items: Items
     item_sets: ItemSets
     merges: Merges
@@ -118,6 +115,12 @@ class Store(ABC):
     @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:
         """Every user once, a page at a time."""
+
+    async def has_users(self) -> bool:
+        async for page in self.scan():
+            if page:
+                return True
+        return False
 
     @abstractmethod
     async def expire(self, before: int) -> int:

@@ -9,6 +9,7 @@ from time import monotonic, perf_counter
 from typing import TypeVar
 
 from nownext_core.data.history import History
+from nownext_core.data.times import now
 from nownext_core.errors import NownextError
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics, labelled
@@ -97,8 +98,11 @@ class StoreLink:
     async def beat(self) -> None:
         """Write to each shard that answers. That shows whether it takes writes, and whether it has lost any."""
         shards = self.store.shards
+        began = now()
+        skips_a_shard = bool(self._failures)
         places = [place for shard, own in shards.places().items() if not self._failure_of(shard) for place in own]
         errors = await asyncio.gather(*(self._error_of(partial(shards.beat, place)) for place in places))
+        shards.end_round(began, reached_all=not (skips_a_shard or any(errors)))
         if places:
             self._note_beat([error for error in errors if error])
         if shards.losses > self._losses:

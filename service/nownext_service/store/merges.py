@@ -1,7 +1,7 @@
 """Which visitors were merged into which users, and the merges that are under way."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 
@@ -47,3 +47,7 @@ class Merges(ABC):
 
     @abstractmethod
     async def visitors_of(self, user_id: str) -> list[str]: ...
+
+    @abstractmethod
+    def links(self) -> AsyncIterator[list[tuple[str, str]]]:
+        """Yield every link as (visitor, user), a page at a time."""

@@ -14,13 +14,14 @@ from typing import Any
 
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.recent import EVENTS_A_DAY, POPULAR_DAYS, RECENT_EVENTS, pack_recent, user_mark
-from nownext_core.data.times import DAY, now
+from nownext_core.data.times import DAY, format_time, now
 from nownext_service.logs import log
 from nownext_service.store.base import FORMAT_VERSION, Store
 from nownext_service.store.recent import RECORDS_A_PAGE
 
 _MIGRATED = "migrated"  # A document. Its text is the time of the migration.
 _DEPLOYMENT = "deployment"
+_QUALITY = "quality"
 _USERS_TO_SAMPLE = 5000
 _SHARE_OF_AN_ITEM_FILE = 0.95
 
@@ -52,6 +53,7 @@ async def convert_contents(store: Store, *, has_daily_counts: bool) -> None:
     log.info("Migrating the store to format %d", FORMAT_VERSION)
     if (await store.documents.read(_DEPLOYMENT))[1] is not None:
         await store.documents.change(_DEPLOYMENT, lambda text: _converted_deployment(text or "{}"))
+    await _close_quality(store)
     if has_daily_counts:
         await _count_the_last_week(store)
     if await _seems_to_have_item_file(store):
@@ -86,6 +88,17 @@ def _convert_wanted(wanted: dict[str, Any]) -> None:
             before.append(served)
     if before and not has_worked:
         wanted["replaces"] = before.pop()
+
+
+async def _close_quality(store: Store) -> None:
+    """Keep the past days' figures of live quality, and delete their samples, which have hashes of users."""
+    if (text := (await store.documents.read(_QUALITY))[1]) is None:
+        return
+    rows = json.loads(text).get("days", [])
+    for row in rows:
+        await store.documents.delete(f"{_QUALITY}:{row['day']}:{row['model']}:{row['scenario'] or ''}")
+    past = [row | {"final": True} for row in rows if row["day"] < format_time(now())[:10]]
+    await store.documents.change(_QUALITY, lambda _: json.dumps({"days": past}))
 
 
 async def _count_the_last_week(store: Store) -> None:

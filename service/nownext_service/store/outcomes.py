@@ -50,7 +50,7 @@ class UserOutcome(NamedTuple):
     cell: str
     time: int
     converted: bool | None  # None while the horizon is open.
-    value: float = 0  # Only `scan` gives it.
+    value: float = 0  # Only `scan` and `read` give it.
 
 
 class Outcomes(ABC):
@@ -77,6 +77,10 @@ class Outcomes(ABC):
 
     @abstractmethod
     def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]: ...
+
+    @abstractmethod
+    async def read(self, experiment: str, user_id: str) -> tuple[UserOutcome, History] | None:
+        """Return one user's record, with each item that they were shown while it is open."""
 
     @abstractmethod
     async def forget(self, experiment: str, user_id: str) -> None:

@@ -38,12 +38,6 @@ class EmptyStore:
 
     async def refresh(self) -> None:
         if self._may_be_empty:
-            self._may_be_empty = not await self._link.call(self._has_users)
+            self._may_be_empty = not await self._link.call(self._link.store.has_users)
             text = "The store has no events, so no user has a history. Check --store, or run `nownext load`."
             self.warning = text if self._may_be_empty else None
-
-    async def _has_users(self) -> bool:
-        async for page in self._link.store.scan():
-            if page:
-                return True
-        return False

@@ -1,4 +1,4 @@
-"""Taking in posted events: giving them a time, storing them, and counting them."""
+"""Taking in events, merges and erasures. Each goes to the store, and then to the journal."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -10,12 +10,15 @@ from pydantic_core import to_json
 from nownext_core.api.events import NewEvent
 from nownext_core.data.events import DEFAULT_TYPE, Event
 from nownext_core.data.history import History, WriteStatus
-from nownext_core.data.times import MINUTE, SECOND, now
-from nownext_service.merging import add_events, finish_merges
+from nownext_core.data.times import MINUTE, SECOND, now, now_in_microseconds
+from nownext_service.erasing import erase_user
+from nownext_service.journal.tables import EVENTS, MERGES, MICROSECONDS, SentEvent, event_rows, merge_row
+from nownext_service.merging import Moved, add_events, finish_merges, merge_users
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.base import StoreError
 from nownext_service.store.link import BULK_SECONDS, StoreLink
+from nownext_service.worker.journaling import Journaling
 from nownext_service.worker.recent_sync import RecentSync
 
 _FAILED_CALLS_KEPT = 10_000
@@ -26,9 +29,12 @@ _USUAL_MERGE_TIME = 3 * SECOND  # After that, its own request has probably faile
 
 
 class Intake:
-    """Writes a worker's events."""
+    """Writes what callers send about users."""
 
-    def __init__(self, link: StoreLink, registry: ModelRegistry, recent: RecentSync, metrics: Metrics) -> None:
+    def __init__(
+        self, link: StoreLink, registry: ModelRegistry, recent: RecentSync, journaling: Journaling, metrics: Metrics
+    ) -> None:
+        self._journaling = journaling
         self._link = link
         self._registry = registry
         self._recent = recent
@@ -64,8 +70,25 @@ class Intake:
             self._metrics.unread_events.labels(label if label in self._labelled_types else "other").inc(counts[name])
         return unread
 
+    async def merge(self, visitor: str, user_id: str) -> Moved:
+        store = self._link.store
+        async with self._journaling.writing():
+            began = now_in_microseconds()
+            moved = await self._link.call(partial(merge_users, store, visitor, user_id), BULK_SECONDS)
+            if visitor != user_id:
+                self._journaling.add(MERGES, [merge_row(visitor, user_id, began)])
+        return moved
+
+    async def erase(self, user_id: str) -> None:
+        """The store comes first, so that it is erased even if the journal fails."""
+        erased = await self._link.call(partial(erase_user, self._link.store, user_id), BULK_SECONDS)
+        await self._journaling.add_erasure(erased)
+
     async def finish_merges(self) -> None:
-        await self._link.call(partial(finish_merges, self._link.store, _USUAL_MERGE_TIME), BULK_SECONDS)
+        finished = await self._link.call(partial(finish_merges, self._link.store, _USUAL_MERGE_TIME), BULK_SECONDS)
+        self._journaling.add(
+            MERGES, [merge_row(visitor, user, began * MICROSECONDS) for visitor, user, began in finished]
+        )
 
     def _earlier_arrival(self, events: Sequence[NewEvent]) -> int | None:
         calls = self._failed_calls
@@ -84,14 +107,38 @@ class Intake:
             numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
         histories = {user_id: History.of(event for _, event in numbered) for user_id, numbered in by_user.items()}
         write = partial(add_events, self._link.store, histories, arrival, are_live=True)
-        written = await self._link.call(write, users=histories)
-
         statuses: dict[int, WriteStatus] = {}
-        for user_id, numbered in by_user.items():
-            statuses.update(zip((at for at, _ in numbered), map(WriteStatus, written.statuses[user_id]), strict=True))
-            counted = [event for at, event in numbered if statuses[at] in written.to_count(user_id)]
-            self._recent.note(written.owners.get(user_id, user_id), counted)
+        sent: list[SentEvent] = []
+        async with self._journaling.writing():
+            written = await self._link.call(write, users=histories)
+            for user_id, numbered in by_user.items():
+                owner = written.owners.get(user_id, user_id)
+                own = written.statuses[user_id]
+                statuses.update(zip((at for at, _ in numbered), map(WriteStatus, own), strict=True))
+                self._recent.note(owner, [event for at, event in numbered if statuses[at] in written.to_count(user_id)])
+                if self._journaling.journals:
+                    if WriteStatus.REPEATED in own:
+                        numbered = await self._as_stored(owner, numbered, own)
+                    sent += [
+                        (user_id, event, events[at].request_id)
+                        for at, event in numbered
+                        if statuses[at] != WriteStatus.ERASED
+                    ]
+            self._journaling.add(EVENTS, event_rows(sent))
         return [statuses[position] for position in range(len(events))]
+
+    async def _as_stored(self, owner: str, numbered: list[tuple[int, Event]], statuses: str) -> list[tuple[int, Event]]:
+        """Put the stored event in the place of each that repeats it. Its first try may not have reached the journal."""
+        (history,) = await self._link.call(partial(self._link.store.histories, [owner]), users=[owner])
+        stored = {_identity(event): event for event in history.events()}
+        return [
+            (at, stored.get(_identity(event), event) if status == WriteStatus.REPEATED else event)
+            for (at, event), status in zip(numbered, statuses, strict=True)
+        ]
+
+
+def _identity(event: Event) -> object:
+    return event.event_id or (event.item_id, event.type, event.value)
 
 
 def _arrival_time(events: Sequence[NewEvent]) -> int:

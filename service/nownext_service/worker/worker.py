@@ -1,16 +1,16 @@
 """The parts of one serving process, put together."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from nownext_service.experiments.attribution import advance_experiments
 from nownext_service.experiments.recorder import Recorder
 from nownext_service.experiments.shadows import Shadows
 from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry
-from nownext_service.quality.monitor import QualityMonitor
 from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
+from nownext_service.store.base import StoreError
 from nownext_service.store.link import CALL_SECONDS, StoreLink
 from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
@@ -18,6 +18,9 @@ from nownext_service.worker.empty_store import EmptyStore
 from nownext_service.worker.expiry import Expiry
 from nownext_service.worker.flags_sync import FlagsSync
 from nownext_service.worker.intake import Intake
+from nownext_service.worker.journal_upkeep import JournalUpkeep
+from nownext_service.worker.journaling import Journaling
+from nownext_service.worker.live_quality import LiveQuality
 from nownext_service.worker.readiness import Readiness
 from nownext_service.worker.recent_sync import RecentSync
 from nownext_service.worker.replies import Replies
@@ -33,17 +36,19 @@ class Worker:
         self.link = link = StoreLink(open_store(settings.store, CALL_SECONDS), metrics)
         self.registry = registry = ModelRegistry(settings, link, metrics)
         self.catalogue = CatalogueSync(link, registry)
-        self.quality = QualityMonitor(link, metrics)
-        self.recent = RecentSync(link, registry, self.quality.note_events)
-        self.intake = Intake(link, registry, self.recent, metrics)
+        self.journaling = Journaling(settings, link, metrics)
+        self.quality = LiveQuality(link, self.journaling, metrics)
+        self.recent = RecentSync(link, registry, watch=lambda _: None)
+        self.intake = Intake(link, registry, self.recent, self.journaling, metrics)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
-        self.replies = Replies(metrics, self.quality, self.recorder)
+        self.replies = Replies(metrics, self.journaling, self.recorder)
         self._expiry = Expiry(link, settings.expire_idle, metrics)
         self.empty_store = EmptyStore(settings.store, link)
         self.in_flight = InFlight()
         self.reporter = StatusReporter(link, registry, self.deployment.flags, self.in_flight, metrics)
         self._flags = FlagsSync(self.reporter.name, link, self.deployment)
+        self.journal_upkeep = JournalUpkeep(self.reporter.name, settings, link, self.journaling, metrics)
         self.readiness = Readiness(settings, link, self.deployment, self._flags, self.catalogue, metrics)
 
     @asynccontextmanager
@@ -52,6 +57,7 @@ class Worker:
             Periodic(self.link.probe, 0.5),
             Periodic(self.link.beat, 1.0),
             Periodic(self._follow_store, 0.5),
+            Periodic(self.journaling.follow_store, 1.0),
             Periodic(self.reporter.post, 1.0),
             Periodic(self._flags.refresh, 0.5),
             Periodic(self.catalogue.follow, 0.5),
@@ -63,8 +69,11 @@ class Worker:
             Periodic(self.empty_store.refresh, 1.0),
             Periodic(self.readiness.refresh, 0.5),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
-            Periodic(self.quality.share_if_due, 1.0, at_start=False),
-            Periodic(self._share_quality, 3600, at_start=False, at_stop=True),
+            Periodic(self.journaling.sync, 1.0, at_start=False),
+            Periodic(self.journal_upkeep.watch, 0.5, at_start=False),
+            Periodic(self.journal_upkeep.mend_if_due, 0.25, at_start=False),
+            Periodic(self.journal_upkeep.publish_if_due, 1.0, at_start=False),
+            Periodic(self.quality.refresh_if_due, 1.0, at_start=False),
             Periodic(self._advance_experiments, 1.0, at_start=False),
             Periodic(self.intake.finish_merges, 1.0, at_start=False),
             Periodic(self._expiry.sweep_if_due, 1.0, at_start=False),
@@ -74,6 +83,8 @@ class Worker:
                 yield
         finally:
             await self.reporter.withdraw()
+            with suppress(StoreError):  # What is left is picked up later.
+                await self.journal_upkeep.stop()
             await self.link.close()
 
     async def _follow_store(self) -> None:
@@ -82,10 +93,6 @@ class Worker:
 
     async def _follow_scenarios(self) -> None:
         await self.deployment.follow_scenarios(self.catalogue.scenarios)
-
-    async def _share_quality(self) -> None:
-        if not self.link.failure:
-            await self.quality.share()
 
     async def _advance_experiments(self) -> None:
         await self.link.call(lambda: advance_experiments(self.link.store, self.deployment.current), seconds=120)

@@ -1,6 +1,5 @@
 """Writing, reading, merging and erasing histories."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -24,11 +23,9 @@ from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import WriteStatus
 from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.errors import quoted
-from nownext_service.erasing import erase_user
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
-from nownext_service.merging import merge_users
 from nownext_service.store.link import BULK_SECONDS
 
 router = APIRouter(responses=documented(401, 403, 409, 413, 422, 429, 503))
@@ -121,15 +118,12 @@ async def merge(body: MergeRequest, request: Request) -> MergeReply:
     """Move a visitor's events and experiment outcomes to the user that they logged in as. Repeating it is harmless."""
     worker = worker_of(request)
     await worker.recorder.try_flush()
-    work = partial(merge_users, worker.link.store, body.from_user_id, body.into_user_id)
-    moved, dropped = await worker.link.call(work, BULK_SECONDS)
+    moved, dropped = await worker.intake.merge(body.from_user_id, body.into_user_id)
     return MergeReply(moved=moved, dropped=dropped)
 
 
 @router.delete("/history", openapi_extra=needs(Key.ADMIN))
 async def erase_history(user: Annotated[OneUser, Query()], request: Request) -> ErasedReply:
     """Erase the user, and the visitors merged into them. A later load or retry does not bring the events back."""
-    worker = worker_of(request)
-    worker.quality.forget(user.user_id)
-    await worker.link.call(partial(erase_user, worker.link.store, user.user_id), BULK_SECONDS)
+    await worker_of(request).intake.erase(user.user_id)
     return ErasedReply(erased=True)

@@ -23,7 +23,7 @@ async def health() -> HealthReply:
 async def readiness(request: Request) -> ReadyReply:
     """It is 503 until the store is read and the wanted bundles are loaded, and during --drain.
 
-    If the store fails later, it stays 200 and tells the problem: replies then degrade.
+    If the store or the journal fails later, it stays 200 and tells the problem.
     """
     worker = worker_of(request)
     if request.state.server.lame_duck:
@@ -35,6 +35,8 @@ async def readiness(request: Request) -> ReadyReply:
         models={name: runner.card.version for name, runner in worker.registry.runners.items()},
         store="unavailable" if worker.link.problem else "ok",
         store_problem=worker.link.problem,
+        journal=worker.journal_upkeep.state,
+        journal_problem=failure.problem if (failure := worker.journaling.failure) else None,
         warnings=[warning] if (warning := worker.empty_store.warning) else None,
     )
 

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Path, Request
 
 from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.api.models import BundlesReply, ModelsReply, RollbackRequest, SwapReply, SwapRequest, UnloadedReply
-from nownext_core.api.quality import Quality
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import StorageError
@@ -22,8 +21,7 @@ from nownext_service.models.descriptions import bundles_in
 from nownext_service.models.known_items import share_of_bundle, share_warnings
 from nownext_service.models.registry import quick_turns
 from nownext_service.models.status import models_reply, read_statuses
-from nownext_service.quality.figures import read_quality
-from nownext_service.store.base import StoreError, StoreFullError, StoreReadOnlyError
+from nownext_service.store.base import StoreError
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
@@ -47,16 +45,6 @@ async def list_bundles(request: Request) -> BundlesReply:
     """The bundles in --models-dir, newest first."""
     worker = worker_of(request)
     return await worker.registry.sources.look(lambda: bundles_in(worker.settings.models_dir))
-
-
-@router.get("/quality", openapi_extra=needs(Key.API))
-async def get_quality(request: Request) -> Quality:
-    """Hits, coverage and fallbacks of each model and scenario, by day. Other workers' part may be a minute old."""
-    worker = worker_of(request)
-    try:
-        return await worker.quality.share()
-    except (StoreFullError, StoreReadOnlyError):
-        return await worker.link.call(lambda: read_quality(worker.link.store))
 
 
 @router.put("/models/{name}", status_code=202, openapi_extra=needs(Key.ADMIN))

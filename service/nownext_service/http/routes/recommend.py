@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from nownext_core.api.lists import ComplementsRequest, RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import History
-from nownext_core.data.times import format_time, now
+from nownext_core.data.times import format_time, now_in_microseconds
 from nownext_core.errors import FieldError
 from nownext_core.recommend.recommender import Result
 from nownext_core.recommend.request import Request as ListRequest
@@ -15,6 +15,7 @@ from nownext_core.recommend.scenarios import find_scenarios
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import default_runner, json_reply, runner_named, worker_of
+from nownext_service.models.runner import Runner
 from nownext_service.worker.replies import Served
 from nownext_service.worker.worker import Worker
 
@@ -28,13 +29,34 @@ async def recommend(body: RecommendRequest, request: Request) -> Response:
     return json_reply(await answer(worker_of(request), body, request.scope["request_id"]))
 
 
-async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dict[str, Any]:
+@router.post("/similar", response_model=SimilarReply, openapi_extra=needs(Key.API))
+async def similar(body: SimilarRequest, request: Request) -> Response:
+    """The items nearest to one item. If the model does not know it: the user's next items, or popular ones."""
+    return json_reply(await answer(worker_of(request), body, request.scope["request_id"], "/similar"))
+
+
+@router.post("/complements", response_model=SimilarReply, openapi_extra=needs(Key.API))
+async def complements(body: ComplementsRequest, request: Request) -> Response:
+    """What goes with a basket. If the model knows none of it: the user's next items, or popular ones."""
+    return json_reply(await answer(worker_of(request), body, request.scope["request_id"], "/complements"))
+
+
+async def answer(
+    worker: Worker,
+    body: RecommendRequest | SimilarRequest | ComplementsRequest,
+    request_id: str,
+    route: str = "/recommend",
+) -> dict[str, Any]:
     has_placeholder = body.user_id is not None and is_placeholder(body.user_id)  # Many people share such an id.
     user_id = None if has_placeholder else body.user_id
+    is_next_items = type(body) is RecommendRequest
     routing = worker.deployment.routing
-    arm = routing.arm_of(user_id) if body.model is None else None
-    name = body.model if arm is None else routing.plan.arms[arm].model
-    runner = None if name is None else runner_named(worker, name)
+    arm = routing.arm_of(user_id) if body.model is None and (is_next_items or user_id is not None) else None
+    if arm is None:
+        runner: Runner | None = runner_named(worker, body.model) if body.model else default_runner(worker)
+    else:
+        name = routing.plan.arms[arm].model
+        runner = None if name is None else runner_named(worker, name)
     arm_scenario = arm and routing.plan.arms[arm].scenario
 
     stored = History() if user_id is None else await worker.link.history(user_id)
@@ -42,7 +64,10 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
 
     async def ask() -> tuple[ListRequest, Result]:
         scenarios = find_scenarios(worker.catalogue.scenarios, [body.scenario, arm_scenario]) if runner else ()
-        request = ListRequest.for_user(body, None if is_store_away else stored, scenarios)
+        if isinstance(body, RecommendRequest):
+            request = ListRequest.for_user(body, None if is_store_away else stored, scenarios)
+        else:
+            request = ListRequest.for_items(body, scenarios, None if body.user_id is None else stored or History())
         return request, await runner.answer(request) if runner else {"source": "popular", "items": []}
 
     try:
@@ -54,45 +79,27 @@ async def answer(worker: Worker, body: RecommendRequest, request_id: str) -> dic
     items = result["items"]
     source = "external" if not runner else "degraded" if stored is None else result["source"]
 
-    is_tracked = not has_placeholder and (body.at is None if body.track is None else body.track)
+    is_for_now = not isinstance(body, RecommendRequest) or body.at is None
+    is_tracked = not has_placeholder and (is_for_now if body.track is None else body.track)
     scenario = body.scenario or arm_scenario
+    time = now_in_microseconds()
     newest = request.history.newest_time
-    worker.replies.add(Served(runner, source, is_tracked, routing, arm, scenario, user_id, items, now(), newest))
-    if arm is not None and routing.plan.shadow:
+    worker.replies.add(
+        Served(route, runner, source, request_id, is_tracked, routing, arm, scenario, user_id, items, time, newest)
+    )
+    if is_next_items and arm is not None and routing.plan.shadow:
         for shadow in filter(None, map(worker.registry.runners.get, routing.plan.shadow)):
             worker.shadows.start(shadow, request, items, worker.in_flight.now)
-    return {
+    reply = {
         "request_id": request_id,
         "experiment": arm and routing.plan.name,
         "arm": arm,
-        "model": name,
+        "model": runner and runner.name,
         "model_version": runner and runner.card.version,
         "at": format_time(request.at),
         **result,
         "source": source,
     }
-
-
-@router.post("/similar", response_model=SimilarReply, openapi_extra=needs(Key.API))
-async def similar(body: SimilarRequest, request: Request) -> Response:
-    """The items nearest to one item, or popular items if the model does not know it."""
-    return await _answer_for_items(body, request)
-
-
-@router.post("/complements", response_model=SimilarReply, openapi_extra=needs(Key.API))
-async def complements(body: ComplementsRequest, request: Request) -> Response:
-    """What goes with a basket, or popular items if the model knows none of it."""
-    return await _answer_for_items(body, request)
-
-
-async def _answer_for_items(body: SimilarRequest | ComplementsRequest, request: Request) -> Response:
-    worker = worker_of(request)
-    runner = runner_named(worker, body.model) if body.model else default_runner(worker)
-
-    async def ask() -> Result:
-        scenarios = find_scenarios(worker.catalogue.scenarios, [body.scenario])
-        return await runner.answer(ListRequest.for_items(body, scenarios))
-
-    result = await worker.catalogue.with_newest_names(ask)
-    about = {"request_id": request.scope["request_id"], "model": runner.name, "model_version": runner.card.version}
-    return json_reply({**about, **result})
+    if not is_next_items:
+        del reply["at"]
+    return reply

@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from collections.abc import Awaitable, Callable
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,19 @@ class _Cluster(RedisCluster):
         return node
 
 
-def connect(url: str, timeout: float) -> Any:
-    """Typed as Any, because the clients' own annotations mix their sync and async forms."""
+def address_of(url: str) -> str:
+    """Return the hosts and the database of a URL, in one spelling."""
+    parts = urlsplit(url)
+    hosts = parts.netloc.rpartition("@")[2].lower().replace("localhost", "127.0.0.1").split(",")
+    database = dict(parse_qsl(parts.query)).get("db") or parts.path.strip("/") or "0"
+    return f"redis://{','.join(sorted(host.removesuffix(':6379') for host in hosts))}/{database}"
+
+
+def connect(url: str, timeout: float, on_connect: Callable[[Any], Awaitable[None]]) -> Any:
+    """Return a client, which sets each new connection up with `on_connect`.
+
+    It is typed as Any, because the clients' own annotations mix their sync and async forms.
+    """
     options: dict[str, Any] = {
         "socket_timeout": timeout,
         "socket_connect_timeout": timeout,
@@ -53,13 +65,19 @@ def connect(url: str, timeout: float) -> Any:
         tls = _uses_tls(scheme, given)
         given.pop("ssl", None)
         if kind == "sentinel":
-            return _through_sentinels(url, options | (_tls_settings(given) if tls else {}))
+            return _through_sentinels(url, options | (_tls_settings(given) if tls else {}), on_connect)
         plain = f"{'rediss' if tls else 'redis'}://{address}?{urlencode(given)}"
         if kind == "cluster":
-            return _Cluster.from_url(plain, require_full_coverage=False, topology_refresh_min_interval=0.25, **options)
+            cluster = _Cluster.from_url(
+                plain, require_full_coverage=False, topology_refresh_min_interval=0.25, **options
+            )
+            owners: list[Any] = [cluster, *cluster.nodes_manager.startup_nodes.values()]
+            for owner in owners:  # Their constructor takes no such argument.
+                owner.connection_kwargs["redis_connect_func"] = on_connect
+            return cluster
         if not (urlsplit(plain).path.strip("/") or "0").isdecimal():
             raise ValueError("redis-py would ignore the path, and use database 0")
-        client = Redis.from_url(plain, **options)
+        client = Redis.from_url(plain, redis_connect_func=on_connect, **options)
         client.connection_pool.make_connection()  # It checks the options, and does not connect.
         return client
     except (ValueError, TypeError, RedisError, RedisClusterException) as error:
@@ -99,7 +117,7 @@ def _tls_settings(given: dict[str, str]) -> dict[str, Any]:
     return settings
 
 
-def _through_sentinels(url: str, options: dict[str, Any]) -> Any:
+def _through_sentinels(url: str, options: dict[str, Any], on_connect: Callable[[Any], Awaitable[None]]) -> Any:
     parts = urlsplit(url)
     hosts = [urlsplit(f"//{host}") for host in parts.netloc.rpartition("@")[2].split(",")]
     master, _, database = parts.path.strip("/").partition("/")
@@ -118,7 +136,9 @@ def _through_sentinels(url: str, options: dict[str, Any]) -> Any:
     login: dict[str, Any] = {
         name: unquote(value) for name in ("username", "password") if (value := getattr(parts, name))
     }
-    return sentinel.master_for(unquote(master), db=int(database or 0), **login, **options)
+    return sentinel.master_for(
+        unquote(master), db=int(database or 0), redis_connect_func=on_connect, **login, **options
+    )
 
 
 async def disconnect(client: Any) -> None:

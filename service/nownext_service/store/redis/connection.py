@@ -3,8 +3,8 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from importlib.resources import files
 from time import monotonic
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from redis.asyncio import RedisCluster
 from redis.exceptions import ResponseError
 
-from nownext_service.store.redis.clients import disconnect
+from nownext_service.store.redis.clients import connect, disconnect
 from nownext_service.store.redis.errors import FAILURES, is_moving, is_read_only, plain_errors
 
 Command = Sequence[object]
@@ -43,12 +43,18 @@ def _source(names: str) -> bytes:
 class RedisConnection:
     """Sends commands and scripts in few round trips, and follows failovers and moving keys."""
 
-    def __init__(self, connect: Callable[[], Any], timeout: float) -> None:
-        self._connect, self._timeout = connect, timeout
-        self.client = connect()
+    def __init__(self, url: str, timeout: float) -> None:
+        self._connect = partial(connect, url, timeout, self._on_connect)
+        self._timeout = timeout
+        self.sockets_opened = 0  # A new one may lead to a server that has restarted, or to another server.
+        self.client = self._connect()
         self.clustered = isinstance(self.client, RedisCluster)
         self._renewed_at = self._moving_at = float("-inf")
         self._retired: dict[Any, asyncio.Task[None]] = {}
+
+    async def _on_connect(self, socket: Any) -> None:
+        await socket.on_connect()
+        self.sockets_opened += 1
 
     @property
     def keys_are_moving(self) -> bool:

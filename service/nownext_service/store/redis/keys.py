@@ -4,11 +4,12 @@ Users are hashed into buckets, and a bucket is a hash tag. A user's keys and the
 slot, so one script can change them together. The tag comes before the id, whose own braces therefore do nothing.
 """
 
-import zlib
 from functools import lru_cache
 from typing import NamedTuple
 
-BUCKETS = 1024
+from nownext_service.store.erasures import BUCKETS as BUCKETS
+from nownext_service.store.erasures import bucket_of as bucket_of
+
 META = "nownext:meta"
 ITEM_REVISIONS = "nownext:{items}:revisions"
 ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in ("title", "categories", "available", "attributes")}
@@ -18,21 +19,23 @@ RECENT = "nownext:recent"
 WORKERS = "nownext:workers"
 OPEN_MERGES = "nownext:open-merges"
 FOLLOWED_TAGS = ("items", "sets", RECENT)  # Of what workers copy. A key without a tag is its own.
-EVERY_HISTORY = "nownext:{*}:h:*"
-
-
-def bucket_of(user_id: str) -> int:
-    return zlib.crc32(user_id.encode()) % BUCKETS
+HISTORY = "h"
+VISITORS = "v"
 
 
 def history(user_id: str) -> str:
     return f"nownext:{{{bucket_of(user_id)}}}:h:{user_id}"
 
 
-def user_of_history(key: bytes) -> str | None:
-    """None for any other key that the pattern EVERY_HISTORY happens to match."""
-    _, _, kind, user_id = key.decode().split(":", 3)
-    return user_id if kind == "h" else None
+def pattern_of(kind: str) -> str:
+    """Return a pattern for every user's key of a kind, which is HISTORY or VISITORS."""
+    return f"nownext:{{*}}:{kind}:*"
+
+
+def user_of(key: bytes, kind: str) -> str | None:
+    """None for any other key that the kind's pattern happens to match."""
+    _, _, found, user_id = key.decode().split(":", 3)
+    return user_id if found == kind else None
 
 
 def visitors(user_id: str) -> str:

@@ -1,14 +1,16 @@
 """Merges on Redis. A link is the value of the visitor's merged mark, which a write to their history reads anyway."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from nownext_service.store.base import merged_mark
 from nownext_service.store.merges import Merges, OpenMerge
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import RedisConnection, script
+from nownext_service.store.redis.errors import plain_errors
 
 _LINK = ">"  # Before the user's id.
 _NO_LINK = "0"
+_USERS_A_PAGE = 500
 
 
 def _place(visitor: str) -> tuple[str, str]:
@@ -20,6 +22,7 @@ class RedisMerges(Merges):
     """Merges on Redis."""
 
     def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
         self._send = connection.send
 
     async def open(self, merge: OpenMerge) -> None:
@@ -57,3 +60,14 @@ class RedisMerges(Merges):
     async def visitors_of(self, user_id: str) -> list[str]:
         (visitors,) = await self._send(("ZRANGE", keys.visitors(user_id), 0, -1))
         return [visitor.decode() for visitor in visitors]
+
+    async def links(self) -> AsyncIterator[list[tuple[str, str]]]:
+        with plain_errors():
+            found = self._connection.client.scan_iter(keys.pattern_of(keys.VISITORS), count=1000)
+            users = list({user async for key in found if (user := keys.user_of(key, keys.VISITORS))})
+        for start in range(0, len(users), _USERS_A_PAGE):
+            lists = await self._send(
+                *(("ZRANGE", keys.visitors(u), 0, -1) for u in users[start : start + _USERS_A_PAGE])
+            )
+            visitors = [visitor.decode() for own in lists for visitor in own]
+            yield [(visitor, u) for visitor, u in zip(visitors, await self.users_of(visitors), strict=True) if u]

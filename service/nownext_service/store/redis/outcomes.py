@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import chain
 
 from nownext_core.data.history import History
-from nownext_service.store.base import erasure_mark
+from nownext_service.store.erasures import erasure_mark
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures, Outcomes, Totals, UserOutcome
 from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import Job, RedisConnection, script
@@ -90,6 +90,13 @@ class RedisOutcomes(Outcomes):
     async def _whole(self, key: str) -> dict[bytes, bytes]:
         pairs = self._connection.client.hscan_iter(key, count=1000)
         return {field: value async for field, value in pairs}  # HSCAN may repeat itself.
+
+    async def read(self, experiment: str, user_id: str) -> tuple[UserOutcome, History] | None:
+        (found,) = await self._connection.for_each("read_outcome", [_job(experiment, keys.bucket_of(user_id), user_id)])
+        if not found:
+            return None
+        record, _, shown, measures = found
+        return _outcome(user_id.encode(), record)._replace(value=float((measures or b"0 0").split()[1])), History(shown)
 
     async def forget(self, experiment: str, user_id: str) -> None:
         await self._connection.for_each("measures forget", [_job(experiment, keys.bucket_of(user_id), user_id)])

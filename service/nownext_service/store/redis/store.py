@@ -1,8 +1,7 @@
 """The store on Redis: one server, a cluster, or a master behind sentinels."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Sequence
 
 from redis.exceptions import ResponseError
 
@@ -16,11 +15,13 @@ from nownext_service.store.base import (
     FORMAT_VERSION,
     Store,
     StoreError,
-    erasure_mark,
 )
+from nownext_service.store.erasures import erasure_mark
 from nownext_service.store.redis import keys
+from nownext_service.store.redis.clients import address_of
 from nownext_service.store.redis.connection import Job, RedisConnection, script
 from nownext_service.store.redis.documents import RedisDocuments
+from nownext_service.store.redis.erasures import RedisErasures
 from nownext_service.store.redis.errors import plain_errors
 from nownext_service.store.redis.item_sets import RedisItemSets
 from nownext_service.store.redis.items import RedisItems
@@ -36,8 +37,10 @@ class RedisStore(Store):
 
     shards: RedisShards
 
-    def __init__(self, connect: Callable[[], Any], timeout: float) -> None:
-        self._connection = RedisConnection(connect, timeout)
+    def __init__(self, url: str, timeout: float) -> None:
+        self._connection = RedisConnection(url, timeout)
+        self.address = address_of(url)
+        self.erasures = RedisErasures(self._connection)
         self.send = self._connection.send
         self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
         self.items, self.item_sets = RedisItems(self._connection), RedisItemSets(self._connection)
@@ -126,8 +129,8 @@ class RedisStore(Store):
         returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.
         page: list[str] = []
         with plain_errors():
-            async for key in self._connection.client.scan_iter(keys.EVERY_HISTORY, count=1000):
-                if (user_id := keys.user_of_history(key)) is not None and hash(key) not in returned:
+            async for key in self._connection.client.scan_iter(keys.pattern_of(keys.HISTORY), count=1000):
+                if (user_id := keys.user_of(key, keys.HISTORY)) is not None and hash(key) not in returned:
                     returned.add(hash(key))
                     page.append(user_id)
                 if len(page) == 500:

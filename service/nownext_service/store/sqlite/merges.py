@@ -1,6 +1,7 @@
 """Merges in SQLite."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from sqlite3 import Connection
 
 from nownext_service.store.base import merged_mark
@@ -60,3 +61,12 @@ class SqliteMerges(Merges):
     async def visitors_of(self, user_id: str) -> list[str]:
         query = "SELECT visitor FROM links WHERE user_id = ?"
         return await self._reader.run(lambda db: [visitor for (visitor,) in db.execute(query, [user_id])])
+
+    async def links(self) -> AsyncIterator[list[tuple[str, str]]]:
+        def page_after(visitor: str, db: Connection) -> list[tuple[str, str]]:
+            return db.execute("SELECT * FROM links WHERE visitor > ? ORDER BY visitor LIMIT 2000", [visitor]).fetchall()
+
+        last = ""
+        while page := await self._reader.run(partial(page_after, last)):
+            last = page[-1][0]
+            yield page

@@ -8,7 +8,8 @@ from struct import Struct
 from nownext_core.data.codec import FIELD, RECORD, pack_record
 from nownext_core.data.history import History
 from nownext_core.data.times import DAY, now
-from nownext_service.store.base import erasure_mark, merged_mark
+from nownext_service.store.base import merged_mark
+from nownext_service.store.erasures import erasure_mark
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures, Outcomes, Totals, UserOutcome
 from nownext_service.store.sqlite.connection import SqliteConnection
 
@@ -129,6 +130,15 @@ class SqliteOutcomes(Outcomes):
         while page := await self._reader.run(partial(page_after, last)):
             last = page[-1].user_id
             yield page
+
+    async def read(self, experiment: str, user_id: str) -> tuple[UserOutcome, History] | None:
+        query = f"SELECT cell, time, converted, shown FROM outcomes WHERE {_USER}"
+        if not (found := await self._reader.run(lambda db: db.execute(query, [experiment, user_id]).fetchone())):
+            return None
+        cell, time, converted, packed = found
+        if converted is None:
+            return UserOutcome(user_id, cell, time, None), History(packed or b"")
+        return UserOutcome(user_id, cell, time, bool(converted), _measures(converted, packed).value), History()
 
     async def forget(self, experiment: str, user_id: str) -> None:
         await self._writer.run(lambda db: _forget(db, experiment, user_id))

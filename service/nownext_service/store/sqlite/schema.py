@@ -8,14 +8,24 @@ from nownext_core.data.times import DAY, now
 from nownext_service.logs import log
 from nownext_service.store.base import DEFAULT_CAP, FORMAT_VERSION, Store, StoreError
 from nownext_service.store.migration import Migration, convert_contents
-from nownext_service.store.sqlite import documents, histories, item_sets, items, merges, outcomes, recent, shards
+from nownext_service.store.sqlite import (
+    documents,
+    erasures,
+    histories,
+    item_sets,
+    items,
+    merges,
+    outcomes,
+    recent,
+    shards,
+)
 from nownext_service.store.sqlite.connection import SqliteConnection
 
 APPLICATION_ID = int.from_bytes(b"nnxt")
+_PARTS = documents, erasures, histories, item_sets, items, merges, outcomes, recent, shards
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value);
-    CREATE TABLE IF NOT EXISTS erasures (mark TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
-    {"".join(part.SCHEMA for part in (documents, histories, item_sets, items, merges, outcomes, recent, shards))}
+    {"".join(part.SCHEMA for part in _PARTS)}
     INSERT OR IGNORE INTO meta VALUES ('cap', {DEFAULT_CAP});
     PRAGMA application_id = {APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION}

@@ -13,9 +13,11 @@ from nownext_core.data.times import CLOCK_LEAD
 from nownext_core.errors import NownextError
 from nownext_core.util.formats import require_known_format
 from nownext_service.batching import Batcher
-from nownext_service.store.base import EXPIRY_PAUSE_SECONDS, FORMAT_VERSION, Store, StoreError, erasure_mark
+from nownext_service.store.base import EXPIRY_PAUSE_SECONDS, FORMAT_VERSION, Store, StoreError
+from nownext_service.store.erasures import erasure_mark
 from nownext_service.store.sqlite import (
     documents,
+    erasures,
     histories,
     item_sets,
     items,
@@ -42,11 +44,13 @@ class SqliteStore(Store):
                 "Use a newer Python, or --store redis://HOST."
             )
         self._path = path
+        self.address = f"sqlite:///{path.resolve()}"
         # Requests have a connection of their own, so that no slow query is ahead of them.
         self._history_reader = SqliteConnection(path, timeout, writes=False)
         self.reader = SqliteConnection(path, timeout, writes=False)
         self.writer = SqliteConnection(path, timeout, writes=True)
         self.documents = documents.SqliteDocuments(self.reader, self.writer)
+        self.erasures = erasures.SqliteErasures(self.reader, self.writer)
         self.items = items.SqliteItems(self.reader, self.writer)
         self.item_sets = item_sets.SqliteItemSets(self.reader, self.writer)
         self.outcomes = outcomes.SqliteOutcomes(self.reader, self.writer)
@@ -168,5 +172,4 @@ def _erase(db: Connection, user_id: str, time: int, latest: int) -> None:
 
 
 def _erased_at(db: Connection, user_id: str) -> int:
-    found = db.execute("SELECT time FROM erasures WHERE mark = ?", [erasure_mark(user_id)]).fetchone()
-    return int(found[0]) if found else -1
+    return erasures.erased_until(db, erasure_mark(user_id))

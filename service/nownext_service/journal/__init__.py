@@ -1,0 +1,1 @@
+"""The journal: a second copy of every event, merge and erasure, and the only one of every list."""

@@ -1,0 +1,55 @@
+"""What can go wrong with the journal's storage."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from nownext_core.errors import NownextError
+from nownext_core.util.urls import StorageError
+from nownext_service.store.base import StoreError
+
+_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+
+
+class JournalError(StoreError):
+    """The journal cannot be written or read. The message holds no id."""
+
+    code = "journal_unavailable"
+    problem = "unwritable"
+
+
+class JournalFullError(JournalError):
+    """The journal's disk has no room."""
+
+    code = "journal_full"
+    problem = "full"
+
+
+class JournalUnreachableError(JournalError):
+    """The journal's object storage does not answer, or refuses."""
+
+    problem = "unreachable"
+
+
+@contextmanager
+def journal_errors() -> Iterator[None]:
+    """Raise a JournalError in place of a library's own, which may quote a record."""
+    try:
+        yield
+    except StorageError as error:
+        raise JournalUnreachableError(str(error)) from None
+    except JournalError:
+        raise
+    except (OSError, duckdb.Error, NownextError) as error:
+        if cause := next((text for text in _NO_ROOM if text in str(error)), None):
+            raise JournalFullError(f"The journal cannot be written: {cause}. Make room on its disk.") from error
+        if isinstance(error, NownextError):
+            raise
+        if isinstance(error, OSError):
+            raise JournalError(f"The journal cannot be used: {error}. Check --journal.") from error
+        file = re.search(r"[\w/=-]+\.parquet", str(error))
+        raise JournalError(f"{type(error).__name__} in the journal{f', at {file[0]}' if file else ''}.") from error

@@ -1,0 +1,219 @@
+"""Reading a journal with DuckDB. Every reader gets each record once, with merges followed and erasures applied.
+
+A record keeps the id that it came with. Its *owner* is the user whom merges have given it to. It is erased if
+its owner was erased after it.
+"""
+
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+
+from nownext_core.logs.source import literal, path_literal
+from nownext_core.util.urls import Url
+from nownext_service.journal.errors import journal_errors
+from nownext_service.journal.files import File, Journal, day_of
+from nownext_service.journal.segments import segments_in
+from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TIME, Table, at
+
+Result = TypeVar("Result")
+
+SOURCES = "nownext.sources"  # In a file's metadata: the names of the segments or files that it replaces.
+REPORT_THREADS = min(os.cpu_count() or 1, 4)
+_ATTEMPTS = 4
+_LONGEST_CHAIN = 100
+_MEMORY = "1GB"  # Beyond this, DuckDB uses the temporary folder.
+
+_LINKS = """
+    CREATE TABLE links AS
+    WITH merged AS (
+        SELECT DISTINCT from_user_id AS visitor, into_user_id AS "user", timestamp AS merged_at FROM {merges}
+    ), ended AS (
+        SELECT visitor, "user", merged_at,
+            least(min(own.timestamp) FILTER (own.timestamp >= merged_at), min(other.timestamp)) AS erased_at,
+            max(own.timestamp) FILTER (own.timestamp < merged_at) AS erased_before
+        FROM merged
+        LEFT JOIN erasures own ON own.user_hash = user_hash(visitor)
+        LEFT JOIN erasures other ON other.user_hash = user_hash("user") AND other.timestamp >= merged_at
+        GROUP BY ALL
+    ), closed AS (
+        SELECT *, least(erased_at, lead(merged_at) OVER earlier, 'infinity') AS until FROM ended
+        WINDOW earlier AS (PARTITION BY visitor ORDER BY merged_at, "user")
+    )
+    SELECT visitor, "user", "user" AS owner, merged_at, erased_at NOTNULL AS is_erased, until,
+        greatest(erased_before, lag(until) OVER earlier, '-infinity') AS since
+    FROM closed WINDOW earlier AS (PARTITION BY visitor ORDER BY merged_at, "user")
+"""
+_FOLLOW_LINKS = """
+    UPDATE links SET owner = next.owner FROM links AS next
+    WHERE next.visitor = links.owner AND next.owner != links.visitor
+        AND links.merged_at >= next.since AND links.merged_at < next.until
+"""
+_END_LINKS = """
+    UPDATE links SET is_erased = true FROM erasures WHERE user_hash = user_hash(owner) AND timestamp >= merged_at
+"""
+
+
+class Snapshot:
+    """A DuckDB database over a journal. It has two tables from the start:
+
+    - `erasures`, as the journal has them.
+    - `links`: what a `visitor` did from `since` up to `until` belongs to the `owner`.
+    """
+
+    def __init__(self, journal: Journal, threads: int) -> None:
+        self.journal = journal
+        scratch = Path(tempfile.gettempdir(), f"nownext-{secrets.token_hex(6)}")  # DuckDB makes it, and removes it.
+        settings: dict[str, Any] = {"threads": threads, "memory_limit": _MEMORY, "temp_directory": str(scratch)}
+        self.db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+        self.db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
+        self.db.execute("CREATE MACRO user_hash(id) AS left(sha256(id), 32)")
+        if isinstance(journal.folder, Url):
+            self.db.register_filesystem(journal.folder.filesystem())
+        self.has_erasures = False
+
+    def run(self, query: str, *parameters: object) -> list[Any]:
+        return self.db.execute(query, parameters).fetchall()
+
+    def table(self, query: str, *parameters: object) -> str:
+        """Keep a query's result, and return its table's name."""
+        name = f"t_{secrets.token_hex(4)}"
+        self.run(f"CREATE TABLE {name} AS {query}", *parameters)
+        return name
+
+    def read_users(self) -> None:
+        """Read the erasures and the merges. They come first, because tidying removes a merge last."""
+        self.run(f"CREATE TABLE erasures AS SELECT DISTINCT * FROM {self.records(ERASURES)}")
+        self.has_erasures = bool(self.run("FROM erasures LIMIT 1"))
+        self.run(_LINKS.format(merges=self.records(MERGES)))
+        for _ in range(_LONGEST_CHAIN):
+            if self.run(_FOLLOW_LINKS) == [(0,)]:
+                break
+        self.run(_END_LINKS)
+
+    def in_files(self, table: Table, files: Sequence[File]) -> str:
+        """Return SQL for these files' records, each with its `file` and its `row` there."""
+        if not files:
+            nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in table.columns.items())
+            return f"(SELECT {nulls}, '' AS file, 0::BIGINT AS row LIMIT 0)"
+        source = f"read_parquet({_listed(files)}, hive_partitioning = false)"
+        return f"(SELECT {table.selection}, parse_filename(filename) AS file, file_row_number AS row FROM {source})"
+
+    def in_segments(self, table: Table, segments: Sequence[Path]) -> str:
+        """Copy these segments' records into a table, and return its name. A line that was cut short is skipped."""
+        if not segments:
+            return self.table(f"SELECT {table.selection} FROM {self.in_files(table, [])}")
+        columns = literal({name: "BIGINT" if kind == TIME else kind for name, kind in table.columns.items()})
+        paths = ", ".join(map(path_literal, segments))
+        options = f"format = 'newline_delimited', columns = {columns}, ignore_errors = true, hive_partitioning = false"
+        times = [f'make_timestamptz("{name}") AS "{name}"' for name, kind in table.columns.items() if kind == TIME]
+        once = "DISTINCT ON (request_id)" if table is LISTS and len(segments) > 1 else ""
+        return self.table(
+            f"SELECT {once} * REPLACE ({', '.join(times)}) FROM read_json([{paths}], {options}) WHERE timestamp NOTNULL"
+        )
+
+    def overlap(self, files: Sequence[File], segments: Sequence[Path] = ()) -> bool:
+        """Return whether some records may be there twice, as while one file takes the place of others."""
+        names = [file.name for file in files] + [segment.name for segment in segments]
+        if files:
+            query = f"SELECT decode(value) FROM parquet_kv_metadata({_listed(files)}) WHERE decode(key) = ?"
+            names += [name for (text,) in self.run(query, SOURCES) for name in json.loads(text)]
+        return len(set(names)) < len(names)
+
+    def records(self, table: Table, since: int = 0, until: int | None = None, recorded_since: int = 0) -> str:
+        """Return SQL for a table's records as written, published or not. Only lists are sure to be distinct."""
+        segments = segments_in(self.journal.spool, table)
+        unpublished = self.in_segments(table, segments)  # First, or one that is published meanwhile would be missed.
+        files = [
+            file
+            for file in self.journal.files(table)
+            if file.last >= since and (until is None or file.first < until) and file.day >= day_of(recorded_since)
+        ]
+        conditions = [f"timestamp >= {at(since)}"]
+        if until is not None:
+            conditions.append(f"timestamp < {at(until)}")
+        if recorded_since:
+            conditions.append(f"recorded_at >= {at(recorded_since)}")
+        once = "DISTINCT ON (request_id)" if table is LISTS and self.overlap(files, segments) else ""
+        both = f"SELECT {table.selection} FROM {self.in_files(table, files)} UNION ALL FROM {unpublished}"
+        return f"(SELECT {once} * FROM ({both}) WHERE {' AND '.join(conditions)})"
+
+    def owned(self, table: Table, records: str) -> str:
+        """Return SQL for events or lists with more columns.
+
+        They are `owner`, `merged_at`, `is_erased`, and `id_is_erased` for an erased visitor whose user was not erased.
+        """
+        recorded = "r.recorded_at" if table is EVENTS else "r.timestamp"
+        linked = f"""(
+            SELECT r.*, coalesce(links.owner, r.user_id) AS owner, links.merged_at, links.is_erased AS link_is_erased
+            FROM {records} r LEFT JOIN links ON r.user_id = visitor AND {recorded} >= since AND {recorded} < until
+        )"""
+        if not self.has_erasures:
+            return f"(SELECT *, false AS is_erased, false AS id_is_erased FROM {linked})"
+        erased = self.table(
+            f"""SELECT id, max(timestamp) AS erased_at, max(until) AS until
+                FROM (SELECT user_id AS id FROM {records} UNION SELECT owner FROM links)
+                JOIN erasures ON user_hash = user_hash(id) GROUP BY id"""
+        )
+        is_erased = f"{recorded} <= erased_at" + (" OR r.timestamp <= until" if table is EVENTS else "")
+        return f"""(
+            SELECT r.*, coalesce({is_erased}, false) AS is_erased, coalesce(link_is_erased, false) AS id_is_erased
+            FROM {linked} r LEFT JOIN {erased} ON id = owner
+        )"""
+
+    def lists(self, since: int = 0, until: int | None = None) -> str:
+        """Return SQL for the lists of a period, each with its `owner`."""
+        return f"(FROM {self.owned(LISTS, self.records(LISTS, since, until))} WHERE NOT is_erased)"
+
+    def events(self, records: str) -> str:
+        """Copy these events into a table, each once and with its `owner`, and return its name."""
+        events = self.table(f"FROM {self.owned(EVENTS, records)} WHERE NOT is_erased")
+        self.run(f"DELETE FROM {events} WHERE rowid IN ({duplicates_in(events, 'owner', 'recorded_at')})")
+        return events
+
+
+def duplicates_in(events: str, user: str, order: str) -> str:
+    """Return SQL for the `rowid`s of the events that repeat another, by the rules of `data/duplicates.py`.
+
+    The one that says most stays, and then the first in `order`.
+    """
+    stem = f"{user}, item_id, type, timestamp"
+    by_id = f"{user}, item_id, type, event_id"
+    best = f"ORDER BY event_id IS NULL, value IS NULL, request_id IS NULL, {order}"
+    return f"""
+        SELECT rowid FROM {events}
+        WHERE hash({stem}) IN (SELECT hash({stem}) AS key FROM {events} GROUP BY key HAVING count(*) > 1)
+            OR hash({by_id}) IN (
+                SELECT hash({by_id}) AS key FROM {events} WHERE event_id NOTNULL GROUP BY key HAVING count(*) > 1
+            )
+        QUALIFY 1 < CASE
+            WHEN event_id NOTNULL THEN row_number() OVER (PARTITION BY {by_id} {best})
+            WHEN value NOTNULL THEN row_number() OVER (PARTITION BY {stem}, value {best})
+            ELSE row_number() OVER (PARTITION BY {stem} {best})
+        END
+    """
+
+
+def read(journal: Journal, work: Callable[[Snapshot], Result], *, threads: int = 1, users: bool = True) -> Result:
+    """Do some work on a snapshot. It starts again if one of its files is replaced meanwhile."""
+    with journal_errors():
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            snapshot = Snapshot(journal, threads)
+            try:
+                if users:
+                    snapshot.read_users()
+                return work(snapshot)
+            except (duckdb.Error, FileNotFoundError):
+                if not attempts_left:
+                    raise
+    raise AssertionError("unreachable")
+
+
+def _listed(files: Sequence[File]) -> str:
+    places = (file.location for file in files)
+    return f"[{', '.join(literal(place.text) if isinstance(place, Url) else path_literal(place) for place in places)}]"

@@ -1,0 +1,66 @@
+"""A journal's events, for training."""
+
+from pathlib import Path
+
+from nownext_core.data.history import History
+from nownext_core.logs.records import EVENT_COLUMNS
+from nownext_core.logs.source import literal
+from nownext_service.journal.files import Journal
+from nownext_service.journal.histories import parts_of
+from nownext_service.journal.ownership import in_thread
+from nownext_service.journal.snapshot import REPORT_THREADS, Snapshot, read
+from nownext_service.journal.tables import EVENTS
+from nownext_service.store.base import Store
+from nownext_service.store.erasures import erasure_mark
+
+_EVENTS_AT_ONCE = 100_000
+
+
+def write_log(journal: Journal, file: Path) -> int:
+    """Write the events as `dump` does, each under the id of the user who owns it. Returns how many there are."""
+
+    def work(snapshot: Snapshot) -> int:
+        columns = ", ".join("owner AS user_id" if name == "user_id" else name for name in EVENT_COLUMNS)
+        events = f"SELECT {columns} FROM {snapshot.events(snapshot.records(EVENTS))} ORDER BY timestamp, recorded_at"
+        ((count,),) = snapshot.run(f"COPY ({events}) TO {literal(str(file))} (FORMAT parquet)")
+        return int(count)
+
+    return read(journal, work, threads=REPORT_THREADS)
+
+
+async def with_journal(store: Store, journal: Journal, stored: dict[str, History]) -> dict[str, History]:
+    """Return a store's histories together with its journal's events. An erasure or a merge in either holds for both."""
+
+    def work(snapshot: Snapshot) -> tuple[dict[str, History], dict[str, int], dict[str, str]]:
+        histories: dict[str, History] = {}
+        for parts in parts_of(snapshot, snapshot.events(snapshot.records(EVENTS)), _EVENTS_AT_ONCE):
+            for user_id, _, history in parts:
+                histories[user_id] = _joined(histories.get(user_id), history)
+        erased = snapshot.run("SELECT user_hash, epoch_ms(max(until)) FROM erasures GROUP BY user_hash")
+        links = snapshot.run("SELECT visitor, owner FROM links WHERE until = 'infinity' AND NOT is_erased")
+        return histories, dict(erased), dict(links)
+
+    recorded, erased, links = await in_thread(lambda: read(journal, work, threads=REPORT_THREADS))
+    async for erasures in store.erasures.scan():
+        erased |= {mark: until for mark, _, until in erasures if until > erased.get(mark, -1)}
+    async for page in store.merges.links():
+        links.update(page)
+
+    found: dict[str, History] = {}
+    for histories in (recorded, stored):
+        for user_id in list(histories):
+            history = histories.pop(user_id)
+            chain = [user_id]
+            while chain[-1] in links and links[chain[-1]] not in chain:
+                chain.append(links[chain[-1]])
+            for own in chain if erased else ():
+                history = history.since(erased.get(erasure_mark(own), -1) + 1)
+            if history.packed:
+                found[chain[-1]] = _joined(found.get(chain[-1]), history)
+    return found
+
+
+def _joined(first: History | None, second: History) -> History:
+    if first is None:
+        return second
+    return first if first.packed.endswith(second.packed) else first.merged(second)[0]

@@ -1,1 +1,0 @@
-"""Whether live models still work: hits, coverage and fallbacks by day."""

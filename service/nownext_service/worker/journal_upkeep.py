@@ -1,0 +1,210 @@
+"""A worker's background work on the journal: publishing, tidying, and keeping it and the store in agreement."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from time import monotonic
+
+from nownext_core.api.health import JournalState
+from nownext_core.data.times import MINUTE, SECOND, now
+from nownext_service.deployment.leases import end_lease, take_lease
+from nownext_service.journal.files import About, Journal
+from nownext_service.journal.mending import Progress, ask_for_refill, change_progress, is_due, mend, read_progress
+from nownext_service.journal.ownership import in_thread, note_gap
+from nownext_service.journal.segments import oldest_start
+from nownext_service.journal.tables import ERASURES, EVENTS, MERGES
+from nownext_service.journal.tidying import apply_erasures, tidy
+from nownext_service.logs import log
+from nownext_service.metrics import Metrics
+from nownext_service.settings import ServeSettings
+from nownext_service.store import open_store
+from nownext_service.store.base import StoreError, StoreFullError
+from nownext_service.store.link import StoreLink
+from nownext_service.worker.journaling import Journaling
+
+_PUBLISH_SECONDS = 60
+_SOONEST_SECONDS = 5  # After a failure or an erasure.
+_LOOK_SECONDS = 10
+_LEASE_SECONDS = 4
+_SLACK = 2 * SECOND  # Between a write to the store and its record.
+_CLOCK_SLACK = 10 * SECOND  # Between machines.
+_VANISHED_AFTER = 10 * MINUTE
+
+
+class JournalUpkeep:
+    """Any worker can do this work. A lease keeps several from doing it at once."""
+
+    def __init__(
+        self, name: str, settings: ServeSettings, link: StoreLink, journaling: Journaling, metrics: Metrics
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._link = link
+        self._journaling = journaling
+        self._metrics = metrics
+        self._journal: Journal | None = None  # The one that `_about` describes.
+        self._about: About | None = None
+        self._progress = Progress()
+        self._doubted_since: int | None = None
+        self._is_new = True  # Until it has asked for what the store may have lost while no one watched.
+        self._looked_at = 0.0
+        self._mend_at = 0.0
+        self._published_at = float("-inf")
+        self._all_published_until = now()
+        self._erasures_applied = 0
+
+    @property
+    def state(self) -> JournalState:
+        journaling = self._journaling
+        if not journaling.journals:
+            return "off"
+        if journaling.failure:
+            return "unavailable"
+        return "ok" if self._is_watching() and not self._is_due() else "catching_up"
+
+    def _is_watching(self) -> bool:
+        return not self._is_new and self._doubted_since is None and self._link.store.shards.doubted_since is None
+
+    def _is_due(self) -> bool:
+        claim = self._journaling.claim
+        return bool(claim and self._about and is_due(claim, self._about, self._progress))
+
+    async def watch(self) -> None:
+        """Ask for a refill if the store may have lost writes, and see what is due."""
+        try:
+            if journal := self._journaling.journal:
+                await self._watch(journal)
+        finally:
+            self._metrics.journal_catching_up.set(self.state == "catching_up")
+
+    async def _watch(self, journal: Journal) -> None:
+        store = self._link.store
+        is_look_due = monotonic() > self._looked_at + _LOOK_SECONDS
+        if is_look_due or journal != self._journal or self._is_due():
+            with self._journaling.watching("look"):
+                about = await in_thread(self._look_at, journal)
+            self._is_new |= about.copy_id != (self._about and self._about.copy_id)
+            self._journal = journal
+            self._about = about
+            self._looked_at = monotonic()
+        assert self._about
+        if not self._is_watching():
+            await self._ask_for_refill(journal, self._about)
+        elif is_look_due and not self._link.problem:
+            await self._note_progress(self._about)
+        self._progress = await self._link.call(partial(read_progress, store, self._about))
+
+    def _look_at(self, journal: Journal) -> About:
+        about = journal.about()
+        if self._journaling.journals and journal != self._journal:
+            self._journaling.journals.note_address(self._link.store.address, journal.folder.name)
+        return about
+
+    async def _ask_for_refill(self, journal: Journal, about: About) -> None:
+        shards = self._link.store.shards
+        if self._link.failure or (not shards.whole_until and not self._link.problem):
+            return  # Until a heartbeat is in, a loss would go unseen.
+        times = [self._doubted_since, shards.doubted_since, oldest_start(journal.spool) if self._is_new else None]
+        self._doubted_since = since = min((time for time in times if time is not None), default=None)
+        shards.doubted_since = None
+        await self._journaling.wait_for_writes()
+        await self._journaling.share([ERASURES, MERGES, EVENTS])
+        since = since and max(since - _SLACK, 0)
+        await self._link.call(partial(ask_for_refill, self._link.store, about, since, after_downtime=self._is_new))
+        self._progress = Progress()
+        self._doubted_since = None
+        self._is_new = False
+
+    async def _note_progress(self, about: About) -> None:
+        """Tell how far the store is whole. If a worker has vanished, its last records may have gone with its disk."""
+        store = self._link.store
+        whole_until = store.shards.whole_until - _CLOCK_SLACK
+        vanished = {name for name, time in self._progress.writers.items() if now() - time > _VANISHED_AFTER}
+        vanished.discard(self._name)
+
+        def note(progress: Progress) -> None:
+            progress.whole_until = max(progress.whole_until, whole_until)
+            progress.writers = {name: time for name, time in progress.writers.items() if name not in vanished}
+            progress.writers[self._name] = self._all_published_until
+
+        if vanished:
+            await self._link.call(partial(note_gap, store))
+        await self._link.call(partial(change_progress, store, about, note))
+
+    async def mend_if_due(self) -> None:
+        journal = self._journal
+        claim = self._journaling.claim
+        if not (journal and claim and self._is_watching() and self._is_due()) or monotonic() < self._mend_at:
+            return
+        if journal != self._journaling.journal or self._link.problem:
+            return
+        async with self._leased("mend") as is_ours:
+            if not is_ours:
+                return
+            self._mend_at = monotonic() + 1
+            # Its own connections, with more patience than a request has.
+            async with open_store(self._settings.store, create=False) as store:
+                with self._journaling.watching("mend"):
+                    found = await mend(store, journal, claim, self._settings.expire_idle)
+            self._mend_at = 0
+        self._metrics.journal_refilled.inc(found.events)
+        if any(found):
+            log.warning("The journal has given the store %d events, %d merges and %d erasures back", *found)
+
+    async def publish_if_due(self) -> None:
+        journaling = self._journaling
+        waited = monotonic() - self._published_at
+        erasures = journaling.erasures_seen
+        is_urgent = journaling.failure or erasures != self._erasures_applied
+        if not self._journal or waited < (_SOONEST_SECONDS if is_urgent else _PUBLISH_SECONDS):
+            return
+        self._published_at = monotonic()
+        began = now()
+        if not journaling.failure or began - self._all_published_until < 2 * _PUBLISH_SECONDS * SECOND:
+            journaling.close_segments()  # In a long outage, that would make a great many.
+        await journaling.publish()
+        self._all_published_until = began
+        async with self._leased("tidy") as is_ours:
+            if is_ours:
+                with journaling.watching("tidy"):
+                    await in_thread(tidy, self._journal, self._settings.keep_lists)
+                self._erasures_applied = erasures
+
+    async def stop(self) -> None:
+        await self._journaling.stop()
+        if self._journal and self._journaling.erasures_seen:
+            await in_thread(partial(apply_erasures, self._journal, at_once=True))
+        if self._about and self._name in self._progress.writers:
+            leave = partial(change_progress, self._link.store, self._about, lambda p: p.writers.pop(self._name, None))
+            await self._link.call(leave)
+
+    @asynccontextmanager
+    async def _leased(self, work: str) -> AsyncIterator[bool]:
+        """Yield whether this worker is to do the work. If two do it, no harm is done."""
+        assert self._about
+        store = self._link.store
+        name = f"journal-{work}-{self._about.copy_id}"
+
+        async def take() -> bool:
+            try:
+                return (await self._link.call(partial(take_lease, store, name, self._name, _LEASE_SECONDS)))[0]
+            except StoreFullError:
+                return True
+
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(1)
+                with suppress(StoreError):
+                    await take()
+
+        if not await take():
+            yield False
+            return
+        renewing = asyncio.create_task(renew())
+        try:
+            yield True
+        finally:
+            renewing.cancel()
+            with suppress(StoreError):
+                await self._link.call(partial(end_lease, store, name, self._name))

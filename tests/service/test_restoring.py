@@ -1,0 +1,128 @@
+"""`load`, `restore` and training, with a journal."""
+
+import asyncio
+
+import pytest
+
+from nownext.retraining.reading import read_events
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_service.erasing import erase_user
+from nownext_service.journal.ownership import Journals
+from nownext_service.merging import add_events, merge_users
+from nownext_service.store import open_store
+from nownext_service.store.following import read_recent
+from support.cli import nownext, refusal
+from support.journals import Records, in_files
+from support.logs import START, write_csv
+
+ROWS = [(f"u{n % 4}", f"i{n % 7}", START + n // 8) for n in range(40)]  # Each user has ten, two at a time.
+
+
+def in_store(url, work):
+    async def opened():
+        async with open_store(url) as store:
+            return await work(store)
+
+    return asyncio.run(opened())
+
+
+async def histories(store):
+    return {user_id: history async for page in store.scan() for user_id, history in page.items()}
+
+
+@pytest.fixture
+def log(tmp_path):
+    return write_csv(tmp_path / "log.csv", ROWS)
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return tmp_path / "journal"
+
+
+@pytest.fixture
+def first(tmp_path):
+    return f"sqlite:///{tmp_path}/first.db"
+
+
+def test_a_restore_equals_the_store_and_training_sees_past_the_cap(log, journal, first, url):
+    for _ in range(2):
+        nownext("load", log, "--store", first, "--journal", journal, "--history-cap", 4)
+    assert len(in_files(journal, "events", "user_id")) == 40
+    assert nownext("inspect", journal, "--json").json()["events"] == 40
+    assert len(in_store(first, lambda store: read_events(store, Journals(journal)))) == 40
+
+    nownext("restore", "--journal", journal, "--store", url)
+    assert in_store(url, histories) == in_store(first, histories)
+    assert len(in_store(url, read_recent)) == len(in_store(first, read_recent))
+    assert "Restored 0 events" in nownext("restore", "--journal", journal, "--store", url).out
+
+
+def test_a_store_that_had_no_journal_brings_its_events_merges_and_erasures(log, journal, tmp_path, url, first):
+    nownext("load", log, "--store", url, "--no-journal")
+    in_store(url, lambda store: merge_users(store, "u0", "u1"))
+    in_store(url, lambda store: erase_user(store, "u2"))
+    nownext("load", write_csv(tmp_path / "more.csv", [("u9", "i1", START)]), "--store", url, "--journal", journal)
+
+    assert "1 merge, 1 erasure" in nownext("restore", "--journal", journal, "--store", first).out
+    assert in_store(first, histories) == in_store(url, histories)
+    assert "Loaded 0 events" in nownext("load", log, "--store", first, "--journal", journal).out
+    assert in_store(first, histories).keys() == {"u1", "u3", "u9"}
+
+
+def test_what_was_written_without_the_journal_reaches_training_at_once_and_the_journal_later(log, journal, first):
+    nownext("load", log, "--store", first, "--journal", journal)
+    more = write_csv(log.with_name("more.csv"), [("u9", "i1", START)])
+    nownext("load", more, "--store", first, "--no-journal")
+    in_store(first, lambda store: erase_user(store, "u2"))
+    in_store(first, lambda store: merge_users(store, "u0", "u1"))
+    assert in_store(first, lambda store: read_events(store, Journals(journal))).user_ids == ["u1", "u3", "u9"]
+    nownext("load", log, "--store", first, "--journal", journal)
+    assert nownext("inspect", journal, "--json").json()["users"] == 3
+
+
+def test_a_store_that_went_back_in_time_gets_its_erasures_and_keeps_what_is_newer(journal, url):
+    records = Records(journal)
+    records.event("visitor", "a", 1)
+    records.merge("visitor", "user", 2)
+    records.erasure("user", 10)
+    records.erasure("visitor", 10)
+    for number in range(3):
+        records.event("guest", f"g{number}", 20 + number)
+    records.merge("guest", "regular", 30)
+    records.event("regular", "own", 5)
+    records.journal.describe(history_cap=2)
+
+    async def go_back(store):
+        await add_events(store, {"visitor": History.of([Event("a", 1)]), "user": History.of([Event("newer", 11)])})
+        await merge_users(store, "visitor", "user")
+
+    in_store(url, go_back)
+    nownext("restore", "--journal", records.journal.folder, "--store", url)
+    found = {user: [event.item_id for event in own.events()] for user, own in in_store(url, histories).items()}
+    assert found == {"user": ["newer"], "regular": ["own", "g2"]}
+    assert in_store(url, lambda store: store.merges.users_of(["visitor", "guest"])) == [None, "regular"]
+    assert in_store(url, lambda store: store.add({"visitor": History.of([Event("a", 1)])})) == {"visitor": "e"}
+
+
+def test_a_journal_refills_only_its_own_store(log, journal, tmp_path, first, empty_redis):
+    other = write_csv(tmp_path / "other.csv", [("stranger", "i1", START)])
+    nownext("load", log, "--store", empty_redis.url, "--journal", journal)
+    nownext("load", other, "--store", first, "--no-journal")
+    assert "not its journal" in refusal("restore", "--journal", journal, "--store", first)
+    for url in (f"{empty_redis.url}/1", first):
+        nownext("load", other, "--store", url, "--journal", journal)
+        assert in_store(url, histories).keys() == {"stranger"}
+    assert "3 stores" in refusal("restore", "--journal", journal, "--store", f"sqlite:///{tmp_path}/new.db")
+
+    empty_redis.call("FLUSHALL")
+    assert "lost 40 events" in nownext("load", other, "--store", empty_redis.url, "--journal", journal).err
+
+
+def test_a_sqlite_file_that_is_deleted_stays_deleted(log, journal, tmp_path, first):
+    nownext("load", log, "--store", first, "--journal", journal)
+    (tmp_path / "first.db").unlink()
+    nownext("load", write_csv(log, [("new", "i1", START)]), "--store", first, "--journal", journal)
+    assert in_store(first, histories).keys() == {"new"}
+    assert nownext("inspect", journal, "--json").json()["events"] == 1
