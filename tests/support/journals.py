@@ -51,7 +51,7 @@ def in_files(root, table, columns="*"):
         return []
     with duckdb.connect() as db:
         return db.execute(
-            f"SELECT {columns} FROM read_parquet(?) ORDER BY ALL", [f"{root}/**/{table}/**/*.parquet"]
+            f"SELECT {columns} FROM read_parquet(?) ORDER BY ALL", [f"{root}/*/{table}/*/*.parquet"]
         ).fetchall()
 
 
