@@ -130,8 +130,8 @@ def test_replicas_share_a_journal_in_object_storage_and_outlast_its_outage(tmp_p
 
         minio.kill()
         eventually(lambda: first.ask("GET", "/readyz").get("journal_problem") == "unreachable")
-        first.post("u", ("during the outage",))
         assert first.recommend(user_id="u")["source"] == "model"
+        first.post("u", ("during the outage",))
         first.kill()
         minio.start()
         first.start()

@@ -144,6 +144,15 @@ def test_an_erasure_on_a_shared_device_spares_the_other_user(records):
     assert (records.owned(), "device" in all_text(root_of(records))) == ([("first", "first's")], False)
 
 
+def test_a_visitor_whom_the_store_had_forgotten_is_erased_with_the_user(records):
+    records.merge("visitor", "user", 2)
+    records.erasure("user", 4)
+    records.publish()
+    apply_erasures(records.journal)
+    records.event("visitor", "from a worker that was away", 3)
+    assert (records.owned(), in_files(root_of(records), "merges", "from_user_id")) == ([], [])
+
+
 def test_a_later_merge_does_not_bring_an_erased_visitor_back(records):
     records.event("visitor", "erased", 1)
     records.erasure("visitor", 2)

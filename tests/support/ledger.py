@@ -24,7 +24,7 @@ _ITEMS = 200
 
 
 class Risk(NamedTuple):
-    """When writes to these slots may be lost, as docs/operations.md says of a failover."""
+    """When item changes in these slots may be lost, as docs/operations.md says of a failover."""
 
     slots: set[int]
     start: float
@@ -43,7 +43,7 @@ class Ledger:
     def __init__(self, replicas, seed):
         self._replicas, self._seed, self._stop = replicas, seed, threading.Event()
         self._times = itertools.count(now() - HOUR)  # Each event has a millisecond of its own.
-        self._events, self._titles, self._statuses, self._unanswered = {}, {}, [], []
+        self._events, self._titles, self._statuses, self._unanswered = set(), {}, [], []
 
     @contextmanager
     def traffic(self):
@@ -77,7 +77,7 @@ class Ledger:
         user, stamp = chance.choice(USERS), next(self._times)
         event = {"user_id": user, "item_id": f"i{chance.randrange(70)}", "timestamp": stamp}
         if send("POST", "/events", {"events": [event]}):
-            self._events[user, stamp] = time.monotonic()
+            self._events.add((user, stamp))
 
     def _list(self, send, chance):
         send("POST", "/recommend", {"user_id": chance.choice(USERS)})
@@ -96,6 +96,8 @@ class Ledger:
             items = replica.recommend(history=[], categories=["new"], k=_ITEMS)["items"]
             return {item["item_id"]: item["title"] for item in items}
 
+        with suppress(AssertionError):  # The journal may still be giving back what the last failover lost.
+            eventually(lambda: self._events <= asyncio.run(_contents(url))[0].keys())
         stored, counted, titles = asyncio.run(_contents(url))
         unanswered = [record["title"] for body in self._unanswered for record in body.get("items", ())]
         statuses = Counter(status for _, status in self._statuses)
@@ -103,10 +105,8 @@ class Ledger:
         problems += ["/recommend gave 503"] * (("/recommend", 503) in self._statuses)
         problems += [f"{event} is stored {count} times" for event, count in stored.items() if count > 1]
         problems += [f"the event at {stamp} counts {count} times" for stamp, count in counted.items() if count > 1]
-        lost = {event: when for event, when in self._events.items() if event not in stored}
-        problems += [
-            f"{event} is lost" for event, when in lost.items() if not may_be_lost(keys.history(event[0]), when)
-        ]
+        lost = self._events - stored.keys()
+        problems += [f"{event} is lost" for event in lost]
         problems += [
             f"{item} has lost its title"
             for item, (title, when) in self._titles.items()

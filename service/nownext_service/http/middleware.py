@@ -1,5 +1,6 @@
 """What every request passes through: an id, access, limits, metrics and the log."""
 
+import os
 from random import Random
 from time import perf_counter
 
@@ -15,7 +16,9 @@ from nownext_service.metrics import labelled
 from nownext_service.worker.worker import Worker
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
-_IDS = Random()  # An id is no secret, so it needs no system call. Each worker imports this anew.
+_IDS = Random()  # An id is no secret, so it needs no system call.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_IDS.seed)  # The journal takes two lists with one id for one.
 
 
 class Middleware:

@@ -7,14 +7,14 @@ again if the store goes back in time.
 import secrets
 from collections.abc import Callable
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from nownext_core.data.times import HOUR, now
 from nownext_service.journal.copying import copy_events, copy_users
 from nownext_service.journal.files import About, Journal
 from nownext_service.journal.ownership import Claim, in_thread
 from nownext_service.journal.refilling import Refilled, refill
-from nownext_service.store.base import DEFAULT_CAP, Store
+from nownext_service.store.base import DEFAULT_CAP, Store, StoreError
 
 _COPY_USERS_EVERY = 6 * HOUR  # An erasure that a journal missed reaches it within this time.
 
@@ -22,7 +22,8 @@ _COPY_USERS_EVERY = 6 * HOUR  # An erasure that a journal missed reaches it with
 class Progress(BaseModel):
     """How far a store agrees with one copy of its journal. A store without this document needs all of it."""
 
-    refills: dict[str, int] = {"first": 0}  # By request, the time from which records may be missing.
+    # By request, the time from which records may be missing.
+    refills: dict[str, int] = Field(default_factory=lambda: {secrets.token_hex(4): 0})
     last_refill: tuple[int, int] = (0, 0)  # From when it read, and when it ended.
     whole_until: int = 0  # If no refill is due, the store has all that was recorded before this time.
     users_copied_at: int = 0
@@ -67,16 +68,19 @@ def is_due(claim: Claim, about: About, progress: Progress) -> bool:
 async def mend(store: Store, journal: Journal, claim: Claim, idle: int | None = None) -> Refilled:
     """Do the work that is due. The refill comes first, because the store may have erased users again."""
     about = await in_thread(journal.about)
-    progress = await read_progress(store, about)
+    progress = await change_progress(store, about, lambda _: None)  # A new document's request gets its lasting name.
     refilled = Refilled()
     if asked := progress.refills:
         since = min(asked.values())
         await store.check()
         if since == 0 and about.history_cap and store.cap == DEFAULT_CAP != about.history_cap:
             await store.set_cap(about.history_cap)
+        servers = store.shards.servers()
         refilled = await refill(store, journal, since, idle)
 
         def end_refill(present: Progress) -> None:
+            if store.shards.servers() != servers:
+                raise StoreError("The store was restarted or replaced while the journal refilled it. Try again.")
             present.refills = {name: time for name, time in present.refills.items() if name not in asked}
             present.last_refill = since, now()
 

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from nownext_core.data.times import now
+from nownext_core.data.times import MINUTE, now
 from nownext_core.logs.source import literal, path_literal
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of, remove
 from nownext_service.journal.segments import closed_segments, segments_in
 from nownext_service.journal.snapshot import SOURCES, Snapshot, duplicates_in, read
-from nownext_service.journal.tables import EVENTS, LISTS, TABLES, Table
+from nownext_service.journal.tables import EVENTS, LISTS, TABLES, Table, at
 
 _BYTES_AT_ONCE = 256 * 2**20
 _PATIENCE_SECONDS = 300
+_RETRIES_WITHIN = 10 * MINUTE  # A store that has lost an event takes its retry, which has another time.
 _STEM = "user_id, item_id, type, timestamp"
 
 
@@ -53,8 +54,9 @@ def _publish(table: Table, segments: list[Path], snapshot: Snapshot) -> None:
     ((first, last),) = snapshot.run(f"SELECT epoch_ms(min(timestamp)), epoch_ms(max(timestamp)) FROM {new}")
     if first is None:
         return
-    near = [file for file in files if file.last >= first and file.first <= last]
-    old = f"(FROM {snapshot.in_files(table, near)} WHERE timestamp >= (SELECT min(timestamp) FROM {new}))"
+    reach = _RETRIES_WITHIN if table is EVENTS else 0
+    near = [file for file in files if file.last >= first - reach and file.first <= last + reach]
+    old = f"(FROM {snapshot.in_files(table, near)} WHERE timestamp >= {at(first - reach)})"
     names = [segment.name for segment in segments]
     if table is EVENTS:
         _publish_events(snapshot, new, old, near, names)
@@ -66,7 +68,8 @@ def _publish(table: Table, segments: list[Path], snapshot: Snapshot) -> None:
 
 def _publish_events(snapshot: Snapshot, new: str, old: str, files: list[File], names: list[str]) -> None:
     """An event that comes again with more fields takes the place of the one that the files have."""
-    both = snapshot.table(f"FROM {old} SEMI JOIN {new} USING ({_STEM}) UNION ALL BY NAME FROM {new}")
+    alike = f"FROM {old} SEMI JOIN {new} USING ({_STEM}) UNION FROM {old} SEMI JOIN {new} USING (user_id, event_id)"
+    both = snapshot.table(f"FROM ({alike}) UNION ALL BY NAME FROM {new}")
     duplicates = duplicates_in(both, "user_id", "file IS NULL, recorded_at")
     repeats = snapshot.table(f"SELECT rowid AS id, * FROM {both} WHERE rowid IN ({duplicates})")
     kept = f"""

@@ -71,13 +71,16 @@ async def _redo_erasures(store: Store, snapshot: Snapshot, since: int) -> int:
     query = f"""SELECT user_hash, max(bucket), epoch_ms(max(until)) FROM erasures
                 WHERE greatest(timestamp, until) >= {at(since)} GROUP BY user_hash"""
     missing: list[Erasure] = []
-    for page in _pages([Erasure(*row) for row in await in_thread(snapshot.run, query)]):
+    recorded = [Erasure(*row) for row in await in_thread(snapshot.run, query)]
+    for page in _pages(recorded + await in_thread(snapshot.implied_erasures)):
         stored = await store.erasures.read(page)
         missing += [erasure for erasure, own in zip(page, stored, strict=True) if own.until < erasure.until]
     if missing:
-        await _remove_erased(store, {erasure.mark: erasure.until for erasure in missing})
-        for page in _pages(missing):  # Last, so that a second try still sees what is missing.
+        until = {erasure.mark: erasure.until for erasure in sorted(missing, key=lambda erasure: erasure.until)}
+        await _remove_erased(store, until)  # Before the marks, so that a second try still sees what is missing.
+        for page in _pages(missing):
             await store.erasures.add(page)
+        await _remove_erased(store, until)  # What came in meanwhile.
     return len(missing)
 
 
@@ -85,11 +88,8 @@ async def _remove_erased(store: Store, until: dict[str, int]) -> None:
     """Search the store for erased users, because the journal has only their hashes. Their newer events stay."""
     async for page in store.scan():
         for user_id, history in page.items():
-            time = until.get(erasure_mark(user_id), -1)
-            if history.oldest_time <= time:
-                await store.recent.erase(user_mark(user_id))
-                while not await store.replace(user_id, history, history.since(time + 1)):
-                    (history,) = await store.histories([user_id])
+            if history.oldest_time <= (time := until.get(erasure_mark(user_id), -1)):
+                await _cut_history(store, user_id, time)
     for experiment in (await read_deployment(store))[1].experiments:
         async for outcomes in store.outcomes.scan(experiment.id):
             for outcome in outcomes:
@@ -100,6 +100,14 @@ async def _remove_erased(store: Store, until: dict[str, int]) -> None:
             if erasure_mark(visitor) in until or erasure_mark(user_id) in until:
                 await store.merges.unlink(visitor, user_id)  # One that was made afterwards is made again.
     await store.purge()
+
+
+async def _cut_history(store: Store, user_id: str, until: int) -> None:
+    await store.recent.erase(user_mark(user_id))
+    while True:
+        (history,) = await store.histories([user_id])
+        if await store.replace(user_id, history, history.since(until + 1)):
+            return
 
 
 async def _add_events(store: Store, snapshot: Snapshot, events: str) -> int:
@@ -134,7 +142,9 @@ async def _redo_merge(store: Store, link: _Link) -> bool:
     if present is not None and present not in link.users:
         return False
     erasures = await store.erasures.read([Erasure.of(link.visitor), Erasure.of(link.users[-1])])
-    if present is None and any(erasure.until >= link.merged_at for erasure in erasures):  # Erased a moment ago.
+    if present is None and (until := max(erasure.until for erasure in erasures)) >= link.merged_at:
+        await store.erasures.add([Erasure.of(link.visitor, until)])  # Erased a moment ago, while the link was lost.
+        await _cut_history(store, link.visitor, until)
         return False
     for user_id in link.users if present is None else link.users[link.users.index(present) + 1 :]:
         with suppress(ApiError):

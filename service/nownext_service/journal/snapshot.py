@@ -20,6 +20,7 @@ from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of
 from nownext_service.journal.segments import segments_in
 from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TIME, Table, at
+from nownext_service.store.erasures import Erasure
 
 Result = TypeVar("Result")
 
@@ -45,7 +46,7 @@ _LINKS = """
         SELECT *, least(erased_at, lead(merged_at) OVER earlier, 'infinity') AS until FROM ended
         WINDOW earlier AS (PARTITION BY visitor ORDER BY merged_at, "user")
     )
-    SELECT visitor, "user", "user" AS owner, merged_at, erased_at NOTNULL AS is_erased, until,
+    SELECT visitor, "user", "user" AS owner, merged_at, erased_at, erased_at NOTNULL AS is_erased, until,
         greatest(erased_before, lag(until) OVER earlier, '-infinity') AS since
     FROM closed WINDOW earlier AS (PARTITION BY visitor ORDER BY merged_at, "user")
 """
@@ -55,7 +56,8 @@ _FOLLOW_LINKS = """
         AND links.merged_at >= next.since AND links.merged_at < next.until
 """
 _END_LINKS = """
-    UPDATE links SET is_erased = true FROM erasures WHERE user_hash = user_hash(owner) AND timestamp >= merged_at
+    UPDATE links SET is_erased = true, erased_at = timestamp FROM erasures
+    WHERE user_hash = user_hash(owner) AND timestamp >= merged_at AND NOT is_erased
 """
 
 
@@ -95,6 +97,15 @@ class Snapshot:
             if self.run(_FOLLOW_LINKS) == [(0,)]:
                 break
         self.run(_END_LINKS)
+
+    def implied_erasures(self) -> list[Erasure]:
+        """Return the erasures of visitors whom the store had forgotten when their user was erased."""
+        found = self.run(
+            """SELECT visitor, epoch_ms(erased_at) FROM links l WHERE is_erased
+                AND NOT EXISTS (FROM links later WHERE later.visitor = l.visitor AND later.merged_at > l.merged_at)
+                AND NOT EXISTS (FROM erasures WHERE user_hash = user_hash(visitor) AND timestamp >= merged_at)"""
+        )
+        return [Erasure.of(visitor, time) for visitor, time in found]
 
     def in_files(self, table: Table, files: Sequence[File]) -> str:
         """Return SQL for these files' records, each with its `file` and its `row` there."""

@@ -13,9 +13,10 @@ from pydantic import BaseModel
 from nownext_core.data.times import HOUR, SECOND, now
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of, read_small, remove, write_small
-from nownext_service.journal.publishing import lock_of, replace
+from nownext_service.journal.publishing import lock_of, publish, replace
+from nownext_service.journal.segments import Writer
 from nownext_service.journal.snapshot import Snapshot, duplicates_in, read
-from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TABLES, Table
+from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TABLES, Table, erasure_rows
 
 _SMALL_BYTES = 16 * 2**20
 _FILES_TO_JOIN = 16
@@ -87,6 +88,11 @@ def apply_erasures(journal: Journal, *, at_once: bool = False) -> None:
 
 
 def _sweep(before: _Swept, snapshot: Snapshot) -> _Swept:
+    if implied := snapshot.implied_erasures():  # The merges that imply them are about to go.
+        writer = Writer(snapshot.journal.spool)
+        writer.append(ERASURES, erasure_rows(implied))
+        writer.close()
+        publish(snapshot.journal, [ERASURES])
     ((erasures,),) = snapshot.run("SELECT count(*) FROM erasures")
     known_clean = before.clean_files if erasures == before.erasures else set()
     clean = set()

@@ -28,7 +28,7 @@ _SOONEST_SECONDS = 5  # After a failure or an erasure.
 _LOOK_SECONDS = 10
 _LEASE_SECONDS = 4
 _SLACK = 2 * SECOND  # Between a write to the store and its record.
-_CLOCK_SLACK = 10 * SECOND  # Between machines.
+_CLOCK_SLACK = 15 * SECOND  # More than between two looks, and between two machines.
 _VANISHED_AFTER = 10 * MINUTE
 
 
@@ -48,6 +48,7 @@ class JournalUpkeep:
         self._progress = Progress()
         self._doubted_since: int | None = None
         self._is_new = True  # Until it has asked for what the store may have lost while no one watched.
+        self._whole_until = 0
         self._looked_at = 0.0
         self._mend_at = 0.0
         self._published_at = float("-inf")
@@ -115,6 +116,7 @@ class JournalUpkeep:
         self._progress = Progress()
         self._doubted_since = None
         self._is_new = False
+        self._whole_until = 0
 
     async def _note_progress(self, about: About) -> None:
         """Tell how far the store is whole. If a worker has vanished, its last records may have gone with its disk."""
@@ -124,13 +126,15 @@ class JournalUpkeep:
         vanished.discard(self._name)
 
         def note(progress: Progress) -> None:
-            progress.whole_until = max(progress.whole_until, whole_until)
+            if progress.whole_until >= self._whole_until:  # Otherwise the store has just gone back in time.
+                progress.whole_until = max(progress.whole_until, whole_until)
             progress.writers = {name: time for name, time in progress.writers.items() if name not in vanished}
             progress.writers[self._name] = self._all_published_until
 
         if vanished:
             await self._link.call(partial(note_gap, store))
-        await self._link.call(partial(change_progress, store, about, note))
+        noted = await self._link.call(partial(change_progress, store, about, note))
+        self._whole_until = max(self._whole_until, noted.whole_until)
 
     async def mend_if_due(self) -> None:
         journal = self._journal

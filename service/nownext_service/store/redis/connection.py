@@ -8,6 +8,7 @@ from functools import cache, partial
 from importlib.resources import files
 from time import monotonic
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from redis.asyncio import RedisCluster
 from redis.exceptions import ResponseError
@@ -46,7 +47,8 @@ class RedisConnection:
     def __init__(self, url: str, timeout: float) -> None:
         self._connect = partial(connect, url, timeout, self._on_connect)
         self._timeout = timeout
-        self.sockets_opened = 0  # A new one may lead to a server that has restarted, or to another server.
+        self.breaks = 0  # Of connections. After one, a server that has restarted may be answering, or another server.
+        self._connected: WeakSet[Any] = WeakSet()
         self.client = self._connect()
         self.clustered = isinstance(self.client, RedisCluster)
         self._renewed_at = self._moving_at = float("-inf")
@@ -54,7 +56,8 @@ class RedisConnection:
 
     async def _on_connect(self, socket: Any) -> None:
         await socket.on_connect()
-        self.sockets_opened += 1
+        self.breaks += socket in self._connected
+        self._connected.add(socket)
 
     @property
     def keys_are_moving(self) -> bool:
@@ -80,6 +83,7 @@ class RedisConnection:
             try:
                 found = await self._exchange([commands[position] for position in waiting], raise_on_error=False)
             except FAILURES as error:
+                self.breaks += not is_moving(error)
                 found = [error] * len(waiting)
             for position, reply in zip(waiting, found, strict=True):
                 replies[position] = reply
@@ -108,6 +112,7 @@ class RedisConnection:
         if self.clustered:
             await new.initialize()  # If that fails, the addresses that we know are still the better guess.
         old, self.client = self.client, new
+        self.breaks += 1
         self._retired[old] = asyncio.create_task(self._close_later(old))
 
     async def _close_later(self, client: Any) -> None:

@@ -33,7 +33,7 @@ class RedisShards(Shards):
         return self._connection.keys_are_moving
 
     def servers(self) -> object:
-        return self._connection.sockets_opened, self.places()
+        return self._connection.breaks, self.places()
 
     def of(self, user_id: str) -> str:
         return self._master(keys.bucket_of(user_id)) if self._connection.clustered else WHOLE
