@@ -27,6 +27,7 @@ from nownext_service.journal.ownership import Journals
 from nownext_service.journal.publishing import write
 from nownext_service.journal.snapshot import Snapshot
 from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES
+from nownext_service.journal.tidying import apply_erasures
 
 SECONDS = 65  # More than a minute, so that publishing and live quality are in the figure.
 
@@ -101,9 +102,10 @@ def placements(folder: Path, lists: int) -> None:
     merges = f"""SELECT 'user-' || n AS from_user_id, 'account-' || n AS into_user_id, moment(n) AS timestamp
                  FROM range({lists // 100}) numbers(n)"""
     write(snapshot, MERGES, merges, day_of(now()), [])
-    erasures = """SELECT user_hash('account-' || n) AS user_hash, 0 AS bucket, now() AS timestamp, now() AS until
-                  FROM range(100) numbers(n)"""
+    erasures = """SELECT user_hash(kind || n) AS user_hash, 0 AS bucket, now() AS timestamp, now() AS until
+                  FROM range(100) numbers(n), (VALUES ('account-'), ('user-')) kinds(kind)"""
     write(snapshot, ERASURES, erasures, day_of(now()), [])
+    apply_erasures(journal)
     size = sum(file.size for file in journal.files(LISTS))
     print(f"{lists:,} lists take {size / lists:.0f} bytes each")
 

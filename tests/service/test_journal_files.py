@@ -27,7 +27,12 @@ def root_of(records):
 
 
 def count_lists(records):
-    return read(records.journal, lambda snapshot: snapshot.run(f"SELECT count(*) FROM {snapshot.lists()}"))[0][0]
+    return read(
+        records.journal,
+        lambda snapshot: snapshot.run(
+            f"SELECT count(*) FROM {snapshot.owned(LISTS, snapshot.records(LISTS))} WHERE NOT is_erased"
+        ),
+    )[0][0]
 
 
 def test_other_readers_open_the_files(records):

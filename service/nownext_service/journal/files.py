@@ -12,6 +12,7 @@ import os
 import re
 import secrets
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from nownext_service.journal.tables import Table
 
 FORMAT_VERSION = 1
 ABOUT = "journal.json"
+_SWEPT = ".swept.json"
 _FILE = re.compile(r"day=([\d-]{10})/(\d+)-(\d+)-\w+\.parquet")
 
 
@@ -50,6 +52,14 @@ class About(BaseModel):
     copy_id: str = Field(default_factory=lambda: secrets.token_hex(6))
     copied_at: int = 0  # When it last took in all that the store had.
     history_cap: int | None = None
+
+
+class Swept(BaseModel):
+    """Which files are known to hold no erased user."""
+
+    erasures: str = ""  # A digest of those that were applied.
+    clean_files: set[str] = set()
+    next_at: int = 0  # No sweep begins before this time.
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,12 @@ class Journal:
     def describe(self, **changes: int | None) -> None:
         write_small(self.folder / ABOUT, self.about().model_copy(update=changes).model_dump_json().encode())
 
+    def swept(self) -> Swept:
+        return Swept.model_validate_json(read_small(self.folder / _SWEPT) or "{}")
+
+    def note_swept(self, swept: Swept) -> None:
+        write_small(self.folder / _SWEPT, swept.model_dump_json().encode())
+
     def files(self, table: Table) -> list[File]:
         """Return a table's files. A listing can miss a file and its replacement, so two must agree."""
         before = None
@@ -111,6 +127,10 @@ class Journal:
 
 def day_of(time: int) -> str:
     return format_time(time)[:10]
+
+
+def date_of(time: int) -> date:
+    return date.fromisoformat(day_of(time))
 
 
 def remove(file: File) -> None:

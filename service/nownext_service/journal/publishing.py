@@ -19,6 +19,9 @@ from nownext_service.journal.tables import EVENTS, LISTS, TABLES, Table, at
 _BYTES_AT_ONCE = 256 * 2**20
 _PATIENCE_SECONDS = 300
 _RETRIES_WITHIN = 10 * MINUTE  # A store that has lost an event takes its retry, which has another time.
+# With DuckDB's own limits, a large catalogue's ids get no dictionary, and are five times slower to read.
+_PARQUET = """FORMAT parquet, COMPRESSION zstd, WRITE_BLOOM_FILTER false,
+    DICTIONARY_SIZE_LIMIT 100000, STRING_DICTIONARY_PAGE_SIZE_LIMIT 8000000"""
 _STEM = "user_id, item_id, type, timestamp"
 
 
@@ -104,7 +107,7 @@ def write(snapshot: Snapshot, table: Table, query: str, day: str, sources: list[
     journal.spool.mkdir(parents=True, exist_ok=True)
     draft = journal.spool / f"{secrets.token_hex(6)}.{table.name}.draft"
     order = "timestamp, recorded_at" if table is EVENTS else "timestamp"
-    options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{'{SOURCES}': {literal(json.dumps(sources))}}}"
+    options = f"{_PARQUET}, KV_METADATA {{'{SOURCES}': {literal(json.dumps(sources))}}}"
     try:
         target = literal(str(draft.absolute()))
         snapshot.run(f"COPY (SELECT {table.selection} FROM ({query}) ORDER BY {order}) TO {target} ({options})")

@@ -4,10 +4,10 @@ from datetime import date, timedelta
 
 from nownext_core.api.quality import Day, Quality
 from nownext_core.data.times import DAY, HOUR, now
-from nownext_service.journal.files import day_of
-from nownext_service.journal.placements import LATEST
+from nownext_service.journal.credits import shown_before, timed_events
+from nownext_service.journal.files import date_of
 from nownext_service.journal.snapshot import Snapshot
-from nownext_service.journal.tables import EVENTS, MICROSECONDS
+from nownext_service.journal.tables import LISTS, MICROSECONDS
 
 DAYS_KEPT = 30
 _HIT_WITHIN = HOUR
@@ -19,54 +19,50 @@ _FEWEST_EXPECTED_HITS = 30
 def updated(known: Quality, snapshot: Snapshot) -> Quality:
     """Return the figures, with all days after the last final one worked out anew."""
     time = now()
-    oldest = date.fromisoformat(day_of(time - (DAYS_KEPT - 1) * DAY))
+    oldest = date_of(time - (DAYS_KEPT - 1) * DAY)
     last_final = max((row.day for row in known.days if row.final), default=date.min)
     first = max(last_final + timedelta(1), oldest)
     rows = [row for row in known.days if oldest <= row.day < first]
-    rows += _days_since(snapshot, (first - date(1970, 1, 1)).days * DAY, day_of(time - _WAIT_FOR_EVENTS))
+    rows += _days_since(snapshot, (first - date(1970, 1, 1)).days * DAY, date_of(time - _WAIT_FOR_EVENTS))
     return Quality(days=sorted(rows, key=lambda row: (row.day, row.model, row.scenario or "")))
 
 
-def _days_since(snapshot: Snapshot, start: int, first_open_day: str) -> list[Day]:
-    lists = f"""(
-        SELECT *, epoch_us(timestamp) AS served, served // {DAY * MICROSECONDS} AS day, coalesce(scenario, '') AS name
-        FROM {snapshot.lists(start)} WHERE route = '/recommend' AND model NOTNULL
-    )"""
-    events = f"""(
-        SELECT owner, item_id, epoch_us(timestamp) AS time, {LATEST} AS latest
-        FROM {snapshot.owned(EVENTS, snapshot.records(EVENTS, start))} WHERE NOT is_erased
-    )"""
-    shown = f"(SELECT day, model, name, owner, served, unnest(item_ids) AS item_id FROM {lists})"
-    rows = snapshot.run(
-        f"""WITH served AS (
-                SELECT day, model, name, count(DISTINCT owner) AS users, count(*) AS replies, max(model_items) AS size,
-                    count(*) FILTER (source != 'model') AS fallbacks
-                FROM {lists} GROUP BY ALL
-            ), covered AS (
-                SELECT day, model, name, count(DISTINCT item_id) AS items FROM {shown} GROUP BY ALL
-            ), hit AS (
-                SELECT day, model, name, count(DISTINCT s.owner) AS hits
-                FROM (FROM {shown} SEMI JOIN {events} USING (owner, item_id)) s
-                ASOF JOIN {events} e ON s.owner = e.owner AND s.item_id = e.item_id AND s.served <= e.latest
-                WHERE e.time - s.served <= {_HIT_WITHIN * MICROSECONDS} GROUP BY ALL
-            )
-            SELECT day, model, name, users, coalesce(hits, 0), coalesce(items, 0) / size, replies, fallbacks
-            FROM served LEFT JOIN covered USING (day, model, name) LEFT JOIN hit USING (day, model, name)"""
+def _days_since(snapshot: Snapshot, start: int, first_open_day: date) -> list[Day]:
+    lists = f"(FROM {snapshot.records(LISTS, start)} WHERE route = '/recommend' AND model NOTNULL)"
+    group = f"epoch_ms(l.timestamp) // {DAY} AS day, l.model, l.scenario"
+    kept = f"(FROM {snapshot.owned(LISTS, lists)} WHERE NOT is_erased)"
+    served = snapshot.run(
+        f"""SELECT {group}, count(DISTINCT owner), count(*), count(*) FILTER (source != 'model'), max(model_items)
+            FROM {kept} l GROUP BY ALL"""
     )
+    if not served:
+        return []
+    items = f"SELECT DISTINCT {group}, unnest(item_ids) FROM {kept} l"
+    covered = {
+        row[:3]: row[3] for row in snapshot.run(f"SELECT day, model, scenario, count(*) FROM ({items}) GROUP BY ALL")
+    }
+    events = timed_events(snapshot, start)
+    shown = shown_before(snapshot, lists, events, {day for day, *_ in served})
+    hit = snapshot.run(
+        f"""SELECT {group}, count(DISTINCT l.owner) FROM {shown} l
+            ASOF JOIN {events} e ON l.pair = e.pair AND l.served <= e.latest
+            WHERE e.time - l.served <= {_HIT_WITHIN * MICROSECONDS} GROUP BY ALL"""
+    )
+    hits = {row[:3]: row[3] for row in hit}
     return [
         Day(
-            day=date.fromisoformat(day_of(day * DAY)),
+            day=date_of(day * DAY),
             model=model,
-            scenario=scenario or None,
+            scenario=scenario,
             users=users,
             sampled_users=users,
-            hit_share=hits / users if users else None,
-            coverage=min(coverage, 1),
+            hit_share=hits.get((day, model, scenario), 0) / users if users else None,
+            coverage=min(covered.get((day, model, scenario), 0) / size, 1),
             replies=replies,
             fallback_share=fallbacks / replies,
-            final=day_of(day * DAY) < first_open_day,
+            final=date_of(day * DAY) < first_open_day,
         )
-        for day, model, scenario, users, hits, coverage, replies, fallbacks in rows
+        for day, model, scenario, users, replies, fallbacks, size in served
     ]
 
 

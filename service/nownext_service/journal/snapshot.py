@@ -62,10 +62,11 @@ _END_LINKS = """
 
 
 class Snapshot:
-    """A DuckDB database over a journal. It has two tables from the start:
+    """A DuckDB database over a journal. It has three tables from the start:
 
     - `erasures`, as the journal has them.
     - `links`: what a `visitor` did from `since` up to `until` belongs to the `owner`.
+    - `erased`: the erased ids among the records that `records` has returned.
     """
 
     def __init__(self, journal: Journal, threads: int) -> None:
@@ -77,7 +78,8 @@ class Snapshot:
         self.db.execute("CREATE MACRO user_hash(id) AS left(sha256(id), 32)")
         if isinstance(journal.folder, Url):
             self.db.register_filesystem(journal.folder.filesystem())
-        self.has_erasures = False
+        self.erasures_digest = ""
+        self.clean_files: set[str] = set()
 
     def run(self, query: str, *parameters: object) -> list[Any]:
         return self.db.execute(query, parameters).fetchall()
@@ -91,12 +93,26 @@ class Snapshot:
     def read_users(self) -> None:
         """Read the erasures and the merges. They come first, because tidying removes a merge last."""
         self.run(f"CREATE TABLE erasures AS SELECT DISTINCT * FROM {self.records(ERASURES)}")
-        self.has_erasures = bool(self.run("FROM erasures LIMIT 1"))
+        digest = "coalesce(md5(string_agg(user_hash || timestamp || until ORDER BY user_hash, timestamp, until)), '')"
+        ((self.erasures_digest,),) = self.run(f"SELECT {digest} FROM erasures")
+        if self.erasures_digest and (swept := self.journal.swept()).erasures == self.erasures_digest:
+            self.clean_files = swept.clean_files
         self.run(_LINKS.format(merges=self.records(MERGES)))
         for _ in range(_LONGEST_CHAIN):
             if self.run(_FOLLOW_LINKS) == [(0,)]:
                 break
         self.run(_END_LINKS)
+        self.run("CREATE TABLE erased (id VARCHAR, erased_at TIMESTAMPTZ, until TIMESTAMPTZ)")
+        self.find_erased("(SELECT owner AS user_id FROM links)")
+
+    def find_erased(self, records: str) -> None:
+        """Add these records' erased users to `erased`. An erasure has only a hash, and hashing every row is slow."""
+        if self.erasures_digest:
+            self.run(
+                f"""INSERT INTO erased SELECT id, max(timestamp), max(until)
+                    FROM (SELECT DISTINCT user_id AS id FROM {records}) ANTI JOIN erased USING (id)
+                    JOIN erasures ON user_hash = user_hash(id) GROUP BY id"""
+            )
 
     def implied_erasures(self) -> list[Erasure]:
         """Return the erasures of visitors whom the store had forgotten when their user was erased."""
@@ -145,6 +161,9 @@ class Snapshot:
             for file in self.journal.files(table)
             if file.last >= since and (until is None or file.first < until) and file.day >= day_of(recorded_since)
         ]
+        if table in (EVENTS, LISTS):
+            unswept = self.in_files(table, [file for file in files if file.name not in self.clean_files])
+            self.find_erased(f"(SELECT user_id FROM {unswept} UNION ALL SELECT user_id FROM {unpublished})")
         conditions = [f"timestamp >= {at(since)}"]
         if until is not None:
             conditions.append(f"timestamp < {at(until)}")
@@ -164,22 +183,11 @@ class Snapshot:
             SELECT r.*, coalesce(links.owner, r.user_id) AS owner, links.merged_at, links.is_erased AS link_is_erased
             FROM {records} r LEFT JOIN links ON r.user_id = visitor AND {recorded} >= since AND {recorded} < until
         )"""
-        if not self.has_erasures:
-            return f"(SELECT *, false AS is_erased, false AS id_is_erased FROM {linked})"
-        erased = self.table(
-            f"""SELECT id, max(timestamp) AS erased_at, max(until) AS until
-                FROM (SELECT user_id AS id FROM {records} UNION SELECT owner FROM links)
-                JOIN erasures ON user_hash = user_hash(id) GROUP BY id"""
-        )
         is_erased = f"{recorded} <= erased_at" + (" OR r.timestamp <= until" if table is EVENTS else "")
         return f"""(
             SELECT r.*, coalesce({is_erased}, false) AS is_erased, coalesce(link_is_erased, false) AS id_is_erased
-            FROM {linked} r LEFT JOIN {erased} ON id = owner
+            FROM {linked} r LEFT JOIN erased ON id = owner
         )"""
-
-    def lists(self, since: int = 0, until: int | None = None) -> str:
-        """Return SQL for the lists of a period, each with its `owner`."""
-        return f"(FROM {self.owned(LISTS, self.records(LISTS, since, until))} WHERE NOT is_erased)"
 
     def events(self, records: str) -> str:
         """Copy these events into a table, each once and with its `owner`, and return its name."""

@@ -5,14 +5,11 @@ Two processes may do this at once without harm: a file is removed only after its
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from time import monotonic
-
-from pydantic import BaseModel
 
 from nownext_core.data.times import HOUR, SECOND, now
 from nownext_service.journal.errors import journal_errors
-from nownext_service.journal.files import File, Journal, day_of, read_small, remove, write_small
+from nownext_service.journal.files import File, Journal, Swept, day_of, remove
 from nownext_service.journal.publishing import lock_of, publish, replace
 from nownext_service.journal.segments import Writer
 from nownext_service.journal.snapshot import Snapshot, duplicates_in, read
@@ -20,17 +17,8 @@ from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TABL
 
 _SMALL_BYTES = 16 * 2**20
 _FILES_TO_JOIN = 16
-_SWEPT = ".swept.json"
 _PAUSE_FOR_A_SWEEP = 20  # So many times as long as the last one took,
 _LONGEST_PAUSE = HOUR  # but no longer than this.
-
-
-class _Swept(BaseModel):
-    """How far erasures have been applied to the files."""
-
-    erasures: int = 0
-    clean_files: set[str] = set()
-    next_at: int = 0
 
 
 def tidy(journal: Journal, keep_lists: int) -> None:
@@ -78,34 +66,33 @@ def apply_erasures(journal: Journal, *, at_once: bool = False) -> None:
     """Remove erased users from the files. After a new erasure all files are searched, and otherwise the new ones."""
     if not journal.files(ERASURES):
         return
-    swept = _Swept.model_validate_json(read_small(journal.folder / _SWEPT) or "{}")
-    if 0 < swept.next_at - now() <= _LONGEST_PAUSE and not at_once:
+    if 0 < journal.swept().next_at - now() <= _LONGEST_PAUSE and not at_once:
         return
     started = monotonic()
-    result = read(journal, partial(_sweep, swept))
-    result.next_at = now() + min(int(_PAUSE_FOR_A_SWEEP * (monotonic() - started) * SECOND), _LONGEST_PAUSE)
-    write_small(journal.folder / _SWEPT, result.model_dump_json().encode())
+    swept = read(journal, _sweep)
+    swept.next_at = now() + min(int(_PAUSE_FOR_A_SWEEP * (monotonic() - started) * SECOND), _LONGEST_PAUSE)
+    journal.note_swept(swept)
 
 
-def _sweep(before: _Swept, snapshot: Snapshot) -> _Swept:
+def _sweep(snapshot: Snapshot) -> Swept:
     if implied := snapshot.implied_erasures():  # The merges that imply them are about to go.
         writer = Writer(snapshot.journal.spool)
         writer.append(ERASURES, erasure_rows(implied))
         writer.close()
         publish(snapshot.journal, [ERASURES])
-    ((erasures,),) = snapshot.run("SELECT count(*) FROM erasures")
-    known_clean = before.clean_files if erasures == before.erasures else set()
     clean = set()
     for table in (EVENTS, LISTS, MERGES):  # Until the end, the merges tell whose the other records are.
         files = snapshot.journal.files(table)
-        unknown = [file for file in files if file.name not in known_clean]
+        unknown = [file for file in files if file.name not in snapshot.clean_files]
+        if table is not MERGES:
+            snapshot.find_erased(snapshot.in_files(table, unknown))
         query = f"SELECT DISTINCT file FROM {_marked(snapshot, table, unknown)} WHERE is_erased OR id_is_erased"
         touched = {name for (name,) in snapshot.run(query)}
         clean |= {file.name for file in files} - touched
         for file in unknown:
             if file.name in touched and (new := _rewrite(snapshot, table, file)):
                 clean.add(new.name)
-    return _Swept(erasures=erasures, clean_files=clean)
+    return Swept(erasures=snapshot.erasures_digest, clean_files=clean)
 
 
 def _marked(snapshot: Snapshot, table: Table, files: Sequence[File]) -> str:

@@ -8,7 +8,7 @@ from time import monotonic
 
 from nownext_core.api.quality import Quality
 from nownext_core.data.times import now
-from nownext_service.journal.files import day_of
+from nownext_service.journal.files import date_of
 from nownext_service.journal.ownership import in_thread
 from nownext_service.journal.quality import change_in_hits, updated
 from nownext_service.journal.snapshot import read
@@ -71,7 +71,7 @@ class LiveQuality:
                 await self._link.call(partial(documents.write, _DOCUMENT, final.model_dump_json(), revision))
         self._quality = quality
         self._erasures_seen = erasures_seen
-        self._set_gauges(quality, date.fromisoformat(day_of(now())))
+        self._set_gauges(quality, date_of(now()))
 
     def _set_gauges(self, quality: Quality, today: date) -> None:
         newest = {(row.model, row.scenario or ""): row for row in quality.days}
