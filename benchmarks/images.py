@@ -92,7 +92,7 @@ def inspect(images: Images, target: str) -> None:
 
 def run_stack(images: Images, folder: Path) -> None:
     """Only addresses and the volumes' places differ from the Compose file."""
-    stack, volumes = services(), {"/models": folder / "models", "/data": folder / "data"}
+    stack, volumes = services(), {f"/{name}": folder / name for name in ("models", "journal", "data")}
     for volume in volumes.values():
         volume.mkdir()
         shutil.chown(volume, 10001)

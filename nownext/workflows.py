@@ -48,19 +48,15 @@ def open_log(data: Data, options: LogOptions, describe: bool = True, recorded: L
 @contextmanager
 def _as_plain_log(data: Data) -> Iterator[Data]:
     """Yield the data as it is, or for a journal a file of its events, with merges and erasures applied."""
-    if not ((isinstance(data, Path) and data.is_dir()) or (isinstance(data, Url) and not data.suffix)):
-        yield data
-        return
-    from nownext_service.journal.ownership import Journals
+    from nownext_service.journal.ownership import Journals, is_journal
     from nownext_service.journal.training import write_log
 
-    journals = Journals(data)
-    if str(data).startswith("http") or not journals.ids():
+    if not (isinstance(data, Location) and is_journal(data)):
         yield data
         return
     with TemporaryDirectory(prefix="nownext-") as folder:
         file = Path(folder, "journal.parquet")
-        if not write_log(journals.newest(), file):
+        if not write_log(Journals(data).newest(), file):
             raise NownextError(f"The journal in {data} has no events.")
         yield file
 

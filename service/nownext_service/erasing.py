@@ -46,7 +46,10 @@ async def erase_user(store: Store, user_id: str) -> Erased:
     _, deployment = await read_deployment(store)
     for experiment_id in (*(experiment.id for experiment in deployment.experiments), *deployment.dropped):
         await asyncio.gather(*(store.outcomes.forget(experiment_id, own) for own in ids))
-    erased = Erased(began, await store.erasures.read([Erasure.of(own) for own in ids]))
+    marks = await store.erasures.read([Erasure.of(own) for own in ids])
+    erased = Erased(
+        began, [mark._replace(until=max(mark.until, time)) for mark in marks]
+    )  # It may have just lost them.
     with suppress(StoreFullError):  # An erasure must work in a full store. Journals also look at the marks.
         await store.documents.change(_DOCUMENT, lambda text: _with_another(text, erased))
 

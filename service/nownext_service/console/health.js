@@ -1,4 +1,4 @@
-// Is it working? Live quality, the store, and the last retraining.
+// Is it working? Live quality, the store, the journal, and the last retraining.
 
 import { ask } from "./answers.js";
 import { dayChart } from "./day_chart.js";
@@ -11,6 +11,14 @@ const PROBLEMS = {
   full: "The store is full. Lists are normal, but events and changes are refused.",
   unwritable: "Writes to the store fail. Lists are normal, but events and changes are refused.",
   read_only: "The store takes no writes. Lists are normal, but events and changes are refused.",
+};
+const JOURNAL = {
+  ok: ["better", "The journal keeps every event and list."],
+  catching_up: ["", "The store and the journal are catching up with each other. Histories may be short meanwhile."],
+  off: ["", "There is no journal, so no lists are kept, and there is no live quality."],
+  full: ["bad", "The journal's disk is full, or nearly. Lists are served but not kept, and events may be refused."],
+  unwritable: ["bad", "The journal cannot be written or read. Lists are served, but events may be refused."],
+  unreachable: ["bad", "The journal's storage does not answer. Records wait on the servers' own disks."],
 };
 const RESULTS = {
   live: "went live",
@@ -37,6 +45,13 @@ export function healthPage() {
       ),
     ),
     card(
+      "Journal",
+      shown(ask("readyz"), (ready) => {
+        const [tone, text] = JOURNAL[ready.journal_problem ?? ready.journal] ?? JOURNAL.unwritable;
+        return h("p", { class: tone }, text);
+      }),
+    ),
+    card(
       "Live quality",
       shown(ask("quality", { every: () => 5 }), ({ days }) =>
         days.length ? quality(days) : quiet("No list has been served yet. Lists in this console do not count."),
@@ -54,7 +69,7 @@ function quality(days) {
   const columns = [
     ["Model", "The model, and the scenario if requests named one.", nameOf],
     ["Day", "Its newest day, in UTC.", (row) => row.day],
-    ["Users", "Different users who were served. Above 2,000 it is an estimate.", (row) => count(row.users)],
+    ["Users", "Different users who were served.", (row) => count(row.users)],
     [
       "Took an item",
       "The share of those who had an event on a shown item within an hour.",

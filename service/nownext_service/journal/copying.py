@@ -44,7 +44,7 @@ class Bulk:
             await in_thread(publish, self.journal)
 
     async def add(self, table: Table, rows: Sequence[Row]) -> None:
-        self._writer.append(table, rows)
+        await in_thread(self._writer.append, table, rows)
         self._waiting += len(rows)
         if self._waiting >= _ROWS_A_FILE:
             self._waiting = 0

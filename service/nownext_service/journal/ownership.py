@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field
 
 from nownext_core.data.times import now
 from nownext_core.errors import NownextError
-from nownext_core.util.urls import Location, Url
+from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.journal.errors import JournalError, JournalFullError, journal_errors
 from nownext_service.journal.files import ABOUT, Journal, day_of, read_small, write_small
 from nownext_service.settings import DEFAULT_JOURNAL
@@ -116,6 +116,16 @@ class Journals:
         if re.fullmatch(_ID, root.name):
             root = Url(root.text.rstrip("/").rpartition("/")[0]) if isinstance(root, Url) else root.absolute().parent
         return root / _STORES / hashlib.sha256(address.encode()).hexdigest()[:16]
+
+
+def is_journal(place: Location) -> bool:
+    """Return whether a journal is there, and not a log."""
+    if isinstance(place, Url) and (place.suffix or place.text.startswith("http")):
+        return False
+    try:
+        return bool(Journals(place).ids())
+    except (OSError, StorageError):  # Reading it as a log tells what is wrong.
+        return False
 
 
 async def in_thread(work: Callable[..., Result], *arguments: object) -> Result:

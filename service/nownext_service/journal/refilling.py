@@ -44,11 +44,11 @@ class _Link(NamedTuple):
 
 
 async def refill(store: Store, journal: Journal, since: int, idle: int | None = None) -> Refilled:
-    """Give the store what was recorded from this time on. Users with no event for `idle` are left out."""
+    """Give the store what was recorded from this time on. A whole refill leaves out users who are `idle`."""
 
     def prepare(snapshot: Snapshot) -> tuple[Snapshot, str]:
         events = snapshot.events(snapshot.records(EVENTS, recorded_since=since))
-        if idle:
+        if idle and not since:
             recent = f"SELECT owner FROM {events} WHERE timestamp >= {at(max(now() - idle, 0))}"
             snapshot.run(f"DELETE FROM {events} WHERE owner NOT IN ({recent})")
         return snapshot, events

@@ -9,6 +9,7 @@ from time import monotonic
 from nownext_core.api.health import JournalState
 from nownext_core.data.times import MINUTE, SECOND, now
 from nownext_service.deployment.leases import end_lease, take_lease
+from nownext_service.journal.errors import JournalError
 from nownext_service.journal.files import About, Journal
 from nownext_service.journal.mending import Progress, ask_for_refill, change_progress, is_due, mend, read_progress
 from nownext_service.journal.ownership import in_thread, note_gap
@@ -50,9 +51,11 @@ class JournalUpkeep:
         self._is_new = True  # Until it has asked for what the store may have lost while no one watched.
         self._whole_until = 0
         self._looked_at = 0.0
+        self._noted_at = float("-inf")
         self._mend_at = 0.0
-        self._published_at = float("-inf")
-        self._all_published_until = now()
+        self._tried_at = float("-inf")  # To publish.
+        self._closed_at = now()
+        self._published_until = now()
         self._erasures_applied = 0
 
     @property
@@ -81,8 +84,7 @@ class JournalUpkeep:
 
     async def _watch(self, journal: Journal) -> None:
         store = self._link.store
-        is_look_due = monotonic() > self._looked_at + _LOOK_SECONDS
-        if is_look_due or journal != self._journal or self._is_due():
+        if monotonic() > self._looked_at + _LOOK_SECONDS or journal != self._journal or self._is_due():
             with self._journaling.watching("look"):
                 about = await in_thread(self._look_at, journal)
             self._is_new |= about.copy_id != (self._about and self._about.copy_id)
@@ -92,13 +94,14 @@ class JournalUpkeep:
         assert self._about
         if not self._is_watching():
             await self._ask_for_refill(journal, self._about)
-        elif is_look_due and not self._link.problem:
+        elif monotonic() > self._noted_at + _LOOK_SECONDS and not self._link.problem:
+            self._noted_at = monotonic()
             await self._note_progress(self._about)
         self._progress = await self._link.call(partial(read_progress, store, self._about))
 
     def _look_at(self, journal: Journal) -> About:
         about = journal.about()
-        if self._journaling.journals and journal != self._journal:
+        if self._journaling.journals:
             self._journaling.journals.note_address(self._link.store.address, journal.folder.name)
         return about
 
@@ -129,7 +132,7 @@ class JournalUpkeep:
             if progress.whole_until >= self._whole_until:  # Otherwise the store has just gone back in time.
                 progress.whole_until = max(progress.whole_until, whole_until)
             progress.writers = {name: time for name, time in progress.writers.items() if name not in vanished}
-            progress.writers[self._name] = self._all_published_until
+            progress.writers[self._name] = self._published_until
 
         if vanished:
             await self._link.call(partial(note_gap, store))
@@ -139,36 +142,39 @@ class JournalUpkeep:
     async def mend_if_due(self) -> None:
         journal = self._journal
         claim = self._journaling.claim
-        if not (journal and claim and self._is_watching() and self._is_due()) or monotonic() < self._mend_at:
+        if not (journal and claim and self._is_due()):
+            self._journaling.note_success("mend")  # Another worker may have done what failed here.
             return
-        if journal != self._journaling.journal or self._link.problem:
+        is_possible = self._is_watching() and journal == self._journaling.journal and not self._link.problem
+        if not is_possible or monotonic() < self._mend_at:
             return
         async with self._leased("mend") as is_ours:
             if not is_ours:
                 return
-            self._mend_at = monotonic() + 1
-            # Its own connections, with more patience than a request has.
-            async with open_store(self._settings.store, create=False) as store:
-                with self._journaling.watching("mend"):
-                    found = await mend(store, journal, claim, self._settings.expire_idle)
-            self._mend_at = 0
+            started = monotonic()
+            try:  # With its own connections, which have more patience than a request's.
+                async with open_store(self._settings.store, create=False) as store:
+                    with self._journaling.watching("mend"):
+                        found = await mend(store, journal, claim, self._settings.expire_idle)
+            finally:  # Work that keeps failing must not take the whole core.
+                self._mend_at = monotonic() + min(monotonic() - started + 0.5, _LOOK_SECONDS)
         self._metrics.journal_refilled.inc(found.events)
         if any(found):
             log.warning("The journal has given the store %d events, %d merges and %d erasures back", *found)
 
     async def publish_if_due(self) -> None:
         journaling = self._journaling
-        waited = monotonic() - self._published_at
         erasures = journaling.erasures_seen
         is_urgent = journaling.failure or erasures != self._erasures_applied
-        if not self._journal or waited < (_SOONEST_SECONDS if is_urgent else _PUBLISH_SECONDS):
+        if not self._journal or monotonic() < self._tried_at + (_SOONEST_SECONDS if is_urgent else _PUBLISH_SECONDS):
             return
-        self._published_at = monotonic()
-        began = now()
-        if not journaling.failure or began - self._all_published_until < 2 * _PUBLISH_SECONDS * SECOND:
-            journaling.close_segments()  # In a long outage, that would make a great many.
-        await journaling.publish()
-        self._all_published_until = began
+        self._tried_at = monotonic()
+        if not journaling.failure or abs(now() - self._closed_at) >= _PUBLISH_SECONDS * SECOND:
+            self._closed_at = now()
+            journaling.close_segments()
+        with suppress(JournalError):  # Tidying may make the room that this lacks.
+            await journaling.publish()
+            self._published_until = self._closed_at
         async with self._leased("tidy") as is_ours:
             if is_ours:
                 with journaling.watching("tidy"):
@@ -179,7 +185,7 @@ class JournalUpkeep:
         await self._journaling.stop()
         if self._journal and self._journaling.erasures_seen:
             await in_thread(partial(apply_erasures, self._journal, at_once=True))
-        if self._about and self._name in self._progress.writers:
+        if self._about:
             leave = partial(change_progress, self._link.store, self._about, lambda p: p.writers.pop(self._name, None))
             await self._link.call(leave)
 

@@ -64,6 +64,9 @@ class Journaling:
             self._failures[work] = error.with_traceback(None)
             self._metrics.journal_up.set(0)
             raise
+        self.note_success(work)
+
+    def note_success(self, work: str) -> None:
         if self._failures.pop(work, None) and not self._failures:
             log.info("The journal works again")
             self._metrics.journal_up.set(1)
