@@ -9,6 +9,7 @@ import pytest
 from nownext.client import Client
 from support.cli import nownext, refusal
 from support.journals import all_text, in_files
+from support.losses import run_losses
 from support.processes import Redis, Server, eventually
 
 pytestmark = pytest.mark.slow
@@ -51,6 +52,12 @@ def test_redis_gets_back_what_a_kill_or_a_flush_took(tmp_path, shop):
         assert items_of(server, "user")[-1] == "i4"
         server.stop()
     assert in_files(tmp_path / "nownext-journal", "events", "item_id") == [("i1",), ("i2",), ("i3",), ("i4",)]
+
+
+def test_random_losses_leave_just_what_was_acknowledged(tmp_path, shop):
+    findings = run_losses(tmp_path, shop.bundle, count=10, batch=5, seed=0)
+    assert findings.problems == []
+    assert findings.counts["events"] > 0
 
 
 def test_a_users_data_is_whole_and_their_erasure_reaches_a_replica_with_its_own_journal(tmp_path, shop, empty_redis):

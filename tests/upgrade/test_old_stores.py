@@ -13,6 +13,7 @@ from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
 from nownext_service.store.migration import was_migrated
 from support.cli import nownext
+from support.journals import in_files
 from support.logs import DAY, SHOP_ITEMS, START, shop_rows, write_csv
 from support.processes import Redis, Server, eventually
 from support.releases import FIRST, SECOND, items_of
@@ -119,6 +120,12 @@ def test_a_store_with_an_experiment_under_way_opens_whole(tmp_path, release, old
         after.ask("POST", "/users/merge", {"from_user_id": "visitor", "into_user_id": "regular"})
         after.post("visitor", ("i4", START + 9002))
         assert (len(after.history("regular")), after.history("visitor")) == (CAP, [])
+        after.wait_for_journal()
+    restored = f"sqlite:///{tmp_path}/restored.db"
+    nownext("restore", "--journal", tmp_path / "nownext-journal", "--store", restored)
+    migrated, copied = (in_store(one, lambda store: store.histories(users)) for one in (url, restored))
+    assert [history.events() for history in migrated] == [history.events() for history in copied]
+    assert in_store(restored, lambda store: store.add({"erased": History.of([Event("i1", START)])})) == {"erased": "e"}
 
 
 def test_a_running_old_worker_refuses_the_store_once_it_is_migrated(tmp_path, release, old, url):
@@ -198,7 +205,7 @@ def test_loading_the_log_again_doubles_nothing_and_brings_what_was_lost(tmp_path
     log = write_csv(tmp_path / "log.csv", [("u", item, START + time, *rest) for item, time, *rest in rows], header)
     assert "Loaded 5 events" in release.run(["load", log, "--store", old_url(url)])
 
-    said = nownext("load", log, "--store", url).out
+    said = nownext("load", log, "--store", url, "--journal", tmp_path / "journal").out
     assert ("Loaded 3 events" in said, "Corrected 2 returns" in said) == (True, True)
     again = nownext("load", log, "--store", url).out
     assert ("Loaded 0 events" in again, "Corrected" in again) == (True, False)
@@ -207,6 +214,8 @@ def test_loading_the_log_again_doubles_nothing_and_brings_what_was_lost(tmp_path
     (migrated,), (new,) = (in_store(one, lambda store: store.histories(["u"])) for one in (url, fresh))
     assert migrated.events() == new.events()
     assert [event.type for event in new.events()].count("return") == 3
+    recorded = in_files(tmp_path / "journal", "events", "item_id, type, value, event_id")
+    assert recorded == sorted((event.item_id, event.type, event.value, event.event_id) for event in new.events())
 
 
 @pytest.mark.parametrize("release", [SECOND], indirect=True)

@@ -27,9 +27,8 @@ async def scheduled(periodics: Sequence[Periodic]) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=1)  # redis-py can swallow a cancellation that meets a reply.
         for periodic in reversed(periodics):
             if periodic.at_stop:
                 await _run_once(periodic)
