@@ -12,7 +12,7 @@ from nownext_core.util.memory import release_freed_memory
 from nownext_service.models.known_items import known_share, newest_items
 from nownext_service.models.runner import Runner
 from nownext_service.models.turns import quick_turns
-from nownext_service.store.following import IndexFollower, Watch
+from nownext_service.store.following import IndexFollower
 from nownext_service.store.link import StoreLink
 
 _PAUSE_FOR_A_SECOND_OF_WORK = 2
@@ -21,11 +21,10 @@ _PAUSE_FOR_A_SECOND_OF_WORK = 2
 class LiveIndexes:
     """Keeps an index for as long as a loaded model needs it."""
 
-    def __init__(self, link: StoreLink, runners: Mapping[str, Runner], watch: Watch) -> None:
+    def __init__(self, link: StoreLink, runners: Mapping[str, Runner]) -> None:
         """`runners` is the registry's own mapping, which changes."""
         self._link = link
         self._runners = runners
-        self._watch = watch
         self._followers: dict[Counting, IndexFollower] = {}
         self._given: WeakSet[LiveIndex] = WeakSet()
         self._needed()  # The wait for the histories begins now, so a slow catalogue does not add to it.
@@ -75,7 +74,7 @@ class LiveIndexes:
         return list(self._followers.values())
 
     def _new_follower(self, counting: Counting) -> IndexFollower:
-        return IndexFollower(self._link.store, counting, self._link.call, self._watch)
+        return IndexFollower(self._link.store, counting, self._link.call)
 
     async def _give(self, follower: IndexFollower, runners: Iterable[Runner]) -> None:
         own = [runner for runner in runners if runner.recommender.counting == follower.counting]

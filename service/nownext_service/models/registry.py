@@ -20,7 +20,6 @@ from nownext_service.models.runner import Runner
 from nownext_service.models.sources import BundleSources
 from nownext_service.models.turns import quick_turns
 from nownext_service.settings import ServeSettings
-from nownext_service.store.following import Watch
 from nownext_service.store.link import StoreLink
 
 _RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
@@ -30,9 +29,7 @@ _FIRST_COLLECTION_SECONDS = 1.0
 class ModelRegistry:
     """Loads, swaps and unloads a worker's models, and gives each the present catalogue and live index."""
 
-    def __init__(
-        self, settings: ServeSettings, link: StoreLink, metrics: Metrics, watch: Watch = lambda _: None
-    ) -> None:
+    def __init__(self, settings: ServeSettings, link: StoreLink, metrics: Metrics) -> None:
         warm_up()
         self._settings, self._link, self._metrics = settings, link, metrics
         self.sources = BundleSources(settings)
@@ -44,7 +41,7 @@ class ModelRegistry:
         self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}
-        self.indexes = LiveIndexes(link, self.runners, watch)
+        self.indexes = LiveIndexes(link, self.runners)
 
     def serving(self, name: str) -> Version | None:
         runner = self.runners.get(name)

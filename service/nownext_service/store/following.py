@@ -19,7 +19,6 @@ MOST_EVENTS_TO_READ = 10_000_000
 MOST_USERS_TO_READ = 2_000_000
 LONGEST_WAIT_SECONDS = 30.0  # For the histories. After that the index is used, while the rest of them are read.
 
-Watch = Callable[[list[bytes]], None]
 Histories = dict[str, History]
 
 
@@ -30,14 +29,10 @@ class IndexFollower:
     same lock as the feed. So an erasure is either in the histories already, or it is applied after them.
     """
 
-    def __init__(
-        self, store: Store, counting: Counting, call: Call = lambda work: work(), watch: Watch = lambda _: None
-    ) -> None:
-        """`watch` gets each page of records too."""
+    def __init__(self, store: Store, counting: Counting, call: Call = lambda work: work()) -> None:
         self.counting = counting
         self._store = store
         self._call = call
-        self._watch = watch
         self._lock = asyncio.Lock()
         self._earlier: LiveIndex | None = None  # It serves until its replacement is ready.
         self._start()
@@ -100,7 +95,6 @@ class IndexFollower:
                 return True
             if self._first_newest is None:
                 self._first_newest = page.newest
-            self._watch(page.records)
             records += page.records
             after = max(page.sequence, default=after)
             has_more = len(page.records) == RECORDS_A_PAGE
