@@ -67,7 +67,7 @@ class Candidate:
             cases = self._listable(cases.sample(_MOST_CASES), trial)
             if not len(cases):
                 return Outcome("waiting", f"None of the newest events is on an item of the catalogue. {_KEPT}")
-            live_ranks = ranks_as_served(self.live, self.log, cases, trial.catalogue_ids)
+            live_ranks = ranks_as_served(self.live, self.log, cases, trial)
             decision = self._judge(trial, cases, live_ranks)
             if decision.result != "live":
                 return self._refusal(decision)

@@ -9,6 +9,8 @@ import pytest
 import nownext
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import HOUR
+from nownext_core.evaluation.replay import Replay
+from nownext_core.logs.reader import read_log
 from nownext_export.parity import made_up_inputs
 from nownext_training.model.encodings import ENCODINGS
 from nownext_training.model.ranker import Ranker
@@ -16,7 +18,7 @@ from nownext_training.run import Run
 from nownext_training.settings import Settings
 from support import drifting
 from support.cli import nownext as command
-from support.logs import write_csv
+from support.logs import DAY, write_csv
 
 pytestmark = pytest.mark.slow
 AT = drifting.END + 3600
@@ -96,6 +98,27 @@ def test_live_events_relate_items_and_filler_has_no_score(trained):
     only_filler = shop.complements(["soap-3"], categories=["Sock"])
     assert (only_filler.source, {item.score for item in only_filler.items}) == ("popular", {None})
     assert len(only_filler.items) == 10
+
+
+def test_a_filter_changes_no_score_of_a_like_item(trained):
+    shop = nownext.Recommender(trained.bundle)
+    shop.put_items([{"item_id": "fresh", "categories": ["Yogurt"]}])
+    replies = shop.similar("yogurt-3", k=100), shop.similar("yogurt-3", filter="item_id == 'fresh'")
+    among_all, alone = ({item.item_id: item.score for item in reply.items}["fresh"] for reply in replies)
+    assert alone == pytest.approx(among_all)
+
+
+def test_a_replay_of_the_models_own_period_does_not_read_its_counts(trained):
+    bundle = Bundle(trained.bundle)
+    replay = Replay(bundle, read_log(trained.log, bundle.card.log_options))
+    assert len(replay.pipeline.model.reranker.counts.others) == 0 < len(bundle.reranker.counts.others)
+
+
+def test_events_from_long_before_its_log_change_no_list(trained):
+    shop = nownext.Recommender(trained.bundle)
+    before = shop.recommend(history_of("soap-20"), at=AT).items
+    shop.add_events([{**event, "timestamp": event["timestamp"] - 365 * DAY} for event in sessions("soap-20", "sock-1")])
+    assert shop.recommend(history_of("soap-20"), at=AT).items == before
 
 
 def test_each_kind_of_reason(trained):

@@ -44,8 +44,8 @@ def compare_models(new: Model, live: Model, log: Log, since: int, name: str) -> 
             f"ends at {format_time(int(log.times.max()))}. Give a log with newer events of users who have a history."
         )
     cases = affordable(cases, max(len(new.item_ids), len(live.item_ids)))
-    ours = ranks_as_served(new, log, cases, live.catalogue_ids)
-    theirs = ranks_as_served(live, log, cases, new.catalogue_ids)
+    ours = ranks_as_served(new, log, cases, live)
+    theirs = ranks_as_served(live, log, cases, new)
     return {
         **summarise(ours),
         "since": format_time(since),
@@ -54,10 +54,10 @@ def compare_models(new: Model, live: Model, log: Log, since: int, name: str) -> 
     }
 
 
-def ranks_as_served(model: Model, log: Log, cases: Cases, more_items: set[str] | None = None) -> Ints:
+def ranks_as_served(model: Model, log: Log, cases: Cases, other: Model | None = None) -> Ints:
     """Rank each target. It is a miss if the model cannot list it, or reads neither its type nor any of its history.
 
-    `more_items` join the model's catalogue, as a store's records do in a server.
+    The records of `other` join the model's catalogue, as a store's do in a server.
     """
     read = model.card.is_read(log)
     ranks = np.full(len(cases), MISS)
@@ -65,7 +65,7 @@ def ranks_as_served(model: Model, log: Log, cases: Cases, more_items: set[str] |
     own = Cases(before[cases.starts], before[cases.ends], before[cases.targets])
     if (usable := read[cases.targets] & (own.ends > own.starts)).any():
         ranks[usable] = (
-            Replay(model, log.where(read), more_items).ranks(own[usable], RequestSettings(names_type=False)).ranks
+            Replay(model, log.where(read), other).ranks(own[usable], RequestSettings(names_type=False)).ranks
         )
     return ranks
 

@@ -1,7 +1,9 @@
 """Putting a log's cases to a model as requests, through the pipeline that a server uses."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +17,7 @@ from nownext_core.evaluation.metrics import LIST_LENGTH, Requests
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
 from nownext_core.model.card import ModelCard
+from nownext_core.model.counts import NO_COUNTS
 from nownext_core.model.reranker import Reranker
 from nownext_core.model.windows import Windows
 from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
@@ -81,8 +84,8 @@ class Ranked(NamedTuple):
 class Replay:
     """A model that serves a log. Each request sees only the live events from before its time."""
 
-    def __init__(self, model: Model, log: Log | PackedLog, more_items: set[str] | None = None) -> None:
-        """The log must have only events that the model reads. `more_items` join its catalogue, as a store's do.
+    def __init__(self, model: Model, log: Log | PackedLog, other: Model | None = None) -> None:
+        """The log must have only events that the model reads. The records of `other` join its own, as a store's do.
 
         To replay one log many times, pass a PackedLog.
         """
@@ -91,17 +94,21 @@ class Replay:
         known = KnownItems(model.item_ids, model.hidden)
         catalogue = ColumnCatalogue(known.ids, known.rows)
         stage = model.card.reranker if model.reranker else None
-        for page in model.catalogue_pages() if stage and stage.ranks_records else ():
+        pages = chain(model.catalogue_pages(), other.catalogue_pages() if other else ())
+        for page in pages if stage and stage.ranks_records else ():
             catalogue.update({item_id: item.model_copy(update={"available": None}) for item_id, item in page.items()})
         if model.catalogue_ids:
-            catalogue.update(dict.fromkeys(model.catalogue_ids | (more_items or set()), Item()))
+            catalogue.update(dict.fromkeys(model.catalogue_ids | ((other and other.catalogue_ids) or set()), Item()))
             catalogue.note_item_file()
+        reranker = copy.copy(model.reranker)
+        if reranker and log.times.min() <= reranker.counts.until[0]:  # They could come from after a case.
+            reranker.counts = NO_COUNTS
         self.pipeline = Pipeline(
             ServedModel(
                 card=model.card.model_copy(update={"reranker": stage}),
                 known=known,
                 retriever=_EveryScore(model.scores, model.hidden),
-                reranker=model.reranker,
+                reranker=reranker,
                 complements=None,
                 selector=Selector(catalogue),
                 popularity=Popularity(known, np.ones(len(known.ids), dtype=np.float32), recent={}),

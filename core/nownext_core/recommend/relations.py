@@ -65,11 +65,13 @@ class Relations:
     def likeness(self, items: Ints) -> Floats:
         """Return how like the likest subject each item's record is, from 0 to 1. A like price alone is no likeness."""
         catalogue = self._plan.live.catalogue
+        both = np.append(self._rows, items)
         with catalogue.lock:
-            by_kind = compare(catalogue.token_arrays(), np.array([0, len(items)]), items, self._rows, self._scratch())
-        tokens = by_kind[:, :KIND_COUNT].sum(axis=1)
-        kinds = max(int(by_kind[:, :KIND_COUNT].any(axis=(0, 2)).sum()), 1)
-        likeness: Floats = (tokens / kinds * (0.8 + 0.2 * by_kind[:, PRICE])).max(axis=1, initial=0)
+            by_kind = compare(catalogue.token_arrays(), np.array([0, len(both)]), both, self._rows, self._scratch())
+        of_subjects, by_kind = np.split(by_kind, [self._rows.size])
+        kinds = np.maximum(of_subjects[:, :KIND_COUNT].any(axis=0).sum(axis=0), 1)  # That each subject has.
+        tokens = by_kind[:, :KIND_COUNT].sum(axis=1) / kinds.astype(np.float32)
+        likeness: Floats = (tokens * (0.8 + 0.2 * by_kind[:, PRICE])).max(axis=1, initial=0)
         return likeness
 
     def _scratch(self) -> Scratch:

@@ -51,6 +51,7 @@ _scratch = np.zeros(0, dtype=np.int32)
 def scratch(size: int) -> NDArray[np.int32]:
     """Return at least so many zeros for a compiled loop to work in. All loops share them, so it must leave zeros."""
     global _scratch
-    if len(_scratch) < size:
-        _scratch = np.zeros(2 * size, dtype=np.int32)
-    return _scratch
+    room = _scratch  # Another thread may replace it meanwhile.
+    if len(room) < size:
+        room = _scratch = np.zeros(2 * size, dtype=np.int32)
+    return room

@@ -31,12 +31,15 @@ export function askList(request, about) {
   return ask("recommend", { body, about, every: ({ source }) => (source === "degraded" ? 2 : 15) });
 }
 
-const REASONS = {
-  had_before: () => "Had it before",
-  followed: (names) => `Others went on to it from ${names.join("; ")}`,
-  like: (names) => `Like ${names.join("; ")}`,
-  popular: () => "Popular now",
-};
+function inWords(reason, names) {
+  const words = {
+    had_before: "Had it before",
+    followed: `Others went on to it from ${names}`,
+    like: `Like ${names}`,
+    popular: "Popular now",
+  };
+  return words[reason] ?? `Because of ${names}`;
+}
 
 export function list(answer) {
   return shown(answer, ({ source, items, warnings = [] }) => {
@@ -49,7 +52,8 @@ export function list(answer) {
         h("span", { class: "name" }, title ?? item_id),
         pinned && h("span", { class: "tag" }, "pinned"),
         records.has(item_id) && h("div", { class: "quiet" }, attributesOf(records.get(item_id), MOST_ATTRIBUTES)),
-        REASONS[reason] && h("div", { class: "because" }, REASONS[reason](because.map((id) => nameOf(id, records)))),
+        (reason || because?.length > 0) &&
+          h("div", { class: "because" }, inWords(reason, because.map((id) => nameOf(id, records)).join("; "))),
       );
     const notes = [SOURCES[source], ...warnings].filter(Boolean);
     return [

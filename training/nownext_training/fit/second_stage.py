@@ -110,21 +110,26 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
     card = network.card.model_copy(update={"reranker": reranker_card(job.settings)})
     if card.reranker is None:
         return network
-    if card.reranker.ranker and not network.ranker:
-        warn(_TOO_FEW_USERS)
-        return network
     is_known = np.ones(len(network.item_ids), dtype=bool) if network.hidden is None else ~network.hidden
     card.reranker.untrained = bool(content.untrained_ids or (job.data.late & is_known[: len(job.data.late)]).any())
     model = replace(network, card=card)
     arrays: Arrays = {PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage(card.reranker)}
     cases = untrained_cases(job)
-    if earlier := _earlier_layers(job, card, cases):
-        card.reranker, weights = earlier
+    if earlier := _earlier_run(job, card, cases):
+        record = earlier.record()
+        card.reranker = record.card.reranker
+        weights: Arrays = {name: earlier.reranker_arrays()[name] for name in WEIGHTS}
+        if job.settings.trends:  # The layers know the scores of only that ranker.
+            model = replace(model, ranker=earlier.ranker(record.settings))
         say("Second stage: kept from the earlier run, as too few validation events are new to its network.")
+    elif card.reranker.ranker and not model.ranker:
+        warn(_TOO_FEW_USERS)
+        return network
     else:
         examples = collect_examples(job, model.with_second_stage(arrays), cases)
         users = np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])
-        if len(users) < _FEWEST_USERS:
+        # After --from, few events may be new. A ranker needs none of those.
+        if len(users) < _FEWEST_USERS and not (model.ranker and card.learned_until and examples):
             warn(_TOO_FEW_USERS)
             return replace(network, ranker=None)
         say(f"Second stage: fitting on {counted(len(examples), 'request')}")
@@ -133,8 +138,8 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
     return _with_lift(job, model, cases) if content.untrained_ids else model
 
 
-def _earlier_layers(job: Job, card: ModelCard, cases: Cases) -> tuple[RerankerCard, Arrays] | None:
-    """Return the earlier run's layers, if they fit and there are too few cases to do better."""
+def _earlier_run(job: Job, card: ModelCard, cases: Cases) -> Run | None:
+    """Return the earlier run, if its layers fit and there are too few cases to do better."""
     is_whole = job.settings.split != "time" and len(cases) == len(job.data.split.validation)
     if not (job.spec.earlier_run and card.learned_until) or len(cases) >= _ENOUGH_NEW_CASES or is_whole:
         return None
@@ -142,13 +147,9 @@ def _earlier_layers(job: Job, card: ModelCard, cases: Cases) -> tuple[RerankerCa
     earlier = run.record().card
     if not (earlier.reranker and card.reranker):
         return None
-    has_same_features = (earlier.reranker.features, earlier.reranker.ranker) == (
-        card.reranker.features,
-        card.reranker.ranker,
-    )
-    if has_same_features and earlier.event_types == card.event_types:
-        return earlier.reranker, {name: run.reranker_arrays()[name] for name in WEIGHTS}
-    return None
+    old, new = earlier.reranker, card.reranker
+    reads_the_same = old.features == new.features and old.ranker == new.ranker
+    return run if reads_the_same and earlier.event_types == card.event_types else None
 
 
 def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:

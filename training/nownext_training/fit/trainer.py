@@ -180,10 +180,12 @@ class _Trainer:
             log = job.data.log.where(job.data.counted)
             counts = stored_counts(log, job.card, job.data.item_ids).arrays() if model.ranker else {}
             self.run.write_reranker({**model.reranker.arrays, **counts})
+        if model.ranker:
+            self.run.write_tensors(RANKER, model.ranker.state_dict())
         card = self.record.card
         card.reranker = model.card.reranker
         card.too_few_users = reranker_card(job.settings) is not None and model.reranker is None
-        card.still_improving = self.record.best_epoch().epoch == len(self.record.epochs)
+        card.still_improving = self.record.best_epoch().epoch == len(self.record.epochs) and not self._adds_no_more()
         card.metrics = self._test(model)
         announce(card, card.metrics)
         warn_of_unread_types(job.card, job.spec.log)
@@ -205,11 +207,15 @@ class _Trainer:
 
     def _improving(self) -> bool:
         done, settings = len(self.record.epochs), self.job.settings
-        worths = [epoch.validation["worth"] for epoch in self.record.epochs if "worth" in epoch.validation]
-        patience = settings.patience if "patience" in self.job.spec.choices else _PATIENCE_AFTER_A_RANKER
-        if len(worths) > patience and max(worths[-patience:]) < max(worths[:-patience]) + _LEAST_GAIN:
+        if self._adds_no_more():
             return False
         return done == 0 or (done < self._most_epochs() and done - self.record.best_epoch().epoch < settings.patience)
+
+    def _adds_no_more(self) -> bool:
+        """Return whether the last epochs have added next to nothing to the ranker."""
+        worths = [epoch.validation["worth"] for epoch in self.record.epochs if "worth" in epoch.validation]
+        patience = self.job.settings.patience if "patience" in self.job.spec.choices else _PATIENCE_AFTER_A_RANKER
+        return len(worths) > patience and max(worths[-patience:]) < max(worths[:-patience]) + _LEAST_GAIN
 
     def refit(self, learner: Learner) -> None:
         """Go on from the best epoch with the held-out events too, as often as it saw the others if time allows."""

@@ -20,14 +20,15 @@ class Explanation(NamedTuple):
 
 
 def explain(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, Explanation]:
-    causes: dict[str, list[tuple[str, Reason]]] = {}
+    causes: dict[str, Sequence[tuple[str, Reason | None]]] = {}
     popular = set(listed) if plan.strategy is Strategy.POPULAR else set()
     reranker = pipeline.model.reranker
     if listed and plan.strategy.has_second_stage and reranker and reranker.rank:
-        causes, popular = causes_by_weights(pipeline, plan, listed)
+        by_weights, popular = causes_by_weights(pipeline, plan, listed)
+        causes.update(by_weights)
     elif listed and not popular:
         for item_id, own in causes_by_rerun(pipeline, plan, listed).items():
-            causes[item_id] = [(cause, "followed") for cause in own]
+            causes[item_id] = [(cause, None) for cause in own]
     own_items = set(pipeline.model.reader.item_ids(plan.history))
 
     def of(item_id: str) -> Explanation:
