@@ -121,6 +121,13 @@ def test_events_from_long_before_its_log_change_no_list(trained):
     assert shop.recommend(history_of("soap-20"), at=AT).items == before
 
 
+def test_a_list_about_items_suits_its_user(trained):
+    shop = nownext.Recommender(trained.bundle)
+    assert ids_of(shop.similar("unheard of", history=history_of("soap-19", "soap-20"), k=1)) == ["soap-21"]
+    lists = [ids_of(shop.similar("soap-10", history=history_of(f"soap-{n}"), exclude_seen=False)) for n in (6, 12)]
+    assert lists[0].index("soap-7") < [*lists[1], "soap-7"].index("soap-7")
+
+
 def test_each_kind_of_reason(trained):
     shop = nownext.Recommender(trained.bundle)
     shop.put_items([{"item_id": "kettle"}, {"item_id": "descaler"}])

@@ -154,10 +154,11 @@ def _strategy(
 ) -> Strategy:
     """Choose the best way for which the model knows enough. Cold start is decided here, and nowhere else."""
     stage = model.card.reranker
-    if isinstance(request.options, SimilarOptions):
-        return Strategy.SIMILAR if _knows_any(model, subjects, live, cutoff) else Strategy.POPULAR
-    if subjects and model.complements is not None:
-        return Strategy.COMPLEMENTS if _knows_any(model, subjects, live, cutoff) else Strategy.POPULAR
+    if subjects and _knows_any(model, subjects, live, cutoff):
+        if isinstance(request.options, SimilarOptions):
+            return Strategy.SIMILAR
+        if model.complements is not None:
+            return Strategy.COMPLEMENTS
     has_events = request.live and live.index.event_count
     item_ids = reranker_events.item_ids
     if stage and item_ids and (has_events or stage.ranker or stage.habits or stage.attributes):
