@@ -28,7 +28,7 @@ from nownext_core.util.folders import require_unused
 from nownext_core.util.progress import console, counted, say, warn
 from nownext_core.util.urls import Location, Url
 
-if TYPE_CHECKING:  # These load DuckDB and PyTorch, which `serve` does not need.
+if TYPE_CHECKING:  # These load DuckDB and PyTorch, which are slow to import.
     from nownext_core.logs.frames import Data
     from nownext_core.logs.items import ItemFile
     from nownext_training.run import RunRecord

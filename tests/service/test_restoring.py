@@ -16,6 +16,9 @@ from support.cli import nownext, refusal
 from support.journals import Records, in_files
 from support.logs import START, write_csv
 
+ON_EACH_KIND_OF_STORE = pytest.mark.parametrize(
+    "backend", ["sqlite", "redis", pytest.param("cluster", marks=pytest.mark.slow)], indirect=True
+)
 ROWS = [(f"u{n % 4}", f"i{n % 7}", START + n // 8) for n in range(40)]  # Each user has ten, two at a time.
 
 
@@ -46,6 +49,7 @@ def first(tmp_path):
     return f"sqlite:///{tmp_path}/first.db"
 
 
+@ON_EACH_KIND_OF_STORE
 def test_a_restore_equals_the_store_and_training_sees_past_the_cap(log, journal, first, url):
     for _ in range(2):
         nownext("load", log, "--store", first, "--journal", journal, "--history-cap", 4)
@@ -59,6 +63,7 @@ def test_a_restore_equals_the_store_and_training_sees_past_the_cap(log, journal,
     assert "Restored 0 events" in nownext("restore", "--journal", journal, "--store", url).out
 
 
+@ON_EACH_KIND_OF_STORE
 def test_a_store_that_had_no_journal_brings_its_events_merges_and_erasures(log, journal, tmp_path, url, first):
     nownext("load", log, "--store", url, "--no-journal")
     in_store(url, lambda store: merge_users(store, "u0", "u1"))
@@ -82,6 +87,7 @@ def test_what_was_written_without_the_journal_reaches_training_at_once_and_the_j
     assert nownext("inspect", journal, "--json").json()["users"] == 3
 
 
+@ON_EACH_KIND_OF_STORE
 def test_a_store_that_went_back_in_time_gets_its_erasures_and_keeps_what_is_newer(journal, url):
     records = Records(journal)
     records.event("visitor", "a", 1)

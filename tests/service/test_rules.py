@@ -176,7 +176,7 @@ def test_mistakes_are_refused_by_name_and_change_nothing(replicas):
             "boost.0.factor",
         ),
         (("POST", "/similar", {"item_id": "milk", "filter": "in_set('york')"}), "unknown_set", "filter"),
-        (("POST", "/complements", {"item_ids": ["milk"], "only_seen": True}), "unknown_field", "only_seen"),
+        (("POST", "/complements", {"item_ids": ["milk"], "only_seen": True}), "needs_user", "only_seen"),
         (("PUT", "/items", {"items": items}), "wrong_type", "attributes.price"),
         (("PUT", "/item-sets", {"name": "leeds", "items": [], "add": []}), "invalid_request", None),
         (("PUT", "/scenarios/stock", {"filter": "brand > 3"}), "wrong_type", "filter"),

@@ -26,12 +26,11 @@ def test_health_readiness_and_metrics(server):
 
 
 @pytest.mark.skipif(not Path("/proc").exists(), reason="needs /proc")
-def test_the_server_process_holds_neither_pytorch_nor_duckdb(server):
+def test_the_server_process_does_not_hold_pytorch(server):
     server.recommend(user_id="u1")
     libraries = Path(f"/proc/{server.process.pid}/maps").read_text()
     assert "onnxruntime" in libraries
     assert "libtorch" not in libraries
-    assert "duckdb" not in libraries
 
 
 @pytest.mark.parametrize(
@@ -174,10 +173,10 @@ def test_totals_stay_right_across_workers_and_their_restarts(tmp_path, shop):
             ) as fresh:
                 for _ in range(20):
                     assert fresh.post("/recommend", json={"user_id": "u"}).status_code == 200
-                assert (
-                    f'nownext_replies_total{{model="a",source="popular"}} {20 * round_number}.0'
-                    in fresh.get("/metrics").text
-                )
+                total = f'nownext_replies_total{{model="a",source="popular"}} {20 * round_number}.0'
+                eventually(
+                    lambda total=total: total in fresh.get("/metrics").text
+                )  # A reply is counted after it is sent.
             victim = workers()[0]
             os.kill(victim, signal.SIGKILL)
             eventually(lambda victim=victim: victim not in workers())

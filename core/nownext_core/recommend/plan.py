@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from nownext_core.api.options import ComplementsOptions, Pin, RecommendOptions, SimilarOptions
+from nownext_core.api.options import ComplementsOptions, Pin, RecommendOptions, SeenRules, SimilarOptions
 from nownext_core.data.events import Event
 from nownext_core.data.history import Fields, History
+from nownext_core.errors import FieldError
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
 from nownext_core.recommend.eligibility import Eligibility, eligibility_of
 from nownext_core.recommend.evidence.counts import LiveCounts
@@ -124,7 +125,11 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
 def _options(request: Request) -> RecommendOptions:
     """Return the options in force. A list about items takes the rules about a history only if it is for a user."""
     own = request.options
-    if isinstance(own, RecommendOptions) or not request.has_user:
+    if isinstance(own, RecommendOptions):
+        return options_in_force(own, request.scenarios)
+    if not request.has_user:
+        if name := next((name for name in SeenRules.model_fields if getattr(own, name)), None):
+            raise FieldError(name, f"{name} needs user_id or history.", "needs_user")
         return options_in_force(own, request.scenarios)
     given = {name: getattr(own, name) for name in own.model_fields_set & RecommendOptions.model_fields.keys()}
     options = options_in_force(RecommendOptions.model_construct(**given), request.scenarios)

@@ -43,8 +43,11 @@ async def change_progress(store: Store, about: About, change: Callable[[Progress
     return Progress.model_validate_json(await store.documents.change(_document(about), changed))
 
 
-async def ask_for_refill(store: Store, about: About, since: int | None, *, after_downtime: bool = False) -> None:
-    """Note that the store may lack records. After a downtime, that includes all since someone last watched it."""
+async def ask_for_refill(store: Store, about: About, since: int | None, *, after_downtime: bool = False) -> int:
+    """Note that the store may lack records. After a downtime, that includes all since someone last watched it.
+
+    Returns the time from which the refills that are due will read.
+    """
     has_shards = len(store.shards.places()) > 1
 
     def ask(progress: Progress) -> None:
@@ -58,7 +61,7 @@ async def ask_for_refill(store: Store, about: About, since: int | None, *, after
         progress.refills = {name: time for name, time in progress.refills.items() if time < earliest}
         progress.refills[secrets.token_hex(4)] = earliest
 
-    await change_progress(store, about, ask)
+    return min((await change_progress(store, about, ask)).refills.values())
 
 
 def is_due(claim: Claim, about: About, progress: Progress) -> bool:

@@ -49,6 +49,8 @@ class JournalUpkeep:
         self._progress = Progress()
         self._doubted_since: int | None = None
         self._is_new = True  # Until it has asked for what the store may have lost while no one watched.
+        self._asked_at = -1
+        self._asked_since = 0
         self._whole_until = 0
         self._looked_at = 0.0
         self._noted_at = float("-inf")
@@ -115,7 +117,11 @@ class JournalUpkeep:
         await self._journaling.wait_for_writes()
         await self._journaling.share([ERASURES, MERGES, EVENTS])
         since = since and max(since - _SLACK, 0)
-        await self._link.call(partial(ask_for_refill, self._link.store, about, since, after_downtime=self._is_new))
+        if since is not None and since <= self._asked_at:  # The store may have lost that request too.
+            since = min(since, self._asked_since)
+        ask = partial(ask_for_refill, self._link.store, about, since, after_downtime=self._is_new)
+        self._asked_since = await self._link.call(ask)
+        self._asked_at = now()
         self._progress = Progress()
         self._doubted_since = None
         self._is_new = False

@@ -70,7 +70,7 @@ class Worker:
             Periodic(self.readiness.refresh, 0.5),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
             Periodic(self.journaling.sync, 1.0, at_start=False),
-            Periodic(self.journal_upkeep.watch, 0.5, at_start=False),
+            Periodic(self.journal_upkeep.watch, 0.5),
             Periodic(self.journal_upkeep.mend_if_due, 0.25, at_start=False),
             Periodic(self.journal_upkeep.publish_if_due, 1.0, at_start=False),
             Periodic(self.quality.refresh_if_due, 1.0, at_start=False),
