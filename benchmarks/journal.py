@@ -95,7 +95,7 @@ def placements(folder: Path, lists: int) -> None:
             SELECT person(n) AS user_id, item(n, if(n % 20 < 10, 3, 99)) AS item_id, moment(n + 1) AS timestamp,
                 'view' AS type, if(n % 100 = 0, 9.5, NULL)::DOUBLE AS value, NULL::VARCHAR AS timezone,
                 NULL::VARCHAR AS event_id, if(n % 20 = 0, left(md5(n::VARCHAR), 24), NULL) AS request_id,
-                moment(n + 1) AS recorded_at
+                moment(n + 1) AS recorded_at, true AS posted
             FROM {numbers} WHERE n % 5 = 0"""
         write(snapshot, LISTS, served, day_of(start + day * DAY), [])
         write(snapshot, EVENTS, events, day_of(start + day * DAY), [])

@@ -19,7 +19,7 @@ class Records:
         self.writer = Writer(self.journal.spool)
 
     def event(self, user_id, item_id, time, recorded=None, **fields):
-        times = {"timestamp": 1000 * time, "recorded_at": 1000 * (recorded or time)}
+        times = {"timestamp": 1000 * time, "recorded_at": 1000 * (recorded or time), "posted": True}
         self.writer.append(EVENTS, [{"user_id": user_id, "item_id": item_id, "type": "view", **times, **fields}])
 
     def list(self, request_id, user_id, time, item_ids, **fields):

@@ -18,7 +18,7 @@ class Part(NamedTuple):
     """Some of one user's events."""
 
     user_id: str
-    is_from_visitor: bool  # They came with a merge, and so must not push the user's own out of a history.
+    is_from_visitor: bool  # A merge or `load` brought them, so they must not push the user's own out.
     history: History
 
 
@@ -26,7 +26,9 @@ def parts_of(snapshot: Snapshot, events: str, size: int) -> Iterator[list[Part]]
     """Yield a table's events, so many at a time. A user's own come first, and the oldest of those first."""
     with journal_errors():
         found = snapshot.db.cursor().execute(
-            f"""SELECT owner, coalesce(timestamp <= merged_at, false) AS is_from_visitor, {EVENT_FIELDS} FROM {events}
+            f"""SELECT owner, merged_at NOTNULL AND (recorded_at < merged_at OR NOT posted) AS is_from_visitor,
+                    {EVENT_FIELDS}
+                FROM {events}
                 ORDER BY owner, is_from_visitor, timestamp, recorded_at"""
         )
         while rows := found.fetchmany(size):

@@ -28,7 +28,7 @@ class Table:
         return ", ".join(f'"{name}"' for name in self.columns)
 
 
-EVENTS = Table("events", {**EVENT_COLUMNS, "request_id": "VARCHAR", "recorded_at": TIME})
+EVENTS = Table("events", {**EVENT_COLUMNS, "request_id": "VARCHAR", "recorded_at": TIME, "posted": "BOOLEAN"})
 LISTS = Table(
     "lists",
     {
@@ -53,7 +53,7 @@ TABLES = ERASURES, MERGES, EVENTS, LISTS  # What changes the meaning of other re
 _OPTIONAL = [(field.name, Event._fields.index(field.name)) for field in OPTIONAL_FIELDS]
 
 
-def event_rows(events: Sequence[SentEvent]) -> list[Row]:
+def event_rows(events: Sequence[SentEvent], *, posted: bool = False) -> list[Row]:
     """Return rows whose `recorded_at` rises, because that keeps the order of events that have one time."""
     rows = []
     for recorded_at, (user_id, event, request_id) in enumerate(events, now_in_microseconds() - len(events) + 1):
@@ -63,6 +63,7 @@ def event_rows(events: Sequence[SentEvent]) -> list[Row]:
             "timestamp": event.time * MICROSECONDS,
             "type": event.type,
             "recorded_at": recorded_at,
+            "posted": posted,
         }
         for name, position in _OPTIONAL:
             if event[position] is not None:

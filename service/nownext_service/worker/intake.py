@@ -124,7 +124,7 @@ class Intake:
                         for at, event in numbered
                         if statuses[at] != WriteStatus.ERASED
                     ]
-            self._journaling.add(EVENTS, event_rows(sent))
+            self._journaling.add(EVENTS, event_rows(sent, posted=True))
         return [statuses[position] for position in range(len(events))]
 
     async def _as_stored(self, owner: str, numbered: list[tuple[int, Event]], statuses: str) -> list[tuple[int, Event]]:
