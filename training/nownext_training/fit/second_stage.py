@@ -135,7 +135,8 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
         say(f"Second stage: fitting on {counted(len(examples), 'request')}")
         weights = fit_weights(examples, job.settings.seed, after_a_ranker=bool(model.ranker))
     model = model.with_second_stage({**weights, **arrays})
-    return _with_lift(job, model, cases) if content.untrained_ids else model
+    # A ranker has learned how items without events do, so they need no lift.
+    return _with_lift(job, model, cases) if content.untrained_ids and not model.ranker else model
 
 
 def _earlier_run(job: Job, card: ModelCard, cases: Cases) -> Run | None:
