@@ -46,7 +46,8 @@ def tracing_once(folder):
         sized = ("code_vectors.weight", "network.steps.mean", "network.features.mean", "network.pairs.weight")
         sizes = [tensors[name].shape for name in sized if name in tensors]
         file = folder / hashlib.sha256(repr((shape, sizes)).encode()).hexdigest()
-        if not file.exists():
+        is_new = not file.exists()
+        if is_new:
             traced = _TRACE(module, **options, optimize=False).model
             sources = {name: _source(value, tensors) for name, value in traced.graph.initializers.items()}
             traced.metadata_props["sources"] = json.dumps(sources)
@@ -59,7 +60,8 @@ def tracing_once(folder):
                 value.const_value = ir.tensor(tensors[source], name=name)
                 value.shape = value.const_value.shape
         program = torch.onnx.ONNXProgram(model, None)
-        program.optimize()
+        if is_new or "pairs" not in options["input_names"]:  # That takes a ranker longer than its training.
+            program.optimize()
         return program
 
     return export
