@@ -33,7 +33,9 @@ def check_parity(model: TorchModel, bundle: Bundle, sample: Windows) -> float:
             differences.append(np.abs(repeat_scores - expected[1].numpy())[real].max())
         if model.ranker and bundle.reranker and bundle.reranker.rank:
             inputs = made_up_inputs(model.ranker, windows)
-            differences.append(np.abs(bundle.reranker.rank(inputs) - model.ranker.rank(inputs)).max())
+            scores = model.ranker.rank(inputs)
+            # Random inputs can give scores in the hundreds, so these count in relation to the largest.
+            differences.append(np.abs(bundle.reranker.rank(inputs) - scores).max() / max(np.abs(scores).max(), 1))
     worst = float(np.max(differences))
     if not worst <= TOLERANCE:
         raise NownextError(

@@ -18,6 +18,7 @@ _IN_THE_GRAPH = {
     *("width", "heads", "kv_heads", "feed_forward", "attributes", "codebooks", "code_heads", "temperature", "bank"),
     *("split_ratio", "learn_gates", "learn_scales", "rote_bases", "rote_weights", "time_base"),
 }
+_ONLY_THE_NETWORKS = {"context", "cache", "repeats", "attributes", "codebooks", "code_heads", "temperature"}
 
 
 def _tensors(module):
@@ -42,7 +43,12 @@ def tracing_once(folder):
             return _TRACE(module, *arguments, **options)
         settings = module.network.settings
         tensors = _tensors(module)
-        shape = settings.model_dump_json(include=_IN_THE_GRAPH), options["input_names"], sorted(tensors)
+        is_ranker = "pairs" in options["input_names"]
+        shape = (
+            settings.model_dump_json(include=_IN_THE_GRAPH - _ONLY_THE_NETWORKS if is_ranker else _IN_THE_GRAPH),
+            options["input_names"],
+            sorted(tensors),
+        )
         sized = ("code_vectors.weight", "network.steps.mean", "network.features.mean", "network.pairs.weight")
         sizes = [tensors[name].shape for name in sized if name in tensors]
         file = folder / hashlib.sha256(repr((shape, sizes)).encode()).hexdigest()
@@ -60,7 +66,7 @@ def tracing_once(folder):
                 value.const_value = ir.tensor(tensors[source], name=name)
                 value.shape = value.const_value.shape
         program = torch.onnx.ONNXProgram(model, None)
-        if is_new or "pairs" not in options["input_names"]:  # That takes a ranker longer than its training.
+        if is_new or not is_ranker:  # That takes a ranker longer than its training.
             program.optimize()
         return program
 

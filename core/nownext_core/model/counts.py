@@ -12,7 +12,7 @@ from nownext_core.util.arrays import Floats, Ints
 class StoredCounts(NamedTuple):
     """What the live index said of each trained item, summed over users."""
 
-    until: Ints  # One number: the time of the log's last event.
+    until: Ints  # One number: a time just after the log's last event.
     ages: Floats  # [items, columns], of the visits that `live_popularity` reads.
     users: Floats  # For each item, how many users its links are from.
     offsets: Ints  # Item i has the links from offsets[i] up to offsets[i + 1].

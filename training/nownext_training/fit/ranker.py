@@ -27,7 +27,7 @@ def fit_ranker(examples: Examples, settings: Settings) -> Ranker:
         ranker = Ranker(settings, examples.steps.shape[2], feature_columns, examples.pairs.shape[2])
     ranker.steps.fit(torch.from_numpy(examples.steps))
     ranker.features.fit(torch.from_numpy(examples.features).transpose(1, 2))
-    size = int(np.clip(count // 100, 16, _CANDIDATES_A_STEP // places))
+    size = int(np.clip(count // 100, 48, _CANDIDATES_A_STEP // places))
     steps = max(_EPOCHS * count // size, _FEWEST_STEPS)
     order = np.concatenate([random.permutation(count) for _ in range(math.ceil(steps * size / count))])
     optimizer = torch.optim.AdamW(ranker.parameters(), lr=_LEARNING_RATE, weight_decay=0.05, fused=True)

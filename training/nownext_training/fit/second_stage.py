@@ -128,12 +128,16 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
     else:
         examples = collect_examples(job, model.with_second_stage(arrays), cases)
         users = np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])
-        # After --from, few events may be new. A ranker needs none of those.
-        if len(users) < _FEWEST_USERS and not (model.ranker and card.learned_until and examples):
+        if len(users) >= _FEWEST_USERS:
+            say(f"Second stage: fitting on {counted(len(examples), 'request')}")
+            weights = fit_weights(examples, job.settings.seed, after_a_ranker=bool(model.ranker))
+        elif model.ranker:
+            say("Second stage: the ranker alone, as the network knows the items of too few validation users.")
+            card.reranker.features = ()
+            weights = dict(zip(WEIGHTS, 2 * Layers.zeros(1), strict=True))
+        else:
             warn(_TOO_FEW_USERS)
-            return replace(network, ranker=None)
-        say(f"Second stage: fitting on {counted(len(examples), 'request')}")
-        weights = fit_weights(examples, job.settings.seed, after_a_ranker=bool(model.ranker))
+            return network
     model = model.with_second_stage({**weights, **arrays})
     # A ranker has learned how items without events do, so they need no lift.
     return _with_lift(job, model, cases) if content.untrained_ids and not model.ranker else model

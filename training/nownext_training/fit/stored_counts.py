@@ -30,7 +30,7 @@ def stored_counts(log: Log, card: ModelCard, item_ids: Sequence[str]) -> StoredC
     index.add(Events.of(log))
     known = KnownItems(item_ids)
     view = LiveView(index, ColumnCatalogue(item_ids, known.rows), known.is_known, lists_records=False)
-    until = log.times.max(keepdims=True)
+    until = log.times.max(keepdims=True) + 1
     cutoffs = until + card.resolution.step + DELAY
     clock = view.clock(cutoffs, card.resolution)
     items = np.arange(len(item_ids))
