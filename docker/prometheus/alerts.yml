@@ -39,20 +39,6 @@ groups:
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "The store and the journal have not caught up with each other"}
-      - alert: NownextJournalDown
-        expr: nownext_journal_up == 0
-        for: 1m
-        labels: {severity: page}
-        annotations: {summary: "{{ $labels.instance }} cannot write, publish or read the journal"}
-      - alert: NownextJournalLostLists
-        expr: sum(increase(nownext_journal_lost_lists_total[15m])) > 0
-        labels: {severity: ticket}
-        annotations: {summary: "Some lists are not in the journal, so placements count too few"}
-      - alert: NownextJournalBehind
-        expr: nownext_journal_catching_up == 1
-        for: 15m
-        labels: {severity: ticket}
-        annotations: {summary: "The store and the journal have not caught up with each other"}
       - alert: NownextErrors
         expr: sum(rate(nownext_requests_total{status="500"}[5m])) / sum(rate(nownext_requests_total[5m])) > 0.001
         for: 5m

@@ -63,6 +63,11 @@ def run_promtool(folder, rules, cases):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_no_alert_is_there_twice():
+    names = [rule["alert"] for rule in plain_rules()["groups"][0]["rules"]]
+    assert sorted(names) == sorted(set(names))
+
+
 def test_each_fault_raises_its_own_alert(tmp_path):
     run_promtool(tmp_path, plain_rules(), [case(series(fault, {}), alerts, {}) for fault, alerts in FAULTS])
 
