@@ -85,7 +85,7 @@ def load(
         if tally[WriteStatus.TOO_OLD]:
             print(
                 f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap)."
-                + ("" if no_journal else " The journal has them.")
+                + (" The journal has them." if bulk else "")
             )
         if tally[WriteStatus.ERASED]:
             print(f"Left out {tally[WriteStatus.ERASED]:,} events from before their user's erasure.")

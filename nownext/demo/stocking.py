@@ -41,7 +41,7 @@ class _Loaded(BaseModel):
 
 async def recover(url: str, journals: Journals) -> None:
     """Give a store back what it has lost, so that it is not taken for an empty one."""
-    async with open_store(url) as store, loading(store, journals):
+    async with open_store(url) as store, loading(store, journals, will_serve=True):
         pass
 
 
@@ -103,7 +103,7 @@ async def stock(
             loaded.items = items
             await _write_loaded(store, loaded)
         if loaded.log != log.fingerprint():
-            async with loading(store, journals) as bulk:
+            async with loading(store, journals, will_serve=True) as bulk:
                 await correct_old_returns(store, log, bulk)
                 await load_events(store, log, bulk)
                 await require_kept(store, log, {})

@@ -8,7 +8,8 @@ from nownext.retraining.reading import read_events
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_service.erasing import erase_user
-from nownext_service.journal.ownership import Journals
+from nownext_service.journal.mending import mend
+from nownext_service.journal.ownership import Journals, read_claim
 from nownext_service.merging import add_events, merge_users
 from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
@@ -32,6 +33,10 @@ def in_store(url, work):
 
 async def histories(store):
     return {user_id: history async for page in store.scan() for user_id, history in page.items()}
+
+
+async def caught_up(store, journal):
+    return await mend(store, journal, await read_claim(store))
 
 
 @pytest.fixture
@@ -132,3 +137,24 @@ def test_a_sqlite_file_that_is_deleted_stays_deleted(log, journal, tmp_path, fir
     nownext("load", write_csv(log, [("new", "i1", START)]), "--store", first, "--journal", journal)
     assert in_store(first, histories).keys() == {"new"}
     assert nownext("inspect", journal, "--json").json()["events"] == 1
+
+
+def test_a_load_from_elsewhere_leaves_no_copy_there_and_reaches_the_servers_journal(log, journal, tmp_path, first):
+    nownext("load", log, "--store", first, "--journal", journal)
+    more = write_csv(tmp_path / "more.csv", [("u9", f"i{n}", START + n) for n in range(11)])
+    said = nownext("load", more, "--store", first, "--journal", tmp_path / "laptop", "--history-cap", 10)
+    assert "lacks this store's journal" in " ".join(said.err.split())
+    assert ("The journal has them" in said.out, (tmp_path / "laptop").exists()) == (False, False)
+    nownext("load", log, "--store", first, "--journal", journal)  # It catches up as a server does.
+    assert len(in_files(journal, "events", "user_id")) == 50
+
+
+def test_a_load_into_one_copy_of_the_journal_reaches_the_others(log, journal, tmp_path, first):
+    nownext("load", log, "--store", first, "--journal", journal)
+    servers = Journals(tmp_path / "servers").named(in_store(first, read_claim).id)
+    in_store(first, lambda store: caught_up(store, servers))
+    nownext("load", write_csv(log, [("u9", "i1", START)]), "--store", first, "--journal", journal)
+    assert not in_store(first, read_claim).has_gap(Journals(journal).only().about())
+    in_store(first, lambda store: caught_up(store, servers))
+    assert len(in_files(tmp_path / "servers", "events", "user_id")) == 41
+    assert not in_store(first, read_claim).has_gap(servers.about())

@@ -65,7 +65,7 @@ async def ask_for_refill(store: Store, about: About, since: int | None, *, after
 
 
 def is_due(claim: Claim, about: About, progress: Progress) -> bool:
-    return bool(progress.refills) or about.copied_at <= claim.gap_at or _users_are_due(progress)
+    return bool(progress.refills) or claim.has_gap(about) or _users_are_due(progress)
 
 
 async def mend(store: Store, journal: Journal, claim: Claim, idle: int | None = None) -> Refilled:
@@ -90,13 +90,13 @@ async def mend(store: Store, journal: Journal, claim: Claim, idle: int | None = 
         await change_progress(store, about, end_refill)
 
     began = now()
-    has_gap = about.copied_at <= claim.gap_at
+    has_gap = claim.has_gap(about)
     if has_gap or _users_are_due(progress):
         await copy_users(store, journal)
         await change_progress(store, about, lambda present: setattr(present, "users_copied_at", began))
     if has_gap:
         await copy_events(store, journal)
-        await in_thread(lambda: journal.describe(copied_at=max(began, claim.gap_at + 1), history_cap=store.cap))
+        await in_thread(lambda: journal.describe(copied_at=max(began, claim.last_gap + 1), history_cap=store.cap))
     return refilled
 
 

@@ -20,7 +20,7 @@ from nownext_core.data.times import now
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.journal.errors import JournalError, JournalFullError, journal_errors
-from nownext_service.journal.files import ABOUT, Journal, day_of, read_small, write_small
+from nownext_service.journal.files import ABOUT, About, Journal, day_of, read_small, write_small
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store.base import Store
 
@@ -40,6 +40,16 @@ class Claim(BaseModel):
 
     id: str = Field(default_factory=_new_id, pattern=f"^{_ID}$")
     gap_at: int = 0  # Up to this time, the store may have taken writes that the journal lacks.
+    loaded_at: dict[str, int] = {}  # By a copy of the journal, when `load` last wrote to that copy alone.
+
+    def has_gap(self, about: About) -> bool:
+        """Return whether this copy of the journal must take in all that the store holds."""
+        elsewhere = [time for copy_id, time in self.loaded_at.items() if copy_id != about.copy_id]
+        return about.copied_at <= max([self.gap_at, *elsewhere])
+
+    @property
+    def last_gap(self) -> int:
+        return max([self.gap_at, *self.loaded_at.values()])
 
 
 @dataclass(frozen=True)
@@ -152,12 +162,16 @@ async def claim(store: Store, journals: Journals, known_id: str | None = None) -
     return Claim.model_validate_json(await store.documents.change(DOCUMENT, lambda text: text or new.model_dump_json()))
 
 
-async def note_gap(store: Store) -> None:
-    """Have the store's journal, if it has one, take in all that the store holds."""
+async def note_gap(store: Store, except_in: About | None = None) -> None:
+    """Have each copy of the store's journal, if it has one, take in all that the store holds."""
     if found := await read_claim(store):
 
         def change(text: str | None) -> str:
             present = Claim.model_validate_json(text) if text else found
-            return Claim(id=present.id, gap_at=now()).model_dump_json()
+            if except_in:
+                present.loaded_at[except_in.copy_id] = now()
+            else:
+                present.gap_at = now()
+            return present.model_dump_json()
 
         await store.documents.change(DOCUMENT, change)

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from nownext_core.data.times import now
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import console, counted, say
+from nownext_core.util.progress import console, counted, say, warn
 from nownext_service.journal.copying import Bulk
 from nownext_service.journal.files import Journal
 from nownext_service.journal.mending import ask_for_refill, change_progress, mend
@@ -16,8 +16,18 @@ from nownext_service.store.base import Store
 
 
 @asynccontextmanager
-async def loading(store: Store, journals: Journals | None) -> AsyncIterator[Bulk | None]:
-    """Yield the writer for the events that are loaded. Before that, the store gets back whatever it has lost."""
+async def loading(store: Store, journals: Journals | None, *, will_serve: bool = False) -> AsyncIterator[Bulk | None]:
+    """Yield the writer for the events that are loaded. Before that, the store gets back whatever it has lost.
+
+    If the store's journal is elsewhere, a copy starts here only if this place `will_serve`. No one else would clean it.
+    """
+    present = await read_claim(store)
+    if journals and present and not will_serve and present.id not in await in_thread(journals.ids):
+        warn(
+            f"{journals.root} lacks this store's journal, {present.id}. Its servers will copy the events from the "
+            "store, without those beyond the history cap. To keep those too, load again with the servers' --journal."
+        )
+        journals = None
     if journals is None:
         try:
             yield None
@@ -29,8 +39,12 @@ async def loading(store: Store, journals: Journals | None) -> AsyncIterator[Bulk
     journal = journals.named(own.id)
     if (found := await _catch_up(store, journals, own, None)).events:
         say(f"The store had lost {counted(found.events, 'event')}. They are back from its journal, {journal.folder}.")
-    async with Bulk(journal) as bulk:
-        yield bulk
+    about = await in_thread(journal.about)
+    try:
+        async with Bulk(journal) as bulk:
+            yield bulk
+    finally:
+        await note_gap(store, except_in=about)  # The servers may have another copy.
     await in_thread(lambda: journal.describe(history_cap=store.cap))
     await _note_whole(store, journal)
 
