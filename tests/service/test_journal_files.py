@@ -164,3 +164,17 @@ def test_a_later_merge_does_not_bring_an_erased_visitor_back(records):
     records.event("visitor", "new", 3)
     records.merge("visitor", "user", 4)
     assert records.owned() == [("user", "new")]
+
+
+def test_an_erased_users_late_record_does_not_go_to_the_devices_next_user(records):
+    records.merge("device", "first", 10)
+    records.merge("device", "second", 20)
+    records.erasure("first", 40)
+    records.publish()
+    records.event("device", "first's", 1)
+    records.event("device", "second's", 30)
+    apply_erasures(records.journal)
+    assert records.owned() == [("second", "second's")]
+    records.publish()
+    apply_erasures(records.journal, at_once=True)
+    assert (records.owned(), "first" in all_text(root_of(records))) == ([("second", "second's")], False)

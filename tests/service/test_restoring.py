@@ -10,6 +10,8 @@ from nownext_core.data.history import History
 from nownext_service.erasing import erase_user
 from nownext_service.journal.mending import mend
 from nownext_service.journal.ownership import Journals, read_claim
+from nownext_service.journal.refilling import refill
+from nownext_service.journal.tidying import apply_erasures
 from nownext_service.merging import add_events, merge_users
 from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
@@ -158,3 +160,29 @@ def test_a_load_into_one_copy_of_the_journal_reaches_the_others(log, journal, tm
     in_store(first, lambda store: caught_up(store, servers))
     assert len(in_files(tmp_path / "servers", "events", "user_id")) == 41
     assert not in_store(first, read_claim).has_gap(servers.about())
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+@pytest.mark.parametrize(("merges_kept", "since"), [(0, 5), (1, 15), (2, 25)])
+def test_a_refill_gives_an_erased_users_events_to_no_one_else_on_the_device(
+    journal, first, is_swept, merges_kept, since
+):
+    records = Records(journal)
+    records.event("device", "Ann's", 1)
+    records.merge("device", "ann", 10)
+    records.merge("device", "bob", 20)
+    records.event("device", "Bob's", 30)
+    records.erasure("ann", 40)
+    records.publish()
+    if is_swept:
+        apply_erasures(records.journal)
+
+    async def go_back_and_refill(store):
+        await add_events(store, {"device": History.of([Event("Ann's", 1)])})
+        for user_id in ("ann", "bob")[:merges_kept]:
+            await merge_users(store, "device", user_id)
+        await refill(store, records.journal, since)
+        return await store.merges.users_of(["device"])
+
+    assert in_store(first, go_back_and_refill) == ["bob"]
+    assert in_store(first, histories) == {"bob": History.of([Event("Bob's", 30, "view")])}

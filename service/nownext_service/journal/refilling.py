@@ -77,14 +77,17 @@ async def _redo_erasures(store: Store, snapshot: Snapshot, since: int) -> int:
         missing += [erasure for erasure, own in zip(page, stored, strict=True) if own.until < erasure.until]
     if missing:
         until = {erasure.mark: erasure.until for erasure in sorted(missing, key=lambda erasure: erasure.until)}
-        await _remove_erased(store, until)  # Before the marks, so that a second try still sees what is missing.
+        query = """SELECT visitor, "user" FROM links
+                   WHERE NOT is_erased AND until = 'infinity' AND since > '-infinity'"""
+        later_links = set(await in_thread(snapshot.run, query))  # They may be from before `since`, and so not redone.
+        await _remove_erased(store, until, later_links)  # Before the marks, so that a second try sees what is missing.
         for page in _pages(missing):
             await store.erasures.add(page)
-        await _remove_erased(store, until)  # What came in meanwhile.
+        await _remove_erased(store, until, later_links)  # What came in meanwhile.
     return len(missing)
 
 
-async def _remove_erased(store: Store, until: dict[str, int]) -> None:
+async def _remove_erased(store: Store, until: dict[str, int], later_links: set[tuple[str, str]]) -> None:
     """Search the store for erased users, because the journal has only their hashes. Their newer events stay."""
     async for page in store.scan():
         for user_id, history in page.items():
@@ -97,7 +100,9 @@ async def _remove_erased(store: Store, until: dict[str, int]) -> None:
                     await store.outcomes.forget(experiment.id, outcome.user_id)
     async for links in store.merges.links():
         for visitor, user_id in links:
-            if erasure_mark(visitor) in until or erasure_mark(user_id) in until:
+            if (visitor, user_id) not in later_links and (
+                erasure_mark(visitor) in until or erasure_mark(user_id) in until
+            ):
                 await store.merges.unlink(visitor, user_id)  # One that was made afterwards is made again.
     await store.purge()
 

@@ -115,10 +115,15 @@ class Snapshot:
             )
 
     def implied_erasures(self) -> list[Erasure]:
-        """Return the erasures of visitors whom the store had forgotten when their user was erased."""
+        """Return the erasures of visitors who were not linked to their user in the store when that user was erased.
+
+        The store had forgotten them, or they had passed to another user. Then the erasure ends before that merge.
+        """
         found = self.run(
-            """SELECT visitor, epoch_ms(erased_at) FROM links l WHERE is_erased
-                AND NOT EXISTS (FROM links later WHERE later.visitor = l.visitor AND later.merged_at > l.merged_at)
+            """SELECT visitor, least(epoch_ms(erased_at), epoch_ms(passed_at) - 1) FROM (
+                    SELECT *, lead(merged_at) OVER (PARTITION BY visitor ORDER BY merged_at, "user") AS passed_at
+                    FROM links
+                ) WHERE is_erased
                 AND NOT EXISTS (FROM erasures WHERE user_hash = user_hash(visitor) AND timestamp >= merged_at)"""
         )
         return [Erasure.of(visitor, time) for visitor, time in found]
