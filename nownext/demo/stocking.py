@@ -68,7 +68,7 @@ async def _move_to_spare_database(store: RedisStore) -> None:
     if spare is None:
         raise NownextError("Redis has no empty database to move the made-up shop to. Use another --store.")
     # The new store must know of erasures, or the log would bring those users back.
-    marks = map(keys.erasures, range(keys.BUCKETS))
+    marks = [*map(keys.erasures, range(keys.BUCKETS)), keys.UNPLACED_ERASURES]
     await store.send(*(("COPY", key, key, "DB", spare) for key in marks))
     # It also needs a journal of its own, or the shop's would refill it.
     await store.documents.change(_NEXT_CLAIM, lambda _: Claim().model_dump_json())

@@ -186,3 +186,18 @@ def test_a_refill_gives_an_erased_users_events_to_no_one_else_on_the_device(
 
     assert in_store(first, go_back_and_refill) == ["bob"]
     assert in_store(first, histories) == {"bob": History.of([Event("Bob's", 30, "view")])}
+
+
+@ON_EACH_KIND_OF_STORE
+def test_an_erasure_that_was_copied_from_sqlite_holds_in_the_next_store(log, journal, tmp_path, first, url):
+    in_store(first, lambda store: erase_user(store, "u2"))
+    nownext("load", log, "--store", first, "--journal", journal)
+    assert "1 erasure" in nownext("restore", "--journal", journal, "--store", url).out
+    assert "0 erasures" in nownext("restore", "--journal", journal, "--store", url).out
+
+    async def marks(store):
+        return [one.mark async for page in store.erasures.scan() for one in page]
+
+    assert in_store(url, marks) == in_store(first, marks)
+    assert "Left out 10 events" in nownext("load", log, "--store", url, "--no-journal").out
+    assert in_store(url, histories).keys() == {"u0", "u1", "u3"}

@@ -11,6 +11,7 @@ from nownext_service.store.erasures import BUCKETS as BUCKETS
 from nownext_service.store.erasures import bucket_of as bucket_of
 
 META = "nownext:meta"
+UNPLACED_ERASURES = f"nownext:{{{META}}}:erased"  # Marks whose bucket is not known. In the same slot.
 ITEM_REVISIONS = "nownext:{items}:revisions"
 ITEM_FIELDS = {field: f"nownext:{{items}}:{field}" for field in ("title", "categories", "available", "attributes")}
 ATTRIBUTE_TYPES, ATTRIBUTE_COUNTS = "nownext:{items}:attribute-types", "nownext:{items}:attribute-counts"

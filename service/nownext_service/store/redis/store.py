@@ -35,6 +35,7 @@ from nownext_service.store.redis.shards import RedisShards
 class RedisStore(Store):
     """The Store on Redis."""
 
+    erasures: RedisErasures
     shards: RedisShards
 
     def __init__(self, url: str, timeout: float) -> None:
@@ -51,7 +52,10 @@ class RedisStore(Store):
     async def check(self) -> None:
         if self.cap is None and not self._connection.clustered:
             await self.send(("MGET", keys.SETS_REVISION, keys.META))  # A cluster refuses keys of two slots.
-        ((version, cap, migrating),) = await self.send(("HMGET", keys.META, "format_version", "cap", "migrating"))
+        (version, cap, migrating), unplaced = await self.send(
+            ("HMGET", keys.META, "format_version", "cap", "migrating"), ("HLEN", keys.UNPLACED_ERASURES)
+        )
+        self.erasures.has_unplaced |= bool(unplaced)
         if version is None:
             await self.send(("HSETNX", keys.META, "format_version", FORMAT_VERSION))
         else:
@@ -86,6 +90,7 @@ class RedisStore(Store):
 
     async def add_each(self, new: Sequence[tuple[str, History]], arrival: int | None, *, evicts: bool) -> list[str]:
         rules = await self.current_cap(), "" if arrival is None else arrival, int(evicts)
+        await self.erasures.place(user_id for user_id, _ in new)
         jobs = []
         for user_id, history in new:
             bucket = keys.bucket_of(user_id)
