@@ -18,6 +18,7 @@ from nownext_core.errors import NownextError
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_service.journal.files import Journal
 from nownext_service.journal.ownership import Journals, in_thread, read_claim
+from nownext_service.journal.recognising import is_foreign
 from nownext_service.journal.training import with_journal
 from nownext_service.merging import finish_merges
 from nownext_service.store.base import Store
@@ -51,7 +52,8 @@ async def _journal_of(store: Store, journals: Journals) -> Journal | None:
     claim = await read_claim(store)
     journal_id = claim.id if claim else await in_thread(journals.lost_by, store)
     if journal_id and journal_id in await in_thread(journals.ids):
-        return journals.named(journal_id)
+        journal = journals.named(journal_id)
+        return journal if claim or not await is_foreign(store, journal) else None
     if claim:
         warn(
             f"{journals.root} lacks this store's journal, so events beyond the history cap are missed. Check --journal."

@@ -7,14 +7,17 @@ import pytest
 from nownext.retraining.reading import read_events
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
+from nownext_core.data.times import now
 from nownext_service.erasing import erase_user
 from nownext_service.journal.mending import mend
-from nownext_service.journal.ownership import Journals, read_claim
+from nownext_service.journal.ownership import DOCUMENT, Journals, claim, read_claim
 from nownext_service.journal.refilling import refill
 from nownext_service.journal.tidying import apply_erasures
 from nownext_service.merging import add_events, merge_users
 from nownext_service.store import open_store
+from nownext_service.store.base import StoreError
 from nownext_service.store.following import read_recent
+from nownext_service.store.redis import keys
 from support.cli import nownext, refusal
 from support.journals import Records, in_files
 from support.logs import START, write_csv
@@ -201,3 +204,31 @@ def test_an_erasure_that_was_copied_from_sqlite_holds_in_the_next_store(log, jou
     assert in_store(url, marks) == in_store(first, marks)
     assert "Left out 10 events" in nownext("load", log, "--store", url, "--no-journal").out
     assert in_store(url, histories).keys() == {"u0", "u1", "u3"}
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_another_shops_redis_at_a_known_address_is_not_refilled(
+    log, journal, empty_redis, monkeypatch, caplog, is_watched
+):
+    monkeypatch.setattr("nownext_service.journal.ownership._PATIENCE_SECONDS", 0)
+    url = empty_redis.url
+    nownext("load", log, "--store", url, "--journal", journal)
+    old = in_store(url, read_claim)
+    known_id = old.id if is_watched else None
+
+    empty_redis.call("DEL", keys.document(DOCUMENT))
+    assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id == old.id
+    empty_redis.call("FLUSHALL")
+    in_store(url, lambda store: store.add({"just now": History.of([Event("i1", now())])}))
+    assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id == old.id
+
+    empty_redis.call("FLUSHALL")
+    nownext("load", write_csv(log, [("u0", "another shop's", START)]), "--store", url, "--no-journal")
+    assert len(in_store(url, lambda store: read_events(store, Journals(journal)))) == 1
+    assert "not its journal" in refusal("restore", "--journal", journal, "--store", url)
+    with pytest.raises(StoreError, match="replaced"):
+        in_store(url, lambda store: mend(store, Journals(journal).only(), old))
+    assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id != old.id
+    assert f"nownext restore --journal {journal / old.id}" in caplog.text
+    nownext("load", log, "--store", url, "--journal", journal)
+    assert in_store(url, histories).keys() == {"u0"}

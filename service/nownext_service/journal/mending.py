@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from nownext_core.data.times import HOUR, now
 from nownext_service.journal.copying import copy_events, copy_users
 from nownext_service.journal.files import About, Journal
-from nownext_service.journal.ownership import Claim, in_thread
+from nownext_service.journal.ownership import Claim, in_thread, read_claim
 from nownext_service.journal.refilling import Refilled, refill
 from nownext_service.store.base import DEFAULT_CAP, Store, StoreError
 
@@ -70,6 +70,8 @@ def is_due(claim: Claim, about: About, progress: Progress) -> bool:
 
 async def mend(store: Store, journal: Journal, claim: Claim, idle: int | None = None) -> Refilled:
     """Do the work that is due. The refill comes first, because the store may have erased users again."""
+    if not (named := await read_claim(store)) or named.id != claim.id:  # It may be another store by now.
+        raise StoreError("The store was emptied or replaced a moment ago. Try again.")
     about = await in_thread(journal.about)
     progress = await change_progress(store, about, lambda _: None)  # A new document's request gets its lasting name.
     refilled = Refilled()

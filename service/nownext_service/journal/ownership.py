@@ -1,7 +1,7 @@
 """Which journal is a store's. `--journal` names a place that can hold several, each in a folder of its own.
 
-A store names its journal in a document. A Redis that has lost that document is known by its address. A SQLite file
-cannot lose it, so a new file is a new store.
+A store names its journal in a document. A Redis that has lost that document is known by its address, unless
+it holds another's events. A SQLite file cannot lose it, so a new file is a new store.
 """
 
 import asyncio
@@ -21,6 +21,8 @@ from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.journal.errors import JournalError, JournalFullError, journal_errors
 from nownext_service.journal.files import ABOUT, About, Journal, day_of, read_small, write_small
+from nownext_service.journal.recognising import is_foreign
+from nownext_service.logs import log
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store.base import Store
 
@@ -29,6 +31,7 @@ Result = TypeVar("Result")
 DOCUMENT = "journal"
 _STORES = ".stores"  # By a hash of each store's address, the id of its journal.
 _ID = r"\d{8}-[0-9a-f]{8}"
+_PATIENCE_SECONDS = 3  # In which a running worker puts a lost claim back.
 
 
 def _new_id() -> str:
@@ -153,13 +156,27 @@ async def claim(store: Store, journals: Journals, known_id: str | None = None) -
     """Return the store's claim, and make one if it has none. `known_id` is the id that it had a moment ago."""
     if found := await read_claim(store):
         return found
-    if known_id:
-        new = Claim(id=known_id)
-    elif earlier := await in_thread(journals.lost_by, store):
-        new = Claim(id=earlier, gap_at=now() if await store.has_users() else 0)
+    earlier = known_id or await in_thread(journals.lost_by, store)
+    if earlier and not await _stays_foreign(store, journals.named(earlier)):
+        new = Claim(id=earlier, gap_at=now() if not known_id and await store.has_users() else 0)
     else:
         new = Claim()
-    return Claim.model_validate_json(await store.documents.change(DOCUMENT, lambda text: text or new.model_dump_json()))
+    made = Claim.model_validate_json(await store.documents.change(DOCUMENT, lambda text: text or new.model_dump_json()))
+    if earlier and earlier != new.id == made.id:
+        log.warning(
+            "The store's events are not in the journal that its address had, so it gets a new one. "
+            "If that journal is this store's, run: nownext restore --journal %s",
+            journals.named(earlier).folder,
+        )
+    return made
+
+
+async def _stays_foreign(store: Store, journal: Journal) -> bool:
+    """Look twice, because an event that has just come may not have its record yet."""
+    if not await is_foreign(store, journal):
+        return False
+    await asyncio.sleep(_PATIENCE_SECONDS)
+    return await is_foreign(store, journal)
 
 
 async def note_gap(store: Store, except_in: About | None = None) -> None:

@@ -11,6 +11,7 @@ from nownext_service.journal.files import Journal
 from nownext_service.journal.mending import ask_for_refill, change_progress, mend
 from nownext_service.journal.ownership import DOCUMENT, Claim, Journals, claim, in_thread, note_gap, read_claim
 from nownext_service.journal.publishing import publish
+from nownext_service.journal.recognising import is_foreign
 from nownext_service.journal.refilling import Refilled
 from nownext_service.store.base import Store
 
@@ -57,7 +58,8 @@ async def restore(store: Store, journals: Journals) -> tuple[Journal, Refilled]:
     journal = journals.named(own_id) if own_id and own_id in ids else await in_thread(journals.only)
     journal_id = journal.folder.name
     has_users = await store.has_users()
-    if has_users and journal_id != own_id and journal.folder != journals.root:
+    is_own = journal_id == own_id and (present is not None or not await is_foreign(store, journal))
+    if has_users and not is_own and journal.folder != journals.root:
         raise NownextError(
             "The store has users of its own, and this is not its journal. Restore into an empty store. "
             f"To mix the two, name the journal itself: --journal {journal.folder}"
