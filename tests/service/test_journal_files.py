@@ -1,11 +1,15 @@
 """The journal's files: each record once, merges followed, erasures applied, and old lists gone."""
 
 import shutil
+from collections import Counter
+from itertools import permutations
 
 import pandas
 import pyarrow.dataset
 import pytest
 
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
 from nownext_core.data.times import DAY, now
 from nownext_service.journal import publishing
 from nownext_service.journal.publishing import publish
@@ -178,3 +182,25 @@ def test_an_erased_users_late_record_does_not_go_to_the_devices_next_user(record
     records.publish()
     apply_erasures(records.journal, at_once=True)
     assert (records.owned(), "first" in all_text(root_of(records))) == ([("second", "second's")], False)
+
+
+@pytest.mark.parametrize("is_published_between", [False, True])
+def test_an_event_that_comes_in_halves_is_one_as_in_a_store(records, is_published_between):
+    halves = [(None, "x"), (None, "y"), (5.0, None), (7.0, None)]
+    cases = [*permutations(halves, 2), *permutations(halves, 3), [(5.0, "y"), (None, "x"), (5.0, None)]]
+    stored = {f"u{number}": History() for number in range(len(cases))}
+    for step in range(3):
+        for user_id, case in zip(stored, cases, strict=True):
+            for value, event_id in case[step : step + 1]:
+                records.event(user_id, "a", 1, recorded=1 + step, value=value, event_id=event_id)
+                event = Event("a", 1, "view", value=value, event_id=event_id)
+                stored[user_id] = stored[user_id].merged(History.of([event]))[0]
+        if is_published_between:
+            records.publish()
+
+    expected = Counter((user_id, one.value, one.event_id) for user_id in stored for one in stored[user_id].events())
+    fields = "user_id, value, event_id"
+    found = read(records.journal, lambda db: db.run(f"SELECT {fields} FROM {db.events(db.records(EVENTS))}"))
+    assert Counter(found) == expected
+    records.publish()
+    assert Counter(in_files(root_of(records), "events", fields)) == expected

@@ -10,10 +10,11 @@ from filelock import FileLock
 
 from nownext_core.data.times import MINUTE, now
 from nownext_core.logs.source import literal, path_literal
+from nownext_service.journal.duplicates import duplicates_in, join_halves
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of, remove
 from nownext_service.journal.segments import closed_segments, segments_in
-from nownext_service.journal.snapshot import SOURCES, Snapshot, duplicates_in, read
+from nownext_service.journal.snapshot import SOURCES, Snapshot, read
 from nownext_service.journal.tables import EVENTS, LISTS, TABLES, Table, at
 
 _BYTES_AT_ONCE = 256 * 2**20
@@ -73,7 +74,9 @@ def _publish_events(snapshot: Snapshot, new: str, old: str, files: list[File], n
     """An event that comes again with more fields takes the place of the one that the files have."""
     alike = f"FROM {old} SEMI JOIN {new} USING ({_STEM}) UNION FROM {old} SEMI JOIN {new} USING (user_id, event_id)"
     both = snapshot.table(f"FROM ({alike}) UNION ALL BY NAME FROM {new}")
-    duplicates = duplicates_in(both, "user_id", "file IS NULL, recorded_at")
+    order = "file IS NULL, recorded_at"
+    snapshot.run(join_halves(both, "user_id", order, changeable="file IS NULL"))
+    duplicates = duplicates_in(both, "user_id", order)
     repeats = snapshot.table(f"SELECT rowid AS id, * FROM {both} WHERE rowid IN ({duplicates})")
     kept = f"""
         SELECT new.* REPLACE (coalesce(new.request_id, earlier.request_id) AS request_id)

@@ -16,6 +16,7 @@ import duckdb
 
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.urls import Url
+from nownext_service.journal.duplicates import duplicates_in, join_halves
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of
 from nownext_service.journal.segments import segments_in
@@ -197,30 +198,9 @@ class Snapshot:
     def events(self, records: str) -> str:
         """Copy these events into a table, each once and with its `owner`, and return its name."""
         events = self.table(f"FROM {self.owned(EVENTS, records)} WHERE NOT is_erased")
+        self.run(join_halves(events, "owner", "recorded_at"))
         self.run(f"DELETE FROM {events} WHERE rowid IN ({duplicates_in(events, 'owner', 'recorded_at')})")
         return events
-
-
-def duplicates_in(events: str, user: str, order: str) -> str:
-    """Return SQL for the `rowid`s of the events that repeat another, by the rules of `data/duplicates.py`.
-
-    The one that says most stays, and then the first in `order`.
-    """
-    stem = f"{user}, item_id, type, timestamp"
-    by_id = f"{user}, item_id, type, event_id"
-    best = f"ORDER BY event_id IS NULL, value IS NULL, request_id IS NULL, {order}"
-    return f"""
-        SELECT rowid FROM {events}
-        WHERE hash({stem}) IN (SELECT hash({stem}) AS key FROM {events} GROUP BY key HAVING count(*) > 1)
-            OR hash({by_id}) IN (
-                SELECT hash({by_id}) AS key FROM {events} WHERE event_id NOTNULL GROUP BY key HAVING count(*) > 1
-            )
-        QUALIFY 1 < CASE
-            WHEN event_id NOTNULL THEN row_number() OVER (PARTITION BY {by_id} {best})
-            WHEN value NOTNULL THEN row_number() OVER (PARTITION BY {stem}, value {best})
-            ELSE row_number() OVER (PARTITION BY {stem} {best})
-        END
-    """
 
 
 def read(journal: Journal, work: Callable[[Snapshot], Result], *, threads: int = 1, users: bool = True) -> Result:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from time import monotonic
 
 from nownext_core.data.times import HOUR, SECOND, now
+from nownext_service.journal.duplicates import duplicates_in, join_halves
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, Swept, day_of, remove
 from nownext_service.journal.publishing import lock_of, publish, replace
 from nownext_service.journal.segments import Writer
-from nownext_service.journal.snapshot import Snapshot, duplicates_in, read
+from nownext_service.journal.snapshot import Snapshot, read
 from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TABLES, Table, erasure_rows
 
 _SMALL_BYTES = 16 * 2**20
@@ -56,6 +57,7 @@ def _each_once(snapshot: Snapshot, table: Table, files: Sequence[File]) -> str:
     records = snapshot.in_files(table, files)
     if table is EVENTS:
         events = snapshot.table(f"FROM {records}")
+        snapshot.run(join_halves(events, "user_id", "recorded_at"))
         return f"FROM {events} WHERE rowid NOT IN ({duplicates_in(events, 'user_id', 'recorded_at')})"
     if table is LISTS:
         return f"SELECT {'DISTINCT ON (request_id)' if snapshot.overlap(files) else ''} * FROM {records}"
