@@ -26,6 +26,7 @@ from nownext_service.journal.tables import Table
 
 FORMAT_VERSION = 1
 ABOUT = "journal.json"
+MEMORY_MB = 1000
 _SWEPT = ".swept.json"
 _FILE = re.compile(r"day=([\d-]{10})/(\d+)-(\d+)-\w+\.parquet")
 
@@ -68,6 +69,7 @@ class Journal:
 
     folder: Location
     spool: Path  # On this machine. It has the segments that are not published yet.
+    memory_mb: int = MEMORY_MB  # For each reader. Beyond this, DuckDB uses the temporary folder.
 
     @classmethod
     def at(cls, folder: Location, spool_root: Path) -> "Journal":

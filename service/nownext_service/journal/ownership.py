@@ -9,7 +9,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TypeVar
@@ -20,7 +20,7 @@ from nownext_core.data.times import now
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.journal.errors import JournalError, JournalFullError, journal_errors
-from nownext_service.journal.files import ABOUT, About, Journal, day_of, read_small, write_small
+from nownext_service.journal.files import ABOUT, MEMORY_MB, About, Journal, day_of, read_small, write_small
 from nownext_service.journal.recognising import is_foreign
 from nownext_service.logs import log
 from nownext_service.settings import DEFAULT_JOURNAL
@@ -61,6 +61,7 @@ class Journals:
 
     root: Location
     spool_root: Path = DEFAULT_JOURNAL
+    memory_mb: int = MEMORY_MB
 
     def require_usable(self) -> None:
         """Raise an error if the folder that takes the records cannot be made. A full disk is no mistake in a flag."""
@@ -77,7 +78,8 @@ class Journals:
             raise NownextError(f"Cannot write to {folder}: {cause}. Pass another {flag}, or --no-journal.") from None
 
     def named(self, journal_id: str) -> Journal:
-        return Journal.at(self.root if self.root.name == journal_id else self.root / journal_id, self.spool_root)
+        folder = self.root if self.root.name == journal_id else self.root / journal_id
+        return replace(Journal.at(folder, self.spool_root), memory_mb=self.memory_mb)
 
     def ids(self) -> list[str]:
         """Return the ids of the journals in it, or its own if it is one journal's folder."""

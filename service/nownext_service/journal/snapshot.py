@@ -29,7 +29,6 @@ SOURCES = "nownext.sources"  # In a file's metadata: the names of the segments o
 REPORT_THREADS = min(os.cpu_count() or 1, 4)
 _ATTEMPTS = 4
 _LONGEST_CHAIN = 100
-_MEMORY = "1GB"  # Beyond this, DuckDB uses the temporary folder.
 
 _LINKS = """
     CREATE TABLE links AS
@@ -73,7 +72,8 @@ class Snapshot:
     def __init__(self, journal: Journal, threads: int) -> None:
         self.journal = journal
         scratch = Path(tempfile.gettempdir(), f"nownext-{secrets.token_hex(6)}")  # DuckDB makes it, and removes it.
-        settings: dict[str, Any] = {"threads": threads, "memory_limit": _MEMORY, "temp_directory": str(scratch)}
+        memory = f"{journal.memory_mb}MB"
+        settings: dict[str, Any] = {"threads": threads, "memory_limit": memory, "temp_directory": str(scratch)}
         self.db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
         self.db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         self.db.execute("CREATE MACRO user_hash(id) AS left(sha256(id), 32)")
@@ -213,6 +213,7 @@ def read(journal: Journal, work: Callable[[Snapshot], Result], *, threads: int =
                     snapshot.read_users()
                 return work(snapshot)
             except (duckdb.Error, FileNotFoundError):
+                snapshot.db.close()  # Or a kept error would hold its memory.
                 if not attempts_left:
                     raise
     raise AssertionError("unreachable")

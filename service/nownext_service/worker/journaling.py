@@ -4,6 +4,7 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -26,13 +27,16 @@ Result = TypeVar("Result")
 
 _WAITING_LISTS = 50_000  # While the store has not said which journal is its own.
 _RESERVE_BYTES = 2**30  # The last free space is for events. On a small disk, it is a twentieth.
+# One report runs at a time, and beside it three large pieces of upkeep at most: a refill, and two that write files.
+_REPORT_MB = 600
+_UPKEEP_MB = 200
 
 
 class Journaling:
     """A worker's end of the journal. With --no-journal, it writes nothing."""
 
     def __init__(self, settings: ServeSettings, link: StoreLink, metrics: Metrics) -> None:
-        self.journals = Journals(settings.journal, settings.journal_spool) if settings.journal else None
+        self.journals = Journals(settings.journal, settings.journal_spool, _UPKEEP_MB) if settings.journal else None
         self.claim: Claim | None = None
         self.journal: Journal | None = None  # Known once the store has answered.
         self.erasures_seen = 0
@@ -107,9 +111,14 @@ class Journaling:
             self.add(ERASURES, [row for time, erasures in new for row in erasure_rows(erasures, time)])
 
     async def report(self, work: Callable[[Snapshot], Result]) -> Result:
-        """Work something out from the journal. Reports take turns, because each may need much memory."""
+        """Work something out from the journal, with every erasure so far applied."""
         async with self._reporting:
-            return await in_thread(partial(read, await self.for_reading(), work, threads=REPORT_THREADS))
+            return await _read(await self.for_reading(), work, REPORT_THREADS)
+
+    async def report_slowly(self, journal: Journal, work: Callable[[Snapshot], Result]) -> Result:
+        """Do so on one core. All reports take turns, because each may need much memory."""
+        async with self._reporting:
+            return await _read(journal, work, 1)
 
     async def for_reading(self) -> Journal:
         """Return the journal, with every erasure so far in it."""
@@ -221,3 +230,7 @@ class Journaling:
             self._catch_up()
         self.close_segments()
         await self.publish()
+
+
+async def _read(journal: Journal, work: Callable[[Snapshot], Result], threads: int) -> Result:
+    return await in_thread(partial(read, replace(journal, memory_mb=_REPORT_MB), work, threads=threads))

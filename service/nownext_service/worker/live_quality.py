@@ -9,9 +9,7 @@ from time import monotonic
 from nownext_core.api.quality import Quality
 from nownext_core.data.times import now
 from nownext_service.journal.files import date_of
-from nownext_service.journal.ownership import in_thread
 from nownext_service.journal.quality import change_in_hits, updated
-from nownext_service.journal.snapshot import read
 from nownext_service.metrics import Metrics
 from nownext_service.store.base import StoreFullError, StoreReadOnlyError
 from nownext_service.store.link import StoreLink
@@ -64,7 +62,7 @@ class LiveQuality:
         quality = known = Quality.model_validate_json(text or "{}")
         erasures_seen = self._journaling.erasures_seen
         if journal := self._journaling.journal:
-            quality = await in_thread(read, journal, partial(updated, known))
+            quality = await self._journaling.report_slowly(journal, partial(updated, known))
         final = Quality(days=[row for row in quality.days if row.final])
         if final != known:
             with suppress(StoreFullError, StoreReadOnlyError):
