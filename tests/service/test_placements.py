@@ -1,8 +1,13 @@
 """What each placement earned, on a case that is worked out by hand."""
 
+from functools import partial
+
 import pytest
 
+from nownext_core.api.quality import Quality
 from nownext_core.data.times import DAY, HOUR, MINUTE, now
+from nownext_service.journal.quality import updated
+from nownext_service.journal.snapshot import read
 from support.cli import nownext, refusal
 from support.journals import Records
 from support.processes import Server, eventually
@@ -69,6 +74,15 @@ def test_a_worked_case(tmp_path, is_published):
     assert [(row["lists"], row["clicked_lists"]) for row in at_home["positions"]] == [(6, 0), (5, 2), (2, 1)]
     assert "107.00" in nownext("placements", "--journal", tmp_path).out
     assert "no list" in nownext("placements", "--journal", tmp_path, "--days", 1).out
+
+
+def test_a_refund_is_neither_a_click_nor_a_hit(tmp_path):
+    records = Records(tmp_path)
+    records.list("r", "u", now() - HOUR, ["a"])
+    records.event("u", "a", now() - MINUTE, value=-50.0, type="return")
+    (found,) = nownext("placements", "--journal", tmp_path, "--json").json()["placements"]
+    assert (figures(found), found["positions"][0]["clicked_lists"]) == ((1, 1, 0, 0, -50, 50), 0)
+    assert [day.hit_share for day in read(records.journal, partial(updated, Quality())).days] == [0]
 
 
 def test_a_folder_without_a_journal_is_refused(tmp_path):

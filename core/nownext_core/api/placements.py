@@ -18,8 +18,8 @@ class Figures(BaseModel):
 
     lists: int
     users: int
-    clicked_lists: int = Field(description="Lists with a credited event")
-    click_rate: float = Field(description="Of lists: those with a credited event")
+    clicked_lists: int = Field(description="Lists with a credited event other than a refund")
+    click_rate: float = Field(description="Of lists: those that were clicked")
     orders: int = Field(description="One user's credited events with a positive value and one time are one order")
     revenue: float = Field(description="The sum of the credited values, so less refunds")
     refunds: float
@@ -42,7 +42,7 @@ class Position(BaseModel):
 
     position: int = Field(description="From 1")
     lists: int = Field(description="Those that were so long")
-    clicked_lists: int = Field(description="Those with a credited event on the item in this place")
+    clicked_lists: int = Field(description="Those that were clicked on the item in this place")
     click_rate: float
 
 

@@ -10,6 +10,7 @@ from nownext_core.data.times import DAY
 from nownext_service.journal.snapshot import Snapshot
 from nownext_service.journal.tables import EVENTS, LISTS, MICROSECONDS, at
 
+NO_REFUND = "coalesce(value, 0) >= 0"  # A refund counts as money, but never as a click or a hit.
 _FEW_ITEMS = 32
 # Joins and counts go by 64-bit hashes, which are several times quicker than texts.
 _OF_A_LIST = "hash(l.request_id) AS list, l.timestamp, l.user_id, l.route, l.scenario, l.model"

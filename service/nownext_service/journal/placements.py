@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nownext_core.api.placements import DayFigures, ModelFigures, Placement, PlacementsReply, Position
 from nownext_core.data.times import DAY, now
-from nownext_service.journal.credits import credit_events
+from nownext_service.journal.credits import NO_REFUND, credit_events
 from nownext_service.journal.files import date_of
 from nownext_service.journal.snapshot import Snapshot
 from nownext_service.journal.tables import LISTS
@@ -40,12 +40,13 @@ def placements(snapshot: Snapshot, days: int) -> PlacementsReply:
     lists = snapshot.records(LISTS, start)
     groups = _groups(snapshot, lists)
     credits = credit_events(snapshot, lists, start, {group.day for group in groups})
-    clicked_lists = snapshot.table(f"SELECT DISTINCT list, route, scenario, day, model FROM {credits}")
+    clicks = f"(FROM {credits} WHERE {NO_REFUND})"
+    clicked_lists = snapshot.table(f"SELECT DISTINCT list, route, scenario, day, model FROM {clicks}")
     figures = partial(_figures, snapshot, groups, credits, clicked_lists)
     whole = figures("route")
     by_day = figures("day")
     by_model = figures("model")
-    positions = _positions(snapshot, groups, credits)
+    positions = _positions(snapshot, groups, clicks)
     found = [
         Placement(
             route=route,

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 from nownext_core.api.quality import Day, Quality
 from nownext_core.data.times import DAY, HOUR, now
-from nownext_service.journal.credits import shown_before, timed_events
+from nownext_service.journal.credits import NO_REFUND, shown_before, timed_events
 from nownext_service.journal.files import date_of
 from nownext_service.journal.snapshot import Snapshot
 from nownext_service.journal.tables import LISTS, MICROSECONDS
@@ -41,7 +41,7 @@ def _days_since(snapshot: Snapshot, start: int, first_open_day: date) -> list[Da
     covered = {
         row[:3]: row[3] for row in snapshot.run(f"SELECT day, model, scenario, count(*) FROM ({items}) GROUP BY ALL")
     }
-    events = timed_events(snapshot, start)
+    events = f"(FROM {timed_events(snapshot, start)} WHERE {NO_REFUND})"
     shown = shown_before(snapshot, lists, events, {day for day, *_ in served})
     hit = snapshot.run(
         f"""SELECT {group}, count(DISTINCT l.owner) FROM {shown} l
