@@ -41,7 +41,7 @@ class _Loaded(BaseModel):
 
 async def recover(url: str, journals: Journals) -> None:
     """Give a store back what it has lost, so that it is not taken for an empty one."""
-    async with open_store(url) as store, loading(store, journals):
+    async with open_store(url) as store, loading(store, journals, will_serve=True):
         pass
 
 
@@ -68,7 +68,7 @@ async def _move_to_spare_database(store: RedisStore) -> None:
     if spare is None:
         raise NownextError("Redis has no empty database to move the made-up shop to. Use another --store.")
     # The new store must know of erasures, or the log would bring those users back.
-    marks = map(keys.erasures, range(keys.BUCKETS))
+    marks = [*map(keys.erasures, range(keys.BUCKETS)), keys.UNPLACED_ERASURES]
     await store.send(*(("COPY", key, key, "DB", spare) for key in marks))
     # It also needs a journal of its own, or the shop's would refill it.
     await store.documents.change(_NEXT_CLAIM, lambda _: Claim().model_dump_json())
@@ -103,7 +103,7 @@ async def stock(
             loaded.items = items
             await _write_loaded(store, loaded)
         if loaded.log != log.fingerprint():
-            async with loading(store, journals) as bulk:
+            async with loading(store, journals, will_serve=True) as bulk:
                 await correct_old_returns(store, log, bulk)
                 await load_events(store, log, bulk)
                 await require_kept(store, log, {})

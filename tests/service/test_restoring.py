@@ -7,11 +7,17 @@ import pytest
 from nownext.retraining.reading import read_events
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
+from nownext_core.data.times import now
 from nownext_service.erasing import erase_user
-from nownext_service.journal.ownership import Journals
+from nownext_service.journal.mending import mend
+from nownext_service.journal.ownership import DOCUMENT, Journals, claim, read_claim
+from nownext_service.journal.refilling import refill
+from nownext_service.journal.tidying import apply_erasures
 from nownext_service.merging import add_events, merge_users
 from nownext_service.store import open_store
+from nownext_service.store.base import StoreError
 from nownext_service.store.following import read_recent
+from nownext_service.store.redis import keys
 from support.cli import nownext, refusal
 from support.journals import Records, in_files
 from support.logs import START, write_csv
@@ -32,6 +38,10 @@ def in_store(url, work):
 
 async def histories(store):
     return {user_id: history async for page in store.scan() for user_id, history in page.items()}
+
+
+async def caught_up(store, journal):
+    return await mend(store, journal, await read_claim(store))
 
 
 @pytest.fixture
@@ -132,3 +142,93 @@ def test_a_sqlite_file_that_is_deleted_stays_deleted(log, journal, tmp_path, fir
     nownext("load", write_csv(log, [("new", "i1", START)]), "--store", first, "--journal", journal)
     assert in_store(first, histories).keys() == {"new"}
     assert nownext("inspect", journal, "--json").json()["events"] == 1
+
+
+def test_a_load_from_elsewhere_leaves_no_copy_there_and_reaches_the_servers_journal(log, journal, tmp_path, first):
+    nownext("load", log, "--store", first, "--journal", journal)
+    more = write_csv(tmp_path / "more.csv", [("u9", f"i{n}", START + n) for n in range(11)])
+    said = nownext("load", more, "--store", first, "--journal", tmp_path / "laptop", "--history-cap", 10)
+    assert "lacks this store's journal" in " ".join(said.err.split())
+    assert ("The journal has them" in said.out, (tmp_path / "laptop").exists()) == (False, False)
+    nownext("load", log, "--store", first, "--journal", journal)  # It catches up as a server does.
+    assert len(in_files(journal, "events", "user_id")) == 50
+
+
+def test_a_load_into_one_copy_of_the_journal_reaches_the_others(log, journal, tmp_path, first):
+    nownext("load", log, "--store", first, "--journal", journal)
+    servers = Journals(tmp_path / "servers").named(in_store(first, read_claim).id)
+    in_store(first, lambda store: caught_up(store, servers))
+    nownext("load", write_csv(log, [("u9", "i1", START)]), "--store", first, "--journal", journal)
+    assert not in_store(first, read_claim).has_gap(Journals(journal).only().about())
+    in_store(first, lambda store: caught_up(store, servers))
+    assert len(in_files(tmp_path / "servers", "events", "user_id")) == 41
+    assert not in_store(first, read_claim).has_gap(servers.about())
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+@pytest.mark.parametrize(("merges_kept", "since"), [(0, 5), (1, 15), (2, 25)])
+def test_a_refill_gives_an_erased_users_events_to_no_one_else_on_the_device(
+    journal, first, is_swept, merges_kept, since
+):
+    records = Records(journal)
+    records.event("device", "Ann's", 1)
+    records.merge("device", "ann", 10)
+    records.merge("device", "bob", 20)
+    records.event("device", "Bob's", 30)
+    records.erasure("ann", 40)
+    records.publish()
+    if is_swept:
+        apply_erasures(records.journal)
+
+    async def go_back_and_refill(store):
+        await add_events(store, {"device": History.of([Event("Ann's", 1)])})
+        for user_id in ("ann", "bob")[:merges_kept]:
+            await merge_users(store, "device", user_id)
+        await refill(store, records.journal, since)
+        return await store.merges.users_of(["device"])
+
+    assert in_store(first, go_back_and_refill) == ["bob"]
+    assert in_store(first, histories) == {"bob": History.of([Event("Bob's", 30, "view")])}
+
+
+@ON_EACH_KIND_OF_STORE
+def test_an_erasure_that_was_copied_from_sqlite_holds_in_the_next_store(log, journal, tmp_path, first, url):
+    in_store(first, lambda store: erase_user(store, "u2"))
+    nownext("load", log, "--store", first, "--journal", journal)
+    assert "1 erasure" in nownext("restore", "--journal", journal, "--store", url).out
+    assert "0 erasures" in nownext("restore", "--journal", journal, "--store", url).out
+
+    async def marks(store):
+        return [one.mark async for page in store.erasures.scan() for one in page]
+
+    assert in_store(url, marks) == in_store(first, marks)
+    assert "Left out 10 events" in nownext("load", log, "--store", url, "--no-journal").out
+    assert in_store(url, histories).keys() == {"u0", "u1", "u3"}
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_another_shops_redis_at_a_known_address_is_not_refilled(
+    log, journal, empty_redis, monkeypatch, caplog, is_watched
+):
+    monkeypatch.setattr("nownext_service.journal.ownership._PATIENCE_SECONDS", 0)
+    url = empty_redis.url
+    nownext("load", log, "--store", url, "--journal", journal)
+    old = in_store(url, read_claim)
+    known_id = old.id if is_watched else None
+
+    empty_redis.call("DEL", keys.document(DOCUMENT))
+    assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id == old.id
+    empty_redis.call("FLUSHALL")
+    in_store(url, lambda store: store.add({"just now": History.of([Event("i1", now())])}))
+    assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id == old.id
+
+    empty_redis.call("FLUSHALL")
+    nownext("load", write_csv(log, [("u0", "another shop's", START)]), "--store", url, "--no-journal")
+    assert len(in_store(url, lambda store: read_events(store, Journals(journal)))) == 1
+    assert "not its journal" in refusal("restore", "--journal", journal, "--store", url)
+    with pytest.raises(StoreError, match="replaced"):
+        in_store(url, lambda store: mend(store, Journals(journal).only(), old))
+    assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id != old.id
+    assert f"nownext restore --journal {journal / old.id}" in caplog.text
+    nownext("load", log, "--store", url, "--journal", journal)
+    assert in_store(url, histories).keys() == {"u0"}

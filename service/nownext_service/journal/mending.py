@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from nownext_core.data.times import HOUR, now
 from nownext_service.journal.copying import copy_events, copy_users
 from nownext_service.journal.files import About, Journal
-from nownext_service.journal.ownership import Claim, in_thread
+from nownext_service.journal.ownership import Claim, in_thread, read_claim
 from nownext_service.journal.refilling import Refilled, refill
 from nownext_service.store.base import DEFAULT_CAP, Store, StoreError
 
@@ -65,11 +65,13 @@ async def ask_for_refill(store: Store, about: About, since: int | None, *, after
 
 
 def is_due(claim: Claim, about: About, progress: Progress) -> bool:
-    return bool(progress.refills) or about.copied_at <= claim.gap_at or _users_are_due(progress)
+    return bool(progress.refills) or claim.has_gap(about) or _users_are_due(progress)
 
 
 async def mend(store: Store, journal: Journal, claim: Claim, idle: int | None = None) -> Refilled:
     """Do the work that is due. The refill comes first, because the store may have erased users again."""
+    if not (named := await read_claim(store)) or named.id != claim.id:  # It may be another store by now.
+        raise StoreError("The store was emptied or replaced a moment ago. Try again.")
     about = await in_thread(journal.about)
     progress = await change_progress(store, about, lambda _: None)  # A new document's request gets its lasting name.
     refilled = Refilled()
@@ -90,13 +92,13 @@ async def mend(store: Store, journal: Journal, claim: Claim, idle: int | None = 
         await change_progress(store, about, end_refill)
 
     began = now()
-    has_gap = about.copied_at <= claim.gap_at
+    has_gap = claim.has_gap(about)
     if has_gap or _users_are_due(progress):
         await copy_users(store, journal)
         await change_progress(store, about, lambda present: setattr(present, "users_copied_at", began))
     if has_gap:
         await copy_events(store, journal)
-        await in_thread(lambda: journal.describe(copied_at=max(began, claim.gap_at + 1), history_cap=store.cap))
+        await in_thread(lambda: journal.describe(copied_at=max(began, claim.last_gap + 1), history_cap=store.cap))
     return refilled
 
 

@@ -1,7 +1,7 @@
 """Which journal is a store's. `--journal` names a place that can hold several, each in a folder of its own.
 
-A store names its journal in a document. A Redis that has lost that document is known by its address. A SQLite file
-cannot lose it, so a new file is a new store.
+A store names its journal in a document. A Redis that has lost that document is known by its address, unless
+it holds another's events. A SQLite file cannot lose it, so a new file is a new store.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TypeVar
@@ -20,7 +20,9 @@ from nownext_core.data.times import now
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.journal.errors import JournalError, JournalFullError, journal_errors
-from nownext_service.journal.files import ABOUT, Journal, day_of, read_small, write_small
+from nownext_service.journal.files import ABOUT, MEMORY_MB, About, Journal, day_of, read_small, write_small
+from nownext_service.journal.recognising import is_foreign
+from nownext_service.logs import log
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store.base import Store
 
@@ -29,6 +31,7 @@ Result = TypeVar("Result")
 DOCUMENT = "journal"
 _STORES = ".stores"  # By a hash of each store's address, the id of its journal.
 _ID = r"\d{8}-[0-9a-f]{8}"
+_PATIENCE_SECONDS = 3  # In which a running worker puts a lost claim back.
 
 
 def _new_id() -> str:
@@ -40,6 +43,16 @@ class Claim(BaseModel):
 
     id: str = Field(default_factory=_new_id, pattern=f"^{_ID}$")
     gap_at: int = 0  # Up to this time, the store may have taken writes that the journal lacks.
+    loaded_at: dict[str, int] = {}  # By a copy of the journal, when `load` last wrote to that copy alone.
+
+    def has_gap(self, about: About) -> bool:
+        """Return whether this copy of the journal must take in all that the store holds."""
+        elsewhere = [time for copy_id, time in self.loaded_at.items() if copy_id != about.copy_id]
+        return about.copied_at <= max([self.gap_at, *elsewhere])
+
+    @property
+    def last_gap(self) -> int:
+        return max([self.gap_at, *self.loaded_at.values()])
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Journals:
 
     root: Location
     spool_root: Path = DEFAULT_JOURNAL
+    memory_mb: int = MEMORY_MB
 
     def require_usable(self) -> None:
         """Raise an error if the folder that takes the records cannot be made. A full disk is no mistake in a flag."""
@@ -64,7 +78,8 @@ class Journals:
             raise NownextError(f"Cannot write to {folder}: {cause}. Pass another {flag}, or --no-journal.") from None
 
     def named(self, journal_id: str) -> Journal:
-        return Journal.at(self.root if self.root.name == journal_id else self.root / journal_id, self.spool_root)
+        folder = self.root if self.root.name == journal_id else self.root / journal_id
+        return replace(Journal.at(folder, self.spool_root), memory_mb=self.memory_mb)
 
     def ids(self) -> list[str]:
         """Return the ids of the journals in it, or its own if it is one journal's folder."""
@@ -143,21 +158,39 @@ async def claim(store: Store, journals: Journals, known_id: str | None = None) -
     """Return the store's claim, and make one if it has none. `known_id` is the id that it had a moment ago."""
     if found := await read_claim(store):
         return found
-    if known_id:
-        new = Claim(id=known_id)
-    elif earlier := await in_thread(journals.lost_by, store):
-        new = Claim(id=earlier, gap_at=now() if await store.has_users() else 0)
+    earlier = known_id or await in_thread(journals.lost_by, store)
+    if earlier and not await _stays_foreign(store, journals.named(earlier)):
+        new = Claim(id=earlier, gap_at=now() if not known_id and await store.has_users() else 0)
     else:
         new = Claim()
-    return Claim.model_validate_json(await store.documents.change(DOCUMENT, lambda text: text or new.model_dump_json()))
+    made = Claim.model_validate_json(await store.documents.change(DOCUMENT, lambda text: text or new.model_dump_json()))
+    if earlier and earlier != new.id == made.id:
+        log.warning(
+            "The store's events are not in the journal that its address had, so it gets a new one. "
+            "If that journal is this store's, run: nownext restore --journal %s",
+            journals.named(earlier).folder,
+        )
+    return made
 
 
-async def note_gap(store: Store) -> None:
-    """Have the store's journal, if it has one, take in all that the store holds."""
+async def _stays_foreign(store: Store, journal: Journal) -> bool:
+    """Look twice, because an event that has just come may not have its record yet."""
+    if not await is_foreign(store, journal):
+        return False
+    await asyncio.sleep(_PATIENCE_SECONDS)
+    return await is_foreign(store, journal)
+
+
+async def note_gap(store: Store, except_in: About | None = None) -> None:
+    """Have each copy of the store's journal, if it has one, take in all that the store holds."""
     if found := await read_claim(store):
 
         def change(text: str | None) -> str:
             present = Claim.model_validate_json(text) if text else found
-            return Claim(id=present.id, gap_at=now()).model_dump_json()
+            if except_in:
+                present.loaded_at[except_in.copy_id] = now()
+            else:
+                present.gap_at = now()
+            return present.model_dump_json()
 
         await store.documents.change(DOCUMENT, change)

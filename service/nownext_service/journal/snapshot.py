@@ -16,6 +16,7 @@ import duckdb
 
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.urls import Url
+from nownext_service.journal.duplicates import duplicates_in, join_halves
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of
 from nownext_service.journal.segments import segments_in
@@ -28,7 +29,6 @@ SOURCES = "nownext.sources"  # In a file's metadata: the names of the segments o
 REPORT_THREADS = min(os.cpu_count() or 1, 4)
 _ATTEMPTS = 4
 _LONGEST_CHAIN = 100
-_MEMORY = "1GB"  # Beyond this, DuckDB uses the temporary folder.
 
 _LINKS = """
     CREATE TABLE links AS
@@ -72,7 +72,8 @@ class Snapshot:
     def __init__(self, journal: Journal, threads: int) -> None:
         self.journal = journal
         scratch = Path(tempfile.gettempdir(), f"nownext-{secrets.token_hex(6)}")  # DuckDB makes it, and removes it.
-        settings: dict[str, Any] = {"threads": threads, "memory_limit": _MEMORY, "temp_directory": str(scratch)}
+        memory = f"{journal.memory_mb}MB"
+        settings: dict[str, Any] = {"threads": threads, "memory_limit": memory, "temp_directory": str(scratch)}
         self.db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
         self.db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         self.db.execute("CREATE MACRO user_hash(id) AS left(sha256(id), 32)")
@@ -115,10 +116,15 @@ class Snapshot:
             )
 
     def implied_erasures(self) -> list[Erasure]:
-        """Return the erasures of visitors whom the store had forgotten when their user was erased."""
+        """Return the erasures of visitors who were not linked to their user in the store when that user was erased.
+
+        The store had forgotten them, or they had passed to another user. Then the erasure ends before that merge.
+        """
         found = self.run(
-            """SELECT visitor, epoch_ms(erased_at) FROM links l WHERE is_erased
-                AND NOT EXISTS (FROM links later WHERE later.visitor = l.visitor AND later.merged_at > l.merged_at)
+            """SELECT visitor, least(epoch_ms(erased_at), epoch_ms(passed_at) - 1) FROM (
+                    SELECT *, lead(merged_at) OVER (PARTITION BY visitor ORDER BY merged_at, "user") AS passed_at
+                    FROM links
+                ) WHERE is_erased
                 AND NOT EXISTS (FROM erasures WHERE user_hash = user_hash(visitor) AND timestamp >= merged_at)"""
         )
         return [Erasure.of(visitor, time) for visitor, time in found]
@@ -192,30 +198,9 @@ class Snapshot:
     def events(self, records: str) -> str:
         """Copy these events into a table, each once and with its `owner`, and return its name."""
         events = self.table(f"FROM {self.owned(EVENTS, records)} WHERE NOT is_erased")
+        self.run(join_halves(events, "owner", "recorded_at"))
         self.run(f"DELETE FROM {events} WHERE rowid IN ({duplicates_in(events, 'owner', 'recorded_at')})")
         return events
-
-
-def duplicates_in(events: str, user: str, order: str) -> str:
-    """Return SQL for the `rowid`s of the events that repeat another, by the rules of `data/duplicates.py`.
-
-    The one that says most stays, and then the first in `order`.
-    """
-    stem = f"{user}, item_id, type, timestamp"
-    by_id = f"{user}, item_id, type, event_id"
-    best = f"ORDER BY event_id IS NULL, value IS NULL, request_id IS NULL, {order}"
-    return f"""
-        SELECT rowid FROM {events}
-        WHERE hash({stem}) IN (SELECT hash({stem}) AS key FROM {events} GROUP BY key HAVING count(*) > 1)
-            OR hash({by_id}) IN (
-                SELECT hash({by_id}) AS key FROM {events} WHERE event_id NOTNULL GROUP BY key HAVING count(*) > 1
-            )
-        QUALIFY 1 < CASE
-            WHEN event_id NOTNULL THEN row_number() OVER (PARTITION BY {by_id} {best})
-            WHEN value NOTNULL THEN row_number() OVER (PARTITION BY {stem}, value {best})
-            ELSE row_number() OVER (PARTITION BY {stem} {best})
-        END
-    """
 
 
 def read(journal: Journal, work: Callable[[Snapshot], Result], *, threads: int = 1, users: bool = True) -> Result:
@@ -228,6 +213,7 @@ def read(journal: Journal, work: Callable[[Snapshot], Result], *, threads: int =
                     snapshot.read_users()
                 return work(snapshot)
             except (duckdb.Error, FileNotFoundError):
+                snapshot.db.close()  # Or a kept error would hold its memory.
                 if not attempts_left:
                     raise
     raise AssertionError("unreachable")
