@@ -13,11 +13,11 @@ class _Lease(BaseModel):
     renewed: int
 
 
-async def take_lease(store: Store, name: str, owner: str, seconds: int = LEASE_SECONDS) -> tuple[bool, bool]:
+async def take_lease(store: Store, name: str, owner: str, seconds: int | None = None) -> tuple[bool, bool]:
     """Take it or renew it. Returns whether that worked, and whether another owner had let it lapse."""
     revision, holder = await _read(store, name)
     is_foreign = holder is not None and holder.owner != owner
-    if holder and is_foreign and abs(now() - holder.renewed) < seconds * SECOND:
+    if holder and is_foreign and abs(now() - holder.renewed) < (seconds or LEASE_SECONDS) * SECOND:
         return False, False
     text = _Lease(owner=owner, renewed=now()).model_dump_json()
     return await store.documents.write(f"lease-{name}", text, revision), is_foreign

@@ -65,4 +65,6 @@ class StatusReporter:
         for name in self._registry.runners:
             last = self.retrainings.get(name)
             self._metrics.retrain_failed.labels(name).set(bool(last and last.result in ("worse", "failed")))
-            self._metrics.retrain_age.labels(name).set((now() - parse_time(last.time)) / SECOND if last else 0)
+            self._metrics.retrain_age.labels(name).set(
+                (now() - parse_time(last.time.isoformat())) / SECOND if last else 0
+            )
