@@ -164,7 +164,10 @@ def test_totals_stay_right_across_workers_and_their_restarts(tmp_path, shop):
 
         def workers():
             children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
-            return [int(pid) for pid in children if b"counter_" in Path(f"/proc/{pid}/maps").read_bytes()]
+            try:
+                return [int(pid) for pid in children if b"counter_" in Path(f"/proc/{pid}/maps").read_bytes()]
+            except (FileNotFoundError, ProcessLookupError):  # One has just ended.
+                return workers()
 
         for round_number in range(1, 4):
             eventually(lambda: len(workers()) == 2)
