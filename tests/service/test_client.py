@@ -106,8 +106,12 @@ def test_a_history_has_the_servers_json_and_can_be_sent_back(server):
             '{"user_id":"buyer","events":'
             '[{"item_id":"7","timestamp":"2024-03-01T08:00:00.005Z","type":"interaction","value":2.5}]}'
         )
-        sent_back = client.recommend(history=client.history("buyer").events, at=1_800_000_000)
-        assert sent_back.items == client.recommend("buyer", at=1_800_000_000).items
+
+        def lists_agree():  # The live counts can change between the two requests.
+            sent_back = client.recommend(history=client.history("buyer").events, at=1_800_000_000)
+            return sent_back.items == client.recommend("buyer", at=1_800_000_000).items and sent_back
+
+        sent_back = eventually(lists_agree)
         assert sent_back.model_dump().keys() == server.recommend(user_id="buyer", track=False).keys()
 
 
