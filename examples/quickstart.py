@@ -26,7 +26,7 @@ print(f"NDCG@10 is {figures['ndcg@10']:.3f}. A customer's most frequent items ge
 
 # %% Export, and ask for one customer's next drink at two times of day. A bundle needs no PyTorch.
 recommender = nownext.Recommender(run.export("bundles/drinks"))
-recommender.add_events(events)  # For live counts of what everyone does.
+recommender.add_events(events)  # What everyone does, up to now.
 history = events[events.user_id == 0][["item_id", "timestamp"]].to_dict("records")
 for at in ("2026-01-21T08:00:00Z", "2026-01-21T20:00:00Z"):
     print(at, recommender.recommend(history=history, at=at, k=1).items[0].item_id)

@@ -99,6 +99,7 @@ BY_HAND = {
     "history": {"c": [1, log(3), 1]},
     "time_since_last_event": {"c": [log(101), 0]},
     "live_evidence": {"c": [log(8), log(4)]},
+    "staleness": {"c": [log1p((1000 - 60) / 3600)]},
     "request_type": {"c": [0, 0, 1]},
 }
 # Each column has the step on a, and then that on b.

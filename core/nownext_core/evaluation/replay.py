@@ -69,6 +69,7 @@ class RequestSettings(NamedTuple):
     lead: int = 0  # It comes so many milliseconds before its target, though never before its last event.
     exclude_seen: bool | None = None
     names_type: Bools | bool = True  # Whether it names its target's type. An array has an entry for each event.
+    lags: Ints | None = None  # For each request, the live events of so many last milliseconds are missing.
 
 
 _AS_USUAL = RequestSettings()
@@ -147,6 +148,9 @@ class Replay:
         costs = np.maximum((cases.ends - cases.starts)[order] / _EVENTS_AT_ONCE, 1 / _REQUESTS_AT_ONCE)
         for rows in np.split(order, np.flatnonzero(np.diff(costs.cumsum().astype(int))) + 1):
             plans = [make_plan(self.pipeline.model, request) for request in self._requests(cases, rows, settings)]
+            if settings.lags is not None:
+                lags = settings.lags[rows].tolist()
+                plans = [plan._replace(cutoff=max(plan.cutoff - lag, 0)) for plan, lag in zip(plans, lags, strict=True)]
             kept = [place for place, plan in enumerate(plans) if plan.strategy is not Strategy.POPULAR]
             yield rows[kept].tolist(), [plans[place] for place in kept]
 

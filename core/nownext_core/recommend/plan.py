@@ -179,7 +179,7 @@ def _knows_any(model: ServedModel, item_ids: Sequence[str], live: LiveView, cuto
     ids = list(map(str.encode, item_ids))
     if model.known.find(ids) or live.has_tokens(ids):
         return True
-    return bool(model.card.reranker and model.card.reranker.live_counts and live.has_shared(ids, cutoff))
+    return bool(model.card.reranker and model.card.reranker.ranker and live.has_shared(ids, cutoff))
 
 
 def _place_pins(pins: Sequence[Pin], eligibility: Eligibility, shown: int) -> list[tuple[int, str]]:

@@ -28,7 +28,7 @@ class Relations:
         self._plan = plan
         ids = list(map(str.encode, dict.fromkeys(plan.subjects)))
         self.known = np.array(model.known.find(ids), dtype=np.int64)
-        self.is_live = bool(model.card.reranker and model.card.reranker.live_counts)
+        self.is_live = bool(model.card.reranker and model.card.reranker.ranker)
         rows = CatalogueItems(plan.live.catalogue, plan.live.size).find(ids)
         self._rows = np.array([rows[-STEPS:]], dtype=np.int64)
 

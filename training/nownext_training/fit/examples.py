@@ -9,6 +9,7 @@ import numpy as np
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases, split_log
+from nownext_core.data.times import DAY
 from nownext_core.evaluation.metrics import Requests
 from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.model.reranker import IS_TRAINED, PRIORS
@@ -30,6 +31,7 @@ _MOST_CANDIDATES = 4_000_000
 _MOST_SCORES = 3 * 10**9
 _SHARE_VARIED = 0.2  # Of the requests, which are asked again in a state that the log may not show.
 _SHARE_HIDDEN = 0.2  # Of the items, in that state.
+_LONGEST_LAG = 2 * DAY
 _SHORT_REQUESTS = 300
 _USUAL_K = 10
 
@@ -84,7 +86,7 @@ def collect_examples(job: Job, model: TorchModel, cases: Cases) -> list[Example]
 
 
 def _rounds(job: Job, model: TorchModel, cases: Cases) -> Iterator[_Round]:
-    """Yield the cases as they are, and then in states that a server also sees: new items, and new users."""
+    """Yield the cases as they are, and then in states that a server also sees: new items, old evidence, new users."""
     log = job.data.log
     types = job.card.event_types
     own = float(np.mean(cases.ends - cases.starts)) if job.settings.habits and len(cases) else 0
@@ -113,6 +115,9 @@ def _rounds(job: Job, model: TorchModel, cases: Cases) -> Iterator[_Round]:
         yield _Round(
             replace(model, hidden=hidden).with_second_stage({**model.reranker.arrays, PRIORS: priors}), varied, usual
         )
+
+        # A request for tomorrow evening cannot tell the hour from what others have just had. The network can.
+        yield _Round(model, varied, usual._replace(lags=random.integers(_LONGEST_LAG, size=len(varied))))
 
     for length in (1, 2, 4):
         yield _Round(model, _shortened(log, requests, length), usual)

@@ -41,6 +41,7 @@ FEATURES = {
     "history": Feature(context.history, {"blend", "layers"}),
     "time_since_last_event": Feature(context.time_since_last_event, {"blend", "layers"}, {"time"}),
     "live_evidence": Feature(context.live_evidence, {"blend", "layers"}, {"live counts"}),
+    "staleness": Feature(context.staleness, {"blend"}, {"live counts", "time"}),
     "request_type": Feature(context.request_type, {"blend", "layers"}, {"types"}),
 }
 

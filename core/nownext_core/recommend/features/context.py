@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nownext_core.data.times import SECOND
+from nownext_core.data.times import HOUR, SECOND
 from nownext_core.model.reranker import IS_TRAINED
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
@@ -34,6 +34,11 @@ def time_since_last_event(batch: Batch, candidates: Candidates) -> Floats:
 def live_evidence(batch: Batch, candidates: Candidates) -> Floats:
     """Return log(1 + the live visits that the request sees), and log(1 + the users of its last item that were read)."""
     return candidates.for_each([np.log1p(batch.clock.visits), np.log1p(batch.links.users[:, 0])])
+
+
+def staleness(batch: Batch, candidates: Candidates) -> Floats:
+    """Return log(1 + hours since the newest visit that the request sees)."""
+    return candidates.for_each([np.log1p((batch.request_times - batch.clock.times[:, 0]).clip(min=0) / HOUR)])
 
 
 def request_type(batch: Batch, candidates: Candidates) -> Floats:
