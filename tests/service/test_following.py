@@ -205,7 +205,7 @@ async def test_a_model_that_reads_other_types_gets_its_own_index_before_it_serve
     other.recommender.counting = counting(negative=("interaction",))
     async with open_store(f"sqlite:///{tmp_path}/store.db") as store:
         await store.add({"u": History.of([Event("a", TIME), Event("b", TIME + 1, "buy")])})
-        indexes = LiveIndexes(StoreLink(store, metrics), runners, lambda _: None)
+        indexes = LiveIndexes(StoreLink(store, metrics), runners)
         await indexes.refresh()
         assert not indexes.are_ready
         await indexes.fill()

@@ -55,7 +55,7 @@ def test_new_items_go_live_by_a_swap(arms, grown):
     assert arms.recommend(user_id="early", model="codes")["source"] == "popular"
     arms.ask("PUT", "/models/codes", {"bundle": grown.name})
     eventually(lambda: arms.recommend(user_id="early", model="codes")["model_version"] == read_manifest(grown).version)
-    listed = arms.top(user_id="early", model="codes")
+    listed = arms.top(user_id="early", model="codes", k=25)  # The 25 trained items of a group are much alike.
     assert (pairs_of(listed), NEW[0] in listed, NEW[1] in listed) == ({0}, True, False)
     assert NEW[0] not in arms.top(user_id="early", model="codes", categories=["g1"])
     assert arms.recommend(user_id="early", model="codes", candidates=[NEW[0]])["items"][0]["title"] == "Title 0-new"

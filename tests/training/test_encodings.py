@@ -21,7 +21,7 @@ RANGE = {"bank": "range", "min_wavelength": "2h", "max_wavelength": "50w"}
 
 def positions(network):
     _, times, lengths, request = random_history(batch=1, length=6)
-    at = network.stamped(serving_positions(times, lengths, request))
+    at = stamped(serving_positions(times, lengths, request), network.settings)
     keys = [time // 1000 * 1000 for time in times[0].tolist()]
     return at, keys, [*keys[1:], int(request) // 1000 * 1000]
 
