@@ -11,7 +11,7 @@ from nownext_core.data.times import DAY, END_OF_TIME, HOUR, WEEK
 from nownext_core.errors import NownextError
 from nownext_training.model.encodings import ENCODINGS
 from nownext_training.model.encodings.base import rotate
-from nownext_training.model.positions import Positions, serving_positions
+from nownext_training.model.positions import Positions, serving_positions, stamped
 from support.networks import network_for, random_history
 from support.windows import inputs
 
