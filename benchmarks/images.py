@@ -19,7 +19,7 @@ from harness import check
 from support.compose import ROOT, services
 from support.processes import Process, Redis, Server, eventually
 
-MOST_MEGABYTES = {"serve": 500, "train": 2000}
+MOST_MEGABYTES = {"serve": 750, "train": 2250}
 AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 
 

@@ -63,7 +63,7 @@ class TrainFlags:
     negative_types: NegativeTypes = None
     trends: Annotated[
         bool | None,
-        Option(help="Use live counts of what everyone does, new items too.  [default: on, but for --stamp event]"),
+        Option(help="Rank by what everyone does now, new items too.  [default: on, but for --stamp event]"),
     ] = None
     habits: Annotated[
         bool | None, Option(help="Use how often and when a user had each item.  [default: from the log]")
