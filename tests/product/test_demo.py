@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp_path, demo_folder):
     folder, first_run = demo_folder
-    assert ("Reusing" in first_run, first_run.count("Epoch 1:")) == (False, 2)
+    assert ("Reusing" in first_run, first_run.count("Epoch 1: loss")) == (False, 2)
     shutil.copytree(folder, tmp_path / "nownext-demo")
     with Server(tmp_path, command=(*NOWNEXT, "demo")) as first:
         printed = first.log()

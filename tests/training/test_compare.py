@@ -49,7 +49,7 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(
 
     shutil.rmtree(out / "index-rope-2")  # As if it had been killed before the last trial.
     again = nownext(*command, "--seeds", 3)
-    assert (again.out, again.err.count("Epoch 1:")) == (first.out, 1)
+    assert (again.out, again.err.count("Epoch 1: loss")) == (first.out, 1)
     assert "One seed cannot tell" in nownext(*command, "--seeds", 1).out
 
     assert page.index("is better than") < page.index("<table>")

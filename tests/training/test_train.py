@@ -143,7 +143,7 @@ def test_two_processes_take_the_same_steps_as_one(tmp_path, shop_log):
     with Process(command, tmp_path, {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}) as both:
         eventually(lambda: both.process.poll() is not None, patience=240)
     assert both.process.returncode == 0, both.log()
-    assert both.log().count("Epoch 1:") == 1
+    assert both.log().count("Epoch 1: loss") == 1
     one, two = (Run(tmp_path / name).tensors(WEIGHTS) for name in ("one", "two"))
     torch.testing.assert_close(one["items.weight"], two["items.weight"], atol=1e-3, rtol=0)
 
