@@ -31,7 +31,7 @@ def test_a_quantized_model_keeps_its_lists_whatever_else_is_in_the_batch(shop, t
 def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path, smallest):
     catalogue = [f"i{number}" for number in range(3000)]
     log = write_csv(tmp_path / "wide.csv", shop_rows(600, catalogue))
-    nownext("train", log, "--out", tmp_path / "run", *smallest, "--epochs", 2)
+    nownext("train", log, "--out", tmp_path / "run", *smallest, "--epochs", 2, "--no-trends")
     nownext("export", tmp_path / "run", "--out", tmp_path / "bundle", "--index")
     bundle = Bundle(tmp_path / "bundle")
     assert bundle.card.scorer.kind == "index"

@@ -33,6 +33,7 @@ from nownext_training.torch_model import TorchModel
 
 _FEWEST_USERS = 30
 _TOO_FEW_USERS = "too few users have validation events for a second stage, so live counts and habits are not used."
+_FEWEST_FOR_PRIORS = 500
 _ENOUGH_NEW_CASES = 1000
 _COST_OF_A_LIFT = 0.01
 _CASES_TO_CHECK_A_LIFT = 3000
@@ -126,6 +127,9 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
         warn(_TOO_FEW_USERS)
         return network
     else:
+        if model.ranker and len(cases) < _FEWEST_FOR_PRIORS:
+            # From so few cases, the layers would learn which items happen to be new, and the refit changes that.
+            card.reranker.features = tuple(name for name in card.reranker.features if name != "item_priors")
         examples = collect_examples(job, model.with_second_stage(arrays), cases)
         users = np.intersect1d([example.user for example in examples], job.data.log.users[cases.targets])
         if len(users) >= _FEWEST_USERS:
@@ -153,7 +157,8 @@ def _earlier_run(job: Job, card: ModelCard, cases: Cases) -> Run | None:
     if not (earlier.reranker and card.reranker):
         return None
     old, new = earlier.reranker, card.reranker
-    reads_the_same = old.features == new.features and old.ranker == new.ranker
+    has_the_features = set(old.features) <= set(new.features) if new.ranker else old.features == new.features
+    reads_the_same = has_the_features and old.ranker == new.ranker
     return run if reads_the_same and earlier.event_types == card.event_types else None
 
 
