@@ -81,7 +81,9 @@ def test_a_record_alone_gets_an_item_ranked_in_every_list(trained):
     assert (best.item_id, best.reason, best.because[0][:6]) == ("fresh", "like", "yogurt")
     assert "fresh" in ids_of(shop.recommend(history, at=AT, k=30, categories=["Yogurt"]))
     boost = [{"filter": "item_id == 'fresh'", "factor": 1e12}]
-    assert ids_of(shop.recommend(history_of("soap-20"), at=AT, boost=boost))[0] == "fresh"
+    # After a page's last item, the model is sure of nothing, so the boost decides.
+    assert "fresh" not in ids_of(shop.recommend(history_of("soap-23"), at=AT, k=3))
+    assert "fresh" in ids_of(shop.recommend(history_of("soap-23"), at=AT, k=3, boost=boost))
     assert {item_id[:6] for item_id in ids_of(shop.similar("fresh"))} == {"yogurt"}
     assert "fresh" in ids_of(shop.similar("yogurt-3", k=24))
     assert {item_id[:6] for item_id in ids_of(shop.complements(["fresh"], k=3))} == {"yogurt"}
