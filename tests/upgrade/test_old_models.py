@@ -62,7 +62,8 @@ def test_old_runs_evaluate_export_resume_and_train_on(tmp_path, old, shop_log, m
         recorded, found = manifest(old / kind)["metrics"], api.load_run(old / f"{kind}-run").evaluate(log)
         # The live index counts a little differently from the window that such a model learned with.
         tolerance = 0.01 if manifest(old / kind).get("reranker") else 1e-6
-        assert (found["ndcg@10"], found["cases"]) == (pytest.approx(recorded["ndcg@10"], tolerance), recorded["cases"])
+        assert found["ndcg@10"] == pytest.approx(recorded["ndcg@10"], abs=tolerance)
+        assert found["cases"] == recorded["cases"]
     again = api.load_run(old / "semantic-run").export(tmp_path / "again")
     nownext("add-items", old / "semantic", "--items", models_folder / "new.jsonl", "--out", tmp_path / "grown")
     ask = {"history": [{"item_id": groups.TRAINED[7], "timestamp": START}], "at": AT}

@@ -38,7 +38,9 @@ def live_evidence(batch: Batch, candidates: Candidates) -> Floats:
 
 def staleness(batch: Batch, candidates: Candidates) -> Floats:
     """Return log(1 + hours since the newest visit that the request sees)."""
-    return candidates.for_each([np.log1p((batch.request_times - batch.clock.times[:, 0]).clip(min=0) / HOUR)])
+    resolution = batch.model.card.resolution
+    steps = np.maximum(resolution.steps(batch.request_times) - resolution.steps(batch.clock.times[:, 0]), 0)
+    return candidates.for_each([np.log1p(steps * (resolution.step / HOUR))])
 
 
 def request_type(batch: Batch, candidates: Candidates) -> Floats:
