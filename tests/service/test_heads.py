@@ -93,7 +93,9 @@ def test_a_head_over_the_limit_is_refused(server, sent):
 
 def test_a_trailer_has_the_same_limit(server):
     start = chunked(ASKED, trailer=b"Never-Ends: ").removesuffix(b"\r\n")
-    assert [status for status, _ in Replies(server, [start, b"x" * (limits.HEADER_BYTES + 1)])] == [431]
+    # Each empty part is one more turn of the server's loop, so that it reads the body before the trailer arrives.
+    parts = [start, b"", b"", b"x" * (limits.HEADER_BYTES + 1)]
+    assert [status for status, _ in Replies(server, parts)] == [431]
 
 
 @pytest.mark.parametrize(
