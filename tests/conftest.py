@@ -65,6 +65,7 @@ def models_folder(tmp_path_factory, worker_id):
     """The logs and models that all test processes share. Tests must not change them."""
     folder = tmp_path_factory.getbasetemp()
     folder = (folder if worker_id == "master" else folder.parent) / "models"
+    folder = Path(os.environ.get("NOWNEXT_TEST_MODELS", folder))
     folder.mkdir(exist_ok=True)
 
     def write_files():

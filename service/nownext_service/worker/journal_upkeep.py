@@ -58,7 +58,7 @@ class JournalUpkeep:
         self._tried_at = float("-inf")  # To publish.
         self._closed_at = now()
         self._published_until = now()
-        self._erasures_applied = 0
+        self._erasures_applied = -1  # A killed worker may have left some.
 
     @property
     def state(self) -> JournalState:
@@ -189,7 +189,7 @@ class JournalUpkeep:
 
     async def stop(self) -> None:
         await self._journaling.stop()
-        if self._journal and self._journaling.erasures_seen:
+        if self._journal:  # The files may hold an erasure that only a killed worker saw.
             await in_thread(partial(apply_erasures, self._journal, at_once=True))
         if self._about:
             leave = partial(change_progress, self._link.store, self._about, lambda p: p.writers.pop(self._name, None))
