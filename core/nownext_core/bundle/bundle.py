@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nownext_core.bundle.encoder import ItemColumns, open_encoder
+from nownext_core.bundle.encoder import Encoder, ItemColumns, open_encoder
 from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest, reranker_file
+from nownext_core.bundle.starter import NoNetwork
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
 from nownext_core.model.counts import StoredCounts
-from nownext_core.model.ranker import rank_with
+from nownext_core.model.fixed_ranker import rank_with_fixed_weights
+from nownext_core.model.ranker import Rank, rank_with
 from nownext_core.model.reranker import ATTRIBUTES, PRIORS, WEIGHTS, Reranker
 from nownext_core.model.runtime import Device, open_graph
 from nownext_core.model.schema import CODES, VECTORS, item_column_file
@@ -36,10 +38,12 @@ class Bundle:
         self.item_ids = vocabulary.ids
         self.popularity: Floats = np.array(vocabulary.popularity, dtype=np.float32)
         item_columns = {name: read_array(folder, card, item_column_file(name)) for name in card.inputs.items}
-        graph = open_graph(_for_device(read_checked(folder, card, card.graphs.encoder), device), device, threads)
-        self.encoder = open_encoder(graph, item_columns, cache_bytes)
+        self.encoder: Encoder | NoNetwork = NoNetwork()
+        if not card.is_starter:
+            graph = open_graph(_for_device(read_checked(folder, card, card.graphs.encoder), device), device, threads)
+            self.encoder = open_encoder(graph, item_columns, cache_bytes)
         self.retriever = _open_retriever(folder, card, self.encoder.encode, item_columns, threads)
-        if device != "cpu":
+        if device != "cpu" and not card.is_starter:
             self.retriever = _on_device(self.retriever, self.encoder.encode, device)
         self.reranker = _open_reranker(folder, card, len(self.item_ids))
         self.complements: Complements | None = None
@@ -82,8 +86,10 @@ def _open_reranker(folder: Path, card: Manifest, item_count: int) -> Reranker | 
     if card.reranker is None:
         return None
     names = [PRIORS, *WEIGHTS, *ATTRIBUTES * card.reranker.stores_attributes]
-    rank = None
-    if card.reranker.ranker:
+    rank: Rank | None = None
+    if card.is_starter:
+        rank = rank_with_fixed_weights
+    elif card.reranker.ranker:
         names += StoredCounts.names()
         # Its inputs are made on the CPU, and it is too small to gain from another device.
         rank = rank_with(open_graph(read_checked(folder, card, card.graphs.ranker), "cpu", threads=1))

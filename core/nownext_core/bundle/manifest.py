@@ -109,6 +109,7 @@ class Manifest(ModelCard):
 
     format_version: int = FORMAT_VERSION
     version: str = ""
+    is_starter: bool = False  # Then it has no graphs and no run. See starter.py.
     graphs: Graphs = Graphs()
     scorer: ScorerFiles = Field(default=ExactScorerFiles(), discriminator="kind")
     quantized: bool = False

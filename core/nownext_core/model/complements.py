@@ -23,6 +23,11 @@ class Complements(NamedTuple):
         return [f"complements_{name}.npy" for name in cls._fields]
 
     @classmethod
+    def none(cls) -> Self:
+        """Return those of one item that has been in no basket."""
+        return cls(np.zeros(2, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32), np.full(1, 1e-6, np.float32))
+
+    @classmethod
     def read(cls, array: Callable[[str], NDArray[Any]], item_count: int) -> Self:
         """Items that were added after the training have been in no basket."""
         offsets, others, weights, priors = map(array, cls.files())

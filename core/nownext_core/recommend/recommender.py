@@ -77,7 +77,8 @@ class Recommender:
 
     def bundle_catalogue(self) -> ColumnCatalogue:
         """Return a new catalogue, with only the bundle's own records."""
-        catalogue = ColumnCatalogue(self._known.ids, self._known.rows, self.bundle.popularity)
+        popularity = None if self.card.is_starter else self.bundle.popularity
+        catalogue = ColumnCatalogue(self._known.ids, self._known.rows, popularity)
         for page in self.bundle.catalogue_pages():
             catalogue.update(page)
         if self.card.has_item_file and catalogue.recorded().any():
