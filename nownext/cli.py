@@ -24,6 +24,7 @@ from nownext.commands import (
     serve,
     train,
 )
+from nownext.commands.namespaces import with_namespace
 from nownext.mistakes import plain_errors
 from nownext.signals import cleaning_up_on_signals
 from nownext_core.errors import NownextError
@@ -53,7 +54,7 @@ for command in (
     placements.placements,
     restore.restore,
 ):
-    app.command()(command)
+    app.command()(with_namespace(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -13,7 +13,9 @@ import redis
 from nownext_core.data.history import History
 from nownext_core.data.times import now
 from nownext_core.model.windows import Windows, cut_windows
-from nownext_service.store.redis import keys as redis_keys
+from nownext_service.store.redis.keys import Keys
+
+KEYS = Keys()
 
 K = 10
 STORE, DEVICE = os.environ["PEER_STORE"], os.environ["PEER_DEVICE"]
@@ -39,7 +41,7 @@ class Recommender:
         self.redis = redis.Redis.from_url(STORE)
 
     def for_users(self, user_ids: list[str]) -> list[Listed]:
-        return self.for_histories(self.redis.mget(map(redis_keys.history, user_ids)))
+        return self.for_histories(self.redis.mget(map(KEYS.history, user_ids)))
 
     def for_histories(self, histories: list[bytes]) -> list[Listed]:
         columns = [History(packed).fields() for packed in histories]

@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from recommender import RUNTIME, STORE, Listed, Recommender
 from redis.asyncio import Redis
 
-from nownext_service.store.redis import keys as redis_keys
+from nownext_service.store.redis.keys import Keys
+
+KEYS = Keys()
 
 
 class Asked(BaseModel):
@@ -28,7 +30,7 @@ else:
 
     @app.post("/recommend")
     async def recommend(body: Asked) -> Listed:  # On one core, the loop is quicker than the thread pool.
-        return recommender.for_histories([await store.get(redis_keys.history(body.user_id))])[0]
+        return recommender.for_histories([await store.get(KEYS.history(body.user_id))])[0]
 
 
 uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="warning", proxy_headers=False, timeout_keep_alive=600)

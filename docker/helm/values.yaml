@@ -8,8 +8,12 @@ images: # Build them from docker/Dockerfile, and push them to your own registry.
   pullSecrets: [] # Names of Secrets.
 
 # A Secret that you make. It needs NOWNEXT_API_KEY, NOWNEXT_ADMIN_KEY and NOWNEXT_STORE, which is the URL of your Redis.
-# It can also have AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+# It can also have NOWNEXT_PUBLIC_KEY, NOWNEXT_USER_SECRET, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 secret: nownext
+
+# nownext's --namespace, not Kubernetes'. For several storefronts in one Redis and one bucket, install the chart once for
+# each, with its own name here. Its bundles are then in the folder @NAME of modelsDir.
+namespace: ""
 
 modelsDir: s3://nownext/models # Or a folder from volumeMounts.
 models: # The first is the control. A bundle is a name in modelsDir, or a whole URL or path.
@@ -22,7 +26,7 @@ journal: # Every event and list. All pods share it, so it is a URL, or a folder 
   keepLists: 30d
 
 # For the servers and for retraining.
-env: {} # Such as AWS_ENDPOINT_URL, AWS_DEFAULT_REGION or NOWNEXT_EXPIRE_IDLE.
+env: {} # Such as AWS_ENDPOINT_URL, NOWNEXT_ALLOW_ORIGIN or NOWNEXT_EXPIRE_IDLE.
 envFrom: []
 volumes: []
 volumeMounts: []

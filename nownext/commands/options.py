@@ -113,6 +113,11 @@ def _with_flags(command: Command, argument: str, model: type, flags: list[inspec
         command(**arguments, **{argument: options})
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != argument]
-    with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
-    return with_flags
+    return with_parameters(with_flags, [*own, *flags])
+
+
+def with_parameters(wrapper: Command, parameters: list[inspect.Parameter]) -> Command:
+    """Have Typer see these as the parameters of a function that takes any keywords."""
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

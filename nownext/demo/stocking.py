@@ -22,7 +22,7 @@ from nownext_service.offline.loading import load_events, load_items, require_kep
 from nownext_service.offline.old_returns import correct_old_returns
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
-from nownext_service.store.redis import keys
+from nownext_service.store.erasures import BUCKETS
 from nownext_service.store.redis.store import RedisStore
 
 _DOCUMENT = "demo"
@@ -56,19 +56,20 @@ async def make_room(url: str, shop_log: Path, *, set_aside: bool) -> None:
     async with open_store(url) as store:
         # A command that is sent again after a lost reply swaps the databases back.
         while not await _is_empty(store) and await _is_made_up(store, shop_log):
-            if not (set_aside and isinstance(store, RedisStore)):
+            if not (set_aside and isinstance(store, RedisStore)) or await store.shares_its_database():
                 raise NownextError("--store holds the made-up shop, which must not mix with your log. Use another.")
             await _move_to_spare_database(store)
 
 
 async def _move_to_spare_database(store: RedisStore) -> None:
+    keys = store.keys
     shops = await read_claim(store)
     in_use, connection = await store.send(("INFO", "keyspace"), ("CLIENT INFO",))
     spare = next((number for number in range(_DATABASES) if f"db{number}" not in in_use), None)
     if spare is None:
         raise NownextError("Redis has no empty database to move the made-up shop to. Use another --store.")
     # The new store must know of erasures, or the log would bring those users back.
-    marks = [*map(keys.erasures, range(keys.BUCKETS)), keys.UNPLACED_ERASURES]
+    marks = [*map(keys.erasures, range(BUCKETS)), keys.unplaced_erasures]
     await store.send(*(("COPY", key, key, "DB", spare) for key in marks))
     # It also needs a journal of its own, or the shop's would refill it.
     await store.documents.change(_NEXT_CLAIM, lambda _: Claim().model_dump_json())

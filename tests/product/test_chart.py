@@ -50,6 +50,21 @@ def test_servers_and_retraining_share_a_journal():
     assert places(journal={"enabled": False}) == {(None, "true")}
 
 
+def test_a_release_gives_its_namespace_to_servers_and_retraining():
+    objects = rendered(modelsDir="s3://shop/models/", namespace="de")
+    (job,) = objects["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    for one in (container(objects), job):
+        assert {"name": "NOWNEXT_NAMESPACE", "value": "de"} in one["env"]
+    assert "--model=main=s3://shop/models/@de/first" in container(objects)["args"]
+
+
+def test_the_secret_may_have_the_keys_for_web_pages():
+    secrets = [each["valueFrom"]["secretKeyRef"] for each in container(rendered())["env"] if "valueFrom" in each]
+    is_optional = {secret["key"]: secret["optional"] for secret in secrets}
+    assert is_optional["NOWNEXT_PUBLIC_KEY"] is is_optional["NOWNEXT_USER_SECRET"] is True
+    assert is_optional["NOWNEXT_STORE"] is is_optional["NOWNEXT_API_KEY"] is is_optional["NOWNEXT_ADMIN_KEY"] is False
+
+
 def test_values_stay_text():
     env = {"A": 'a: "b" # c\n{{ d }}', "B": 10_000_000, "C": False}
     found = {each["name"]: each.get("value") for each in container(rendered(env=env))["env"]}

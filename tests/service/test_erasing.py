@@ -15,7 +15,7 @@ from nownext_service.merging import merge_users
 from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
 from nownext_service.store.outcomes import Exposure
-from nownext_service.store.redis import keys
+from nownext_service.store.redis.keys import Keys
 from support.processes import Redis
 
 pytestmark = pytest.mark.anyio
@@ -95,7 +95,7 @@ async def test_an_erasure_costs_redis_the_same_however_many_events_others_have(e
             stats = empty_redis.call("INFO", "commandstats")
             calls.append({name: own["calls"] for name, own in stats.items() if name.startswith("cmdstat_z")})
     assert calls[0] == calls[1] != {}
-    by_arrival, by_user = (empty_redis.call("ZRANGE", key, 0, -1) for key in (keys.RECENT, keys.RECENT_BY_USER))
+    by_arrival, by_user = (empty_redis.call("ZRANGE", key, 0, -1) for key in (Keys().recent, Keys().recent_by_user))
     assert (len(by_arrival), sorted(by_arrival)) == (6000 - 5 + 1, by_user)
 
 

@@ -19,7 +19,7 @@ from nownext_service.store import open_store
 from nownext_service.store.catalogue_follower import CatalogueFollower
 from nownext_service.store.following import read_recent
 from nownext_service.store.items import ITEMS_A_PAGE
-from nownext_service.store.redis import keys
+from nownext_service.store.redis.keys import Keys
 from support.cli import nownext, refusal
 from support.logs import MEALS, START, shop_rows, write_csv
 from support.processes import Redis
@@ -45,11 +45,11 @@ def test_it_fails_on_a_redis_that_evicts(tmp_path):
 @pytest.mark.parametrize(
     ("key", "what"),
     [
-        (keys.history("u7"), "events"),
-        (keys.RECENT, "live counts"),
-        (keys.ITEM_FIELDS["title"], "items"),
-        (keys.document("item-file"), "items"),
-        (keys.META, "cap"),
+        (Keys().history("u7"), "events"),
+        (Keys().recent, "live counts"),
+        (Keys().item_fields["title"], "items"),
+        (Keys().document("item-file"), "items"),
+        (Keys().meta, "cap"),
     ],
 )
 async def test_the_loss_of_any_one_key_is_noticed(empty_redis, log, key, what):

@@ -8,7 +8,7 @@ import threading
 import pytest
 from redis.crc import key_slot
 
-from nownext_service.store.redis import keys
+from nownext_service.store.redis.keys import HISTORY, Keys
 from support.cli import nownext
 from support.logs import START
 from support.processes import Redis, Server, Unready, eventually, free_port, program
@@ -40,7 +40,7 @@ def test_a_failover_behind_one_address_a_lost_reply_and_a_late_read(tmp_path, sh
         Proxy(old.port) as proxy,
         serving(tmp_path, shop, f"redis://127.0.0.1:{proxy.port}") as server,
     ):
-        eventually(lambda: new.call("EXISTS", keys.META))
+        eventually(lambda: new.call("EXISTS", Keys().meta))
         new.call("REPLICAOF", "NO", "ONE")
         old.call("REPLICAOF", "127.0.0.1", new.port)
         eventually(lambda: problem(server) == "read_only")
@@ -50,12 +50,12 @@ def test_a_failover_behind_one_address_a_lost_reply_and_a_late_read(tmp_path, sh
         proxy.target = new.port
         eventually(lambda: server.http.post("/events", json=WRITE).is_success and not problem(server))
 
-        for user, request in (("first", b":h:first"), ("second", keys.RECENT_BY_USER.encode() + b"\r\n$6\r\n250000")):
+        for user, request in (("first", b":h:first"), ("second", Keys().recent_by_user.encode() + b"\r\n$6\r\n250000")):
             lost = proxy.once(request, lambda: False)
             server.post(user, ("sudden", START))
             eventually(lost.is_set)
             assert len(server.history(user)) == 1
-        eventually(lambda: sum(b"sudden" in record for record in new.call("ZRANGE", keys.RECENT, 0, -1)) == 2)
+        eventually(lambda: sum(b"sudden" in record for record in new.call("ZRANGE", Keys().recent, 0, -1)) == 2)
 
         go_on = threading.Event()
         eventually(lambda: source(server, "writer") == "model")
@@ -100,7 +100,7 @@ def test_a_shard_that_fails_degrades_only_its_users_and_resharding_fails_no_requ
         for user in users:
             server.post(user, ("i1", START))
         for node in nodes:  # Whichever holds the store's own keys.
-            own = {keys.user_of(key, keys.HISTORY) for key in node.call("KEYS", keys.pattern_of(keys.HISTORY))}
+            own = {Keys().user_of(key, HISTORY) for key in node.call("KEYS", Keys().pattern_of(HISTORY))}
             node.signal(signal.SIGSTOP)
             eventually(lambda: problem(server) == "shard_down")
             eventually(lambda own=own: {user for user in users if source(server, user) == "degraded"} == own)
@@ -118,7 +118,7 @@ def test_a_shard_that_fails_degrades_only_its_users_and_resharding_fails_no_requ
             return ("/events", {"events": [event]}) if number % 2 else ("/recommend", {"user_id": event["user_id"]})
 
         first, second = (node.call("CLUSTER MYID").decode() for node in nodes[:2])
-        moved = sorted(key_slot(keys.history(user).encode()) for user in users)[2] + 1
+        moved = sorted(key_slot(Keys().history(user).encode()) for user in users)[2] + 1
         reshard = f"--cluster reshard 127.0.0.1:{nodes[0].port} --cluster-from {first} --cluster-to {second}"
         with traffic(server.url, request, 2) as results:
             eventually(lambda: len(results) > 10)
@@ -143,7 +143,7 @@ def test_a_restored_or_emptied_store_is_noticed_and_read_again(tmp_path, shop):
         redis.call("SAVE")
         shutil.copy(redis.folder / "dump.rdb", tmp_path)
         retitle("i2", "i3")
-        beats = redis.call("KEYS", keys.beat("*", "*"))[0]
+        beats = redis.call("KEYS", Keys().beat("*", "*"))[0]
         count = int(redis.call("GET", beats))
         eventually(lambda: titles()["i3"] == "I3" and int(redis.call("GET", beats)) > count)
         assert server.metric("store_losses_total") == 0

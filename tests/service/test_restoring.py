@@ -17,7 +17,7 @@ from nownext_service.merging import add_events, merge_users
 from nownext_service.store import open_store
 from nownext_service.store.base import StoreError
 from nownext_service.store.following import read_recent
-from nownext_service.store.redis import keys
+from nownext_service.store.redis.keys import Keys
 from support.cli import nownext, refusal
 from support.journals import Records, in_files
 from support.logs import START, write_csv
@@ -216,7 +216,7 @@ def test_another_shops_redis_at_a_known_address_is_not_refilled(
     old = in_store(url, read_claim)
     known_id = old.id if is_watched else None
 
-    empty_redis.call("DEL", keys.document(DOCUMENT))
+    empty_redis.call("DEL", Keys().document(DOCUMENT))
     assert in_store(url, lambda store: claim(store, Journals(journal), known_id)).id == old.id
     empty_redis.call("FLUSHALL")
     in_store(url, lambda store: store.add({"just now": History.of([Event("i1", now())])}))

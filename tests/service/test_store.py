@@ -18,7 +18,7 @@ from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
 from nownext_service.store.items import ITEMS_A_PAGE
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures
-from nownext_service.store.redis import keys as redis_keys
+from nownext_service.store.redis.keys import Keys
 from support.logs import ODD_IDS
 from support.processes import Redis
 
@@ -296,7 +296,7 @@ async def test_a_redis_that_evicts_gets_a_warning(tmp_path):
 
 
 async def test_the_stored_form_is_fixed():
-    assert redis_keys.history("}x{") == "nownext:{347}:h:}x{"
+    assert Keys().history("}x{") == "nownext:{347}:h:}x{"
     packed = History.of([Event("é", 255), Event("b", 1_700_000_000_000, "buy")]).packed
     assert packed == b"\xff\xc3\xa9\xfe\xfe0000000000ff\xffb\xfebuy\xfe018bcfe56800"
 

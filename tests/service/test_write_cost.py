@@ -9,7 +9,7 @@ from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_service.store import open_store
 from nownext_service.store.base import DEFAULT_CAP
-from nownext_service.store.redis import keys
+from nownext_service.store.redis.keys import Keys
 from support.processes import Redis
 
 pytestmark = pytest.mark.anyio
@@ -54,7 +54,7 @@ async def test_a_history_that_grew_an_event_at_a_time_stays_under_35_bytes_an_ev
         for count in range(1, 1500):
             await store.add({"u": events(count, 1)})
             if count >= 20:
-                (used,) = await store.send(("MEMORY", "USAGE", keys.history("u")))
+                (used,) = await store.send(("MEMORY", "USAGE", Keys().history("u")))
                 assert used < 35 * min(count, 1000), count
     assert sorted(key.rpartition(b":")[2] for key in empty_redis.call("KEYS", "*")) == [b"meta", b"sizes", b"u"]
 

@@ -16,7 +16,7 @@ from redis.crc import key_slot
 from nownext_core.data.times import HOUR, now
 from nownext_service.store import open_store
 from nownext_service.store.following import read_recent
-from nownext_service.store.redis import keys
+from nownext_service.store.redis.keys import Keys
 from support.processes import eventually
 
 USERS = [f"user {number}" for number in range(1000)]
@@ -110,7 +110,7 @@ class Ledger:
         problems += [
             f"{item} has lost its title"
             for item, (title, when) in self._titles.items()
-            if titles.get(item) not in (title, *unanswered) and not may_be_lost(keys.ITEM_REVISIONS, when)
+            if titles.get(item) not in (title, *unanswered) and not may_be_lost(Keys().item_revisions, when)
         ]
         eventually(lambda: all(listed_titles(replica) == titles for replica in self._replicas))
         problems += [line for replica in self._replicas for line in replica.log().splitlines() if '"error"' in line]

@@ -19,6 +19,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* The folder of this release's bundles. */}}
+{{- define "nownext.bundles" -}}
+{{ trimSuffix "/" .Values.modelsDir }}{{ with .Values.namespace }}/@{{ . }}{{ end }}
+{{- end }}
+
 {{/* What the pods of both kinds have. It takes the root, and the values of that kind. */}}
 {{- define "nownext.pod" -}}
 {{- $root := first . }}
@@ -44,7 +49,7 @@ affinity: {{ toJson $own.affinity }}
 volumes: {{ concat (list (dict "name" "tmp" "emptyDir" dict)) $root.Values.volumes | toJson }}
 {{- end }}
 
-{{/* What their containers have. It takes the root, the image, and the keys that the Secret must have. */}}
+{{/* What their containers have. It takes the root, the image, the keys that the Secret must have, and those that it may have. */}}
 {{- define "nownext.container" -}}
 {{- $root := first . }}
 {{- $values := $root.Values -}}
@@ -57,10 +62,14 @@ securityContext:
 volumeMounts: {{ concat (list (dict "name" "tmp" "mountPath" "/tmp")) $values.volumeMounts | toJson }}
 envFrom: {{ toJson $values.envFrom }}
 env:
-  {{- range $key := concat (last .) (list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY") }}
+  {{- $needed := index . 2 }}
+  {{- range $key := concat $needed (last .) (list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY") }}
   - name: {{ $key }}
     valueFrom:
-      secretKeyRef: {name: {{ quote $values.secret }}, key: {{ $key }}, optional: {{ hasPrefix "AWS" $key }}}
+      secretKeyRef: {name: {{ quote $values.secret }}, key: {{ $key }}, optional: {{ not (has $key $needed) }}}
+  {{- end }}
+  {{- with $values.namespace }}
+  - {name: NOWNEXT_NAMESPACE, value: {{ quote . }}}
   {{- end }}
   - {name: NOWNEXT_MODELS_DIR, value: {{ quote $values.modelsDir }}}
   {{- if $values.journal.enabled }}

@@ -27,14 +27,14 @@ spec:
             matchLabels: {{- include "nownext.servers" . | nindent 14 }}
       containers:
         - name: serve
-          {{- include "nownext.container" (list . .Values.images.serve (list "NOWNEXT_STORE" "NOWNEXT_API_KEY" "NOWNEXT_ADMIN_KEY")) | nindent 10 }}
+          {{- include "nownext.container" (list . .Values.images.serve (list "NOWNEXT_STORE" "NOWNEXT_API_KEY" "NOWNEXT_ADMIN_KEY") (list "NOWNEXT_PUBLIC_KEY" "NOWNEXT_USER_SECRET")) | nindent 10 }}
           args:
             - serve
             {{- if not .Values.models }}{{ fail "models needs at least one {name, bundle}" }}{{ end }}
             {{- range .Values.models }}
             {{- $name := required "Each of models needs a name" .name | toString }}
             {{- $bundle := required "Each of models needs a bundle" .bundle | toString }}
-            {{- if not (contains "/" $bundle) }}{{ $bundle = printf "%s/%s" (trimSuffix "/" $.Values.modelsDir) $bundle }}{{ end }}
+            {{- if not (contains "/" $bundle) }}{{ $bundle = printf "%s/%s" (include "nownext.bundles" $) $bundle }}{{ end }}
             - {{ printf "--model=%s=%s" $name $bundle | quote }}
             - {{ printf "--weight=%s=%v" $name (hasKey . "weight" | ternary .weight 1) | quote }}
             {{- end }}

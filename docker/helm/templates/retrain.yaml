@@ -23,7 +23,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: retrain
-              {{- include "nownext.container" (list . .Values.images.train (list "NOWNEXT_STORE")) | nindent 14 }}
+              {{- include "nownext.container" (list . .Values.images.train (list "NOWNEXT_STORE") list) | nindent 14 }}
               args:
                 - retrain
                 {{- range .Values.models }}

@@ -25,6 +25,7 @@ from nownext_service.journal.recognising import is_foreign
 from nownext_service.logs import log
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store.base import Store
+from nownext_service.store.namespaces import MARK
 
 Result = TypeVar("Result")
 
@@ -83,19 +84,27 @@ class Journals:
 
     def ids(self) -> list[str]:
         """Return the ids of the journals in it, or its own if it is one journal's folder."""
-        if re.fullmatch(_ID, self.root.name):
-            names = [self.root.name]
-        elif isinstance(self.root, Url):
-            names = self.root.names()
-        else:
-            names = sorted(folder.name for folder in self.root.glob("*"))
+        names = [self.root.name] if re.fullmatch(_ID, self.root.name) else self._names()
         return [name for name in names if re.fullmatch(_ID, name) and read_small(self.named(name).folder / ABOUT)]
+
+    def namespaces(self) -> list[str]:
+        """Return the namespaces that have their journals in it."""
+        folders = [name for name in self._names() if name.startswith(MARK)]
+        return [name.removeprefix(MARK) for name in folders if Journals(self.root / name).ids()]
+
+    def _names(self) -> list[str]:
+        return self.root.names() if isinstance(self.root, Url) else sorted(path.name for path in self.root.glob("*"))
 
     def require_some(self) -> list[str]:
         with journal_errors():
-            if not (ids := self.ids()):
-                raise NownextError(f"There is no journal in {self.root}. Check --journal.")
-        return ids
+            if ids := self.ids():
+                return ids
+            if names := self.namespaces():
+                raise NownextError(
+                    f"{self.root} has only the journals of namespaces: {', '.join(names)}. "
+                    f"Pass --namespace, or name a folder such as {self.root / (MARK + names[0])}."
+                )
+        raise NownextError(f"There is no journal in {self.root}. Check --journal.")
 
     def only(self) -> Journal:
         """Return the one journal that is here."""
@@ -138,7 +147,7 @@ def is_journal(place: Location) -> bool:
     if isinstance(place, Url) and (place.suffix or place.text.startswith("http")):
         return False
     try:
-        return bool(Journals(place).ids())
+        return bool(Journals(place).ids() or Journals(place).namespaces())
     except (OSError, StorageError):  # Reading it as a log tells what is wrong.
         return False
 

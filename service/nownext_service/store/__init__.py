@@ -12,7 +12,10 @@ DEFAULT_STORE = "sqlite:///nownext.db"
 
 
 def open_store(url: str, timeout: float = 30.0, create: bool = True) -> Store:
-    """Nothing is contacted until the first call. The timeout, in seconds, is for each exchange."""
+    """Nothing is contacted until the first call. The timeout, in seconds, is for each exchange.
+
+    `namespaces.store_in` gives the URL of a namespace.
+    """
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
         if not (create or Path(path).exists()):
             raise NownextError(f"There is no store {path}. Check --store.")

@@ -15,6 +15,7 @@ from redis.exceptions import ResponseError
 
 from nownext_service.store.redis.clients import connect, disconnect
 from nownext_service.store.redis.errors import FAILURES, is_moving, is_read_only, plain_errors
+from nownext_service.store.redis.keys import Keys
 
 Command = Sequence[object]
 _JOBS_A_SCRIPT = 64  # Redis does nothing else while a script runs.
@@ -44,7 +45,8 @@ def _source(names: str) -> bytes:
 class RedisConnection:
     """Sends commands and scripts in few round trips, and follows failovers and moving keys."""
 
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, keys: Keys) -> None:
+        self.keys = keys
         self._connect = partial(connect, url, timeout, self._on_connect)
         self._timeout = timeout
         self.breaks = 0  # Of connections. After one, a server that has restarted may be answering, or another server.

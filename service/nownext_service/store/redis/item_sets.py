@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from nownext_core.api.changes import MAX_SETS, too_many_sets
 from nownext_service.store.documents import new_revision
 from nownext_service.store.item_sets import ItemSets, Version
-from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import Job, RedisConnection, script
 
 
@@ -13,17 +12,20 @@ class RedisItemSets(ItemSets):
     """ItemSets on Redis."""
 
     def __init__(self, connection: RedisConnection) -> None:
+        self._keys = connection.keys
         self._connection, self._send = connection, connection.send
 
     async def versions(self, unless: int | None = None) -> tuple[int, dict[str, Version] | None]:
-        if (revision := int((await self._send(("GET", keys.SETS_REVISION)))[0] or 0)) == unless:
+        if (revision := int((await self._send(("GET", self._keys.sets_revision)))[0] or 0)) == unless:
             return revision, None
-        (pairs,) = await self._connection.for_each("read_hash", [Job(0, [keys.SETS], ())])
+        (pairs,) = await self._connection.for_each("read_hash", [Job(0, [self._keys.sets], ())])
         entries = zip(pairs[::2], map(bytes.split, pairs[1::2]), strict=True)
         return revision, {name.decode(): Version(entry[0].decode(), int(entry[1])) for name, entry in entries}
 
     async def read(self, known: Mapping[str, Version]) -> list[tuple[Version, bytes]]:
-        jobs = [Job(0, [keys.SETS, keys.item_set(name)], (name, *version)) for name, version in known.items()]
+        jobs = [
+            Job(0, [self._keys.sets, self._keys.item_set(name)], (name, *version)) for name, version in known.items()
+        ]
         found = await self._connection.for_each("read_set", jobs)
         return [(Version(generation.decode(), int(length)), packed) for generation, length, packed in found]
 
@@ -38,7 +40,7 @@ class RedisItemSets(ItemSets):
         return await self._change(name, "write", packed, f"{generation} {len(packed)} {room}", condition, MAX_SETS)
 
     async def _change(self, name: str, *action: object) -> bool:
-        touched = [keys.SETS, keys.SETS_REVISION, keys.item_set(name)]
+        touched = [self._keys.sets, self._keys.sets_revision, self._keys.item_set(name)]
         (done,) = await self._send(script("change_set", touched, [new_revision(), name, *action]))
         if done < 0:
             raise too_many_sets()

@@ -15,7 +15,6 @@ from nownext_core.data.catalogue import (
     wrong_type,
 )
 from nownext_service.store.items import ITEMS_A_PAGE, Attributes, Items
-from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import RedisConnection, script
 
 
@@ -23,10 +22,16 @@ class RedisItems(Items):
     """Items on Redis. put_items.lua describes how attributes are kept."""
 
     def __init__(self, connection: RedisConnection) -> None:
+        self._keys = connection.keys
         self._send = connection.send
 
     async def put(self, items: Catalogue) -> None:
-        touched = [keys.ITEM_REVISIONS, keys.ATTRIBUTE_TYPES, keys.ATTRIBUTE_COUNTS, *keys.ITEM_FIELDS.values()]
+        touched = [
+            self._keys.item_revisions,
+            self._keys.attribute_types,
+            self._keys.attribute_counts,
+            *self._keys.item_fields.values(),
+        ]
         types = [part for name, kind in attribute_types(items).items() for part in (to_json(name), kind)]
         for page in in_pages(items, ITEMS_A_PAGE):
             records = chain.from_iterable((item_id, *_pack(item)) for item_id, item in page.items())
@@ -37,19 +42,22 @@ class RedisItems(Items):
 
     async def changed(self, after: int) -> tuple[int, Catalogue]:
         newest, changed = await self._send(
-            ("ZRANGE", keys.ITEM_REVISIONS, -1, -1, "WITHSCORES"),
-            ("ZRANGEBYSCORE", keys.ITEM_REVISIONS, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, ITEMS_A_PAGE),
+            ("ZRANGE", self._keys.item_revisions, -1, -1, "WITHSCORES"),
+            ("ZRANGEBYSCORE", self._keys.item_revisions, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, ITEMS_A_PAGE),
         )
         if not changed:
             return int(newest[1]) if newest else 0, {}
         item_ids = changed[::2]
-        columns = await self._send(*(("HMGET", key, *item_ids) for key in keys.ITEM_FIELDS.values()))
+        columns = await self._send(*(("HMGET", key, *item_ids) for key in self._keys.item_fields.values()))
         records = zip(item_ids, *columns, strict=True)
         return int(changed[-1]), {item_id.decode(): _unpack(*fields) for item_id, *fields in records}
 
     async def attributes(self) -> Attributes:
         types, counts = await self._send(
-            *(script("read_hash for_each", [key], [1]) for key in (keys.ATTRIBUTE_TYPES, keys.ATTRIBUTE_COUNTS))
+            *(
+                script("read_hash for_each", [key], [1])
+                for key in (self._keys.attribute_types, self._keys.attribute_counts)
+            )
         )
         kinds, by_name = (dict(zip(pairs[::2], pairs[1::2], strict=True)) for (pairs,) in (types, counts))
         return {from_json(name): (kind.decode(), int(by_name.get(name, 0))) for name, kind in kinds.items()}

@@ -1,29 +1,17 @@
 """Experiment outcomes on Redis. A user's record and their bucket's totals change in one script."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain
 
 from nownext_core.data.history import History
-from nownext_service.store.erasures import erasure_mark
+from nownext_service.store.erasures import BUCKETS, bucket_of, erasure_mark
 from nownext_service.store.outcomes import SHOWN_BYTES, Exposure, Measures, Outcomes, Totals, UserOutcome
-from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import Job, RedisConnection, script
 from nownext_service.store.redis.errors import plain_errors
 
 _DUE_IN_A_BUCKET = 4
 _SHOWN_LIMIT = b"%d" % SHOWN_BYTES
-_EVERY_BUCKET = range(keys.BUCKETS)
-
-
-def _job(experiment: str, bucket: int, *arguments: object) -> Job:
-    return Job(bucket, (*keys.outcomes(experiment, bucket), *keys.measures(experiment, bucket)), arguments)
-
-
-@lru_cache(maxsize=2 * keys.BUCKETS)
-def _keys_to_expose(experiment: str, bucket: int) -> list[bytes]:
-    """As bytes, which redis-py passes on far quicker than text."""
-    return [key.encode() for key in (keys.erasures(bucket), *keys.outcomes(experiment, bucket))]
+_EVERY_BUCKET = range(BUCKETS)
 
 
 def _packed(own: Measures) -> str:
@@ -39,28 +27,34 @@ class RedisOutcomes(Outcomes):
     """Outcomes on Redis, kept in each user's bucket."""
 
     def __init__(self, connection: RedisConnection) -> None:
+        self._keys = connection.keys
         self._connection = connection
+
+    def _job(self, experiment: str, bucket: int, *arguments: object) -> Job:
+        return Job(
+            bucket, (*self._keys.outcomes(experiment, bucket), *self._keys.measures(experiment, bucket)), arguments
+        )
 
     async def expose(self, experiment: str, exposures: Sequence[Exposure]) -> None:
         jobs = []
         for user_id, cell, time, due, shown in exposures:
-            bucket = keys.bucket_of(user_id)
+            bucket = bucket_of(user_id)
             arguments = user_id.encode(), erasure_mark(user_id).encode(), cell.encode(), b"%d" % time, b"%d" % due
-            jobs.append(Job(bucket, _keys_to_expose(experiment, bucket), (*arguments, shown, _SHOWN_LIMIT)))
+            jobs.append(Job(bucket, self._keys.for_exposing(experiment, bucket), (*arguments, shown, _SHOWN_LIMIT)))
         await self._connection.for_each("expose", jobs)
 
     async def count(self, experiment: str, counts: Mapping[str, int], writer: str, sequence: int) -> None:
-        touched = [keys.outcomes(experiment, 0).totals, keys.writer(experiment, writer)]
+        touched = [self._keys.outcomes(experiment, 0).totals, self._keys.writer(experiment, writer)]
         await self._connection.send(script("count", touched, [sequence, *chain(*counts.items())]))
 
     async def due(self, experiment: str, time: int) -> list[tuple[UserOutcome, History]]:
-        jobs = [_job(experiment, bucket, time, _DUE_IN_A_BUCKET) for bucket in _EVERY_BUCKET]
+        jobs = [self._job(experiment, bucket, time, _DUE_IN_A_BUCKET) for bucket in _EVERY_BUCKET]
         found = chain(*await self._connection.for_each("due", jobs))
         return [(_outcome(user_id, record), History(shown)) for user_id, record, shown in found]
 
     async def settle(self, experiment: str, measures: Mapping[str, Measures]) -> None:
         jobs = [
-            _job(experiment, keys.bucket_of(user), user, int(own.converted), _packed(own))
+            self._job(experiment, bucket_of(user), user, int(own.converted), _packed(own))
             for user, own in measures.items()
         ]
         await self._connection.for_each("measures settle", jobs)
@@ -70,7 +64,7 @@ class RedisOutcomes(Outcomes):
         jobs = [
             Job(bucket, [key], ())
             for bucket in _EVERY_BUCKET
-            for key in (keys.outcomes(experiment, bucket).totals, keys.measures(experiment, bucket)[1])
+            for key in (self._keys.outcomes(experiment, bucket).totals, self._keys.measures(experiment, bucket)[1])
         ]
         for pairs in await self._connection.for_each("read_hash", jobs):
             for field, count in zip(pairs[::2], pairs[1::2], strict=True):
@@ -80,8 +74,8 @@ class RedisOutcomes(Outcomes):
     async def scan(self, experiment: str) -> AsyncIterator[list[UserOutcome]]:
         for bucket in _EVERY_BUCKET:
             with plain_errors():
-                records = await self._whole(keys.outcomes(experiment, bucket).users)
-                measures = await self._whole(keys.measures(experiment, bucket)[0]) if records else {}
+                records = await self._whole(self._keys.outcomes(experiment, bucket).users)
+                measures = await self._whole(self._keys.measures(experiment, bucket)[0]) if records else {}
             yield [
                 _outcome(user, record)._replace(value=float(measures.get(user, b"0 0").split()[1]))
                 for user, record in records.items()
@@ -92,31 +86,31 @@ class RedisOutcomes(Outcomes):
         return {field: value async for field, value in pairs}  # HSCAN may repeat itself.
 
     async def read(self, experiment: str, user_id: str) -> tuple[UserOutcome, History] | None:
-        (found,) = await self._connection.for_each("read_outcome", [_job(experiment, keys.bucket_of(user_id), user_id)])
+        (found,) = await self._connection.for_each("read_outcome", [self._job(experiment, bucket_of(user_id), user_id)])
         if not found:
             return None
         record, _, shown, measures = found
         return _outcome(user_id.encode(), record)._replace(value=float((measures or b"0 0").split()[1])), History(shown)
 
     async def forget(self, experiment: str, user_id: str) -> None:
-        await self._connection.for_each("measures forget", [_job(experiment, keys.bucket_of(user_id), user_id)])
+        await self._connection.for_each("measures forget", [self._job(experiment, bucket_of(user_id), user_id)])
 
     async def expire(self, experiment: str, before: int) -> None:
         async for page in self.scan(experiment):
             old = [user.user_id for user in page if user.converted is not None and user.time < before]
             for start in range(0, len(old), 500):
                 jobs = [
-                    Job(bucket, (*_job(experiment, bucket).keys, keys.history(user_id)), [user_id])
+                    Job(bucket, (*self._job(experiment, bucket).keys, self._keys.history(user_id)), [user_id])
                     for user_id in old[start : start + 500]
-                    for bucket in [keys.bucket_of(user_id)]
+                    for bucket in [bucket_of(user_id)]
                 ]
                 await self._connection.for_each("expire_outcome", jobs)
 
     async def move(self, experiment: str, visitor: str, user_id: str) -> None:
-        (found,) = await self._connection.for_each("read_outcome", [_job(experiment, keys.bucket_of(visitor), visitor)])
+        (found,) = await self._connection.for_each("read_outcome", [self._job(experiment, bucket_of(visitor), visitor)])
         if found:
-            bucket = keys.bucket_of(user_id)
-            touched = keys.erasures(bucket), *_job(experiment, bucket).keys
+            bucket = bucket_of(user_id)
+            touched = self._keys.erasures(bucket), *self._job(experiment, bucket).keys
             await self._connection.for_each(
                 "measures forget adopt", [Job(bucket, touched, (user_id, erasure_mark(user_id), *found))]
             )
@@ -124,5 +118,5 @@ class RedisOutcomes(Outcomes):
 
     async def drop(self, experiment: str) -> None:
         await self._connection.send(
-            *(("UNLINK", key) for bucket in _EVERY_BUCKET for key in _job(experiment, bucket).keys)
+            *(("UNLINK", key) for bucket in _EVERY_BUCKET for key in self._job(experiment, bucket).keys)
         )

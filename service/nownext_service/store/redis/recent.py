@@ -4,29 +4,28 @@ from collections.abc import Sequence
 
 from nownext_core.data.recent import RECENT_EVENTS
 from nownext_service.store.recent import RECORDS_A_PAGE, Page, Recent, first_sequence
-from nownext_service.store.redis import keys
 from nownext_service.store.redis.connection import RedisConnection, script
-
-_KEYS = [keys.RECENT, keys.RECENT_BY_USER]
 
 
 class RedisRecent(Recent):
     """Recent on Redis."""
 
     def __init__(self, connection: RedisConnection) -> None:
+        self._keys = connection.keys
         self._send = connection.send
+        self._both = [self._keys.recent, self._keys.recent_by_user]
 
     async def add(self, records: Sequence[bytes]) -> None:
-        await self._send(script("add_recent", _KEYS, [RECENT_EVENTS, first_sequence(), *records]))
+        await self._send(script("add_recent", self._both, [RECENT_EVENTS, first_sequence(), *records]))
 
     async def erase(self, mark: bytes) -> None:
-        await self._send(script("erase_recent", _KEYS, [mark, first_sequence()]))
+        await self._send(script("erase_recent", self._both, [mark, first_sequence()]))
 
     async def read(self, after: int) -> Page:
         found, oldest, newest = await self._send(
-            ("ZRANGEBYSCORE", keys.RECENT, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, RECORDS_A_PAGE),
-            ("ZRANGE", keys.RECENT, 0, 0, "WITHSCORES"),
-            ("ZRANGE", keys.RECENT, -1, -1, "WITHSCORES"),
+            ("ZRANGEBYSCORE", self._keys.recent, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, RECORDS_A_PAGE),
+            ("ZRANGE", self._keys.recent, 0, 0, "WITHSCORES"),
+            ("ZRANGE", self._keys.recent, -1, -1, "WITHSCORES"),
         )
         ends = (int(float(end[1])) if end else 0 for end in (oldest, newest))
         return Page(found[::2], [int(float(number)) for number in found[1::2]], *ends)

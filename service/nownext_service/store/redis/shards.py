@@ -7,7 +7,7 @@ from functools import cache
 
 from redis.crc import key_slot
 
-from nownext_service.store.redis import keys
+from nownext_service.store.erasures import BUCKETS, bucket_of
 from nownext_service.store.redis.connection import RedisConnection
 from nownext_service.store.redis.errors import FAILURES, plain_errors
 from nownext_service.store.shards import WHOLE, Shards
@@ -26,6 +26,7 @@ class RedisShards(Shards):
 
     def __init__(self, connection: RedisConnection) -> None:
         super().__init__()
+        self._keys = connection.keys
         self._connection = connection
 
     @property
@@ -36,14 +37,14 @@ class RedisShards(Shards):
         return self._connection.breaks, self.places()
 
     def of(self, user_id: str) -> str:
-        return self._master(keys.bucket_of(user_id)) if self._connection.clustered else WHOLE
+        return self._master(bucket_of(user_id)) if self._connection.clustered else WHOLE
 
     def places(self) -> dict[str, list[str]]:
         if not self._connection.clustered:
             return super().places()
-        first_buckets = {self._master(bucket): bucket for bucket in reversed(range(keys.BUCKETS))}
+        first_buckets = {self._master(bucket): bucket for bucket in reversed(range(BUCKETS))}
         places = {master: [str(bucket)] for master, bucket in first_buckets.items()}
-        for tag in keys.FOLLOWED_TAGS:
+        for tag in self._keys.followed_tags:
             places.setdefault(self._master(tag), []).append(tag)
         return places
 
@@ -58,10 +59,10 @@ class RedisShards(Shards):
             return []
         with plain_errors():
             await self._connection.client.nodes_manager.initialize()
-        return [self._master(bucket) for bucket in range(keys.BUCKETS)]
+        return [self._master(bucket) for bucket in range(BUCKETS)]
 
     async def reach(self, place: str) -> None:
-        await self._connection.send(("GET", keys.beat(place, self.name)))
+        await self._connection.send(("GET", self._keys.beat(place, self.name)))
 
     async def search(self, failed: Collection[str]) -> None:
         if not self._connection.clustered:
@@ -75,9 +76,9 @@ class RedisShards(Shards):
                 await self._connection.client.nodes_manager.initialize(last_failed_node_name=next(iter(failed)))
 
     async def _count(self, place: str) -> int:
-        key = keys.beat(place, self.name)
+        key = self._keys.beat(place, self.name)
         count, _ = await self._connection.send(("INCR", key), ("EXPIRE", key, self.KEPT_SECONDS))
         return int(count)
 
     async def _delete(self, places: Collection[str]) -> None:
-        await self._connection.send(*(("DEL", keys.beat(place, self.name)) for place in places))
+        await self._connection.send(*(("DEL", self._keys.beat(place, self.name)) for place in places))

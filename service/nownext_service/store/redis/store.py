@@ -16,8 +16,8 @@ from nownext_service.store.base import (
     Store,
     StoreError,
 )
-from nownext_service.store.erasures import erasure_mark
-from nownext_service.store.redis import keys
+from nownext_service.store.erasures import bucket_of, erasure_mark
+from nownext_service.store.namespaces import split_namespace, store_in
 from nownext_service.store.redis.clients import address_of
 from nownext_service.store.redis.connection import Job, RedisConnection, script
 from nownext_service.store.redis.documents import RedisDocuments
@@ -25,6 +25,7 @@ from nownext_service.store.redis.erasures import RedisErasures
 from nownext_service.store.redis.errors import plain_errors
 from nownext_service.store.redis.item_sets import RedisItemSets
 from nownext_service.store.redis.items import RedisItems
+from nownext_service.store.redis.keys import HISTORY, OF_ANY_NAMESPACE, Keys
 from nownext_service.store.redis.merges import RedisMerges
 from nownext_service.store.redis.migration import RedisMigration
 from nownext_service.store.redis.outcomes import RedisOutcomes
@@ -39,8 +40,10 @@ class RedisStore(Store):
     shards: RedisShards
 
     def __init__(self, url: str, timeout: float) -> None:
-        self._connection = RedisConnection(url, timeout)
-        self.address = address_of(url)
+        server, self._namespace = split_namespace(url)
+        self.keys = Keys(self._namespace)
+        self._connection = RedisConnection(server, timeout, self.keys)
+        self.address = store_in(self._namespace, address_of(server))
         self.erasures = RedisErasures(self._connection)
         self.send = self._connection.send
         self.documents, self.outcomes = RedisDocuments(self._connection), RedisOutcomes(self._connection)
@@ -51,13 +54,13 @@ class RedisStore(Store):
 
     async def check(self) -> None:
         if self.cap is None and not self._connection.clustered:
-            await self.send(("MGET", keys.SETS_REVISION, keys.META))  # A cluster refuses keys of two slots.
+            await self.send(("MGET", self.keys.sets_revision, self.keys.meta))  # A cluster refuses keys of two slots.
         (version, cap, migrating), unplaced = await self.send(
-            ("HMGET", keys.META, "format_version", "cap", "migrating"), ("HLEN", keys.UNPLACED_ERASURES)
+            ("HMGET", self.keys.meta, "format_version", "cap", "migrating"), ("HLEN", self.keys.unplaced_erasures)
         )
         self.erasures.has_unplaced |= bool(unplaced)
         if version is None:
-            await self.send(("HSETNX", keys.META, "format_version", FORMAT_VERSION))
+            await self.send(("HSETNX", self.keys.meta, "format_version", FORMAT_VERSION))
         else:
             require_known_format("The store", int(version), FORMAT_VERSION)
             if int(version) < FORMAT_VERSION or migrating:
@@ -65,7 +68,7 @@ class RedisStore(Store):
         self.cap = int(cap or DEFAULT_CAP)
 
     async def set_cap(self, cap: int) -> None:
-        await self.send(("HSET", keys.META, "cap", cap))
+        await self.send(("HSET", self.keys.meta, "cap", cap))
         self.cap = cap
 
     async def warnings(self) -> list[str]:
@@ -80,7 +83,7 @@ class RedisStore(Store):
         return []
 
     async def histories(self, user_ids: Sequence[str]) -> list[History]:
-        names = [keys.history(user_id) for user_id in user_ids]
+        names = [self.keys.history(user_id) for user_id in user_ids]
         if self._connection.clustered or not names:
             found = await self.send(*(("GET", name) for name in names))
         else:
@@ -93,20 +96,20 @@ class RedisStore(Store):
         await self.erasures.place(user_id for user_id, _ in new)
         jobs = []
         for user_id, history in new:
-            bucket = keys.bucket_of(user_id)
-            touched = (*keys.for_writing(bucket), keys.history(user_id))
+            bucket = bucket_of(user_id)
+            touched = (*self.keys.for_writing(bucket), self.keys.history(user_id))
             jobs.append(Job(bucket, touched, (*rules, erasure_mark(user_id), history.packed)))
         return [statuses.decode() for statuses in await self._connection.for_each("duplicates add_events", jobs)]
 
     async def replace(self, user_id: str, old: History, new: History) -> bool:
-        _, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
+        _, sizes, _ = self.keys.for_writing(bucket_of(user_id))
         arguments = erasure_mark(user_id), old.packed, new.packed
-        return bool((await self.send(script("replace", [sizes, keys.history(user_id)], arguments)))[0])
+        return bool((await self.send(script("replace", [sizes, self.keys.history(user_id)], arguments)))[0])
 
     async def erase_history(self, user_id: str, time: int) -> None:
-        erasures, sizes, _ = keys.for_writing(keys.bucket_of(user_id))
+        erasures, sizes, _ = self.keys.for_writing(bucket_of(user_id))
         arguments = erasure_mark(user_id), time, time + CLOCK_LEAD
-        await self.send(script("erase", [erasures, sizes, keys.history(user_id)], arguments))
+        await self.send(script("erase", [erasures, sizes, self.keys.history(user_id)], arguments))
 
     async def purge(self) -> None:
         """Do nothing: only Redis's operator can have its snapshot and its append-only file written anew."""
@@ -122,10 +125,11 @@ class RedisStore(Store):
     async def expire(self, before: int) -> int:
         count = 0
         async for user_ids in self._user_ids():
-            jobs = [
-                Job(bucket, (keys.for_writing(bucket)[1], keys.history(user_id)), (erasure_mark(user_id), before))
-                for user_id, bucket in zip(user_ids, map(keys.bucket_of, user_ids), strict=True)
-            ]
+            jobs = []
+            for user_id in user_ids:
+                bucket = bucket_of(user_id)
+                _, sizes, _ = self.keys.for_writing(bucket)
+                jobs.append(Job(bucket, (sizes, self.keys.history(user_id)), (erasure_mark(user_id), before)))
             count += sum(await self._connection.for_each("expire", jobs))
             await asyncio.sleep(EXPIRY_PAUSE_SECONDS)
         return count
@@ -134,8 +138,8 @@ class RedisStore(Store):
         returned: set[int] = set()  # SCAN may return a key twice. Hashes take less room than the keys.
         page: list[str] = []
         with plain_errors():
-            async for key in self._connection.client.scan_iter(keys.pattern_of(keys.HISTORY), count=1000):
-                if (user_id := keys.user_of(key, keys.HISTORY)) is not None and hash(key) not in returned:
+            async for key in self._connection.client.scan_iter(self.keys.pattern_of(HISTORY), count=1000):
+                if (user_id := self.keys.user_of(key, HISTORY)) is not None and hash(key) not in returned:
                     returned.add(hash(key))
                     page.append(user_id)
                 if len(page) == 500:
@@ -143,6 +147,12 @@ class RedisStore(Store):
                     page = []
         if page:
             yield page
+
+    async def shares_its_database(self) -> bool:
+        """Return whether another namespace may have keys in it."""
+        with plain_errors():
+            others = self._connection.client.scan_iter(OF_ANY_NAMESPACE, count=1000)
+            return bool(self._namespace or await anext(others, None))
 
     async def close(self) -> None:
         await self._migration.stop()
