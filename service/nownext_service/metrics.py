@@ -52,6 +52,7 @@ class Metrics:
         self.replies = counter("replies_total", "Replies to /recommend", "model", "source")
         self.events = counter("events_total", "Posted events", "outcome")
         self.unread_events = counter("unread_events_total", "Posted events of a type that no model reads", "type")
+        self.segment_calls = counter("segment_calls_total", "Calls that came through Segment's API", "outcome")
         self.store_errors = counter("store_errors_total", "Failed store calls", "code")
         self.store_up = gauge("store_up", "1 while all of the store answers, and takes writes", "min")
         self.store_full = gauge("store_full", "1 while the store has no room for writes", "max")

@@ -18,6 +18,7 @@ from nownext_core.errors import NownextError
 from nownext_service.http.app import create_app
 from nownext_service.http.auth import Auth
 from nownext_service.http.protocol import Protocol
+from nownext_service.http.public.access import PublicAccess
 from nownext_service.journal.ownership import Journals
 from nownext_service.logs import LOGGING, log
 from nownext_service.models.sources import BundleSources
@@ -52,6 +53,7 @@ class _Supervisor(Multiprocess):
 
 def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
     Auth(settings)
+    PublicAccess(settings)
     if settings.journal:
         Journals(settings.journal, settings.journal_spool).require_usable()
     notice = new_store_notice(settings.store)

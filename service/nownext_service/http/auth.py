@@ -1,5 +1,6 @@
 """Who may call what."""
 
+import base64
 import hmac
 import ipaddress
 import os
@@ -20,6 +21,23 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def bearer_key(headers: Mapping[bytes, bytes]) -> bytes:
+    return _credentials(headers, b"bearer")
+
+
+def _write_key(headers: Mapping[bytes, bytes]) -> bytes:
+    """Return the user name of Basic authentication that has no password."""
+    try:
+        return base64.b64decode(_credentials(headers, b"basic")).removesuffix(b":")
+    except ValueError:
+        return b""
+
+
+def _credentials(headers: Mapping[bytes, bytes], wanted_scheme: bytes) -> bytes:
+    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+    return credentials.strip() if scheme.lower() == wanted_scheme else b""
 
 
 class Auth:
@@ -47,13 +65,22 @@ class Auth:
         if not (self._api_key or (needs_admin and self._admin_key)):
             self._refuse_foreign_pages(headers, needs_admin)
             return
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        key = key.strip() if scheme.lower() == b"bearer" else b""
+        key = bearer_key(headers) or (_write_key(headers) if needed is Key.WRITE else b"")
         is_caller, is_admin = (bool(key) and hmac.compare_digest(key, own) for own in (self._api_key, self._admin_key))
         if not (is_caller or is_admin):
-            raise ApiError(401, "unauthorized", "Send a valid key, as Authorization: Bearer KEY.")
+            how = "the write key" if needed is Key.WRITE else "Authorization: Bearer KEY"
+            raise ApiError(401, "unauthorized", f"Send a valid key, as {how}.")
         if needs_admin and not is_admin:
             raise ApiError(403, "forbidden", f"This route needs the key in {ADMIN_KEY}.")
+
+    def looks_in_body(self, needed: Key, headers: Mapping[bytes, bytes]) -> bool:
+        """Some of Segment's SDKs send their key only as the body's `writeKey`."""
+        return needed is Key.WRITE and bool(self._api_key) and b"authorization" not in headers
+
+    def check_body(self, body: object) -> None:
+        key = body.get("writeKey") if isinstance(body, dict) else None
+        sent = key.encode(errors="replace") if isinstance(key, str) else b""
+        self.check(Key.WRITE, {b"authorization": b"Bearer " + sent})
 
     def _refuse_foreign_pages(self, headers: Mapping[bytes, bytes], needs_admin: bool) -> None:
         """Without a key, any page open in a browser on this machine could otherwise call us."""

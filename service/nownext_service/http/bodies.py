@@ -1,9 +1,12 @@
 """Reading a request's body before the request takes a place in the queue, within limits of size and time."""
 
 import asyncio
+import gzip
 import json
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
+from io import BytesIO
 from time import monotonic
 from typing import Any
 
@@ -13,6 +16,7 @@ from nownext_service import limits
 from nownext_service.errors import ApiError
 
 _SECONDS_BETWEEN_LOOKS = 0.25
+_OTHER_COMPRESSIONS = (b"br", b"deflate", b"snappy", b"zstd")
 
 
 class Bodies:
@@ -24,18 +28,21 @@ class Bodies:
         self._deadlines: dict[asyncio.Task[Any], float] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    async def read(self, headers: Mapping[bytes, bytes], receive: Receive) -> Receive:
-        """Returns what gives the whole body at once."""
+    async def read(self, headers: Mapping[bytes, bytes], receive: Receive, limit: int = limits.BODY_BYTES) -> bytes:
+        """Return the whole body. The limit holds both before and after gzip is undone."""
         if b"content-length" not in headers and b"transfer-encoding" not in headers:
-            return receive
-        _check_size(int(headers.get(b"content-length", 0)))
+            return b""
+        _check_size(int(headers.get(b"content-length", 0)), limit)
         first = await self._next_part(receive, limits.BODY_STALL_SECONDS)
-        body = await self._with_the_rest(first["body"], receive) if first.get("more_body") else first["body"]
-        _check_size(len(body))
+        body: bytes = first["body"]
+        if first.get("more_body"):
+            body = await self._with_the_rest(body, receive, limit)
+        _check_size(len(body), limit)
+        body = _decompressed(body, headers.get(b"content-encoding", b"").lower(), limit)
         check_objects(body)
-        return _replaying(body, receive)
+        return body
 
-    async def _with_the_rest(self, start: bytes, receive: Receive) -> bytes:
+    async def _with_the_rest(self, start: bytes, receive: Receive, limit: int) -> bytes:
         body, deadline = bytearray(start), monotonic() + limits.BODY_SECONDS
         while True:
             if self._unfinished_bytes + len(body) > limits.UNFINISHED_BODY_BYTES:
@@ -46,7 +53,7 @@ class Bodies:
             finally:
                 self._unfinished_bytes -= len(body)
             body += part["body"]
-            _check_size(len(body))
+            _check_size(len(body), limit)
             if not part.get("more_body"):
                 return bytes(body)
 
@@ -81,7 +88,16 @@ def check_objects(body: bytes) -> None:
             json.loads(body, object_pairs_hook=_check_fields)
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
+def parse_json(body: bytes) -> Any:
+    """Return None for what is not JSON."""
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """Return what gives a body that has been read once more."""
     unread = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
@@ -90,9 +106,24 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
     return replay
 
 
-def _check_size(size: int) -> None:
-    if size > limits.BODY_BYTES:
-        raise ApiError(413, "body_too_large", f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in parts.")
+def _decompressed(body: bytes, encoding: bytes, limit: int) -> bytes:
+    if encoding in _OTHER_COMPRESSIONS:
+        raise ApiError(415, "unknown_encoding", "Compress the body with gzip, or not at all.")
+    if encoding != b"gzip":
+        return body
+    try:
+        with gzip.GzipFile(fileobj=BytesIO(body)) as file:
+            whole = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise ApiError(400, "invalid_gzip", "Content-Encoding is gzip, but the body is not, or is cut short.") from None
+    _check_size(len(whole), limit)
+    return whole
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        most = f"{limit // 2**20} MiB" if limit >= 2**20 else f"{limit // 2**10} KiB"
+        raise ApiError(413, "body_too_large", f"The body is over {most}. Send it in parts.")
 
 
 def _check_fields(pairs: list[tuple[str, object]]) -> None:

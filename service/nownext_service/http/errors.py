@@ -1,12 +1,13 @@
 """Every refusal in one shape, {"detail", "code", "field"?}. Of the input, it quotes only rules and names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from nownext_core.api.replies import ErrorReply
@@ -27,8 +28,12 @@ _MEANINGS = {
 }
 
 
-def error_response(error: ApiError, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def error_response(
+    error: ApiError, headers: Mapping[str, str] | None = None, *, for_segment: bool = False
+) -> JSONResponse:
     body = ErrorReply(detail=error.detail, code=error.code, field=error.field).model_dump(exclude_none=True)
+    if for_segment:
+        body["message"] = error.detail  # Where its SDKs look.
     if error.status_code == 401:
         headers = {"WWW-Authenticate": "Bearer"}
     if error.status_code == 408:
@@ -54,8 +59,7 @@ def add_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-        # A misspelt field is the likelier cause of whatever else is wrong.
-        return error_response(_invalid(min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")))
+        return error_response(_invalid(error.errors()))
 
     @app.exception_handler(FieldError)
     @app.exception_handler(StoreError)
@@ -73,6 +77,11 @@ def as_refusal(error: FieldError | StoreError) -> ApiError:
     return ApiError(503, error.code, str(error))
 
 
+def invalid_body(error: ValidationError) -> ApiError:
+    """Return the refusal for a body that a route has checked by itself."""
+    return _invalid({**problem, "loc": ("body", *problem["loc"])} for problem in error.errors())
+
+
 def internal_error() -> ApiError:
     return ApiError(500, "internal_error", "The request failed. The log has its X-Request-Id.")
 
@@ -81,7 +90,9 @@ def _not_json() -> ApiError:
     return ApiError(422, "invalid_json", "The body must be a JSON object, with Content-Type: application/json.")
 
 
-def _invalid(problem: Mapping[str, Any]) -> ApiError:
+def _invalid(problems: Iterable[Mapping[str, Any]]) -> ApiError:
+    # A misspelt field is the likelier cause of whatever else is wrong.
+    problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
     path = [str(part).encode(errors="replace")[:64].decode(errors="ignore") for part in problem["loc"][1:]]
     if problem["type"] == "json_invalid" or (not path and problem["type"] != "value_error"):
         return _not_json()

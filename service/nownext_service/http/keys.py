@@ -16,6 +16,7 @@ class Key(StrEnum):
 
     NONE = "none"
     API = "api"
+    WRITE = "write"  # The API key, in any of the ways in which Segment's SDKs send their write key.
     ADMIN = "admin"
 
 

@@ -1,30 +1,32 @@
 """What every request passes through: an id, access, limits, metrics and the log."""
 
-import os
-from random import Random
+import secrets
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nownext_service import limits
 from nownext_service.errors import ApiError
 from nownext_service.http.auth import Auth
-from nownext_service.http.bodies import Bodies
+from nownext_service.http.bodies import Bodies, parse_json, replaying
 from nownext_service.http.errors import error_response, internal_error
-from nownext_service.http.keys import RouteKeys
+from nownext_service.http.keys import Key, RouteKeys
+from nownext_service.http.public.access import PublicAccess
 from nownext_service.logs import log
 from nownext_service.metrics import labelled
 from nownext_service.worker.worker import Worker
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
-_IDS = Random()  # An id is no secret, so it needs no system call.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_IDS.seed)  # The journal takes two lists with one id for one.
 
 
 class Middleware:
     """Wraps the whole application. It refuses what must not reach a route, and records every reply."""
 
-    def __init__(self, app: ASGIApp, worker: Worker, keys: RouteKeys) -> None:
+    def __init__(
+        self, app: ASGIApp, public_app: ASGIApp, public: PublicAccess, worker: Worker, keys: RouteKeys
+    ) -> None:
+        self._public_app = public_app
+        self._public = public
         self._app, self._keys, self._auth, self._bodies = app, keys, Auth(worker.settings), Bodies()
         self._in_flight, self._settings, self._worker = worker.in_flight, worker.settings, worker
 
@@ -42,13 +44,13 @@ class Middleware:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
             await send(message)
 
+        scope = self._as_routed(scope)
+        needed = self._keys.needed_for(scope)
         try:
-            scope = self._as_routed(scope)
-            headers = dict(scope["headers"])
-            self._auth.check(self._keys.needed_for(scope), headers)
-            await self._handle(scope, await self._bodies.read(headers, receive), send_with_id)
+            app, body = await self._admit(needed, scope, receive)
+            await self._handle(app, scope, replaying(body, receive), send_with_id)
         except ApiError as refusal:
-            await error_response(refusal)(scope, receive, send_with_id)
+            await error_response(refusal, for_segment=needed is Key.WRITE)(scope, receive, send_with_id)
         except Exception:
             log_failure(request_id)
             if not status:
@@ -66,18 +68,34 @@ class Middleware:
             scope = {**scope, "path": scope["path"].removeprefix(root)}
         return scope
 
-    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _admit(self, needed: Key, scope: Scope, receive: Receive) -> tuple[ASGIApp, bytes]:
+        """Check the key, and return the application that it opens, and the body."""
+        headers = dict(scope["headers"])
+        if needed is Key.NONE:
+            return self._app, await self._bodies.read(headers, receive, limits.PUBLIC_BODY_BYTES)
+        if self._public.is_from_page(scope, headers):
+            self._public.admit(scope, headers)
+            return self._public_app, await self._bodies.read(headers, receive, limits.PUBLIC_BODY_BYTES)
+        if self._auth.looks_in_body(needed, headers):
+            body = await self._bodies.read(headers, receive, limits.KEY_IN_BODY_BYTES)
+            self._auth.check_body(parse_json(body))
+            return self._app, body
+        self._auth.check(needed, headers)
+        return self._app, await self._bodies.read(headers, receive)
+
+    async def _handle(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         self._in_flight.enter()
         try:
             if self._in_flight.now > self._settings.max_queue and scope["path"] not in _NEVER_QUEUED:
                 raise ApiError(429, "overloaded", "The queue is full. Retry shortly.")
-            await self._app(scope, receive, send)
+            await app(scope, receive, send)
         finally:
             self._in_flight.leave()
 
 
 def new_request_id() -> str:
-    return _IDS.randbytes(12).hex()
+    """Nobody can guess it, so a page can name only the lists that it was given."""
+    return secrets.token_hex(12)
 
 
 def log_failure(request_id: str) -> None:

@@ -24,6 +24,7 @@ from nownext_core.data.history import WriteStatus
 from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.errors import quoted
 from nownext_service.http.errors import documented
+from nownext_service.http.json_lines import EventsRoute
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.store.link import BULK_SECONDS
@@ -35,9 +36,11 @@ _TYPES_TO_NAME = 10
 _REJECTIONS: dict[WriteStatus, RejectionCode] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
 
 
-@router.post("/events", openapi_extra=needs(Key.API))
 async def add_events(body: EventsRequest, request: Request) -> EventsReply:
-    """Store events. They are stored when the reply comes. A bad event is rejected alone."""
+    """Store events. They are stored when the reply comes. A bad event is rejected alone.
+
+    The body may also be a bare array of events, or JSON Lines with Content-Type: application/x-ndjson.
+    """
     worker = worker_of(request)
     latest = now() + CLOCK_LEAD
     rejected = []
@@ -64,6 +67,11 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     worker.metrics.events.labels("duplicate").inc(reply.duplicates)
     worker.metrics.events.labels("rejected").inc(len(reply.rejected))
     return reply
+
+
+router.add_api_route(
+    "/events", add_events, methods=["POST"], openapi_extra=needs(Key.API), route_class_override=EventsRoute
+)
 
 
 def _rejection_of(event: NewEvent | Rejection, index: int, latest: int) -> Rejection | None:
