@@ -12,6 +12,10 @@ _EXTRAS = {
 }
 
 
+def how_to_install(extra: str) -> str:
+    return f"In nownext's source folder, run: pip install '.[{extra}]'"
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """A file that cannot be used, or an extra that is not installed, becomes a NownextError."""
@@ -22,5 +26,4 @@ def plain_errors() -> Iterator[None]:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        fix = f"In nownext's source folder, run: pip install '.[{_EXTRAS[error.name]}]'"
-        raise NownextError(f"This needs {error.name}. {fix}") from None
+        raise NownextError(f"This needs {error.name}. {how_to_install(_EXTRAS[error.name])}") from None

@@ -1,28 +1,20 @@
 import re
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nownext.commands.options import JournalPlace, NoJournal, PathOrUrl, StoreUrl, reads_items
 from nownext.train_flags import DeviceName
 from nownext_core.api.fields import NAME_PATTERN
-from nownext_core.api.replies import format_timestamp
-from nownext_core.data.times import SECOND, format_time, now, parse_duration, parse_time
+from nownext_core.data.times import SECOND, parse_duration
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.against import WORSE_STATUS
 from nownext_core.logs.options import ItemOptions
-from nownext_core.util.memory import release_freed_memory
-from nownext_core.util.progress import printable_line, say, warn
+from nownext_core.util.progress import printable_line
 from nownext_core.util.urls import location
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store import DEFAULT_STORE, open_store
-
-if TYPE_CHECKING:
-    from nownext.retraining.rounds import Retrainer
-
-_LONGEST_SLEEP = 60 * SECOND
 
 
 @reads_items
@@ -53,9 +45,11 @@ def retrain(
 ) -> None:
     """Train a new model on the store's and the journal's events, and swap it in once they show that it is not worse."""
     from nownext.retraining.rounds import Retrainer
+    from nownext.retraining.schedule import run_for_ever
     from nownext_service.journal.ownership import Journals
 
-    interval, period = _duration("--every", every), _duration("--history", history)
+    interval = None if every is None else duration_of("--every", every)
+    period = None if history is None else duration_of("--history", history)
     if wrong := [name for name in model if not re.fullmatch(NAME_PATTERN, name)]:
         raise NownextError(f"--model takes the name of a served model, and {wrong[0]!r} cannot be one.")
     if isinstance(models_dir, Path) and not models_dir.is_dir():
@@ -67,7 +61,7 @@ def retrain(
         store, models_dir, items, item_options, period, dry_run, device, None if no_journal else Journals(journal)
     )
     if interval:
-        _run_for_ever(retrainer, model, interval)
+        run_for_ever(retrainer, model, interval)
     results = [retrainer.run(name) for name in model]
     for name, result in zip(model, results, strict=True):
         if result.result != "failed":
@@ -78,34 +72,11 @@ def retrain(
         raise typer.Exit(WORSE_STATUS)
 
 
-def _run_for_ever(retrainer: "Retrainer", models: list[str], interval: int) -> None:
-    """The last result in the store says when the next run is due, so a restart neither skips nor repeats one."""
-    from nownext_service.deployment.retraining import read_retrainings
-
-    said: dict[str, int] = {}
-    while True:
-        for name in models:
-            try:
-                last = retrainer.in_store(read_retrainings).get(name)
-                due = parse_time(last.time.isoformat()) + interval if last else 0
-                if not 0 < due - now() <= interval:
-                    result = retrainer.run(name)
-                    ended = format_timestamp(result.time)
-                    print(printable_line(f"{ended} {name}: {result.result}. {result.reason}"), flush=True)
-                    release_freed_memory()
-                elif said.get(name) != due:
-                    said[name] = due
-                    say(f"The next retraining of {name} is at {format_time(due // SECOND * SECOND)}.")
-            except (NownextError, OSError) as error:
-                warn(f"{error} Trying again soon.")
-        time.sleep(min(interval / 10, _LONGEST_SLEEP) / SECOND)
-
-
-def _duration(flag: str, text: str | None) -> int | None:
+def duration_of(flag: str, text: str) -> int:
     try:
-        duration = None if text is None else parse_duration(text)
+        duration = parse_duration(text)
     except ValueError as error:
         raise NownextError(f"{flag}: {error}.") from None
-    if duration is not None and duration < SECOND:
+    if duration < SECOND:
         raise NownextError(f"{flag} must be 1s or more.")
     return duration

@@ -8,7 +8,6 @@ from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import MANIFEST, manifest_bytes, read_checked, read_manifest
 from nownext_core.bundle.transfer import download_bundle, upload_bundle
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import say
 from nownext_core.util.urls import Location, StorageError, Url, location
 from nownext_service.deployment.document import Deployment, Version
 from nownext_service.models.status import WorkerStatus
@@ -16,8 +15,8 @@ from nownext_service.models.status import WorkerStatus
 
 def fetch_live(
     models_dir: Location, model: str, deployment: Deployment, workers: Sequence[WorkerStatus], scratch: Path
-) -> tuple[Path, Version]:
-    """Return a whole copy, on this machine, of the bundle that serves; and how a rollback would name that bundle."""
+) -> tuple[Location, Path, Version]:
+    """Return where the bundle that serves is, a whole copy of it on this machine, and how a rollback would name it."""
     live = _live_version(model, deployment, workers)
     damage = []
     for folder in _places(models_dir, model, live, deployment, workers):
@@ -30,10 +29,19 @@ def fetch_live(
         except NownextError as error:
             damage.append(str(error))
             continue
-        say(f"Retraining {model}, from {folder}")
-        return local, live
+        return folder, local, live
     missing = f"The live bundle of {model}, version {live.version}, is not in {models_dir}. Copy it there."
     raise NownextError(damage[0] if damage else missing)
+
+
+def needs_first_model(model: str, deployment: Deployment, workers: Sequence[WorkerStatus]) -> bool:
+    """Return whether the workers serve a starter, and nobody has rolled back to it."""
+    loaded = [worker.loaded[model] for worker in workers if model in worker.loaded]
+    starters = {one.version for one in loaded if one.is_starter}
+    wanted = deployment.models.get(model)
+    if not starters or (wanted and wanted.undoes and wanted.version in starters):
+        return False
+    return _live_version(model, deployment, workers).version in starters
 
 
 def _live_version(model: str, deployment: Deployment, workers: Sequence[WorkerStatus]) -> Version:
@@ -42,7 +50,9 @@ def _live_version(model: str, deployment: Deployment, workers: Sequence[WorkerSt
     served = [Version(bundle=one.bundle or FROM_FLAG, version=one.version) for one in loaded]
     wanted = deployment.models.get(model)
     if served:
-        return wanted.target if wanted and wanted.target in served else max(served, key=served.count)
+        # A worker that has just started serves its --model for a moment.
+        is_loading = wanted and wanted.listed and not any(model in worker.errors for worker in workers)
+        return wanted.target if wanted and (wanted.target in served or is_loading) else max(served, key=served.count)
     if last := deployment.serving(model) or (wanted and wanted.target):
         return last
     running = deployment.running

@@ -19,13 +19,14 @@ from nownext_core.evaluation.against import describe, ranks_as_served
 from nownext_core.evaluation.verdict import describe_lift
 from nownext_core.logs.items import ItemFile
 from nownext_core.util.arrays import Ints
-from nownext_core.util.progress import counted, say
+from nownext_core.util.progress import counted, say, stage
 from nownext_export.exporter import export
 from nownext_export.packed_run import unpack_run
 from nownext_training.fit.trainer import train
 from nownext_training.hardware import Hardware
 from nownext_training.run import Run
 from nownext_training.setup.job import JobSpec, plan_job
+from nownext_training.setup.planning import gather_choices
 
 _MOST_CASES = 200_000
 _KEPT = "The live model stays, and the next run judges on more events."
@@ -53,6 +54,16 @@ class Candidate:
     history: int | None  # A model learns only so much of the newest events.
     has_texts: bool  # Whether an item file was read, which has the items' full texts or vectors.
     has_whole_range: bool  # Whether `items` are all that the shop offers.
+    with_defaults: bool  # Whether the settings follow from the events, as in `train`, and not from the live model.
+
+    def make_first(self) -> Outcome:
+        """Train on all events, where the live model has learned too little of them to be worth a comparison."""
+        say("Training a first model on these events. The live one serves until it is ready.")
+        try:
+            bundle = self._train("final", until=int(self.log.times.max()))
+        except SmallLogError:
+            return Outcome("waiting", "A first training needs more users with four events at different times.")
+        return Outcome("live", f"A first model was trained on {counted(len(self.log), 'event')}.", bundle=bundle)
 
     def make(self) -> Outcome:
         """Judge a trial that has not learned the newest events. If it passes, train in the same way on all of them."""
@@ -67,6 +78,7 @@ class Candidate:
             cases = self._listable(cases.sample(_MOST_CASES), trial)
             if not len(cases):
                 return Outcome("waiting", f"None of the newest events is on an item of the catalogue. {_KEPT}")
+            stage.text = "Judging the new model against the live one."
             live_ranks = ranks_as_served(self.live, self.log, cases, trial)
             decision = self._judge(trial, cases, live_ranks)
             if decision.result != "live":
@@ -88,15 +100,20 @@ class Candidate:
         log = self.log.where((times <= until) & (times > (until - self.history if self.history else -1)))
         if not len(log):
             raise SmallLogError("There are no events.")
-        choices = fitted_to(inherited_choices(card, unpack_run(self.live_folder, self.scratch / "live")), log)
+        if self.with_defaults:
+            choices = gather_choices(None, None, {})
+        else:
+            choices = fitted_to(inherited_choices(card, unpack_run(self.live_folder, self.scratch / "live")), log)
         device = str(self.hardware.device)
         spec = JobSpec(log, card.log_options, choices, self.items, device=device, has_item_file=self.has_whole_range)
+        stage.text = "Preparing the events for training."
         job = plan_job(spec)
         run = Run(self.scratch / f"{name}-run")
         content = None if self.has_texts else with_live_codes(job, self.live, self.live_folder)
         train(job, run.folder, self.hardware, content=content)
         index = True if card.scorer.kind == "index" else None
         boost = None if card.scorer.exposure == NEW_ITEM_BOOST else card.scorer.exposure
+        stage.text = "Exporting the model."
         export(run, self.scratch / name, card.quantized, index, boost)
         return self.scratch / name
 

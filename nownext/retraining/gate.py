@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.log import Log
-from nownext_core.data.splits import Cases, cases_of
+from nownext_core.data.splits import Cases, cases_of, split_log
 from nownext_core.data.times import CLOCK_LEAD, WEEK, now
 from nownext_core.evaluation.metrics import ndcg
 from nownext_core.evaluation.verdict import judge
@@ -15,6 +15,7 @@ from nownext_core.util.arrays import Ints
 
 MARGIN = 0.1  # The loss of NDCG@10 that the evidence must rule out.
 FEWEST_USERS = 20
+_FEWEST_EVENTS = 1000  # For a first model.
 _ERROR_RATE = 0.05
 _HARMLESS_LOSS = 0.03  # Two seeds differ by up to this much, and a busy shop can measure that.
 _LIGHT_SHARE = 0.9  # Of the users. The others are scaled down to the heaviest of these.
@@ -29,6 +30,24 @@ class Decision(NamedTuple):
     result: Literal["live", "worse", "waiting"]
     verdict: dict[str, Any]  # As `evaluate --against` gives it.
     users: int
+
+
+def too_few_events(count: int) -> str:
+    return f"The store has {count:,} of the {_FEWEST_EVENTS:,} events that a first training needs."
+
+
+def lack_for_first_model(log: Log) -> str | None:
+    """Return what the events lack for training a model and testing it, or None if they will do."""
+    if len(log) < _FEWEST_EVENTS:
+        return too_few_events(len(log))
+    tested = split_log(log, "time", "basket").test.targets
+    users = len(np.unique(user_weeks(log.users[tested], log.times[tested])))
+    if users < FEWEST_USERS:
+        return (
+            f"The newest events come from {users} of the {FEWEST_USERS} users with an earlier event "
+            "that a first training needs."
+        )
+    return None
 
 
 def held_out_cases(log: Log, live: ModelCard) -> Cases:

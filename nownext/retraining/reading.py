@@ -14,7 +14,7 @@ from nownext_core.data.events import Event, Labels, is_placeholder
 from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS
 from nownext_core.data.history import History
 from nownext_core.data.log import Log, Reading, has_content
-from nownext_core.errors import NownextError
+from nownext_core.errors import SmallLogError
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_service.journal.files import Journal
 from nownext_service.journal.ownership import Journals, in_thread, read_claim
@@ -44,7 +44,7 @@ async def read_events(store: Store, journals: Journals | None = None) -> Log:
     log = _as_log(histories)
     log = log.where(~np.array(list(map(is_placeholder, log.item_ids)), dtype=bool)[log.items])
     if not len(log):
-        raise NownextError("The store has no events. Check --store, or run nownext load first.")
+        raise SmallLogError("The store has no events. Check --store, or run nownext load first.")
     return log
 
 

@@ -11,6 +11,7 @@ FROM_FLAG = "--model"  # Stands for a bundle's name, where it is the one that th
 _BUNDLE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._+@-]{0,127}$"
 
 RetrainingResult = Literal["live", "waiting", "worse", "failed", "skipped"]
+TrainingState = Literal["waiting", "running", "failed"]
 
 
 class SwapRequest(Body):
@@ -73,6 +74,7 @@ class Loaded(BaseModel):
     known_share: float | None = Field(default=None, description="Of the newest events, those on items that it knows")
     folder: str | None = Field(default=None, description="The name of its bundle's folder")
     training: Training | None = None
+    is_starter: bool = False
 
 
 class Shadow(BaseModel):
@@ -92,6 +94,14 @@ class Retraining(BaseModel):
     verdict: dict[str, Any] | None = Field(default=None, description="Against the model that was live")
 
 
+class TrainingProgress(BaseModel):
+    """What `nownext up` or `nownext retrain` is doing for a model."""
+
+    state: Extensible[TrainingState]
+    message: str
+    updated_at: Timestamp
+
+
 class ModelStatus(BaseModel):
     """One model, across all workers."""
 
@@ -103,6 +113,8 @@ class ModelStatus(BaseModel):
     shadow: Shadow | None
     earlier: list[WantedBundle] = Field(description="The bundles that served before, newest first")
     retraining: Retraining | None = Field(description="The last run of `nownext retrain`")
+    training: TrainingProgress | None = Field(default=None, description="null between two trainings")
+    is_starter: bool = Field(default=False, description="Whether it ranks live evidence only, until its first training")
 
 
 class ModelsReply(BaseModel):

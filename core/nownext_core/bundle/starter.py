@@ -22,7 +22,8 @@ _SOURCES = "own", "neighbours", "trending", "like_users", "like_items", "new_ite
 _NO_ITEM = "undefined"  # A model's arrays cannot be empty, and no list ever holds this id.
 
 
-def write_starter(folder: Path, *, exclude_seen: bool = False) -> None:
+def write_starter(folder: Path, *, exclude_seen: bool = False, log_options: LogOptions | None = None) -> None:
+    """The first model takes over `log_options`, for the time zone of the log."""
     manifest = Manifest(
         is_starter=True,
         encoding="none",
@@ -34,7 +35,7 @@ def write_starter(folder: Path, *, exclude_seen: bool = False) -> None:
         exclude_seen=exclude_seen,
         split="time",
         ties="ordered",
-        log_options=LogOptions(),
+        log_options=log_options or LogOptions(),
         log_fingerprint="",
         newest_event=0,
         refit=False,

@@ -15,6 +15,15 @@ _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u20
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+class _Stage:
+    """What a long task is doing now, in one sentence. Another thread may pass it on."""
+
+    text: str | None = None
+
+
+stage = _Stage()
+
+
 def printable(text: str) -> str:
     """For a terminal, which would obey the control characters in an id or a title. Line ends stay."""
     return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)

@@ -25,6 +25,8 @@ def known_share(events: Counter[bytes], known: Container[bytes]) -> float | None
 
 def share_of_bundle(events: Counter[bytes], folder: Location, manifest: Manifest) -> float | None:
     """It is slow, so call it in a thread."""
+    if manifest.is_starter:
+        return None
     ids = read_items_file(read_checked(folder, manifest, manifest.items), b"")[0].ids if events else []
     return known_share(events, {item_id.encode() for item_id in ids})
 

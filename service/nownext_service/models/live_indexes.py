@@ -88,7 +88,8 @@ class LiveIndexes:
         self.newest_items = newest = newest_items(index)
         for runner in runners:
             runner.recommender.follow(index)
-            runner.known_share = known_share(newest, runner.recommender.model.known.numbers)
+            if not runner.card.is_starter:
+                runner.known_share = known_share(newest, runner.recommender.model.known.numbers)
         if is_new:  # The models have let go of the one before it.
             release_freed_memory()
 

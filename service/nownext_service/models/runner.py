@@ -96,7 +96,7 @@ class Runner:
     def _count_events(self, plans: list[Plan]) -> None:
         unknown = sum(plan.network_events.unknown for plan in plans)
         self._history_items.inc(unknown + sum(len(plan.network_events.items) for plan in plans))
-        if unknown:
+        if unknown and not self.card.is_starter:
             self._unknown_items.inc(unknown)
 
     def _answer_apart_on_failure(self, plans: list[Plan]) -> Sequence[Result | Exception]:

@@ -12,6 +12,7 @@ from nownext_core.api.models import (
     ModelStatus,
     Retraining,
     Shadow,
+    TrainingProgress,
     WantedBundle,
 )
 from nownext_core.data.times import format_time
@@ -49,6 +50,7 @@ def worker_status(worker: str, registry: ModelRegistry, flags: Flags, clock: int
             known_share=runner.known_share,
             folder=runner.source.name,
             training=runner.training,
+            is_starter=card.is_starter,
             encoding=card.encoding,
             items=len(runner.recommender.bundle.item_ids),
             newest_event=format_time(card.newest_event),
@@ -84,8 +86,12 @@ def models_reply(
     own: WorkerStatus,
     posted: Sequence[WorkerStatus],
     retrainings: Mapping[str, Retraining],
+    progress: Mapping[str, TrainingProgress],
 ) -> ModelsReply:
     workers = [own, *(status for status in posted if status.worker != own.worker)]
+    starters = {name for name, loaded in own.loaded.items() if loaded.is_starter}
+    # A trained model that waits for evidence says so in its last result.
+    progress = {name: one for name, one in progress.items() if one.state != "waiting" or name in starters}
     targets = {name: WantedBundle(**dict(target)) for name, target in wanted.items() if target}
     return ModelsReply(
         models={
@@ -98,6 +104,8 @@ def models_reply(
                 earlier=_earlier(wanted.get(name), own.loaded.get(name)),
                 shadow=_shadow([status.shadows[name] for status in workers if name in status.shadows]),
                 retraining=retrainings.get(name),
+                training=progress.get(name),
+                is_starter=name in starters,
             )
             for name in (*own.loaded, *targets)
         }

@@ -60,7 +60,8 @@ class StatusReporter:
         self._metrics.index_events.set(self._registry.indexes.most_events())
         self._metrics.load_errors.set(len(self._registry.errors))
         for name, runner in self._registry.runners.items():
-            self._metrics.model_age.labels(name).set((now() - runner.card.newest_event) / SECOND)
+            age = 0 if runner.card.is_starter else now() - runner.card.newest_event
+            self._metrics.model_age.labels(name).set(age / SECOND)
             self._metrics.known_share.labels(name).set(1 if runner.known_share is None else runner.known_share)
         self.retrainings = await self._link.call(lambda: read_retrainings(self._link.store))
         for name in self._registry.runners:

@@ -14,7 +14,7 @@ from nownext_core.evaluation.evaluator import evaluate, figures, warn_of_unread_
 from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.evaluation.verdict import announce
 from nownext_core.model.reranker import PRIORS
-from nownext_core.util.progress import progress_bar, say, warn
+from nownext_core.util.progress import progress_bar, say, stage, warn
 from nownext_training.fit.learner import Learner
 from nownext_training.fit.network_worth import NetworkWorth
 from nownext_training.fit.plots import plot_epochs
@@ -126,6 +126,7 @@ class _Trainer:
             job.card, job.data.item_ids, learner.average, hidden=job.data.late, catalogue=job.catalogue
         )
         model = without_layers(job, network, content)
+        stage.text = "Training the ranker."
         if self.record.epochs and (self.run.folder / RANKER).exists():
             self.ranker = self.run.ranker(job.settings)
         elif ranker := train_ranker(job, model):
@@ -146,6 +147,7 @@ class _Trainer:
         worth = NetworkWorth(job, ranked, cases) if ranked and len(cases) >= _FEWEST_CASES else None
         while self.hardware.total(self.hardware.leads and self._improving()):
             started, epoch = time.perf_counter(), len(record.epochs) + 1
+            stage.text = f"Epoch {epoch} of at most {self._most_epochs()}."
             loss = self._train_epoch(learner, epoch, "Epoch")
             if not self.hardware.leads:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
@@ -172,6 +174,7 @@ class _Trainer:
     def finish(self, learner: Learner, content: Content) -> TorchModel:
         """Fit the second stage to the best epoch's network, and test the two together."""
         job = self.job
+        stage.text = "Testing the model on the newest events."
         learner.average.load_state_dict(self.run.tensors(WEIGHTS))
         vocabulary = job.data.vocabulary(job.catalogue)
         at_the_cut = as_served(job.card, learner.average, vocabulary, content, job.data.late)
@@ -224,6 +227,7 @@ class _Trainer:
         affordable = max(int(budget / learner.sequences.epoch_size()), 1)
         epochs = int(self.hardware.total(min(record.best_epoch().epoch, affordable) if leads else 0))
         while record.refit_epochs < epochs:
+            stage.text = f"Learning the newest events too: epoch {record.refit_epochs + 1} of {epochs}."
             loss = self._train_epoch(learner, record.refit_epochs + 1, "Refit")
             record.refit_epochs += 1
             if leads:

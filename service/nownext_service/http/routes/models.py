@@ -12,6 +12,7 @@ from nownext_core.errors import NownextError
 from nownext_core.util.urls import StorageError
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment, Version, read_deployment
+from nownext_service.deployment.progress import read_progress
 from nownext_service.deployment.retraining import read_retrainings
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
@@ -31,13 +32,16 @@ ModelName = Annotated[str, Path(pattern=NAME_PATTERN)]
 @router.get("/models", openapi_extra=needs(Key.API))
 async def list_models(request: Request) -> ModelsReply:
     """Wanted and loaded versions, with any load error. Without the store, it tells of one worker only."""
-    worker, posted = worker_of(request), []
+    worker = worker_of(request)
+    posted = []
+    progress = {}
     retrainings = worker.reporter.retrainings
     with suppress(StoreError):
         await worker.deployment.refresh()
         posted = await worker.link.call(lambda: read_statuses(worker.link.store))
         retrainings = await worker.link.call(lambda: read_retrainings(worker.link.store))
-    return models_reply(worker.deployment.current.models, worker.reporter.status(), posted, retrainings)
+        progress = await worker.link.call(lambda: read_progress(worker.link.store))
+    return models_reply(worker.deployment.current.models, worker.reporter.status(), posted, retrainings, progress)
 
 
 @router.get("/bundles", openapi_extra=needs(Key.ADMIN))
