@@ -10,6 +10,7 @@ import numpy as np
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import read_array
 from nownext_core.data.catalogue import Catalogue, merged
+from nownext_core.data.families import parents_in
 from nownext_core.data.log import Log
 from nownext_core.logs.items import ItemFile, items_of_catalogue
 from nownext_core.util.arrays import Bools
@@ -42,7 +43,7 @@ def without_stray_ids(log: Log, live: Bundle, items: ItemFile) -> Log:
     """Leave out the events on new ids that the catalogue lacks. Enough of them would pass for the shop's real range."""
     if live.catalogue_ids is None:
         return log
-    is_real = _is_among(log, {*items.catalogue, *live.item_ids})
+    is_real = _is_among(log, {*items.catalogue, *parents_in([items.catalogue]).values(), *live.item_ids})
     if is_real.all():
         return log
     kept = is_real[log.items]

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nownext_core.bundle.manifest import NEW_ITEM_BOOST
 from nownext_core.data.catalogue import Catalogue
+from nownext_core.data.families import parents_in
 from nownext_core.model.card import ModelCard
 from nownext_core.model.reranker import Arrays, Reranker
 from nownext_core.model.vocabulary import Vocabulary, whole_range
@@ -95,7 +96,8 @@ def as_served(
     untrained[: len(vocabulary.ids)] = False if late is None else late
     described = np.zeros(len(item_ids), dtype=bool)
     if content.semantic_ids:
-        described = np.array([item_id in vocabulary.catalogue for item_id in item_ids])
+        recorded = {*vocabulary.catalogue, *parents_in([vocabulary.catalogue]).values()}
+        described = np.array([item_id in recorded for item_id in item_ids])
     elif content.attributes:
         described = content.attributes.is_described()
     scorer: ByAttributes | ByCodes | None = None
@@ -105,7 +107,7 @@ def as_served(
     elif content.attributes and untrained.any():
         scorer = ByAttributes(network, content.attributes, untrained)
     popularity = np.array(vocabulary.popularity, dtype=np.float32)
-    catalogue_ids = whole_range(card, vocabulary.ids, popularity, set(vocabulary.catalogue))
+    catalogue_ids = whole_range(card, vocabulary.ids, popularity, lambda: [vocabulary.catalogue])
     return TorchModel(
         card, item_ids, network, None, untrained & ~described, catalogue_ids, scorer, vocabulary.catalogue
     )

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, PlainValidator, WithJsonSchema, field_val
 
 from nownext_core.api.fields import LIST_LIMIT, MAX_TITLE_CHARACTERS, Body, Categories, Id, Name, example
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, OWN_FIELDS, Catalogue, Item, parse_attribute_value
+from nownext_core.data.families import PARENT
 from nownext_core.errors import FieldError, quoted
 
 MAX_SETS = 2000
@@ -29,6 +30,7 @@ class ItemChange(Body):
     title: str | None = Field(default=None, max_length=MAX_TITLE_CHARACTERS)
     categories: Categories | None = None
     available: bool | None = None
+    parent_id: Id | None = Field(default=None, description="Short for the attribute of this name")
     attributes: dict[Name, _Value] | None = Field(
         default=None, max_length=MAX_ATTRIBUTES, fail_fast=True, description="The named ones change; null removes one"
     )
@@ -53,7 +55,10 @@ class ItemsRequest(Body):
     def by_id(self) -> Catalogue:
         changes: Catalogue = {}
         for new in self.items:
-            item = Item(title=new.title, categories=new.categories, available=new.available, attributes=new.attributes)
+            attributes = new.attributes
+            if "parent_id" in new.model_fields_set:
+                attributes = {**(attributes or {}), PARENT: new.parent_id}
+            item = Item(title=new.title, categories=new.categories, available=new.available, attributes=attributes)
             changes[new.item_id] = changes[new.item_id].changed_by(item) if new.item_id in changes else item
         return changes
 

@@ -8,7 +8,7 @@ from nownext_core.api.fields import Id, example
 from nownext_core.api.options import ComplementsOptions, RecommendOptions, SimilarOptions
 from nownext_core.api.replies import Extensible, Timestamp, omitted_if
 
-Source = Literal["model", "popular", "degraded", "external"]
+Source = Literal["model", "popular", "sorted", "degraded", "external"]
 Reason = Literal["had_before", "followed", "like", "popular"]
 ForcedModel = Annotated[Id | None, Field(description="Force a model; no experiment counts such a request")]
 StoredUser = Annotated[Id | None, Field(description="Whose stored history to use")]

@@ -29,11 +29,12 @@ from nownext_core.api.fields import (
     example,
     timezone_warning,
 )
-from nownext_core.data.catalogue import MAX_ATTRIBUTES, parse_scalar
+from nownext_core.data.catalogue import MAX_ATTRIBUTES, MAX_NAME_CHARACTERS, parse_scalar
 from nownext_core.data.times import format_duration, parse_duration
 from nownext_core.filters.syntax import MAX_CHARACTERS
 
 MAX_SCENARIO_BYTES = 32_768
+SCORE, TRENDING, RECENT = SORTS = "score", "trending", "recent"  # Any other `sort` names an attribute.
 
 
 def _parse_parameter(value: object) -> Any:
@@ -128,6 +129,33 @@ class UserRules(SeenRules):
         default=None, description="The type of event to predict; by default the model's first"
     )
     explain: bool | None = Field(default=None, description="Give each item up to three items of the history")
+    sort: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=MAX_NAME_CHARACTERS + 1,
+        description="score, trending, recent, or an attribute, with - for descending",
+    )
+    min_new: int | None = Field(
+        default=None, ge=0, le=MAX_K, description="At least so many items of a page are new to the user"
+    )
+
+    @field_validator("sort")
+    @classmethod
+    def _leaves_own_items(cls, sort: str | None, info: ValidationInfo) -> str | None:
+        if sort == RECENT and info.data.get("exclude_seen"):
+            raise ValueError("cannot be recent together with exclude_seen")
+        return sort
+
+    @field_validator("min_new")
+    @classmethod
+    def _leaves_new_items(cls, min_new: int | None, info: ValidationInfo) -> int | None:
+        if min_new and (info.data.get("only_seen") or info.data.get("sort") == RECENT):
+            raise ValueError("cannot go with only_seen, or with the sort recent")
+        return min_new
+
+    @property
+    def lists_only_own(self) -> bool:
+        return bool(self.only_seen) or self.sort == RECENT
 
 
 class Scenario(UserRules, RuleOptions):

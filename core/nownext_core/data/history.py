@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -120,6 +120,11 @@ class History:
 
     def without(self, item_id: str) -> "History":
         return History(re.sub(re.escape(RECORD + item_id.encode() + FIELD) + b"[^%b]*" % RECORD, b"", self.packed))
+
+    def renamed(self, new_id: Callable[[bytes], bytes]) -> "History":
+        """Return the same events, on other items."""
+        parts = (record.partition(FIELD) for record in self._records())
+        return self._joined([new_id(item_id) + FIELD + rest for item_id, _, rest in parts])
 
     def merged(self, new: "History", rules: WriteRules = _NO_RULES) -> tuple["History", str]:
         """This history with the new events in place, and the WriteStatus of each. add_events.lua does the same."""

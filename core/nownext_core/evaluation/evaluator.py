@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nownext_core.data.families import by_family, parents_in
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases, Split, cases_of
 from nownext_core.data.times import format_time
@@ -94,8 +95,10 @@ def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
     """Return a finished model's figures on a log. No event that it may have learned is a test case."""
     card = model.card
     warn_of_unread_types(card, whole_log)
+    parents = parents_in(model.catalogue_pages())
+    whole_log = by_family(whole_log, parents)
     log = card.readable(whole_log)
-    if not len(log) or set(model.item_ids).isdisjoint(log.item_ids):
+    if not len(log) or {parents.get(item_id, item_id) for item_id in model.item_ids}.isdisjoint(log.item_ids):
         raise NownextError("The model knows none of this log's items. Check the log, --item-col and --type-col.")
     is_own_log = whole_log.of_types(card.types).fingerprint() == card.log_fingerprint
     split = _unlearned_split(card, log, is_own_log=is_own_log)

@@ -10,6 +10,7 @@ import numpy as np
 
 from nownext_core.api.options import RecommendOptions
 from nownext_core.data.catalogue import Catalogue, Item
+from nownext_core.data.families import PARENT, parents_in
 from nownext_core.data.log import Log
 from nownext_core.data.log_records import PackedLog
 from nownext_core.data.splits import Cases
@@ -96,8 +97,11 @@ class Replay:
         catalogue = ColumnCatalogue(known.ids, known.rows)
         stage = model.card.reranker if model.reranker else None
         pages = chain(model.catalogue_pages(), other.catalogue_pages() if other else ())
-        for page in pages if stage and stage.ranks_records else ():
-            catalogue.update({item_id: item.model_copy(update={"available": None}) for item_id, item in page.items()})
+        for page in pages:
+            if stage and stage.ranks_records:
+                catalogue.update({i: item.model_copy(update={"available": None}) for i, item in page.items()})
+            else:
+                catalogue.update({i: Item(attributes={PARENT: parent}) for i, parent in parents_in([page]).items()})
         if model.catalogue_ids:
             catalogue.update(dict.fromkeys(model.catalogue_ids | ((other and other.catalogue_ids) or set()), Item()))
             catalogue.note_item_file()
@@ -121,23 +125,29 @@ class Replay:
             self.pipeline.model.follow(index)
 
     def ranks(self, cases: Cases, settings: RequestSettings = _AS_USUAL) -> Ranked:
-        """Return each target's place in its list."""
+        """Return each target's place in its list. Any member of its family counts."""
         log = self.log
         model = self.pipeline.model
         requests = Requests(log, cases)
-        numbers = {item_id: number for number, item_id in enumerate(log.item_ids)}
+        head_of = model.selector.available().head_of
+        numbers: dict[bytes, int] = {}
+
+        def number(item_id: str) -> int:
+            return numbers.setdefault(head_of(item_id.encode()), len(numbers))
+
+        items = np.array(list(map(number, log.item_ids)))[log.items]
         lists = np.full((len(requests), settings.k), -1)
         with progress_bar() as bar:
             task = bar.add_task("Ranking", total=len(requests))
             for rows, plans in self.plans(requests.firsts, settings):
                 for row, page in zip(rows, self.pipeline.run(plans), strict=True):
-                    listed = [numbers.setdefault(item_id, len(numbers)) for item_id, _ in page.entries()]
+                    listed = [number(item_id) for item_id, _ in page.entries()]
                     lists[row, : len(listed)] = listed
                 bar.advance(task, len(rows))
         listable = len(model.known.ids)
         if model.reranker:
             listable = len(model.known.numbers.keys() | map(str.encode, log.item_ids))
-        return Ranked(requests.ranks(lists, log.items), coverage_of(lists, listable))
+        return Ranked(requests.ranks(lists, items), coverage_of(lists, listable))
 
     def plans(self, cases: Cases, settings: RequestSettings) -> Iterator[tuple[list[int], list[Plan]]]:
         """Yield the positions of some cases and their plans, until each case has had its turn.

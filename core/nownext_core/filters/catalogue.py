@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 
 from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, covers, in_pages, require_fitting
 from nownext_core.data.events import is_placeholder
+from nownext_core.data.families import PARENT, parse_parent
+from nownext_core.filters.categories import CategoryColumn
 from nownext_core.filters.columns import (
     CodedColumn,
     Column,
-    ListColumn,
     NumberColumn,
     TextColumn,
     grown,
     new_column,
     next_revision,
 )
+from nownext_core.filters.families import Families, Kinship
 from nownext_core.filters.tokens import ItemTokens, TokenArrays
 from nownext_core.logs import names
 from nownext_core.logs.columns import Role
@@ -55,7 +57,10 @@ class ColumnCatalogue:
         self.placeholders: list[int] = []  # The rows after the model's, of ids such as `undefined`.
         self._price = NumberColumn()
         self._sets: dict[str, _ItemSet] = {}
-        self._titles, self.categories = TextColumn(), ListColumn()
+        self._kinship = Kinship()
+        self._families: Families | None = Families()  # None until they are asked for after a change.
+        self._titles = TextColumn()
+        self.categories = CategoryColumn()
         self.columns: dict[str, Column] = {
             "item_id": _IdColumn(self),
             "title": self._titles,
@@ -105,8 +110,21 @@ class ColumnCatalogue:
             return {name: columns[name].value(row) for name in names}
 
     def recorded(self) -> Bools:
-        """Which items have a record."""
-        return self._recorded[: len(self)]
+        """Return which items have a record, or are the parent of one that has."""
+        with self.lock:
+            recorded = self._recorded[: len(self)]
+            if len(stand_ins := self.families().stand_ins):
+                recorded = recorded.copy()
+                recorded[stand_ins] = True
+            return recorded
+
+    def families(self) -> Families:
+        """A family's head is the member that the model knows best. Of equal ones, it is the parent."""
+        with self.lock:
+            if self._families is None:
+                merits = np.zeros(self.known, dtype=np.float32) if self._popularity is None else self._popularity
+                self._families = self._kinship.families(self._recorded, merits)
+            return self._families
 
     def note_item_file(self) -> None:
         """Take the records for the shop's whole range, because an item file was loaded or trained with."""
@@ -119,7 +137,7 @@ class ColumnCatalogue:
         """Return whether the shop has only the items with a record."""
         if not self.has_item_file:
             return False
-        return self._popularity is None or covers(self._recorded[: self.known], self._popularity)
+        return self._popularity is None or covers(self.recorded()[: self.known], self._popularity)
 
     def attributes(self) -> dict[str, tuple[AttributeType, int]]:
         """Each one's type, and how many items have it."""
@@ -150,20 +168,38 @@ class ColumnCatalogue:
                     fields[name][place] = value
             with self.lock:
                 rows = self._rows([item_id.encode() for item_id in page])
+                if self._families and np.isin(rows, self._families.stand_ins).any():
+                    self._families = None
                 self._recorded[rows] = True
-                changed = [
-                    name
-                    for name, values in fields.items()
-                    if self._write(name, rows if len(values) == len(rows) else rows[list(values)], [*values.values()])
-                ]
+                changed = []
+                for name, values in fields.items():
+                    own_rows = rows if len(values) == len(rows) else rows[list(values)]
+                    self._kinship.note_own(name, own_rows)
+                    if self._write(name, own_rows, [*values.values()]):
+                        changed.append(name)
+                parents = {rows.item(place): parse_parent(value) for place, value in fields.get(PARENT, {}).items()}
+                for name, values in self._family_changes(rows, parents).items():
+                    self._write(name, np.array(list(values)), [*values.values()])
+                    changed.append(name)
+                    rows = np.union1d(rows, list(values))
                 self.has_titles |= "title" in fields
                 self.revision = next_revision()
             if any(self.columns[name].type in ("text", "list") for name in changed):
                 self._write_tokens(rows)
 
+    def _family_changes(self, rows: Ints, parents: Mapping[int, str | None]) -> dict[str, dict[int, Any]]:
+        """Take some rows' new parents, and return the values that the rows' families fill their gaps with."""
+        named = {row: parent.encode() for row, parent in parents.items() if parent is not None}
+        parent_rows = dict(zip(named, self._rows(list(named.values())).tolist(), strict=True))
+        if moved := self._kinship.link({row: parent_rows.get(row) for row in parents}):
+            self._families = None
+        return self._kinship.gaps([*rows.tolist(), *moved], self.columns, self._price)
+
     def _write_tokens(self, rows: Ints) -> None:
         texts = sorted(
-            n for n, column in self.columns.items() if column.type in ("text", "list") and n not in OWN_FIELDS
+            name
+            for name, column in self.columns.items()
+            if column.type in ("text", "list") and name not in (*OWN_FIELDS, PARENT)
         )
         chosen = [*(texts[at] for at in _BRAND.matches(texts)[:1]), *texts][:_MOST_TEXTS_TO_COMPARE]
         columns = {name: self.columns[name] for name in ("title", "categories", *chosen)}

@@ -60,6 +60,11 @@ class Column(ABC):
         found = (self.value(row) for row in range(size))
         return np.fromiter((own is not None and ORDERS[order](own, value) for own in found), bool, size)
 
+    def in_order(self, size: int, *, descending: bool) -> Ints:
+        """Return the rows that have a value, in its order. Equal ones keep the order of their rows."""
+        rows = np.flatnonzero(self.present(size)).tolist()
+        return np.array(sorted(rows, key=self.value, reverse=descending), dtype=np.int64)
+
     def with_room_for(self, new_values: int) -> "Column":
         """This column, or a copy of another kind."""
         return self
@@ -92,6 +97,10 @@ class NumberColumn(Column):
     def ordered(self, order: str, value: Any, size: int) -> Bools:
         mask: Bools = ORDERS[order](self.numbers[:size], float(value))
         return mask
+
+    def in_order(self, size: int, *, descending: bool) -> Ints:
+        rows = np.flatnonzero(self.present(size))
+        return rows[np.argsort(-self.numbers[rows] if descending else self.numbers[rows], kind="stable")]
 
 
 class _Dictionary:

@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from nownext_core.errors import quoted, suggestion
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.conditions import Condition, Junction, Leaf, bind, leaves
+from nownext_core.filters.families import Families
 from nownext_core.filters.matching import Matcher
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.lazy import lazy
@@ -43,22 +44,57 @@ class Selection:
     """The effect of a condition and some boosts on the catalogue as it was at one moment."""
 
     def __init__(
-        self, catalogue: ColumnCatalogue, matcher: Matcher, condition: Condition, boosts: Boosts, *, needs_record: bool
+        self,
+        catalogue: ColumnCatalogue,
+        matcher: Matcher,
+        condition: Condition,
+        boosts: Boosts,
+        *,
+        has_candidates: bool,
     ) -> None:
-        """Hold the catalogue's lock. With `needs_record`, an item without one is left out."""
+        """Hold the catalogue's lock. The caller's own candidates need no record."""
+        needs_record = not has_candidates and catalogue.is_whole_range()
         self.catalogue, self._matcher, self._condition, self.boosts = catalogue, matcher, condition, boosts
         self.revision, self.size, known = catalogue.revision, len(catalogue), catalogue.known
         self.warnings: list[str] = []
         self._needs_record = needs_record
-        self.of_all = blocked, bonus = _effect(
-            matcher, condition, boosts, catalogue.recorded() if needs_record else None
-        )
+        self._has_candidates = has_candidates
+        self.families = catalogue.families()
+        self._listable = catalogue.recorded().copy() if needs_record else np.ones(self.size, dtype=bool)
+        self._listable[self.families.stand_ins] = has_candidates
+        self.of_members = _effect(matcher, condition, boosts, self._listable)
+        # A head has the best that any of its members has, and the other members are left out.
+        self.of_all = blocked, bonus = _for_heads(self.of_members, self.families, self.size)
         self.of_known = Effect(
             blocked[:known] if blocked is not None and blocked[:known].any() else None,
             bonus[:known] if bonus is not None and bonus[:known].any() else None,
         )
         self.has_filter = condition != _AVAILABLE
         self.has_effect = self.has_filter or blocked is not None or bool(boosts) or needs_record
+
+    def head_of(self, item_id: bytes) -> bytes:
+        """Return the id that stands for an item's family, or its own."""
+        if not self.families or (row := self.catalogue.row(item_id)) is None:
+            return item_id
+        head = self.families.head(row)
+        return item_id if head == row else self.catalogue.ids[head].encode()
+
+    def members_of(self, head_id: str) -> list[str]:
+        head = self.catalogue.row(head_id.encode())
+        rows = [] if head is None else self.families.members(head).tolist()
+        return [self.catalogue.ids[row] for row in rows] or [head_id]
+
+    def allows(self, item_id: str) -> bool:
+        """Return whether the condition allows this very item, whatever it does with the rest of its family."""
+        row = self.catalogue.row(item_id.encode())
+        if row is None or row >= self.size:
+            return self.of_items([item_id], np.array([-1])).blocked is None
+        return self.of_members.blocked is None or not self.of_members.blocked[row]
+
+    def lacks_record(self, item_id: str) -> bool:
+        """Return whether an item is left out because the catalogue does not have it."""
+        row = self.catalogue.row(item_id.encode())
+        return self._needs_record if row is None or row >= self.size else not self._listable[row]
 
     def of_items(self, item_ids: Sequence[str], rows: Ints) -> Effect:
         """`rows` are the items' rows in the catalogue, or -1."""
@@ -104,7 +140,7 @@ class Selection:
         ]
         condition = Junction(True, (self._condition, *others))
         with self.catalogue.lock:
-            return Selection(self.catalogue, self._matcher, condition, self.boosts, needs_record=self._needs_record)
+            return Selection(self.catalogue, self._matcher, condition, self.boosts, has_candidates=self._has_candidates)
 
 
 class Selector:
@@ -114,6 +150,7 @@ class Selector:
         self.catalogue, self._matcher = catalogue, Matcher(catalogue)
         self._kept: LRUCache[Criteria, tuple[Selection, int]] = LRUCache(_CACHE_BYTES, lambda entry: entry[1])
         self._warnings: LRUCache[str, str] = LRUCache(256)
+        self._orders: LRUCache[object, Ints] = LRUCache(8)
         self._plain = self._selection(_AVAILABLE, ())
 
     def available(self) -> Selection:
@@ -131,7 +168,7 @@ class Selector:
             if entry := self._kept.get(criteria):
                 return entry[0]
             selection = self.make(criteria, from_json(criteria.params))
-            size = selection.size * (5 if criteria.boosts else 1) + 20 * len(criteria.params) + _BYTES_OF_A_KEY
+            size = selection.size * (12 if criteria.boosts else 3) + 20 * len(criteria.params) + _BYTES_OF_A_KEY
             with suppress(ValueError):  # It is larger than the cache.
                 self._kept[criteria] = selection, size + 300 * len(criteria.categories or ())
             return selection
@@ -155,9 +192,17 @@ class Selector:
             selection.warnings = list(map(self._warning, absent[:_MOST_WARNINGS]))
             return selection
 
+    def order(self, catalogue: ColumnCatalogue, sort: str) -> Ints:
+        """Return the rows that have an attribute, in its order. A minus before its name means descending."""
+        with catalogue.lock:
+            column = catalogue.columns[sort.removeprefix("-")]
+            key = sort, column.revision, len(catalogue) if sort.endswith(("item_id", "available")) else 0
+            if key not in self._orders:
+                self._orders[key] = column.in_order(len(catalogue), descending=sort.startswith("-"))
+            return self._orders[key]
+
     def _selection(self, condition: Condition, boosts: Boosts, *, has_candidates: bool = False) -> Selection:
-        needs_record = not has_candidates and self.catalogue.is_whole_range()
-        return Selection(self.catalogue, self._matcher, condition, boosts, needs_record=needs_record)
+        return Selection(self.catalogue, self._matcher, condition, boosts, has_candidates=has_candidates)
 
     def _warning(self, category: str) -> str:
         """It is kept, because finding the nearest name is slow."""
@@ -174,3 +219,11 @@ def _effect(matcher: Matcher, condition: Condition, boosts: Boosts, among: Bools
         part = np.multiply(matcher.matches(boosted) & allowed, amount, dtype=np.float32)
         bonus = part if bonus is None else np.add(bonus, part, out=bonus)
     return Effect(None if allowed.all() else ~allowed, bonus)
+
+
+def _for_heads(effect: Effect, families: Families, size: int) -> Effect:
+    if not families:
+        return effect
+    allowed = np.ones(size, dtype=bool) if effect.blocked is None else ~effect.blocked
+    bonus = None if effect.bonus is None else families.highest_of(effect.bonus, allowed)
+    return Effect(~families.any_of(allowed), bonus)

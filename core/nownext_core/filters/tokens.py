@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nownext_core.filters.categories import with_parents
 from nownext_core.filters.columns import grown
 from nownext_core.model.attributes import TOKENS_AN_ITEM, words_of
 from nownext_core.util.arrays import Floats, Ints
@@ -81,7 +82,8 @@ class ItemTokens:
             for text in (value if isinstance(value, list) else [value])
             if len(text) <= _LONGEST_VALUE and "://" not in text
         )
-        by_kind: Sequence[Iterable[str]] = record["categories"] or (), values, words_of(record["title"] or "")
+        categories = (text for category in record["categories"] or () for text in with_parents(category))
+        by_kind: Sequence[Iterable[str]] = categories, values, words_of(record["title"] or "")
         tokens = []
         for kind, (texts, numbers) in enumerate(zip(by_kind, self._numbers, strict=True)):
             for text in islice(dict.fromkeys(texts), _MOST_OF_A_KIND[kind]):

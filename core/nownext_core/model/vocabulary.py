@@ -3,13 +3,14 @@
 import gzip
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
 from nownext_core.data.catalogue import Catalogue, covers, in_pages
+from nownext_core.data.families import parents_in
 from nownext_core.model.card import ModelCard
 from nownext_core.util.arrays import Floats
 
@@ -37,8 +38,11 @@ class Vocabulary(KnownIds):
             file.with_name(CATALOGUE).write_bytes(pack_catalogue(self.catalogue))
 
 
-def whole_range(card: ModelCard, item_ids: Sequence[str], popularity: Floats, recorded: set[str]) -> set[str] | None:
-    """Return the ids of a model's records, if its lists may hold no others."""
+def whole_range(
+    card: ModelCard, item_ids: Sequence[str], popularity: Floats, pages: Callable[[], Iterable[Catalogue]]
+) -> set[str] | None:
+    """Return the ids of a model's records and of their parents, if its lists may hold no others."""
+    recorded = {item_id for page in pages() for item_id in page}.union(parents_in(pages()).values())
     has_record = np.array([item_id in recorded for item_id in item_ids])
     return recorded if card.has_item_file and covers(has_record, popularity) else None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.api.options import RecommendOptions
+from nownext_core.api.options import RECENT, RecommendOptions
 from nownext_core.data.history import History
 from nownext_core.data.seen import Seen
 from nownext_core.filters.selection import Selection
@@ -53,7 +53,8 @@ class Eligibility(NamedTuple):
         return (pair for pair in ranking if pair[0] not in seen)
 
     def without(self, item_ids: Iterable[str]) -> "Eligibility":
-        return self._replace(left_out=[*self.left_out, *map(str.encode, item_ids)])
+        """Also leave out these items, and their families."""
+        return self._replace(left_out=[*self.left_out, *map(self.selection.head_of, map(str.encode, item_ids))])
 
     def complete(self) -> "Eligibility":
         """Return the same rules, with every item of a long history in `left_out`."""
@@ -76,15 +77,23 @@ def eligibility_of(
     """Return the rules of a request's options, apart from `exclude_seen`, which a pin can override."""
     left_out = reader.rejected(history)
     if options.exclude:
-        left_out += map(str.encode, options.exclude)
+        left_out += map(selection.head_of, map(str.encode, options.exclude))
     if options.exclude_recent:
         recent = _items_of_types(history.since(at - options.exclude_recent), options.seen_types)
         left_out += dict.fromkeys(recent)
     candidates = None if options.candidates is None else list(map(str.encode, options.candidates))
-    if options.only_seen:
+    if options.candidates and selection.families:
+        allowed = map(str.encode, filter(selection.allows, options.candidates))
+        candidates = list(map(selection.head_of, allowed))
+    if options.lists_only_own:
         own = reader.item_ids(history) if options.seen_types is None else _items_of_types(history, options.seen_types)
         newest_first = dict.fromkeys(reversed(own))
-        candidates = [*newest_first] if candidates is None else [i for i in candidates if i in newest_first]
+        if candidates is None:
+            candidates = list(newest_first)
+        elif options.sort == RECENT:
+            candidates = list(filter(set(candidates).__contains__, newest_first))
+        else:
+            candidates = list(filter(newest_first.__contains__, candidates))
     return Eligibility(selection, left_out, candidates)
 
 

@@ -4,23 +4,26 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from nownext_core.api.options import ComplementsOptions, Pin, RecommendOptions, SeenRules, SimilarOptions
+from nownext_core.api.options import SCORE, TRENDING, ComplementsOptions, RecommendOptions, SeenRules, SimilarOptions
 from nownext_core.data.events import Event
 from nownext_core.data.history import Fields, History
 from nownext_core.errors import FieldError
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
 from nownext_core.recommend.eligibility import Eligibility, eligibility_of
 from nownext_core.recommend.evidence.view import DELAY, LiveView
+from nownext_core.recommend.families import as_families
 from nownext_core.recommend.history_reader import RecentEvents
+from nownext_core.recommend.pins import Pins, place_pins
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import select
 from nownext_core.recommend.scenarios import options_in_force
 from nownext_core.recommend.served_model import ServedModel
 
-_DEPTH_FOR_MAX_PER = 3  # So many times k items are ranked at first.
+_DEPTH_FOR_QUOTAS = 3  # Under max_per or min_new, so many times k items are ranked at first.
 _DEPTH_FOR_LONG_HISTORIES = 3  # The same, where the page has to check which of them the user has seen.
 _FEWEST_FOR_LONG_HISTORIES = 20
 _NO_EVENTS = Fields([], [], [])
+_NO_PINS = Pins()
 
 
 class Strategy(IntEnum):
@@ -32,6 +35,7 @@ class Strategy(IntEnum):
     SIMILAR = auto()
     COMPLEMENTS = auto()
     POPULAR = auto()
+    ORDERED = auto()  # By an attribute, or by the user's own events.
 
     @property
     def has_second_stage(self) -> bool:
@@ -47,7 +51,7 @@ class Plan(NamedTuple):
     request: Request
     options: RecommendOptions  # The request's, together with those of its scenarios.
     subjects: Sequence[str]  # The items that /similar or /complements is about.
-    history: History  # The request's. For a model without baskets, the basket follows it.
+    history: History  # The request's, by family. For a model without baskets, the basket follows it.
     network_events: RecentEvents
     reranker_events: Fields  # For the second stage.
     live: LiveView
@@ -56,7 +60,7 @@ class Plan(NamedTuple):
     excludes_seen: bool
     eligibility: Eligibility
     shown: list[str] | None  # On the pages before. None if the caller does not page.
-    pins: Sequence[tuple[int, str]]  # (position on this page, item id) of the eligible ones
+    pins: Pins
     page_size: int
     depth: int  # How many eligible items the page needs to choose from.
     all_new_items: bool = False  # Whether the eligible items that the network does not know are candidates.
@@ -77,34 +81,37 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
     cutoff = request.at - DELAY if request.live else 0
     selection = select(selector, options, request.scenarios)
     shown = None if options.cursor is None else read_cursor(options.cursor)
-    subjects = _subjects(request)
+    subjects = [selection.head_of(item_id.encode()).decode() for item_id in _subjects(request)]
 
-    history = request.history
+    history = as_families(request.history, selection)
     if isinstance(request.options, ComplementsOptions) and model.complements is None:
         # A model that has learned from no baskets gives the likeliest items after this one.
         basket = History.of(Event(item_id, request.at, model.card.usual_type()) for item_id in subjects)
         history = History(history.packed + basket.packed)
     network_events = model.reader.for_network(history)
     reranker_events = model.reader.for_second_stage(history, network_events) if model.reranker else _NO_EVENTS
-    strategy = _strategy(model, request, subjects, network_events, reranker_events, live, cutoff)
+    if options.sort in (None, SCORE):
+        strategy = _strategy(model, request, subjects, network_events, reranker_events, live, cutoff)
+    else:
+        strategy = Strategy.POPULAR if options.sort == TRENDING else Strategy.ORDERED
 
     eligibility = eligibility_of(options, selection, history, request.at, model.reader)
     if subjects or shown:
         eligibility = eligibility.without([*subjects, *(shown or ())])
     excludes_seen = model.card.exclude_seen if options.exclude_seen is None else options.exclude_seen
-    excludes_seen = excludes_seen and not options.only_seen
-    pins: Sequence[tuple[int, str]] = ()
+    excludes_seen = excludes_seen and not options.lists_only_own
+    pins = _NO_PINS
     if options.pin:
         # A pin overrides the model's default of leaving out seen items, but not a request that says so.
         is_asked_for = excludes_seen and options.exclude_seen
         for_pins = eligibility.without_seen(history, network_events) if is_asked_for else eligibility
-        pins = _place_pins(options.pin, for_pins, len(shown or ()))
-        eligibility = eligibility.without(item_id for _, item_id in pins)
+        pins = place_pins(options, for_pins, subjects, shown or ())
+        eligibility = eligibility.without(item_id for _, item_id in pins.placed)
     if excludes_seen:
         eligibility = eligibility.without_seen(history, network_events)
 
     page_size = min(options.k, MAX_PAGED_ITEMS - len(shown or ()))
-    depth = page_size * _DEPTH_FOR_MAX_PER if options.max_per else page_size
+    depth = page_size * _DEPTH_FOR_QUOTAS if options.max_per or options.min_new else page_size
     if shown is not None:
         depth += 1  # One more item tells whether there is a next page.
     return Plan(
@@ -137,7 +144,7 @@ def _options(request: Request) -> RecommendOptions:
         return options_in_force(own, request.scenarios)
     given = {name: getattr(own, name) for name in own.model_fields_set & RecommendOptions.model_fields.keys()}
     options = options_in_force(RecommendOptions.model_construct(**given), request.scenarios)
-    return options.model_copy(update={"explain": None})
+    return options.model_copy(update={"explain": None, "sort": None, "min_new": None})
 
 
 def _subjects(request: Request) -> Sequence[str]:
@@ -180,15 +187,3 @@ def _knows_any(model: ServedModel, item_ids: Sequence[str], live: LiveView, cuto
     if model.known.find(ids) or live.has_tokens(ids):
         return True
     return bool(model.card.reranker and model.card.reranker.ranker and live.has_shared(ids, cutoff))
-
-
-def _place_pins(pins: Sequence[Pin], eligibility: Eligibility, shown: int) -> list[tuple[int, str]]:
-    """Return (position on this page, item id) for each eligible pin. Positions rise from 1."""
-    eligible = set(eligibility.among([pin.item_id for pin in pins]))
-    placed = []
-    position = 0
-    for pin in sorted(pins, key=lambda pin: pin.position):
-        if pin.item_id in eligible:
-            position = max(pin.position - shown, position + 1)
-            placed.append((position, pin.item_id))
-    return placed

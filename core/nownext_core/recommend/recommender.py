@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
 from nownext_core.api.lists import Reason
-from nownext_core.api.options import ComplementsOptions
+from nownext_core.api.options import SCORE, ComplementsOptions
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
@@ -38,7 +38,7 @@ class ListedItem(TypedDict):
 class Result(TypedDict):
     """A list, and what put it in order."""
 
-    source: Literal["model", "popular"]
+    source: Literal["model", "popular", "sorted"]
     items: list[ListedItem]
     next_cursor: NotRequired[str | None]
     warnings: NotRequired[list[str]]
@@ -62,6 +62,7 @@ class Recommender:
             selector=Selector(self.bundle_catalogue()),
             popularity=Popularity(self._known, bundle.popularity, recent={}),
         )
+        self._families = self.catalogue.families()
         self._pipeline = Pipeline(self.model)
 
     def plan(self, request: Request) -> Plan:
@@ -87,9 +88,12 @@ class Recommender:
 
     def follow(self, index: LiveIndex) -> None:
         """Take the present state of a live index. Its writer calls this, while other threads answer requests."""
-        if (recent := popular_lately(index)) is not self._recent:
+        recent = popular_lately(index)
+        selection = self.model.selector.available()
+        if recent is not self._recent or selection.families is not self._families:
             self._recent = recent
-            self.model.popularity = Popularity(self._known, self.bundle.popularity, recent)
+            self._families = selection.families
+            self.model.popularity = Popularity(self._known, self.bundle.popularity, recent, selection)
         self.model.follow(index)
 
     def _result(self, page: Page) -> Result:
@@ -98,7 +102,9 @@ class Recommender:
         is_filler = plan.strategy in _ABOUT_ITEMS and all(item["score"] is None for item in items)
         is_popular = plan.strategy is Strategy.POPULAR or is_filler
         result: Result = {"source": "popular" if is_popular else "model", "items": items}
-        warnings = [*plan.options.warnings(), *plan.eligibility.selection.warnings]
+        if plan.options.sort not in (None, SCORE):
+            result["source"] = "sorted"
+        warnings = [*plan.options.warnings(), *plan.eligibility.selection.warnings, *page.warnings()]
         if plan.shown is not None:
             shown = plan.shown + [item["item_id"] for item in items]
             is_at_limit = len(shown) >= MAX_PAGED_ITEMS
@@ -119,8 +125,8 @@ class Recommender:
             for item in items:
                 if title := catalogue.title(item["item_id"]):
                     item["title"] = title
-        if plan.pins:
-            pinned = {item_id for _, item_id in plan.pins}
+        if plan.pins.placed:
+            pinned = {item_id for _, item_id in plan.pins.placed}
             for item in items:
                 if item["item_id"] in pinned:
                     item["pinned"] = True

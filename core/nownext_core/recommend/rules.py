@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from pydantic_core import to_json
 
-from nownext_core.api.options import RecommendOptions, RuleOptions, Scenario
-from nownext_core.errors import FieldError
+from nownext_core.api.options import SORTS, RecommendOptions, RuleOptions, Scenario
+from nownext_core.errors import FieldError, quoted
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.conditions import no_such_attribute
 from nownext_core.filters.selection import Criteria, Selection, Selector
@@ -19,7 +19,7 @@ def select(selector: Selector, options: RecommendOptions, scenarios: Scenarios) 
         selection = selector.select(_criteria(options, scenarios, has_candidates=has_candidates))
     else:
         selection = selector.available()
-    if options.max_per or options.fields:
+    if options.max_per or options.fields or options.sort:
         _require_attributes(options, selection.catalogue)
     return selection
 
@@ -47,8 +47,15 @@ def _criteria(options: RuleOptions, scenarios: Scenarios = (), *, has_candidates
     )
 
 
-def _require_attributes(options: RuleOptions, catalogue: ColumnCatalogue) -> None:
+def _require_attributes(options: RecommendOptions | Scenario, catalogue: ColumnCatalogue) -> None:
     for field, names in (("max_per", options.max_per), ("fields", options.fields)):
         for name in names or ():
             if name not in catalogue.columns:
                 raise FieldError(field, f"In {field}: {no_such_attribute(name, catalogue)}", "unknown_attribute")
+    if options.sort and options.sort not in SORTS:
+        name = options.sort.removeprefix("-")
+        if name not in catalogue.columns:
+            problem = f"In sort: {no_such_attribute(name, catalogue)} The other values are {', '.join(SORTS)}."
+            raise FieldError("sort", problem, "unknown_attribute")
+        if catalogue.columns[name].type == "list":
+            raise FieldError("sort", f"In sort: {quoted(name)} is a list, and lists have no order.", "wrong_type")

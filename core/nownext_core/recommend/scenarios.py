@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from nownext_core.api.fields import NAME_PATTERN
-from nownext_core.api.options import ListOptions, RecommendOptions, Scenario
+from nownext_core.api.options import RECENT, ListOptions, RecommendOptions, Scenario
 from nownext_core.errors import FieldError, quoted, suggestion
 
 MAX_SCENARIOS = 200
@@ -39,6 +39,8 @@ def options_in_force(own: ListOptions, scenarios: Scenarios) -> RecommendOptions
         stored = _given(scenario)
         if fields.get("exclude_seen"):
             stored.pop("only_seen", None)
+            if stored.get("sort") == RECENT:
+                del stored["sort"]
         params = {**stored.get("params", {}), **fields.get("params", {})}
         fields = {**stored, **fields, "params": params, "filter": own.filter}
     if isinstance(own, RecommendOptions):

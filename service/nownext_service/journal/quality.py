@@ -28,7 +28,9 @@ def updated(known: Quality, snapshot: Snapshot) -> Quality:
 
 
 def _days_since(snapshot: Snapshot, start: int, first_open_day: date) -> list[Day]:
-    lists = f"(FROM {snapshot.records(LISTS, start)} WHERE route = '/recommend' AND model NOTNULL)"
+    lists = (
+        f"(FROM {snapshot.records(LISTS, start)} WHERE route = '/recommend' AND model NOTNULL AND source != 'sorted')"
+    )
     group = f"epoch_ms(l.timestamp) // {DAY} AS day, l.model, l.scenario"
     kept = f"(FROM {snapshot.owned(LISTS, lists)} WHERE NOT is_erased)"
     served = snapshot.run(

@@ -89,7 +89,8 @@ class LiveIndexes:
         for runner in runners:
             runner.recommender.follow(index)
             if not runner.card.is_starter:
-                runner.known_share = known_share(newest, runner.recommender.model.known.numbers)
+                model = runner.recommender.model
+                runner.known_share = known_share(newest, model.known.numbers, model.selector.available().head_of)
         if is_new:  # The models have let go of the one before it.
             release_freed_memory()
 

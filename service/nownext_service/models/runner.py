@@ -23,6 +23,7 @@ from nownext_service.settings import ServeSettings
 from nownext_service.store.catalogue_follower import CatalogueFollower
 
 _LONGEST_RUN_ON_THE_LOOP = 0.025  # Seconds. For a shorter run, the switch to a thread costs more than it saves.
+_OF_EVERY_ITEM = Strategy.SIMILAR, Strategy.COMPLEMENTS, Strategy.ORDERED
 
 
 class Runner:
@@ -65,7 +66,7 @@ class Runner:
         if plan.strategy is Strategy.POPULAR:  # It need not wait for the model's queue.
             self._count_events([plan])
             return self.recommender.recommend([plan])[0]
-        if plan.strategy in (Strategy.SIMILAR, Strategy.COMPLEMENTS):  # Nor need these, but they score every item.
+        if plan.strategy in _OF_EVERY_ITEM:  # Nor need these, but they read every item.
             return (await asyncio.to_thread(self.recommender.recommend, [plan]))[0]
         return await self._batcher.submit((plan, perf_counter()))
 

@@ -30,9 +30,10 @@ def record(
     """Call `keep` for each batch of a second stage whose candidates hold a target, and `advance` as it goes."""
     log = replay.log
     users = log.users[requests.firsts.targets]
+    head_of = replay.pipeline.model.selector.available().head_of
     targets: list[list[bytes]] = [[] for _ in users]
     for row, item in zip(requests.rows.tolist(), log.items[requests.cases.targets].tolist(), strict=True):
-        targets[row].append(log.item_ids[item].encode())
+        targets[row].append(head_of(log.item_ids[item].encode()))
 
     def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
         if not (features and len(candidates.items)):

@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from nownext_core.data.families import parents_in
 from nownext_core.util.progress import counted, say
 from nownext_training.content.attributes import Attributes, make_attributes
 from nownext_training.item_content import Content
@@ -19,7 +20,9 @@ def make_content(job: Job) -> Content:
     """An earlier run's items keep their codes, and its tokens keep their numbers."""
     earlier, rows = _earlier_content(job)
     trained = set(job.data.item_ids)
-    untrained = [item_id for item_id in job.catalogue if item_id not in trained]
+    parents = parents_in([job.catalogue])
+    heads = dict.fromkeys(parents.get(item_id, item_id) for item_id in job.catalogue)
+    untrained = [item_id for item_id in heads if item_id not in trained]
     semantic_ids = attributes = None
     if job.settings.codebooks:
         semantic_ids, untrained = _semantic_ids(job, untrained, earlier.semantic_ids, rows)

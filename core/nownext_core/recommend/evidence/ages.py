@@ -3,8 +3,17 @@
 import numpy as np
 
 from nownext_core.model.counts import StoredCounts
-from nownext_core.recommend.evidence.index import TIE_BITS
-from nownext_core.recommend.evidence.view import OLDEST, Clock, LiveArrays, age_at, visible_visits
+from nownext_core.recommend.evidence.index import NEVER, TIE_BITS
+from nownext_core.recommend.evidence.view import (
+    OLDEST,
+    Clock,
+    LiveArrays,
+    age_at,
+    has_family,
+    newest_visits,
+    room_for_members,
+    visible_visits,
+)
 from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import KEY
@@ -19,14 +28,24 @@ def ages_of_visits(
 ) -> Floats:
     """Return [nth, items]: the age of each item's nth newest visit for its request, or OLDEST if it has none."""
     ages = np.empty((len(nth), len(items)), dtype=np.float32)
+    of_family = np.empty(nth[-1], dtype=np.int64)
+    members = room_for_members()
+    rows = live.visits.rows
     for place, item in enumerate(items):
         request = requests[place]
         start, end = visible_visits(live, item, clock.cutoffs[request])
-        is_stored = item < len(stored.ages) and needs_stored_counts(live, start, end, stored)
+        count = end - start
+        is_family = has_family(live, item)
+        if is_family:
+            count, oldest = newest_visits(live, item, clock.cutoffs[request], of_family, members)
+        else:
+            oldest = rows[start, KEY] >> TIE_BITS if count else NEVER
+        is_stored = item < len(stored.ages) and needs_stored_counts(oldest, stored)
         for column, n in enumerate(nth):
             age = float(OLDEST)
-            if end - n >= start:
-                age = age_at(clock, request, live.visits.rows[end - n, KEY] >> TIE_BITS)
+            if n <= count:
+                visit = of_family[n - 1] if is_family else end - n
+                age = age_at(clock, request, rows[visit, KEY] >> TIE_BITS)
             elif is_stored:
                 age = min(age, stored.ages[item, first_column + column] + age_at(clock, request, stored.until[0]))
             ages[column, place] = age
@@ -34,6 +53,6 @@ def ages_of_visits(
 
 
 @inlined
-def needs_stored_counts(live: LiveArrays, start: int, end: int, stored: StoredCounts) -> bool:
+def needs_stored_counts(oldest_visit: int, stored: StoredCounts) -> bool:
     """Return whether an item's visits all came after the model's log. Otherwise the store has that log too."""
-    return bool(start == end or live.visits.rows[start, KEY] >> TIE_BITS > stored.until[0])
+    return bool(oldest_visit > stored.until[0])

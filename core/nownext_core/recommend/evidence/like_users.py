@@ -7,7 +7,7 @@ import numpy as np
 
 from nownext_core.recommend.evidence.found import Found, Scratch, highest, no_evidence
 from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
-from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, visible_visits
+from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, newest_visits, room_for_members
 from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.compiled import compiled, inlined
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, first_from
@@ -121,17 +121,18 @@ def _overlaps(
     positions = np.empty(len(users), dtype=np.int64)
     last_items = np.empty(len(users), dtype=np.int64)
     overlaps = np.zeros(len(users), dtype=np.float32)
+    visits = np.empty(search.visits, dtype=np.int64)
+    members = room_for_members()
     size = 0
     squares = 0.0
     for later, item in enumerate(own):
-        start, end = visible_visits(live, item, clock.cutoffs[request])
-        start = max(start, end - search.visits)
-        if start == end:
+        count, _ = newest_visits(live, item, clock.cutoffs[request], visits, members)
+        if not count:
             continue
-        span = age_at(clock, request, live.visits.rows[start, KEY] >> TIE_BITS)
-        weight = search.decay**later * math.log(2 + span / (end - start))
+        span = age_at(clock, request, live.visits.rows[visits[count - 1], KEY] >> TIE_BITS)
+        weight = search.decay**later * math.log(2 + span / count)
         squares += weight**2
-        for visit in range(end - 1, start - 1, -1):
+        for nth, visit in enumerate(visits[:count], 1):
             user = live.visits.rows[visit, VALUE] >> POSITION_BITS
             if user == own_user or user >= len(live.events.spans):
                 continue
@@ -143,7 +144,7 @@ def _overlaps(
                 places[user] = size
             if last_items[places[user] - 1] != item:
                 last_items[places[user] - 1] = item
-                age = span * (end - visit) / (end - start)  # Near enough, and far quicker to work out.
+                age = span * nth / count  # Near enough, and far quicker to work out.
                 overlaps[places[user] - 1] += weight * (1 + _HALF_FRESH_AGE / (_HALF_FRESH_AGE + age)) / 2
     for place in range(size):
         places[users[place]] = 0

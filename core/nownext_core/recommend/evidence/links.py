@@ -10,7 +10,7 @@ from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence.ages import needs_stored_counts
 from nownext_core.recommend.evidence.found import Found, Scratch, no_evidence
 from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
-from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, visible_visits
+from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, newest_visits, room_for_members, row_of
 from nownext_core.recommend.histories import Steps
 from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.compiled import compiled, inlined
@@ -20,6 +20,7 @@ NEXT, AFTER, PREVIOUS, BEFORE = KINDS = range(4)
 CELLS = len(KINDS) * STEPS  # A link's cell is its kind × STEPS + the steps that came after its own.
 MOST_STORED_LINKS = 64  # Of one item.
 HALF_FRESH_AGE = 3000
+_MOST_AT_ONE_TIME = 200  # Of the visits to an item.
 _MOST_REPEATS = 40  # So many more of a user's events are read where they stay on one item.
 
 
@@ -55,15 +56,17 @@ def find_links(
     found = no_evidence(requests, requests * (2 * reach.items * reach.users.sum() + STEPS * MOST_STORED_LINKS))
     users = np.zeros((requests, STEPS), dtype=np.float32)
     read = np.empty(reach.users.max(), dtype=np.int64)
+    visits = np.empty(3 * len(read) // 2, dtype=np.int64)
+    members = room_for_members()
     size = 0
     for request, cutoff in enumerate(clock.cutoffs):
         for later in range(steps.lengths[request]):
             item = steps.items[request, steps.lengths[request] - 1 - later]
             most = reach.users[later]
             first = size
-            start, end = visible_visits(live, item, cutoff)
+            visit_count, oldest = newest_visits(live, item, cutoff, visits[: 3 * most // 2], members)
             count = 0
-            for visit in range(end - 1, max(start, end - 3 * most // 2) - 1, -1):
+            for visit in visits[:visit_count]:
                 user = live.visits.rows[visit, VALUE] >> POSITION_BITS
                 # Only a user's newest visit counts, or one user could send the same link for many past days.
                 if user == selves[request] or user >= len(live.events.spans) or is_read[user] or count == most:
@@ -77,7 +80,7 @@ def find_links(
             for user in read[:count]:
                 is_read[user] = 0
             total = float(count)
-            if count < most and item < len(stored.users) and needs_stored_counts(live, start, end, stored):
+            if count < most and item < len(stored.users) and needs_stored_counts(oldest, stored):
                 share = min(1.0, (most - count) / max(stored.users[item], 1.0))
                 freshness = _freshness(age_at(clock, request, stored.until[0]))
                 size = _from_stored(stored, item, later, share, freshness, found, size)
@@ -98,11 +101,12 @@ def find_selves(live: LiveArrays, steps: Steps, histories: tuple[Ints, Ints]) ->
     """
     items, times = histories
     selves = np.full(len(steps.lengths), -1)
+    visits = np.empty(_MOST_AT_ONE_TIME, dtype=np.int64)
+    members = room_for_members()
     for request, length in enumerate(steps.lengths):
         for step in range(length - 1, 0, -1):
             event = steps.events[request, step - 1] + 1  # The first of the step.
-            start, end = visible_visits(live, items[event], times[event] + 1)
-            for visit in range(end - 1, max(start, end - 200) - 1, -1):
+            for visit in visits[: newest_visits(live, items[event], times[event] + 1, visits, members)[0]]:
                 if live.visits.rows[visit, KEY] >> TIE_BITS != times[event]:
                     break
                 user = live.visits.rows[visit, VALUE] >> POSITION_BITS
@@ -111,9 +115,7 @@ def find_selves(live: LiveArrays, steps: Steps, histories: tuple[Ints, Ints]) ->
                     continue
                 at = live.events.spans[user, START] + position - 1
                 if at < live.events.spans[user, END] and live.events.rows[at, KEY] == times[event - 1]:
-                    number = live.events.rows[at, VALUE] >> 1
-                    if number < len(live.rows) and live.rows[number] == items[event - 1]:
-                        selves[request] = user
+                    selves[request] = user if row_of(live, at) == items[event - 1] else selves[request]
             if selves[request] >= 0:
                 break
     return selves
@@ -143,7 +145,7 @@ def _around(
     origin = start + position
     if origin >= end:
         return size
-    visited = rows[origin, VALUE] >> 1
+    visited = row_of(live, origin)
     for direction, nearest in ((1, NEXT), (-1, PREVIOUS)):
         distance = 0
         last = visited
@@ -155,15 +157,15 @@ def _around(
                 break
             if reach.only_targets and not rows[at, VALUE] & 1:
                 continue
-            number = rows[at, VALUE] >> 1
-            if number not in (last, visited) and number < len(live.rows):
+            row = row_of(live, at)
+            if row not in (last, visited) and row >= 0:
                 distance += 1
-                found.items[size] = live.rows[number]
+                found.items[size] = row
                 found.cells[size] = (nearest + (distance > 1)) * STEPS + later
                 found.values[size, 0] = 1 / distance
                 found.values[size, 1] = freshness / distance
                 size += 1
-            last = number
+            last = row
     return size
 
 

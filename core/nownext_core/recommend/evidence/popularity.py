@@ -1,5 +1,6 @@
 """The order of items for a user of whom nothing is known."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from time import monotonic, thread_time
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from nownext_core.data.recent import POPULAR_DAYS
 from nownext_core.data.times import CLOCK_LEAD, DAY, now
+from nownext_core.filters.selection import Selection
 from nownext_core.recommend.evidence.index import LiveIndex, is_visit
 from nownext_core.recommend.items import ItemTable
 from nownext_core.util.arrays import Floats
@@ -26,8 +28,18 @@ _LONGEST_PAUSE_SECONDS = 2.0
 class Popularity:
     """Recent event counts, added to the training log's. They can bring in items that the model does not know."""
 
-    def __init__(self, known: ItemTable, trained: Floats, recent: Mapping[str, float]) -> None:
+    def __init__(
+        self, known: ItemTable, trained: Floats, recent: Mapping[str, float], selection: Selection | None = None
+    ) -> None:
+        """With a selection, each head of a family has the counts of all its members."""
         of_known: Floats = trained * (_WEIGHT_OF_TRAINING / trained.sum())
+        if selection and selection.families:
+            heads = selection.families.heads(np.arange(len(trained)))
+            of_known = np.bincount(heads, of_known, len(trained)).astype(np.float32)
+            by_head: defaultdict[str, float] = defaultdict(float)
+            for item_id, count in recent.items():
+                by_head[selection.head_of(item_id.encode()).decode()] += count
+            recent = by_head
         new_ids = []
         for item_id, count in recent.items():
             if (number := known.numbers.get(item_id.encode())) is None:

@@ -19,7 +19,10 @@ class Explanation(NamedTuple):
     reason: Reason | None
 
 
-def explain(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, Explanation]:
+def explain(pipeline: Pipeline, plan: Plan, members: Sequence[str]) -> dict[str, Explanation]:
+    head_of = plan.eligibility.selection.head_of
+    listed = [head_of(item_id.encode()).decode() for item_id in members]
+    as_had = {head_of(item_id).decode(): item_id.decode() for item_id in plan.request.history.fields().item_ids}
     causes: dict[str, Sequence[tuple[str, Reason | None]]] = {}
     popular = set(listed) if plan.strategy is Strategy.POPULAR else set()
     reranker = pipeline.model.reranker
@@ -35,7 +38,7 @@ def explain(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> dict[str, 
         found = causes.get(item_id, [])
         if item_id.encode() in own_items:
             found = [(item_id, "had_before"), *found]
-        because = list(dict.fromkeys(cause for cause, _ in found))[:_MOST_CAUSES]
+        because = list(dict.fromkeys(as_had.get(cause, cause) for cause, _ in found))[:_MOST_CAUSES]
         return Explanation(because, found[0][1] if found else "popular" if item_id in popular else None)
 
-    return {item_id: of(item_id) for item_id in listed}
+    return dict(zip(members, map(of, listed), strict=True))

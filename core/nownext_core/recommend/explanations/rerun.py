@@ -28,7 +28,7 @@ def causes_by_rerun(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> di
     suspects = own[:_NEWEST_ITEMS_TO_TRY] + [i for i in listed if i in older][:_OLDER_LISTED_ITEMS_TO_TRY]
     options = RecommendOptions.model_construct(
         k=len(asked),
-        candidates=asked,
+        candidates=[member for item_id in asked for member in plan.eligibility.selection.members_of(item_id)],
         exclude_seen=False,
         target_type=plan.options.target_type,
         timezone=plan.options.timezone or plan.history.newest_timezone,
@@ -52,4 +52,5 @@ def causes_by_rerun(pipeline: Pipeline, plan: Plan, listed: Sequence[str]) -> di
 def _model_scores(page: Page) -> dict[str, float]:
     if page.plan.strategy is Strategy.POPULAR:
         return {}
-    return {item_id: score for item_id, score in page.entries() if score is not None}
+    head_of = page.plan.eligibility.selection.head_of
+    return {head_of(item_id.encode()).decode(): score for item_id, score in page.entries() if score is not None}

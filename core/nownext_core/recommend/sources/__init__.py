@@ -11,7 +11,7 @@ from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.items import Scored
 from nownext_core.recommend.names import Signal
 from nownext_core.recommend.plan import Strategy
-from nownext_core.recommend.sources import live, network, new_items, own, popular, related
+from nownext_core.recommend.sources import live, network, new_items, ordered, own, popular, related
 from nownext_core.util.arrays import Ints
 
 
@@ -36,6 +36,7 @@ _RANKINGS: dict[Strategy, Callable[[Batch], list[Scored]]] = {
     Strategy.SIMILAR: related.similar,
     Strategy.COMPLEMENTS: related.complements,
     Strategy.POPULAR: popular.ranking,
+    Strategy.ORDERED: ordered.ranking,
 }
 
 

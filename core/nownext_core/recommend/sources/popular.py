@@ -1,9 +1,10 @@
-"""The list for a user of whom the model knows nothing."""
+"""What is trending. It is also the list for a user of whom the model knows nothing."""
 
 from operator import itemgetter
 
 import numpy as np
 
+from nownext_core.api.options import TRENDING
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.items import ItemTable, Scored
 from nownext_core.recommend.plan import Plan
@@ -18,9 +19,10 @@ def ranking(batch: Batch) -> list[Scored]:
 
 def _best(model: ServedModel, plan: Plan) -> Scored:
     popularity = model.popularity
-    # Among a caller's own candidates, those that the model does not know come last, in the caller's order.
-    tables = popularity.tables if plan.eligibility.candidates is None else popularity.tables[:1]
-    if not plan.excludes_seen and (own := model.reader.item_ids(plan.history)):
+    tables = popularity.tables
+    if plan.eligibility.candidates is not None and plan.options.sort != TRENDING:
+        tables = tables[:1]  # Those that the model does not know come last, in the caller's order.
+    if plan.options.sort != TRENDING and not plan.excludes_seen and (own := model.reader.item_ids(plan.history)):
         newest_first = ItemTable([item_id.decode() for item_id in dict.fromkeys(reversed(own))])
         counts = np.arange(len(newest_first.ids), 0, -1, dtype=np.float32) + np.float32(popularity.highest)
         tables = [*tables, (newest_first, counts)]

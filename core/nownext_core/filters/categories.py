@@ -1,0 +1,39 @@
+"""Category paths. An item in `Clothes > Hats` is also in `Clothes`."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+from nownext_core.filters.columns import ListColumn
+from nownext_core.util.arrays import Bools, Ints
+
+
+def with_parents(category: str) -> list[str]:
+    """Return the category, and the paths that lead to it, longest first."""
+    if ">" not in category:
+        return [category]
+    names = filter(None, map(str.strip, category.split(">")))
+    return list(dict.fromkeys([category, *reversed(list(accumulate(names, "{} > {}".format)))]))
+
+
+class CategoryColumn(ListColumn):
+    """Keeps each item's categories as they were given. A test for a category also finds those below it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._below: dict[str, set[str]] = {}
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        for category in set(chain.from_iterable(filter(None, values))):
+            for parent in with_parents(category)[1:]:
+                self._below.setdefault(parent, set()).add(category)
+        return super().write(rows, values)
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        return super().among([*values, *(text for value in values for text in self._below.get(value, ()))], size)
+
+    def has(self, text: str) -> bool:
+        return any(map(super().has, (text, *self._below.get(text, ()))))
+
+    def texts(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(map(with_parents, super().texts()))))

@@ -1,0 +1,165 @@
+"""A catalogue's families, by row: who belongs together, and what they take from each other."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from nownext_core.data.families import MOST_MEMBERS, PARENT
+from nownext_core.filters.columns import Column
+from nownext_core.util.arrays import Bools, Floats, Ints
+
+_NO_ROWS = np.empty(0, dtype=np.int64)
+_NEVER_SHARED = "item_id", "available", PARENT
+
+
+class Families:
+    """The families at one moment. In the pipeline, one member stands for a whole family: its *head*."""
+
+    def __init__(self, rows: Ints = _NO_ROWS, heads: Ints = _NO_ROWS, stand_ins: Ints = _NO_ROWS) -> None:
+        """Take each member's row and its head's. `stand_ins` are the parents without a record of their own."""
+        order = np.argsort(heads, kind="stable")
+        self.rows = rows[order]
+        self.stand_ins = stand_ins
+        self._heads_of_rows = heads[order]
+        size = int(rows.max(initial=-1)) + 1
+        self._heads = np.arange(size)
+        self._heads[rows] = heads
+        # The head h has the members rows[edges[h] : edges[h + 1]].
+        self.edges: Ints = np.append(0, np.bincount(heads, minlength=size).cumsum())
+
+    def __bool__(self) -> bool:
+        return bool(len(self.rows))
+
+    def head(self, row: int) -> int:
+        return self._heads.item(row) if row < len(self._heads) else row
+
+    def heads(self, rows: Ints) -> Ints:
+        return np.where(rows < len(self._heads), self._heads.take(rows, mode="clip"), rows) if self else rows
+
+    def members(self, head: int) -> Ints:
+        """Return nothing for an item that has no family."""
+        return self.rows[self.edges[head] : self.edges[head + 1]] if head < len(self._heads) else _NO_ROWS
+
+    def any_of(self, marked: Bools) -> Bools:
+        """Return marks that only heads have: those of which any member is marked."""
+        folded = marked.copy()
+        folded[self.rows] = False
+        folded[self._heads_of_rows[marked[self.rows]]] = True
+        return folded
+
+    def highest_of(self, values: Floats, counted: Bools) -> Floats:
+        """Return the values, in which each head has the highest of its counted members."""
+        folded = values.copy()
+        is_counted = counted[self.rows]
+        heads = self._heads_of_rows[is_counted]
+        folded[heads] = -np.inf
+        np.maximum.at(folded, heads, values[self.rows[is_counted]])
+        return folded
+
+
+class Kinship:
+    """Follows each row's parent, and fills the gaps in members' records. Hold the catalogue's lock."""
+
+    def __init__(self) -> None:
+        self._parents: dict[int, int] = {}
+        self._children: dict[int, set[int]] = {}
+        self._filled: dict[str, set[int]] = {}  # By attribute, the rows whose value is not their own.
+
+    def link(self, parents: Mapping[int, int | None]) -> set[int]:
+        """Set some rows' parents, and return the rows whose families have changed."""
+        changed = set()
+        for row, new in parents.items():
+            new = None if new == row else new
+            if (old := self._parents.get(row)) == new:
+                continue
+            if old is not None:
+                del self._parents[row]
+                self._children[old].remove(row)
+                if not self._children[old]:
+                    del self._children[old]
+            if new is not None:
+                self._parents[row] = new
+                self._children.setdefault(new, set()).add(row)
+            changed.add(row)
+            for parent in (old, new):
+                if parent is not None:
+                    changed.update((parent, self._parents.get(parent, parent)))
+                    if len(self._children.get(parent, ())) - MOST_MEMBERS in (0, 1):  # It may begin or end.
+                        changed.update(self._children[parent])
+        return changed
+
+    def note_own(self, name: str, rows: Ints) -> None:
+        if name in self._filled:
+            self._filled[name].difference_update(rows.tolist())
+
+    def gaps(self, rows: Iterable[int], columns: Mapping[str, Column], price: Column) -> dict[str, dict[int, Any]]:
+        """Return, by attribute and row, what the families of these rows take from each other now."""
+        if not (self._parents or any(self._filled.values())):
+            return {}
+        families = list(map(self._family, {self._parent_of(row) for row in rows}))
+        changes: dict[str, dict[int, Any]] = {}
+        for name, column in columns.items():
+            if name in _NEVER_SHARED:
+                continue
+            filled = self._filled.setdefault(name, set())
+            for family in families:
+                present = list(map(column.value, family))
+                own = [None if row in filled else value for row, value in zip(family, present, strict=True)]
+                for row, old, new in _shared(name, family, present, own, shares_numbers=column is price):
+                    (filled.discard if new is None else filled.add)(row)
+                    if new != old:
+                        changes.setdefault(name, {})[row] = new
+        return changes
+
+    def families(self, recorded: Bools, merits: Floats) -> Families:
+        """Choose as each family's head the member of the highest merit. Rows after those of `merits` have none."""
+        children = np.fromiter(self._parents, np.int64, len(self._parents))
+        parents = np.fromiter(self._parents.values(), np.int64, len(children))
+        sizes = np.bincount(parents, minlength=len(recorded))
+        is_member = (sizes[parents] <= MOST_MEMBERS) & (sizes[children] == 0)
+        own_parents = np.unique(parents[is_member])
+        rows = np.append(own_parents, children[is_member])
+        parents = np.append(own_parents, parents[is_member])
+        merit = np.append(merits, -1).take(rows, mode="clip")
+        order = np.lexsort((rows, rows != parents, -merit, parents))
+        firsts = order[parents[order].searchsorted(own_parents)]
+        heads = rows[firsts][own_parents.searchsorted(parents)]
+        return Families(rows, heads, own_parents[~recorded[own_parents]])
+
+    def _parent_of(self, row: int) -> int:
+        parent = row if row in self._children else self._parents.get(row, row)
+        return parent if len(self._children.get(parent, ())) <= MOST_MEMBERS else row
+
+    def _family(self, parent: int) -> list[int]:
+        children = self._children.get(parent, set())
+        if len(children) > MOST_MEMBERS:
+            return [parent]
+        return [parent, *sorted(row for row in children if row not in self._children)]
+
+
+def _shared(
+    name: str, family: list[int], present: list[Any], own: list[Any], *, shares_numbers: bool
+) -> Iterable[tuple[int, Any, Any]]:
+    """Yield (row, present value, new value) for each member without a value of its own. The parent is first."""
+    if None not in own:
+        return
+    for_parent = for_children = own[0]
+    if own[0] is None and (given := [value for value in own if value is not None]):
+        for_parent = given[0] if name == "title" else _common(given)
+        is_number = type(for_parent) in (int, float)  # One size's stock or sale price says nothing of another's.
+        for_children = for_parent if shares_numbers or not is_number else None
+    for place, (row, old, value) in enumerate(zip(family, present, own, strict=True)):
+        if value is None:
+            yield row, old, for_children if place else for_parent
+
+
+def _common(values: Sequence[Any]) -> Any:
+    """Return the lowest number, all texts of some lists, or the value on which all agree."""
+    first = values[0]
+    if isinstance(first, list):
+        return list(dict.fromkeys(chain.from_iterable(values)))
+    if type(first) in (int, float):
+        return min(values)
+    return first if values.count(first) == len(values) else None

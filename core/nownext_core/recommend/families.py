@@ -1,0 +1,47 @@
+"""Between a family and its members. The pipeline ranks a family as one item, and the page names one member."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nownext_core.data.history import History
+from nownext_core.filters.selection import Selection
+from nownext_core.recommend.evidence.view import LiveView
+
+
+def as_families(history: History, selection: Selection) -> History:
+    """Return the history with each event under the id of its family's head."""
+    return history.renamed(selection.head_of) if selection.families else history
+
+
+class Members:
+    """Chooses which member of a family a list shows.
+
+    Of the allowed ones, that is the most boosted, then the one that the user had last, the parent, or the most visited.
+    """
+
+    def __init__(
+        self, selection: Selection, live: LiveView, history: History, candidates: Sequence[str] | None
+    ) -> None:
+        self._live = live
+        row = selection.catalogue.row
+        self._last_had = {row(item_id): place for place, item_id in enumerate(history.fields().item_ids, 1)}
+        self._candidates = None if candidates is None else {row(item_id.encode()) for item_id in candidates}
+
+    def chosen(self, head_id: str, selection: Selection) -> str:
+        catalogue = selection.catalogue
+        head = catalogue.row(head_id.encode())
+        if head is None or not len(rows := selection.families.members(head)):
+            return head_id
+        blocked, bonus = selection.of_members
+        merits = (
+            np.zeros(len(rows)) if bonus is None else bonus[rows],
+            [self._last_had.get(row, 0) for row in rows.tolist()],
+            rows == rows[0],
+            self._live.visit_counts(rows),
+            -rows,
+        )
+        ranked = rows[np.lexsort(merits[::-1])[::-1]]
+        allowed = ranked if blocked is None else ranked[~blocked[ranked]]
+        wanted = (row for row in allowed.tolist() if self._candidates is None or row in self._candidates)
+        return catalogue.ids[next(wanted, head)]

@@ -1,0 +1,71 @@
+"""Placing a request's pins, and saying why one cannot apply."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nownext_core.api.options import RecommendOptions
+from nownext_core.data.events import is_placeholder
+from nownext_core.recommend.eligibility import Eligibility
+
+
+class Pins(NamedTuple):
+    placed: Sequence[tuple[int, str]] = ()  # (position on this page, item id) of the eligible ones. Positions rise.
+    warnings: Sequence[str] = ()
+
+
+def place_pins(
+    options: RecommendOptions, eligibility: Eligibility, subjects: Sequence[str], shown: Sequence[str]
+) -> Pins:
+    left_out = set(eligibility.complete().left_out)
+    placed = []
+    warnings = []
+    position = 0
+    for pin in sorted(options.pin or (), key=lambda pin: pin.position):
+        if pin.item_id in shown:
+            continue
+        if cause := _obstacle(pin.item_id, options, eligibility, left_out, subjects, shown):
+            warnings.append(pin_warning(pin.item_id, cause))
+        else:
+            position = max(pin.position - len(shown), position + 1)
+            placed.append((position, pin.item_id))
+    return Pins(placed, warnings)
+
+
+def pin_warning(item_id: str, cause: str) -> str:
+    return f'The pin of "{item_id}" does not apply: {cause}.'
+
+
+def _obstacle(
+    item_id: str,
+    options: RecommendOptions,
+    eligibility: Eligibility,
+    left_out: set[bytes],
+    subjects: Sequence[str],
+    shown: Sequence[str],
+) -> str | None:
+    selection = eligibility.selection
+    catalogue = selection.catalogue
+    if is_placeholder(item_id):
+        return "that is no item's id"
+    if not selection.allows(item_id):
+        if selection.lacks_record(item_id):
+            has_spaces = item_id != item_id.strip()
+            return "the catalogue has no such item" + ", and the id has a space at one end" * has_spaces
+        if not catalogue.values(item_id, ["available"])["available"]:
+            return "the item is not available"
+        return "the item does not pass the filter or the categories"
+    if options.candidates is not None and item_id not in options.candidates:
+        return "the item is not one of the candidates"
+    head = selection.head_of(item_id.encode())
+    if eligibility.candidates is not None and head not in eligibility.candidates:
+        return "the list holds only the user's own items"
+    if head not in left_out:
+        return None
+    for cause, item_ids in (
+        ("exclude leaves the item out", options.exclude or ()),
+        ("the list is about that item", subjects),
+        ("an earlier page has its family", shown),
+    ):
+        if head in map(selection.head_of, map(str.encode, item_ids)):
+            return cause
+    return "the user has had or rejected the item, and the rules leave such items out"

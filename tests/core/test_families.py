@@ -1,0 +1,172 @@
+"""Items that share a parent_id, and category paths."""
+
+import random
+
+import numpy as np
+import pytest
+
+import nownext
+from nownext_core.data.catalogue import Item, merged
+from nownext_core.data.families import MOST_MEMBERS, parents_in
+from nownext_core.filters.catalogue import ColumnCatalogue
+from support.cli import nownext as run
+from support.logs import START, write_csv
+from support.starter import history, ids_of, starter_shop
+
+SIZES = "S", "M", "L"
+ITEMS = [
+    {"item_id": "shirt", "title": "Shirt", "categories": ["Clothes > Shirts"]},
+    *(
+        {"item_id": f"shirt-{s}", "parent_id": "shirt", "attributes": {"size": s, "price": 20 + n}}
+        for n, s in enumerate(SIZES)
+    ),
+    *(
+        {"item_id": f"hat-{s}", "parent_id": "hat", "categories": ["Clothes>Hats"], "attributes": {"size": s}}
+        for s in SIZES
+    ),
+    *({"item_id": name, "categories": ["Home"], "attributes": {"price": 50}} for name in ("lamp", "rug")),
+    {"item_id": "cup", "categories": ["Kitchen"]},
+]
+# Each size of the hat is rarer after the cup than the lamp is. Together they are commoner.
+SESSIONS = [["cup", f"hat-{s}"] for s in "SMMMLL"] + [["cup", "lamp"]] * 4 + [["shirt-S", "rug"]] * 3
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return starter_shop(tmp_path, ITEMS, SESSIONS, exclude_seen=True)
+
+
+def test_a_family_pools_its_evidence_and_takes_one_place(shop):
+    listed = ids_of(shop.recommend(history("cup")))
+    assert listed[:2] == ["hat-M", "lamp"]
+    assert sorted(listed[2:]) == ["rug", "shirt"]
+    assert ids_of(shop.recommend([]))[:2] == ["cup", "hat-M"]
+    assert ids_of(shop.complements(["cup"]))[:2] == ["hat-M", "lamp"]
+
+
+def test_a_member_without_events_has_its_familys_evidence(shop):
+    first = shop.recommend(history("shirt-L"), explain=True).items[0]
+    assert (first.item_id, first.because) == ("rug", ["shirt-L"])
+    assert ids_of(shop.complements(["shirt-L"]))[0] == "rug"
+
+
+def test_members_are_seen_and_left_out_together(shop):
+    others = {"cup", "lamp", "rug", "shirt"}
+    assert set(ids_of(shop.recommend(history("hat-S")))) == others
+    assert set(ids_of(shop.recommend([], exclude=["hat-L"]))) == set(ids_of(shop.similar("hat-L"))) == others
+    pinned = ids_of(shop.recommend([], pin=[{"item_id": "hat-S", "position": 2}]))
+    assert (pinned[1], set(pinned)) == ("hat-S", {"hat-S", *others})
+    first = shop.recommend([], k=2, cursor="")
+    assert sorted(ids_of(first) + ids_of(shop.recommend([], cursor=first.next_cursor))) == sorted({"hat-M", *others})
+
+
+def test_the_listed_member_fits_the_rules_and_the_user(shop):
+    def hats(events=(), **rules):
+        return [item_id for item_id in ids_of(shop.recommend(history(*events, "cup"), **rules)) if "hat" in item_id]
+
+    assert hats(filter="size = 'S'") == hats(candidates=["hat-S", "rug"]) == ["hat-S"]
+    assert hats(boost=[{"filter": "size = 'L'", "factor": 2}]) == ["hat-L"]
+    assert hats(["hat-L", "hat-S"], exclude_seen=False) == hats(["hat-S"], sort="recent") == ["hat-S"]
+    shop.put_items([{"item_id": "hat-M", "available": False}])
+    assert hats() == ["hat-L"]
+    assert hats(candidates=["hat-M"]) == []
+    shop.put_items([{"item_id": f"hat-{size}", "available": False} for size in SIZES])
+    assert hats() == []
+
+
+def test_a_family_has_the_place_of_its_first_member_in_a_sorted_list(shop):
+    assert ids_of(shop.recommend([], sort="-price", filter="price < 30")) == ["shirt-L"]
+    assert ids_of(shop.recommend([], sort="price", categories=["Clothes"])) == ["shirt", "hat-M"]
+
+
+def test_members_fill_each_others_gaps_until_they_part(shop):
+    def fields(item_id):
+        names = ["title", "categories", "price", "size"]
+        return list(
+            shop.recommend([], pin=[{"item_id": item_id, "position": 1}], fields=names).items[0].attributes.values()
+        )
+
+    assert fields("shirt") == ["Shirt", ["Clothes > Shirts"], 20, None]
+    assert fields("shirt-M") == ["Shirt", ["Clothes > Shirts"], 21, "M"]
+    shop.put_items([{"item_id": "shirt", "title": "Top"}, {"item_id": "shirt-S", "parent_id": None}])
+    assert fields("shirt") == ["Top", ["Clothes > Shirts"], 21, None]
+    assert fields("shirt-M")[0] == "Top"
+    assert fields("shirt-S") == [None, None, 20, "S"]
+    assert {"shirt", "shirt-S"} <= set(ids_of(shop.recommend([])))
+
+
+def test_one_members_sale_price_stays_its_own(shop):
+    shop.put_items([{"item_id": "shirt-L", "attributes": {"sale_price": 5}}])
+    assert ids_of(shop.recommend([], filter="sale_price < 9 and size = 'L'")) == ["shirt-L"]
+    assert ids_of(shop.recommend([], filter="sale_price < 9 and size = 'M'")) == []
+
+
+def test_a_category_covers_those_below_it(shop):
+    reply = shop.recommend([], categories=["Clothes"], fields=["categories"])
+    assert [item.attributes["categories"] for item in reply.items] == [["Clothes>Hats"], ["Clothes > Shirts"]]
+    assert not reply.warnings
+    assert ids_of(shop.recommend([], filter="'Clothes > Hats' in categories")) == ["hat-M"]
+    assert set(ids_of(shop.recommend([], filter="'Clothes' not in categories"))) == {"cup", "lamp", "rug"}
+    assert shop.recommend([], categories=["Hats"]).warnings
+
+
+@pytest.mark.parametrize("parent", [0, "0", "", "null", "everything"])
+def test_a_stand_in_for_no_parent_makes_no_family(parent):
+    count = MOST_MEMBERS + 1 if parent == "everything" else 3
+    records = {f"i{n}": Item(title="Tea" if n == 0 else None, attributes={"parent_id": parent}) for n in range(count)}
+    catalogue = ColumnCatalogue([], {})
+    catalogue.update(records)
+    assert not catalogue.families()
+    assert not parents_in([records])
+    assert catalogue.title("i1") is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_order_of_changes_makes_no_difference(seed):
+    chance = random.Random(seed)
+    ids = [f"i{n}" for n in range(8)]
+    stepwise, at_once = (ColumnCatalogue(ids, {i.encode(): row for row, i in enumerate(ids)}) for _ in range(2))
+    records = {}
+    for _ in range(30):
+        values = {
+            "parent_id": ids[:4],
+            "price": [1, 2, 3],
+            "stock": [0, 5],
+            "brand": ["a", "b"],
+            "tags": [["x"], ["y"]],
+        }
+        attributes = {name: chance.choice([*own, None]) for name, own in values.items() if chance.random() < 0.5}
+        change = {chance.choice(ids): Item(title=chance.choice([None, None, "A", "B"]), attributes=attributes)}
+        stepwise.update(change)
+        records = merged(records, change)
+    at_once.update(records)
+    names = stepwise.columns.keys() & at_once.columns.keys()
+    assert [stepwise.values(i, names) for i in ids] == [at_once.values(i, names) for i in ids]
+    parents = parents_in([records])
+    assert [ids[row] for row in stepwise.families().heads(np.arange(8))] == [parents.get(i, i) for i in ids]
+
+
+@pytest.mark.slow
+def test_a_model_learns_and_is_judged_by_family(tmp_path, smallest):
+    chance = random.Random(0)
+    rows = [
+        (f"u{user}", f"p{(first + step) % 12}-{chance.randrange(30)}", START + 1000 * user + 60 * step)
+        for user in range(400)
+        for first in [chance.randrange(12)]
+        for step in range(4)
+    ]
+    write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp"))
+    items = [(f"p{n}-{size}", f"p{n}", f"Shelf {n % 3}") for n in range(12) for size in range(31)]
+    write_csv(tmp_path / "items.csv", items, ("item_id", "parent_id", "categories"))
+    flags = "--items", tmp_path / "items.csv", *smallest, "--no-refit", "--epochs", 3
+    run("train", tmp_path / "log.csv", "--out", tmp_path / "run", *flags)
+    run("export", tmp_path / "run", "--out", tmp_path / "bundle")
+
+    figures = run("evaluate", tmp_path / "bundle", tmp_path / "log.csv", "--json").json()
+    assert figures["ndcg@10"] > 0.9
+    assert max(baseline["ndcg@10"] for baseline in figures["baselines"].values()) > 0.9
+    listed = ids_of(
+        nownext.Recommender(tmp_path / "bundle").recommend(history("p3-30"), k=20, filter="item_id != 'p4-0'")
+    )
+    assert listed[0] == "p4-1"
+    assert sorted(item_id.split("-")[0] for item_id in listed) == sorted(f"p{n}" for n in range(12) if n != 3)
