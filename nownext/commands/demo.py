@@ -55,6 +55,7 @@ def demo(
     """Train two encodings on a made-up shop's log, and serve both."""
     from nownext.demo.preparation import ARMS, SHOP_LOG, prepare
     from nownext.demo.stocking import holds_users_data, recover
+    from nownext.demo.storefront import Storefront
     from nownext.demo.tour import show_lists, show_next_steps
     from nownext.demo.visitors import simulate
     from nownext_service import server
@@ -81,18 +82,26 @@ def demo(
         return
     prepared = prepare(folder, data, items, log_options, item_options, store, journal, device, set_aside=set_aside)
     show_lists(prepared)
+    if not serve:
+        return
+    # Only for the made-up shop, because made-up orders must not join a user's own data.
+    storefront = Storefront(prepared.catalogue, prepared.store) if data is None and items is None else None
+    origins = storefront.origins if storefront else []
 
     def listening(url: str) -> None:
-        show_next_steps(prepared, url, visitors)
+        if storefront:
+            storefront.open(url)
+        show_next_steps(prepared, url, origins[0] if origins else None, visitors=visitors)
         if visitors:
             key = os.environ.get(ADMIN_KEY, "").strip()
             threading.Thread(target=simulate, args=(prepared, url, key), daemon=True).start()
 
-    if serve:
-        models = {"models": prepared.bundles, "models_dir": folder / "bundles"}
-        server.serve(
-            ServeSettings.model_validate(
-                {**models, "store": prepared.store, "journal": prepared.journal, "port": port}
-            ),
-            listening,
-        )
+    settings = ServeSettings(
+        models={**prepared.bundles},
+        models_dir=folder / "bundles",
+        store=prepared.store,
+        journal=prepared.journal,
+        port=port,
+        origins=origins,
+    )
+    server.serve(settings, listening)

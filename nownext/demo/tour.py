@@ -58,12 +58,14 @@ def show_lists(prepared: Prepared) -> None:
         print("This log has no times of day, so morning and evening are the same to its models.")
 
 
-def show_next_steps(prepared: Prepared, url: str, visitors: bool) -> None:
+def show_next_steps(prepared: Prepared, url: str, storefront_url: str | None, *, visitors: bool) -> None:
     log = prepared.log
     at = format_time(_next_weekday(log) + _MORNING)
     user_id = log.user_ids[_typical_user(log)]
     body = {"user_id": user_id, "k": 5, "at": at, "model": "time"}
     print(f"\nServing on {url}. Ctrl-C stops it.")
+    if storefront_url:
+        print(f"Click around in its storefront, and see the lists follow: {storefront_url}")
     print(f"Drag the request time in the console: {url}/#playground?{urlencode({'user': user_id, 'at': at})}")
     if visitors:
         print(f"Simulated visitors, who are no real people, are filling {url}/#experiment")
