@@ -1,11 +1,5 @@
 // The shop's pages. Every use of `nownext` here is what a real shop would write.
-const SHELVES = {
-  breakfast: ["🥐", "goldenrod"],
-  lunch: ["🥗", "seagreen"],
-  evening: ["🍝", "slateblue"],
-  brunch: ["🥞", "palevioletred"],
-  barbecue: ["🔥", "orangered"],
-};
+const COLOURS = { breakfast: "goldenrod", lunch: "seagreen", evening: "slateblue", brunch: "hotpink", barbecue: "tomato" };
 const products = await (await fetch("/products.json")).json();
 const main = document.querySelector("main");
 const agreed = localStorage.getItem("agreed") === "yes";
@@ -26,8 +20,9 @@ function table(headings, rows) {
 }
 
 function picture(id) {
-  const [symbol, colour] = SHELVES[products[id]?.shelf] ?? ["🛒", "grey"];
-  return element("div", { className: "picture", style: `--shelf: ${colour}`, ariaHidden: "true" }, symbol);
+  const colour = COLOURS[products[id]?.shelf] ?? "grey";
+  const initial = (products[id]?.title ?? id)[0];
+  return element("div", { className: "picture", style: `--shelf: ${colour}`, ariaHidden: "true" }, initial);
 }
 
 function card(id, title, price) {
@@ -104,7 +99,7 @@ async function placementsPage() {
   main.append(element("h1", {}, "Placements"), note("What the shop's owner sees. It comes from GET /placements."));
   const { placements, detail } = await (await fetch("/placements.json")).json();
   if (!placements?.length) return main.append(element("p", {}, detail ?? "No list has been shown yet."));
-  const rows = placements.map((own) => [own.scenario ?? "", own.route, own.lists, own.clicked_lists, money(own.revenue)]);
+  const rows = placements.map((own) => [own.scenario ?? "none", own.route, own.lists, own.clicked_lists, money(own.revenue)]);
   main.append(table(["Scenario", "Route", "Lists", "Clicked", "Revenue"], rows));
 }
 
