@@ -16,7 +16,7 @@ from nownext_service.http.public.access import PublicAccess
 from nownext_service.http.rate_limit import RateLimit, client_of
 from nownext_service.settings import ServeSettings
 from support.pages import FAR_FUTURE, KEYS, SECRET, token_for
-from support.processes import Server, eventually
+from support.processes import Redis, Server, eventually
 
 SHOP = "https://shop.example"
 RATE = 100
@@ -266,6 +266,15 @@ def test_unsafe_settings_stop_the_start(monkeypatch, name, value, message):
         monkeypatch.setenv(variable, text)
     with pytest.raises(NownextError, match=message):
         PublicAccess(ServeSettings(models={}))
+
+
+def test_while_the_store_is_away_a_page_gets_lists_and_is_not_told_about_the_store(tmp_path, shop):
+    with Redis(tmp_path) as redis, Server(tmp_path, "--model", f"a={shop.bundle}", "--store", redis.url) as server:
+        redis.kill()
+        visitor = {"user_id": new_visitor()}
+        refused = server.http.post("/events?key=", json={"events": [{**visitor, "item_id": "i1"}]})
+        assert (refusal(refused), "Redis" in refused.text) == ((503, "store_unavailable"), False)
+        assert server.ask("POST", "/recommend?key=", visitor)["source"] == "degraded"
 
 
 def test_without_keys_a_page_has_the_same_rules(server):

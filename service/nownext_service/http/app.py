@@ -60,6 +60,7 @@ def create_app(settings: ServeSettings) -> ASGIApp:
         servers=[{"url": settings.root_path}] if settings.root_path else None,
     )
     public_api = _application(worker, [public_routes.router], openapi_url=None)
+    public_routes.hide_causes(public_api)
     public_api.state.access = public = PublicAccess(settings)
     schema = api.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

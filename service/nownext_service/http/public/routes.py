@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any, TypeVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from pydantic import BaseModel, ValidationError
 
 from nownext_core.api.histories import EventsReply, EventsRequest, MergeReply, MergeRequest
@@ -14,11 +14,12 @@ from nownext_core.errors import FieldError, quoted
 from nownext_service import limits
 from nownext_service.errors import ApiError
 from nownext_service.http.bodies import parse_json
-from nownext_service.http.errors import invalid_body
+from nownext_service.http.errors import error_response, invalid_body
 from nownext_service.http.public import lists
 from nownext_service.http.public.access import PublicAccess, own_id
 from nownext_service.http.routes import events, recommend
 from nownext_service.http.routes.common import json_reply, worker_of
+from nownext_service.store.base import StoreError
 
 Body = TypeVar("Body", bound=BaseModel)
 router = APIRouter()
@@ -79,18 +80,27 @@ async def any_other_route() -> None:
     raise ApiError(403, "forbidden", "The public key only sends a visitor's events, and gets that visitor's lists.")
 
 
+def hide_causes(app: FastAPI) -> None:
+    """Replace the messages that quote filters, suggest names, or say where the store is."""
+
+    @app.exception_handler(FieldError)
+    async def does_not_fit(_: Request, error: FieldError) -> Response:
+        detail = "The request does not fit the shop's rules. Send it with the API key to see why."
+        return error_response(ApiError(422, error.code, detail, error.field.partition(".")[0]))
+
+    @app.exception_handler(StoreError)
+    async def unavailable(_: Request, error: StoreError) -> Response:
+        return error_response(ApiError(503, error.code, "That cannot be done now. Retry shortly."))
+
+
 async def _list(request: Request, kind: type[lists.ListRequest]) -> Response:
     worker = worker_of(request)
     fields, signed_in = await _read(request, lists.REQUEST_FIELDS)
     if kind is RecommendRequest or signed_in is not None or fields.get("user_id") is not None:
         fields["user_id"] = own_id(fields.get("user_id"), signed_in)
     body = _validated(kind, fields)
-    try:
-        await lists.require_harmless(body, worker, _access(request))
-        reply = await recommend.answer(worker, body, request.scope["request_id"], request.scope["path"])
-    except FieldError as error:  # Its message quotes filters, and suggests names.
-        detail = "The request does not fit the shop's rules. Send it with the API key to see why."
-        raise ApiError(422, error.code, detail, error.field.partition(".")[0]) from None
+    await lists.require_harmless(body, worker, _access(request))
+    reply = await recommend.answer(worker, body, request.scope["request_id"], request.scope["path"])
     return json_reply(lists.visible_part(reply, _access(request)))
 
 
