@@ -122,7 +122,7 @@ def test_a_page_cannot_act_for_an_id_that_is_not_its_own(page, user_id):
 
 def test_a_token_names_the_user(keyed, page):
     assert page("/events", events=[{"item_id": "i3"}], user_token=token_for(77)).json()["accepted"] == 1
-    own = page("/recommend", user_token=token_for("77"), only_seen=True).json()["items"]
+    own = page("/recommend", user_token=token_for("77"), sort="recent").json()["items"]
     assert [item["item_id"] for item in own] == items_of(keyed, "77") == ["i3"]
 
 
@@ -153,7 +153,8 @@ def test_a_merged_visitor_id_neither_reads_nor_writes_the_user_and_cannot_be_tak
     visitor = new_visitor()
     page("/events", events=[{"user_id": visitor, "item_id": "i5"}])
     page("/users/merge", from_user_id=visitor, user_token=token_for("first"))
-    assert page("/recommend", user_id=visitor, only_seen=True).json()["items"] == []
+    for own_items in ({"only_seen": True}, {"sort": "recent"}):
+        assert page("/recommend", user_id=visitor, **own_items).json()["items"] == []
     assert refusal(page("/events", events=[{"user_id": visitor, "item_id": "i6"}])) == (409, "visitor_merged")
     assert refusal(page("/users/merge", from_user_id=visitor, user_token=token_for("next"))) == (409, "visitor_merged")
     assert (items_of(keyed, "first"), items_of(keyed, "next")) == (["i5"], [])
@@ -180,6 +181,7 @@ def test_an_event_has_no_money_and_no_time(keyed, page, field):
         {"max_per": {"margin": 1}},
         {"fields": ["margin"]},
         {"scenario": "home", "params": {"least": 0.3}},
+        {"sort": "-margin"},
         {"k": 101},
     ],
     ids=str,
