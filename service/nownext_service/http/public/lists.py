@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nownext_core.api.lists import ComplementsRequest, RecommendRequest, SimilarRequest
-from nownext_core.api.options import Scenario
+from nownext_core.api.options import SORTS, Scenario
 from nownext_core.filters.syntax import Node, Test, parse
 from nownext_core.recommend.scenarios import find_scenarios
 from nownext_service import limits
@@ -18,7 +18,6 @@ REQUEST_FIELDS = frozenset(
     {"user_id", "item_id", "item_ids", "scenario", "params", "k", "cursor", "fields", "timezone"}
     | {"exclude", "categories", "exclude_seen", "only_seen", "sort", "min_new"}
 )
-_SORTS = (None, "score", "trending", "recent")
 _OWN_FIELDS = ("item_id", "title", "categories")
 # No scores and no warnings: they tell how much an item sells, how it is boosted, and what a scenario says.
 _REPLY_FIELDS = ("request_id", "experiment", "arm", "source", "next_cursor")
@@ -29,7 +28,7 @@ async def require_harmless(body: ListRequest, worker: Worker, access: PublicAcce
     """Refuse values that would cost too much, or tell something about an attribute that pages may not see."""
     if body.k > limits.PUBLIC_K:
         raise ApiError(403, "forbidden_field", f"With the public key, k is at most {limits.PUBLIC_K}.", "k")
-    if getattr(body, "sort", None) not in _SORTS:
+    if getattr(body, "sort", None) not in (None, *SORTS):
         raise ApiError(403, "forbidden_field", "With the public key, only a scenario can sort by an attribute.", "sort")
     if not all(map(access.shows, body.fields or ())):
         raise ApiError(403, "forbidden_field", f"A page gets only the attributes in {PUBLIC_FIELDS}.", "fields")
