@@ -22,6 +22,7 @@ from nownext.commands import (
     restore,
     retrain,
     serve,
+    sync,
     train,
 )
 from nownext.commands.namespaces import with_namespace
@@ -46,6 +47,7 @@ for command in (
     export.export,
     add_items.add_items,
     load.load,
+    sync.sync,
     serve.serve,
     retrain.retrain,
     dump.dump,

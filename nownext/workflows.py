@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from nownext.train_flags import TrainFlags
 from nownext_core.bundle.manifest import MANIFEST
 from nownext_core.bundle.transfer import local_bundle
-from nownext_core.data.catalogue import AttributeType, attribute_types
+from nownext_core.data.catalogue import Catalogue, attribute_types
 from nownext_core.data.fields import TIMEZONE
 from nownext_core.data.log import Log
 from nownext_core.data.times import parse_time
@@ -66,7 +66,7 @@ def open_items(
     options: ItemOptions,
     known: Log | Collection[str],
     content: bool = False,
-    types: Mapping[str, AttributeType] | None = None,
+    stored: Catalogue | None = None,
 ) -> ItemFile:
     """With `content`, also the texts or vectors that semantic ids are made from."""
     from nownext_core.logs.frames import name_of
@@ -77,7 +77,7 @@ def open_items(
             raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
         return ItemFile()
     with console.status("Reading the items"):
-        file, reading = read_items(data, options, content, types, known)
+        file, reading = read_items(data, options, content, stored, known)
     say(reading.describe(f"{name_of(data)}: {counted(len(file.catalogue), 'item')}"))
     if found := attribute_types(file.catalogue):
         say("Attributes: " + ", ".join(f"{name} ({kind})" for name, kind in found.items()))

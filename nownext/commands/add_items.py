@@ -32,7 +32,7 @@ def add_items(
     text_model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Where the training's text model is now, if it has moved.")
     ] = None,
-    charset: Annotated[str | None, typer.Option(help="utf-8, utf-16 or latin-1.  [default: utf-8]")] = None,
+    charset: Annotated[str | None, typer.Option(help="The charset of delimited text.  [default: utf-8]")] = None,
     *,
     item_options: ItemOptions,
 ) -> None:

@@ -1,5 +1,5 @@
 import asyncio
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -7,28 +7,28 @@ from nownext.commands.options import (
     ItemsPath,
     JournalPlace,
     JournalSpool,
-    LogPath,
     NoJournal,
+    OptionalLogPath,
     StoreUrl,
     reads_items,
     reads_log,
 )
-from nownext.workflows import open_items, open_log
-from nownext_core.data.catalogue import attribute_types, require_fitting
+from nownext.workflows import open_log
 from nownext_core.data.history import WriteStatus
-from nownext_core.data.log import Log
-from nownext_core.data.times import CLOCK_LEAD, format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
-from nownext_core.util.progress import counted, say, warn
+from nownext_core.util.progress import counted, warn
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store import DEFAULT_STORE, open_store
+
+if TYPE_CHECKING:
+    from nownext.loading import LoadedLog
 
 
 @reads_items
 @reads_log
 def load(
-    log: LogPath,
+    log: OptionalLogPath = None,
     store: StoreUrl = DEFAULT_STORE,
     items: ItemsPath = None,
     journal: JournalPlace = DEFAULT_JOURNAL,
@@ -42,66 +42,54 @@ def load(
     log_options: LogOptions,
     item_options: ItemOptions,
 ) -> None:
-    """Copy a log's events into a store and its journal. Loading the same events again changes nothing."""
+    """Copy a log's events, an item file or both into a store. Loading the same again changes nothing."""
+    from nownext.loading import load_item_file, load_log
     from nownext_service.journal.ownership import Journals
-    from nownext_service.offline.journaled import loading
-    from nownext_service.offline.loading import load_events, load_items, require_kept
-    from nownext_service.offline.old_returns import correct_old_returns
 
+    if log is None and items is None:
+        raise NownextError("There is nothing to load. Give a LOG, --items FILE, or both.")
     journals = None if no_journal else Journals(journal, journal_spool)
 
     async def work() -> None:
         unopened = open_store(store)
-        events, of_items = open_log(log, log_options), item_options.or_charset(log_options.charset)
-        catalogue = open_items(items, of_items, events).catalogue
-        events, in_future = _without_future(events)
+        events = open_log(log, log_options) if log else None
         async with unopened as opened:
-            present = await opened.items.attributes()
-            types = {name: kind for name, (kind, count) in present.items() if count}
-            if any(types.get(name, kind) != kind for name, kind in attribute_types(catalogue).items()):
-                say("Reading the items again, with the types that the store's attributes have.")
-                catalogue = open_items(items, of_items, events, types=types).catalogue
-            require_fitting(attribute_types(catalogue), present)
             for warning in await opened.warnings():
                 warn(warning)
-            async with loading(opened, journals) as bulk:
-                if history_cap:
-                    await opened.set_cap(history_cap)
-                corrected = await correct_old_returns(opened, events, bulk)
-                tally = await load_events(opened, events, bulk)
-                await load_items(opened, catalogue)
-                await require_kept(opened, events, catalogue)
-        print(
-            f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {len(catalogue):,} item records; "
-            f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
-        )
-        if repeated := tally[WriteStatus.REPEATED]:
-            warn(
-                f"left out {counted(repeated, 'event')} whose event_id the user has for another item, type or time. "
-                "If that column is not a key, load the log again with --event-id-col ''."
-            )
-        if corrected:
-            print(f"Corrected {counted(corrected, 'return')} that an earlier release had stored as purchases.")
-        if tally[WriteStatus.TOO_OLD]:
-            print(
-                f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {opened.cap:,} (--history-cap)."
-                + (" The journal has them." if bulk else "")
-            )
-        if tally[WriteStatus.ERASED]:
-            print(f"Left out {tally[WriteStatus.ERASED]:,} events from before their user's erasure.")
-        if in_future:
-            print(f"Skipped {counted(in_future, 'event')} dated in the future.")
+            catalogue = {}
+            if items:
+                file = await load_item_file(opened, items, item_options.or_charset(log_options.charset), events)
+                catalogue = file.catalogue
+            if events:
+                loaded = await load_log(opened, events, journals, catalogue, history_cap=history_cap)
+                _report(loaded, len(catalogue), await opened.current_cap())
+                return
+            if history_cap:
+                await opened.set_cap(history_cap)
+            print(f"Loaded {counted(len(catalogue), 'item record')}.")
 
     asyncio.run(work())
 
 
-def _without_future(log: Log) -> tuple[Log, int]:
-    """As POST /events does. Also returns how many events that leaves out."""
-    real = log.times <= now() + CLOCK_LEAD
-    if real.all():
-        return log, 0
-    problem = f"runs into the future, to {format_time(int(log.times.max()))}. Check --timezone and --time-format."
-    if not real.any():
-        raise NownextError(f"No event has happened yet: the log {problem}")
-    warn(f"the log {problem}")
-    return log.where(real), int((~real).sum())
+def _report(loaded: "LoadedLog", records: int, cap: int) -> None:
+    tally = loaded.tally
+    print(
+        f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {records:,} item records; "
+        f"{tally[WriteStatus.DUPLICATE]:,} events were there already."
+    )
+    if repeated := tally[WriteStatus.REPEATED]:
+        warn(
+            f"left out {counted(repeated, 'event')} whose event_id the user has for another item, type or time. "
+            "If that column is not a key, load the log again with --event-id-col ''."
+        )
+    if loaded.corrected:
+        print(f"Corrected {counted(loaded.corrected, 'return')} that an earlier release had stored as purchases.")
+    if tally[WriteStatus.TOO_OLD]:
+        print(
+            f"Cut {tally[WriteStatus.TOO_OLD]:,} events beyond their user's newest {cap:,} (--history-cap)."
+            + (" The journal has them." if loaded.is_journaled else "")
+        )
+    if tally[WriteStatus.ERASED]:
+        print(f"Left out {tally[WriteStatus.ERASED]:,} events from before their user's erasure.")
+    if loaded.in_future:
+        print(f"Skipped {counted(loaded.in_future, 'event')} dated in the future.")

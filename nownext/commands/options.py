@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from nownext.train_flags import ITEMS, TrainFlags
 from nownext_core.data.fields import OPTIONAL_FIELDS
+from nownext_core.data.times import SECOND, parse_duration
+from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.urls import Location, location
 
@@ -27,6 +29,10 @@ def _journal_place(text: str) -> Location:
 LogPath = Annotated[
     PathOrUrl,
     typer.Argument(metavar="LOG", parser=location, help="A file, folder, glob or URL, or - for standard input."),
+]
+OptionalLogPath = Annotated[
+    PathOrUrl | None,
+    typer.Argument(metavar="[LOG]", parser=location, help="A file, folder, glob or URL, or - for standard input."),
 ]
 ItemsPath = Annotated[PathOrUrl | None, ITEMS]
 BundleOut = Annotated[PathOrUrl, typer.Option(metavar="BUNDLE", parser=location, help="The folder or URL to write.")]
@@ -60,18 +66,29 @@ _LOG_FLAGS = {
     "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'; or unix, or spreadsheet.",
     "timezone": "The zone of times that have no offset.  [default: UTC]",
     "delimiter": "What separates the fields.",
-    "charset": "utf-8, utf-16 or latin-1.  [default: utf-8]",
+    "charset": "The charset of delimited text, such as cp1252.  [default: utf-8]",
     "skip_rows": "Lines to skip at the top.",
 }
 _ITEM_FLAGS = {
     "items_id_col": "The item file's id column.  [default: the one that matches the log]",
     "items_title_col": "Its title column.",
     "items_categories_col": "Its categories column.",
-    "items_available_col": "Its column that says whether an item is available, or hidden.",
+    "items_available_col": "The only column that says whether an item is available, or '' for none.",
     "items_delimiter": "What separates its fields.",
     "items_charset": "Its charset.  [default: --charset]",
 }
 Command = Callable[..., None]
+
+
+def duration_of(flag: str, text: str | None) -> int | None:
+    """Return a flag's duration in milliseconds."""
+    try:
+        duration = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise NownextError(f"{flag}: {error}.") from None
+    if duration is not None and duration < SECOND:
+        raise NownextError(f"{flag} must be 1s or more.")
+    return duration
 
 
 def reads_log(command: Command) -> Command:

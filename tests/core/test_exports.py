@@ -188,6 +188,9 @@ def test_lists_side_by_side_are_paired_and_keep_their_order(tmp_path):
     [
         ("date,time", lambda t: f"{t[:10]},{t[11:19]}", {}),
         ("event_date,event_time", lambda t: f"{t[8:10]}.{t[5:7]}.{t[:4]},{int(t[11:13])}:00 AM", {}),
+        ("order_date,order_time", lambda t: f"{t[:10]},{t[11:19]}", {}),
+        ("date,created_at", lambda t: f"{t[:10]},{t}", {}),
+        ("event_date,shipped,at", lambda t: f"{t[:10].replace('-', '')},{t[:10]} 23:00,{parse_time(t)}", {}),
         ("d,c", lambda t: f"{t[:10].replace('-', '')},{t[11:16]}", {"time_col": "d+c"}),
         ("d,c", lambda t: f"{t[:10]},{int(t[11:13]) + 2}:00", {"time_col": "3+4", "timezone": "Europe/Berlin"}),
         ("d,c", lambda t: f"{t[:10]},{t[11:13]}00", {"time_col": "d+c", "time_format": "%Y-%m-%d %H%M"}),
@@ -202,6 +205,27 @@ def test_a_time_in_two_columns(tmp_path, names, cells, options):
     assert events_of(read(tmp_path, content, **options)) == EVENTS
 
 
+def test_a_time_that_does_not_fit_the_date_in_every_row_leaves_the_date_in_use(tmp_path):
+    content = "user,item,date,paid\n1,2,2024-05-13,2024-05-13 06:00\n1,2,2024-05-14,\n"
+    assert read(tmp_path, content).reading.columns["time"] == "date"
+
+
+@pytest.mark.parametrize(
+    ("busiest", "events", "kept", "is_named"),
+    [("0", 40, False, True), ("Guest", 40, False, True), ("till-1", 40, True, True), ("0", 8, True, False)],
+)
+def test_one_id_for_all_guests(tmp_path, busiest, events, kept, is_named):
+    log = read(tmp_path, CLEAN + "".join(f"{busiest},p1,{START + n}\n" for n in range(events)))
+    assert (busiest in log.user_ids, len(log)) == (kept, len(EVENTS) + kept * events)
+    assert ("probably stands for all guests" in "".join(log.reading.notes)) == is_named
+
+
+def test_an_apostrophe_before_a_sign_is_dropped(tmp_path):
+    log = read(tmp_path, "user,item,time,qty,value,timezone\n1,'007,5,'-1,'-2.50,'+05:30\n")
+    assert (log.item_ids, log.type_names, log.values.tolist()) == (["007"], ["return"], [-2.5])
+    assert log.timezone_labels.names == ["", "+05:30"]
+
+
 def test_a_bad_clock_is_named(tmp_path):
     with pytest.raises(NownextError, match="row 3, column 'time': an empty value is not a time of day"):
         read(tmp_path, "user,item,date,time\n1,2,2024-05-13,06:00\n1,2,2024-05-14,\n")
@@ -212,9 +236,9 @@ def test_a_bad_clock_is_named(tmp_path):
     [
         ("user_id,user_pseudo_id,item,time\nm,a,1,5\n,a,2,6\n,b,1,7\n", "empty in 67%.*--user-col user_pseudo_id"),
         ("user,item,time,product_type,click type\n1,2,5,tea,buy\n", "pass --type-col 'click type'\\.$"),
-        ("user,item,order_date,order_time\n1,2,2024-05-13,06:00\n", r"--time-col order_date\+order_time"),
+        ("user,item,order_date,paid_time\n1,2,2024-05-13,06:00\n", r"--time-col order_date\+paid_time"),
         ("user,item,eventdate,timeframe\n1,2,2024-05-13,900\n", r"--time-col eventdate\+timeframe"),
-        ("user,item,date,paid\n1,2,2024-05-13,2024-05-13 06:00\n", "--time-col paid"),
+        ("user,item,date,paid\n1,2,2024-05-13,2024-05-16 06:00\n", "--time-col paid"),
         ("user,item,time,qty,total\n1,2,5,3,4\n1,2,6,3,($4.00)\n", "--returns-col total"),
         ("user,item,time,type,value\n1,2,5,buy,4\n1,2,6,refund,-4\n", "with --negative-types refund"),
     ],

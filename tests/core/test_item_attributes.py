@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from nownext_core.data.catalogue import MAX_ATTRIBUTES
+from nownext_core.data.catalogue import MAX_ATTRIBUTES, Item
 from nownext_core.logs.items import read_items
 
 ROWS = [
@@ -51,7 +51,7 @@ def test_tables_and_parquet_give_them_too(tmp_path):
 def test_the_types_that_a_store_has_decide_where_a_column_could_be_either(tmp_path):
     file = written(tmp_path, "id,size,labels\na,10,x\n")
     assert as_rows(file)[0].items() >= {"size": 10, "labels": "x"}.items()
-    assert as_rows(file, types={"size": "text", "labels": "list"})[0] == {
+    assert as_rows(file, stored={"b": Item(attributes={"size": "XL", "labels": ["y"]})})[0] == {
         "id": "a",
         "available": None,
         "size": "10",

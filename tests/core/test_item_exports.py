@@ -79,10 +79,43 @@ def test_availability(tmp_path, name, yes, no):
     assert [item.available for item in items] == [True, False, None]
 
 
-def test_a_likely_column_of_availability_is_named_and_its_flag_works(tmp_path):
-    items, notes = column(tmp_path, "Status", ["active", "draft"])
-    assert (items[1].available, notes[0].endswith("--items-available-col Status.")) == (None, True)
-    assert column(tmp_path, "Status", ["active", "draft"], items_available_col="status")[0][1].available is False
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("Status", ["active", "draft"]),
+        ("Active (0/1)", ["1", "0"]),
+        ("Published", ["1", "'-1"]),
+        ("product_online", ["1", "2"]),
+        ("Product Visible?", ["Y", "N"]),
+        ("is_deleted", ["f", "t"]),
+    ],
+)
+def test_a_switch_withdraws_an_item_unless_the_flag_says_otherwise(tmp_path, name, cells):
+    for flag, expected in ((None, [True, False]), (name, [True, False]), ("", [None, None])):
+        assert [item.available for item in column(tmp_path, name, cells, items_available_col=flag)[0]] == expected
+
+
+def test_an_item_must_be_both_in_stock_and_switched_on(tmp_path):
+    catalogue, _ = read(tmp_path, "id,in_stock,active\na,2,1\nb,0,1\nc,1,0\nd,,\ne,1,1\ne,0,1\n")
+    assert [item.available for item in catalogue.values()] == [True, False, False, None, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_offered"),
+    [
+        ("published", ["1999", "0"], True),
+        ("Published", ["false", "false"], True),
+        ("stock", ["3", "0"], True),
+        ("status", ["new", "draft"], False),
+    ],
+)
+def test_a_column_that_is_no_clear_switch_withdraws_nothing(tmp_path, name, cells, is_offered):
+    items, notes = column(tmp_path, name, cells)
+    assert [item.available for item in items] == [None, None]
+    assert (f"--items-available-col {name}." in "".join(notes)) == is_offered
+
+
+def test_a_named_column_of_availability_must_be_clear(tmp_path):
     with pytest.raises(NownextError, match="row 3, column 'Status': 'odd' does not say"):
         column(tmp_path, "Status", ["active", "odd"], items_available_col="status")
 
@@ -150,3 +183,86 @@ def test_few_records_are_reported_with_the_likely_cause(tmp_path, items, advice)
     (note,) = read(tmp_path, items, known=read_log(tmp_path / "log.csv", LogOptions()))[1].notes
     assert note.startswith("Only 0 of the log's 1 items")
     assert advice in note
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("store_view_code", "1,,Tea,4.5,Hot\n1,german,Tee,3.9,\n"),
+        ("store_view_code", "1,german,Tee,,Hot\n1,,Tea,4.5,\n"),
+        ("Sprache", "1,en,Tea,4.5,Hot\n1,de-DE,Tee,3.9,Warm\n"),
+        ("note", "1,old,Tee,3.9,Warm\n1,corrected,Tea,4.5,Hot\n"),
+        ("note", "1,old,Tea,3.9,Hot\n1,,,4.5,\n"),
+    ],
+)
+def test_a_translation_only_fills_gaps_and_a_correction_wins(tmp_path, name, rows):
+    (item,) = read(tmp_path, f"id,{name},title,price,categories\n{rows}")[0].values()
+    assert (item.title, item.attributes["price"], item.categories) == ("Tea", 4.5, ["Hot"])
+
+
+def test_a_row_for_a_picture_does_not_change_a_products_price(tmp_path):
+    catalogue, _ = read(tmp_path, "Handle,Title,Variant Price,Image\na,A,7,x\na,,4,y\nb,B,7,x\nb,,4,y\nb,,,z\n")
+    assert [item.attributes["Variant Price"] for item in catalogue.values()] == [7, 7]
+
+
+def test_a_full_column_beats_a_mostly_empty_one_with_a_better_name(tmp_path):
+    catalogue, _ = read(tmp_path, "SKU,ID,Tags,Product Category\nx,1,sale,Tea\n,2,,Jam\n,3,,Jam\n")
+    assert {i: item.categories for i, item in catalogue.items()} == {"1": ["Tea"], "2": ["Jam"], "3": ["Jam"]}
+
+
+@pytest.mark.parametrize(("form", "cell"), [("{} (x,y,z...)", "a,b"), ("{}:token_seq", "a b"), ("{}[]", "a, b")])
+def test_a_header_that_declares_a_list(tmp_path, form, cell):
+    assert column(tmp_path, form.format("Category"), [cell])[0][0].categories == ["a", "b"]
+    assert column(tmp_path, form.format("Colours"), [cell])[0][0].attributes == {form.format("Colours"): ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["Clothes/Hats", "Clothes/Shirts"], ["Clothes > Hats", "Clothes/Hats"]),
+        (["Clothes&gt;Hats", "Jam"], ["Clothes > Hats", "Clothes&gt;Hats"]),
+        (["Clothes > Hats/Caps", "Clothes > Hats/Fezzes"], ["Clothes > Hats/Caps"]),
+        (["Audio/Video", "Books"], ["Audio/Video"]),
+        (["> 5 kg"], ["> 5 kg"]),
+    ],
+)
+def test_category_paths_get_one_form(tmp_path, cells, first):
+    assert column(tmp_path, "categories", cells)[0][0].categories == first
+
+
+SHIRTS = "ID,SKU,Name,Parent\n7,8,Shirt,\n8,s,Shirt S,8\n9,m,Shirt M,id:7\n10,l,Lone,id:99\n11,x,Shirt XL,8\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "known", "parents"),
+    [
+        (SHIRTS.replace(",8", ",shirt"), ["9"], [None, "7", "7", "99", "7"]),
+        (SHIRTS, ["9"], [None, "7", "7", "99", "7"]),
+        (SHIRTS, ["m"], [None, "8", "8", "id:99", "8"]),
+        (VARIANTS, ["T1", "T2"], ["tea", "tea", "jam"]),
+        (VARIANTS, ["tea"], [None, None]),
+        ("g:id,g:title,g:item_group_id\n1,A,007\n2,B,\n", [], ["007", None]),
+        ("id,title,parent_id\n1,A,0\n2,B,1\n", [], [None, "1"]),
+        ("id,title,parent_id\n1,A,\n2,B,1.0\n", [], [None, "1"]),
+    ],
+    ids=range(8),
+)
+def test_families(tmp_path, content, known, parents):
+    assert [item.attributes.get("parent_id") for item in read(tmp_path, content, known=known)[0].values()] == parents
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["28/05/2021", "03/02/2024", ""], ["2021-05-28", "2024-02-03", None]),
+        (["5/28/2021 7:30 PM", "3/2/2024"], ["2021-05-28 19:30:00", "2024-03-02"]),
+        (["03.02.2024", "1.12.2023"], ["2024-02-03", "2023-12-01"]),
+        (["1 Mar 2024"], ["2024-03-01"]),
+        (["03/02/2024", "01/12/2023"], ["03/02/2024", "01/12/2023"]),
+        (["2", "#REF!", "3"], [2, None, 3]),
+    ],
+)
+def test_dates_and_numbers_compare_or_a_note_says_why_not(tmp_path, cells, values):
+    items, notes = column(tmp_path, "released", cells)
+    assert [item.attributes["released"] for item in items] == values
+    assert ("do not compare correctly" in notes[0]) == (cells == values)

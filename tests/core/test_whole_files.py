@@ -30,8 +30,8 @@ def test_load_stores_nothing_of_such_a_file_and_its_advice_works(tmp_path):
     items = written(tmp_path, b"id,title,colour\n" + b"a,T,red\n" * 60_000 + b"b,T,gr\xfcn\n")
     log = write_csv(tmp_path / "log.csv", [("u", "b", 5)])
     command = ["load", log, "--items", items, "--store", f"sqlite:///{tmp_path}/store.db"]
-    assert "--items-charset latin-1" in refusal(*command)
-    assert "Loaded 1 event" in nownext(*command, "--items-charset", "latin-1").out
+    assert "--items-charset cp1252" in refusal(*command)
+    assert "Loaded 1 event" in nownext(*command, "--items-charset", "cp1252").out
     assert read_items(items, ItemOptions(items_charset="latin-1"))[0].catalogue["b"].attributes == {"colour": "grün"}
 
 

@@ -13,7 +13,7 @@ from nownext_core.data.log import Log
 from nownext_core.data.times import DAY
 from nownext_core.errors import quoted
 from nownext_core.logs.columns import plain
-from nownext_core.logs.names import LIKELY, TYPES_OF_RECORD
+from nownext_core.logs.names import BARCODES, ITEM_ID, LIKELY, TYPES_OF_RECORD
 from nownext_core.logs.source import CLOCK, DATE, Column, looks_like_a_time
 from nownext_core.logs.table import Table
 from nownext_core.util.progress import counted
@@ -26,13 +26,13 @@ def likely(table: Table, role: str) -> list[Column]:
     return [column for column in table.unused() if re.search(LIKELY[role], plain(column.name)) and not column.whole]
 
 
-def suggest(flag: str, columns: list[Column]) -> str:
-    return " or ".join(shlex.join([flag, column.name]) for column in columns[:3])
+def suggest(flag: str, names: list[str]) -> str:
+    return " or ".join(shlex.join([flag, name]) for name in names[:3])
 
 
 def other_users(table: Table) -> str:
     """A sentence with a space before it, or nothing."""
-    others = [column for column in likely(table, "user") if column.name in table.source.samples]
+    others = [column.name for column in likely(table, "user") if column.name in table.source.samples]
     return f" Another column may fit better: try {suggest('--user-col', others)}." if others else ""
 
 
@@ -41,7 +41,7 @@ def advise_on_log(table: Table, log: Log) -> None:
     if (share := without / (without + len(log) + table.skipped["duplicate"])) >= _SHARE_WITHOUT_USER:
         table.note(f"Column {quoted(table.labels['user'])} is empty in {share:.0%} of the rows.{other_users(table)}")
     if len(set(log.type_names) - {RETURN_TYPE}) <= 1 and (
-        types := [c for c in likely(table, "type") if table.source.samples.get(c.name) not in TYPES_OF_RECORD]
+        types := [c.name for c in likely(table, "type") if table.source.samples.get(c.name) not in TYPES_OF_RECORD]
     ):
         table.note(f"All events have one type. If a column tells them apart, pass {suggest('--type-col', types)}.")
     if table.skipped["duplicate"] and VALUE not in log.optional and (money := table.labels.get("money")):
@@ -49,7 +49,7 @@ def advise_on_log(table: Table, log: Log) -> None:
         table.note(f"An order's lines with the same item are one event. To keep each with its money, pass {flag}.")
     clocks = np.unique(log.times[:: len(log) // _TIMES_TO_LOOK_AT + 1] % DAY)
     if len(clocks) <= 2 and (values := _finer_times(table)):  # Local midnight moves with daylight saving.
-        flags = " or ".join(shlex.join(["--time-col", value]) for value in values[:3])
+        flags = suggest("--time-col", values)
         table.note(f"The times are whole days, and a column that may be finer is not used. To use it, pass {flags}.")
 
 
@@ -68,6 +68,14 @@ def _finer_times(table: Table) -> list[str]:
         elif re.fullmatch(CLOCK, sample) or (named_so and re.fullmatch(r"[\d.]+", sample)):
             found.append(f"{date}+{column.name}")
     return found
+
+
+def advise_on_id_column(table: Table) -> None:
+    """Name an item file's other id columns, where no events can tell which one is right."""
+    id_names = set(" ".join(ITEM_ID).split()) - set(BARCODES)
+    if "item_id" not in table.named and (others := [name for name in table.others if plain(name) in id_names]):
+        flags = suggest("--items-id-col", others)
+        table.note(f"Column {quoted(table.labels['item_id'])} is the item id. If events have another, pass {flags}.")
 
 
 def advise_on_records(table: Table, ids: Collection[str], log: Log) -> None:

@@ -1,12 +1,13 @@
-"""Reading whether each item may be listed."""
+"""Reading whether each item may be listed. A file can say it in several columns: one for stock, and switches."""
 
 import re
+from collections.abc import Mapping
 
 from nownext_core.errors import quoted
-from nownext_core.logs.advice import likely, suggest
-from nownext_core.logs.columns import plain
+from nownext_core.logs.advice import suggest
+from nownext_core.logs.columns import plain, without_remark
 from nownext_core.logs.id_column import MISSING_MARKS
-from nownext_core.logs.names import INVERTED
+from nownext_core.logs.names import INVERTED, LIKELY, SWITCHES
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 
@@ -14,37 +15,105 @@ from nownext_core.logs.table import Table
 _ANSWERS = {True: "true t yes y on wahr vrai verdadero", False: "false f no n off falsch faux falso"}
 _STATES = {
     True: "instock available preorder presale backorder onbackorder limitedavailability lowstock onlineonly "
-    "active enabled publish published visible",
-    False: "outofstock unavailable notavailable soldout discontinued inactive disabled draft archived private hidden",
+    "availablefororder buildtoorder active enabled publish published visible online live",
+    False: "outofstock unavailable notavailable soldout discontinued inactive disabled draft archived private hidden "
+    "unlisted unpublished offline pending future trash deleted",
 }
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _PROBLEM = "does not say whether an item is available"
 
+Meanings = dict[str, bool | None]  # By how each cell is written. An empty cell has no entry.
 
-def read_availability(table: Table, is_guessed: bool) -> dict[str, bool]:
-    """By how each is written. An empty cell says nothing."""
+
+def read_availability(table: Table, rows: Mapping[str, int], *, is_guessed: bool) -> dict[str, bool]:
+    """Return it for the items of which the file says it. `rows` has each item's row.
+
+    A row needs a yes in each column. A product is available if one of its variants' rows is.
+    """
+    columns: dict[str, Meanings] = {}
+    if "available" in table.labels:
+        columns["available"] = _main_column(table, is_guessed=is_guessed)
+    if is_guessed:
+        columns |= _switches(table)
     found: dict[str, bool] = {}
-    if label := table.labels.get("available"):
-        present = f"trim(available) <> '' AND trim(available) NOT IN {MISSING_MARKS}"
-        rows = table.db.execute(f"SELECT available FROM raw WHERE {present} GROUP BY ALL ORDER BY min(rowid)")
-        name = plain(label.rpartition(".")[2]).removeprefix("is")
-        inverted = (name.removeprefix("not") in INVERTED) != name.startswith("not")
-        meanings = {written: _meaning(written.strip(), inverted) for (written,) in rows.fetchall()}
-        found = {written: meaning for written, meaning in meanings.items() if meaning is not None}
-        if other := next((written for written in meanings if written not in found), None):
-            if not is_guessed:
-                table.refuse_first("available", f"available = {literal(other)}", f"{_PROBLEM}. Write true or false.")
-            effect = "Such items stay as they are" if found else "The column is not used"
-            table.note(f"Column {quoted(label)}: {quoted(other)} {_PROBLEM}. {effect}.")
-        if inverted or not is_guessed:
-            table.note(f"Column {quoted(label)}: an item is available where this is {str(not inverted).lower()}.")
-    if is_guessed and (others := likely(table, "available")):
-        flags = suggest("--items-available-col", others)
-        table.note(f"A column that may say which items are available is not used for that. To use it, pass {flags}.")
+    query = f"SELECT {', '.join(['name', 'raw.rowid', *columns])} FROM raw JOIN item_ids ON item_id = written"
+    for item_id, row, *cells in table.db.execute(query).fetchall() if columns else ():
+        answers = {meanings.get(cell) for meanings, cell in zip(columns.values(), cells, strict=True)} - {None}
+        if answers and (row == rows[item_id] or "product" in table.labels):
+            found[item_id] = found.get(item_id, False) or all(answers)
     return found
 
 
-def _meaning(text: str, inverted: bool) -> bool | None:
-    if re.fullmatch(r"-?\d+([.,]\d+)?", text):  # 0 or 1, or the number in stock.
+def _main_column(table: Table, *, is_guessed: bool) -> Meanings:
+    label = table.labels["available"]
+    meanings = _meanings(table, "available", label)
+    if other := next((written for written, meaning in meanings.items() if meaning is None), None):
+        if not is_guessed:
+            table.refuse_first("available", f"available = {literal(other)}", f"{_PROBLEM}. Write true or false.")
+        effect = "Such items stay as they are" if set(meanings.values()) != {None} else "The column is not used"
+        table.note(f"Column {quoted(label)}: {quoted(other)} {_PROBLEM}. {effect}.")
+    if _is_inverted(label) or not is_guessed:
+        table.note(f"Column {quoted(label)}: {_rule(meanings)}")
+    return meanings
+
+
+def _switches(table: Table) -> dict[str, Meanings]:
+    """Return the columns such as `active` whose cells all say yes or no. A note offers those that are less clear."""
+    switches = {}
+    unclear = []
+    for label, (column, _) in table.others.items():
+        name = _bare(label)
+        is_switch = name.removeprefix("not") in (*SWITCHES, *INVERTED)
+        if not (is_switch or re.search(LIKELY["available"], name)):
+            continue
+        meanings = _meanings(table, column, label)
+        if None in meanings.values():
+            continue
+        is_a_count = any(meaning and _is_above_one(text.strip()) for text, meaning in meanings.items())
+        if is_switch and not is_a_count and True in meanings.values():  # A shop with nothing on sale is unlikely.
+            switches[column] = meanings
+            if False in meanings.values():
+                table.note(f"Column {quoted(label)}: {_rule(meanings)}")
+        elif False in meanings.values() and not (is_a_count and "available" in table.labels):
+            unclear.append(label)
+    if unclear:
+        flags = suggest("--items-available-col", unclear)
+        table.note(f"A column that may say which items are available is not used for that. To use it, pass {flags}.")
+    return switches
+
+
+def _is_above_one(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) and float(text.replace(",", ".")) > 1
+
+
+def _rule(meanings: Meanings) -> str:
+    refused = [quoted(written) for written, meaning in meanings.items() if meaning is False]
+    if not refused:
+        return "no value of it makes an item unavailable."
+    return f"an item is not available where this is {' or '.join(refused[:5])}."
+
+
+def _bare(label: str) -> str:
+    return re.sub("^(product|item)?(is)?", "", plain(without_remark(label).rpartition(".")[2]))
+
+
+def _is_inverted(label: str) -> bool:
+    name = _bare(label)
+    return (name.removeprefix("not") in INVERTED) != name.startswith("not")
+
+
+def _meanings(table: Table, column: str, label: str) -> Meanings:
+    present = f"trim({column}) <> '' AND trim({column}) NOT IN {MISSING_MARKS}"
+    rows = table.db.execute(f"SELECT {column} FROM raw WHERE {present} GROUP BY ALL ORDER BY min(rowid)").fetchall()
+    cells = {written: written.strip().removesuffix(".0") for (written,) in rows}
+    if _bare(label) in SWITCHES and set(cells.values()) <= {"1", "2"}:  # A switch counts nothing, so 2 is "off".
+        return {written: text == "1" for written, text in cells.items()}
+    inverted = _is_inverted(label)
+    return {written: _meaning(text, inverted=inverted) for written, text in cells.items()}
+
+
+def _meaning(text: str, *, inverted: bool) -> bool | None:
+    if _NUMBER.fullmatch(text):  # 0 or 1, or the number in stock.
         return (float(text.replace(",", ".")) > 0) != inverted
     word = plain(text.rpartition("schema.org/")[2])
     for meaning in (True, False):

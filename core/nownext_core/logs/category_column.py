@@ -3,11 +3,12 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from nownext_core.errors import quoted
-from nownext_core.logs.columns import plain
+from nownext_core.logs.columns import list_separator, plain
 from nownext_core.logs.table import Table
 
 _QUOTED = r"""u?'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -25,12 +26,32 @@ def read_categories(table: Table) -> dict[str, list[str] | None]:
         if isinstance(value, str):
             cells[written] = _as_list(value.strip())
     texts = [value for value in cells.values() if isinstance(value, str)]
-    by_comma = _commas_separate(table, texts)
+    separator = list_separator(table.labels["categories"]) or ("," if _commas_separate(table, texts) else "|")
     found = {}
     for written, value in cells.items():
-        parts = (_between_commas(value) if by_comma else value.split("|")) if isinstance(value, str) else value
-        found[written] = list(dict.fromkeys(name for name in _names(parts, table) if name not in _MISSING)) or None
-    return found
+        if isinstance(value, str):
+            value = _between_commas(value) if separator == "," else value.split(separator)
+        found[written] = [name for name in _names(value, table) if name not in _MISSING]
+    paths = _paths({name for names in found.values() for name in names})
+    return {
+        written: list(dict.fromkeys([*(paths.get(name, name) for name in names), *names])) or None
+        for written, names in found.items()
+    }
+
+
+def _paths(names: Collection[str]) -> dict[str, str]:
+    """Return names such as Clothes/Hats as Clothes > Hats. An item keeps both, so that filters can name either.
+
+    A slash may also be part of a name. It counts where most names have one, and some begin alike.
+    """
+    marks = "&gt;|[>»]"
+    slashed = [name for name in names if "/" in name]
+    if 2 * len(slashed) > len(names) and not any(re.search(marks, name) for name in names):
+        roots = Counter(name.strip("/").partition("/")[0].strip() for name in names)
+        if max(roots.values()) > 1:
+            marks = "/"
+    steps = {name: [step.strip() for step in re.split(marks, name.strip("/"))] for name in names}
+    return {name: " > ".join(path) for name, path in steps.items() if len(path) > 1 and all(path)}
 
 
 def _inside(value: Any, keys: Sequence[str]) -> Any:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from nownext_core.errors import quoted
 from nownext_core.logs.columns import Role, named, plain
+from nownext_core.logs.finer_times import clock_beside, is_date, time_beside
 from nownext_core.logs.missing import MissingColumnsError
 from nownext_core.logs.names import LIKELY
 from nownext_core.logs.nested import Rows, field_of, find_fields
@@ -14,6 +15,7 @@ from nownext_core.logs.records import EVENT_COLUMNS
 from nownext_core.logs.source import CLOCK, DATE, Column, Source
 
 _ITEM_ROLES = ("item", "item_id")
+_EMPTY = r"('', '[]', 'NULL', '\N')"
 _DUMPED_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(:\d\d)?)"
 
 
@@ -45,7 +47,7 @@ class Chooser:
         for role in sorted(roles, key=lambda role: role.name not in _ITEM_ROLES):  # Others may lie beside the item.
             found = self._candidates(role)
             if role.name == "time":
-                found = self._with_clock(role, found)
+                found = self._finest(role, self._with_clock(role, found))
             if role.chosen is None and role.aside:
                 if found and (found[0].is_one_value or self._is_beside_items(role, found[0])):
                     self._chosen[role.name] = found[0]
@@ -97,6 +99,8 @@ class Chooser:
         ]
         if role.known and (best := self._with_most_known(role, own)):
             return [best]
+        if role.by_content and role.name != "time":
+            own = self._without_sparse(role, own)
         beside = self._beside_item(role)
         found = (
             _matching(role, [*own, *beside]) if role.name == "time" else _matching(role, own) or _matching(role, beside)
@@ -151,15 +155,42 @@ class Chooser:
         self._chosen["clock"] = clocks[0]
         return dates
 
+    def _finest(self, role: Role, found: list[Column]) -> list[Column]:
+        """Return the real time in place of a date, if the file has it."""
+        source = self._source
+        dates = [column for column in found if role.by_content and role.chosen is None and is_date(source, column)]
+        if len(dates) != 1 or "clock" in self._chosen:
+            return found
+        if time := time_beside(source, dates[0], role):
+            source.notes.append(
+                f"Column {quoted(time.name)} is the time, as {quoted(dates[0].name)} has only its days."
+            )
+            return [time]
+        if found == dates and (clock := clock_beside(source, dates[0])):
+            self._chosen["clock"] = clock
+        return found
+
+    def _without_sparse(self, role: Role, columns: list[Column]) -> list[Column]:
+        """Leave out the role's columns that have under half as many values as its fullest."""
+        source = self._source
+        candidates = _in_any_tier(role, columns)
+        if len(candidates) < 2:
+            return columns
+        cells = ", ".join(f"trim({column.whole or column.text}) NOT IN {_EMPTY} OR NULL" for column in candidates)
+        rows = f"SELECT {cells} FROM {source.relation} OFFSET {source.rows_above}"
+        names = ", ".join(f"cell_{at}" for at in range(len(candidates)))
+        (counts,) = source.db.execute(f"SELECT count(COLUMNS(*)) FROM ({rows}) cells({names})").fetchall()
+        sparse = [column for column, count in zip(candidates, counts, strict=True) if 2 * count < max(counts)]
+        return [column for column in columns if column not in sparse]
+
     def _with_most_known(self, role: Role, columns: list[Column]) -> Column | None:
-        by_tier = role.by_tier([column.name for column in columns])
-        candidates = [columns[at] for at in dict.fromkeys(at for tier in by_tier for at in tier)]
+        candidates = _in_any_tier(role, columns)
         if len(candidates) < 2:
             return None
         counts = []
         for column in candidates:
             rows = Rows(self._source, [column])
-            names, query = rows.select({"id": rf"regexp_replace(trim({rows.text(column)}), '\.0+$', '')"})
+            names, query = rows.select({"id": rf"regexp_replace(trim({rows.text(column)}), '^''|\.0+$', '', 'g')"})
             ids = self._source.db.sql(f"SELECT DISTINCT id FROM ({query}) ids({', '.join(names)}) WHERE id NOTNULL")
             counts.append(sum(map(role.known.__contains__, ids.fetchnumpy()["id"])))
         return candidates[counts.index(max(counts))] if any(counts) else None
@@ -170,6 +201,11 @@ class Chooser:
                 free = [column for column in (*self._source.columns, *self._beside_item(role)) if self._is_free(column)]
                 if found := _matching(role, free):
                     self._chosen["other_type"] = found[0]
+
+
+def _in_any_tier(role: Role, columns: Sequence[Column]) -> list[Column]:
+    by_tier = role.by_tier([column.name for column in columns])
+    return [columns[at] for at in dict.fromkeys(at for tier in by_tier for at in tier)]
 
 
 def _matching(role: Role, columns: Sequence[Column], by_end: bool = False) -> list[Column]:

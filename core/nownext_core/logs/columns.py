@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
+
+_REMARK = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Role:
     recorded: bool = False  # Whether `chosen` comes from a model's training, and not from the user.
     lists: Literal["rows", "joined", "json"] = "rows"  # What a list in it becomes.
     known: Set[str] = frozenset()  # Of several matching columns, the one with most of these values is taken.
+    by_content: bool = False  # Whether a column that says more beats one with a better name.
 
     @property
     def is_guessed(self) -> bool:
@@ -36,8 +40,14 @@ class Role:
         return next(filter(None, self.by_tier(header)), [])
 
     def by_tier(self, header: Sequence[str]) -> list[list[int]]:
+        """Return the positions of each tier's names. After those come the first ones with a remark: Price (EUR)."""
         names = list(map(plain, header))
-        return [[at for at, name in enumerate(names) if name in tier.split()] for tier in self.tiers]
+        tiers = [tier.split() for tier in self.tiers]
+        remarked = {at: plain(without_remark(name)) for at, name in enumerate(header) if name.endswith((")", "]"))}
+        return [
+            *([at for at, name in enumerate(names) if name in tier] for tier in tiers),
+            *([at for at, name in remarked.items() if name in tier][:1] for tier in tiers if remarked),
+        ]
 
 
 def named(text: str, header: Sequence[str]) -> list[int]:
@@ -48,6 +58,20 @@ def named(text: str, header: Sequence[str]) -> list[int]:
     return exact or [position for position, name in enumerate(header) if name.lower() == text.lower()]
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    # RecBole writes a column's type after a colon.
-    return re.sub(r":.*|[\W_]", "", name.lower())
+    # RecBole writes a column's type after a colon, and a product feed may write a namespace before one.
+    return re.sub(r"^g:|:.*|[\W_]", "", name.lower())
+
+
+def without_remark(name: str) -> str:
+    return _REMARK.sub("", name)
+
+
+def list_separator(name: str) -> str | None:
+    """Return what separates a cell's values, if the column's name says that it holds lists: Tags (x,y,z)."""
+    if example := re.search(r"[(\[]\w([,;|])\s*\w\1", name):
+        return example[1]
+    if re.search(r"(?i)\[\]$|comma[ _-]?(separated|delimited)", name):
+        return ","
+    return " " if name.endswith(":token_seq") else None

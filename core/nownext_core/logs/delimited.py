@@ -1,4 +1,4 @@
-"""Delimited text. DuckDB decodes it and finds the delimiter; which row is the header is decided here."""
+"""Delimited text. DuckDB finds the delimiter; which row is the header is decided here."""
 
 import re
 from collections.abc import Sequence
@@ -37,8 +37,7 @@ def delimited_source(
     """`file` is the first arguments of DuckDB's reader."""
     mark, strict = literal("" if quotes is Quotes.AS_TEXT else '"'), quotes in (Quotes.ON_ONE_LINE, Quotes.OVER_LINES)
     file += (
-        f", encoding={literal(options.charset or 'utf-8')}, max_line_size={MAX_LINE_BYTES}, "
-        f"header=false, comment='', quote={mark}, escape={mark}, null_padding=true"
+        f", max_line_size={MAX_LINE_BYTES}, header=false, comment='', quote={mark}, escape={mark}, null_padding=true"
     ) + (f", skip={options.skip_rows}" if options.skip_rows else "")
 
     def dialect(delimiter: str | None) -> tuple[str, int, str]:
@@ -77,6 +76,7 @@ def delimited_source(
     marks = _marks(fields[: len(header)], fields[len(header) :], ids, times, delimiter, quotes)
     if len(header) > 1 and not any(role.name == "time" for role in roles):
         marks["lone"] = "if(c1 IS NULL AND regexp_matches(trim(c0), '^```| '), 'yes', NULL)"  # A fence or a footer.
+        marks["short"] = f"if({fields[len(header) - 1]} IS NULL, 'yes', NULL)"
     return Source(
         db,
         f"read_csv({reading}, parallel={quotes in (Quotes.ON_ONE_LINE, Quotes.AS_TEXT)})",
@@ -90,11 +90,11 @@ def delimited_source(
     )
 
 
-def has_mixed_line_ends(db: duckdb.DuckDBPyConnection, file: str, options: LogOptions) -> bool:
+def has_mixed_line_ends(db: duckdb.DuckDBPyConnection, file: str) -> bool:
     """The strict reader refuses those even where it reads each line whole."""
     whole = "auto_detect=false, header=false, quote='', escape='', delim=chr(1), columns={line: 'VARCHAR'}"
     try:
-        db.execute(f"SELECT count(line) FROM read_csv({file}, {whole}, encoding={literal(options.charset or 'utf-8')})")
+        db.execute(f"SELECT count(line) FROM read_csv({file}, {whole})")
     except duckdb.Error as error:
         return INVALID_STATE in str(error)
     return False

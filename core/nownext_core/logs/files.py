@@ -1,34 +1,46 @@
 """Finding the files that a path stands for, and telling their formats."""
 
 import glob
+import gzip
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
-from typing import Literal
+from typing import IO, Any, Literal
 from urllib.parse import unquote
 
 import duckdb
+import pyzstd
 
 from nownext_core.errors import NownextError
 from nownext_core.logs.source import Column, literal, path_literal
 from nownext_core.logs.structured import json_objects
 from nownext_core.util.progress import progress_bar
 from nownext_core.util.urls import Location, Url
+from nownext_core.util.web import download
 
-Format = Literal["delimited", "json", "parquet"]
+Format = Literal["delimited", "json", "parquet", "workbook", "xml"]
 
 STANDARD_INPUT = Path("-")
 _SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv"), "delimited"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    **dict.fromkeys((".xml", ".rss", ".atom"), "xml"),
 }
-_NOT_READ = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", ".7z", ".avro", ".orc")
+_STARTS: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"PK\x03\x04": "workbook",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|rss|feed|html|!doctype|!--)": "xml",
+}
+_BYTES_TO_LOOK_AT = 256
+_NOT_READ = (".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", ".7z", ".avro", ".orc")
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -39,24 +51,49 @@ class File:
     path: Path
     name: str
     folders: tuple[str, ...] = ()  # Those that it is in, where the user keeps it.
+    notes: Sequence[str] = ()  # About how it was converted.
 
-    def opened(self, db: duckdb.DuckDBPyConnection) -> tuple[Format, str]:
-        """Its format, and the first arguments of DuckDB's reader. Many tools give their files no suffix."""
+    def format(self, db: duckdb.DuckDBPyConnection) -> Format:
+        """Many tools give their files no suffix, so the first bytes decide too."""
         suffix = Path(re.sub(r"\.(gz|zstd?)$", "", self.path.name.lower())).suffix
         if suffix in _NOT_READ:
             raise NownextError(f"{suffix} files are not read. Unpack it, or save it as CSV, JSON Lines or Parquet.")
-        with self.path.open("rb") as stream:
-            start = stream.read(4)
-        arguments = f"{path_literal(self.path)}, hive_partitioning=false"
-        if start == b"PAR1" or _SUFFIXES.get(suffix) == "parquet":
-            return "parquet", arguments
-        compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), "none")
-        arguments += f", compression='{compression}'"
+        with self.unpacked() as stream:
+            start = stream.read(_BYTES_TO_LOOK_AT)
+        if found := next((kind for pattern, kind in _STARTS.items() if re.match(pattern, start)), None):
+            return found
         if suffix not in _SUFFIXES:
             with suppress(duckdb.Error):
-                first = db.execute(f"SELECT left(json, 1) FROM {json_objects(arguments)} LIMIT 1").fetchall()
-                return "json" if first == [("{",)] else "delimited", arguments
-        return _SUFFIXES.get(suffix, "delimited"), arguments
+                query = f"SELECT left(json, 1) FROM {json_objects(self.arguments('json'))} LIMIT 1"
+                return "json" if db.execute(query).fetchall() == [("{",)] else "delimited"
+        return _SUFFIXES.get(suffix, "delimited")
+
+    def arguments(self, kind: Format) -> str:
+        """Return the first arguments of DuckDB's reader."""
+        arguments = f"{path_literal(self.path)}, hive_partitioning=false"
+        return arguments if kind == "parquet" else f"{arguments}, compression='{self._compression()}'"
+
+    @contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        openers: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "zstd": pyzstd.open, "none": open}
+        try:
+            with openers[self._compression()](self.path, "rb") as stream:
+                yield stream
+        except (EOFError, gzip.BadGzipFile, zlib.error, pyzstd.ZstdError):
+            raise NownextError("the file is cut short or damaged. Copy it again.") from None
+
+    def ends_line(self) -> bool | None:
+        """Return whether its last byte is a line end. None if it is compressed, which shows a cut by itself."""
+        if self._compression() != "none":
+            return None
+        with self.path.open("rb") as stream:
+            stream.seek(max(self.path.stat().st_size - 1, 0))
+            return stream.read(1) in (b"\n", b"\r")
+
+    def _compression(self) -> str:
+        with self.path.open("rb") as stream:
+            start = stream.read(4)
+        return next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), "none")
 
     def folder_columns(self) -> list[Column]:
         """Spark and Athena take a partition's column out of its files, and put it in the folder's name."""
@@ -80,7 +117,7 @@ def files_of(path: Location) -> Iterator[list[File]]:
         yield [File(file, str(file), file.resolve().parent.parts) for file in _found(path)]
         return
     if path == STANDARD_INPUT and sys.stdin.isatty():
-        raise NownextError("The log is to come from standard input, but nothing is piped in.")
+        raise NownextError("The file is to come from standard input, but nothing is piped in.")
     with NamedTemporaryFile(prefix="nownext-") as copy:
         if path == STANDARD_INPUT:
             shutil.copyfileobj(sys.stdin.buffer, copy)
@@ -92,7 +129,7 @@ def files_of(path: Location) -> Iterator[list[File]]:
 
 
 def _found(path: Path) -> list[Path]:
-    """Marker and hidden files, as Spark leaves them, are not data. What the path itself names always is."""
+    """Marker and hidden files, as Spark and Excel leave them, are not data. What the path itself names always is."""
     if path.is_file():
         return [path]
     pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path.expanduser())
@@ -106,6 +143,10 @@ def _found(path: Path) -> list[Path]:
 
 
 def _downloaded(url: Url, scratch: Path) -> list[File]:
+    if url.is_web:
+        copy = scratch / f"0-{url.name[-40:]}"
+        download(url, copy)
+        return [File(copy, str(url))]
     parts = str(url).rstrip("/").split("/")
     named = _before_the_glob(parts) or len(parts)
     sizes = {f: size for f, size in url.files().items() if f == url or _is_data(f.text.split("/")[named:], parts)}
@@ -127,4 +168,4 @@ def _before_the_glob(parts: Sequence[str]) -> int:
 
 
 def _is_data(found: Sequence[str], given: Sequence[str]) -> bool:
-    return not any(part.startswith(("_", ".")) and part not in given for part in found)
+    return not any(part.startswith(("_", ".", "~$")) and part not in given for part in found)

@@ -43,6 +43,7 @@ def number_ids(table: Table, role: str, default: str | None = None) -> list[str]
     if role in table.untyped:
         change(f"nullif(trim(name, {SPACES}), '')", f"name <> trim(name, {SPACES})", "spaces around ids are dropped.")
         change("NULL", f"name IN {NULL_MARKS}", "NULL and \\N are read as missing.")
+        change("name[2:]", r"regexp_full_match(name, '''-?\d+')", "an apostrophe before a number is dropped.")
         is_mark = f"name IN {MISSING_MARKS}"
         if all_match(r"-?\d+(\.0+)?", is_mark):
             change("NULL", is_mark, "NA, NaN and the like are read as missing.")

@@ -1,34 +1,35 @@
 """From an item file on disk to a Catalogue, and to what semantic ids are made of."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from nownext_core.data.catalogue import AttributeType, Catalogue, Item
+from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.log import Log, Reading
 from nownext_core.errors import NownextError
 from nownext_core.logs import names
-from nownext_core.logs.advice import advise_on_records
+from nownext_core.logs.advice import advise_on_id_column, advise_on_records
 from nownext_core.logs.attribute_columns import read_attributes
 from nownext_core.logs.availability_column import read_availability
 from nownext_core.logs.category_column import read_categories
 from nownext_core.logs.columns import Role, plain
-from nownext_core.logs.files import is_stream
 from nownext_core.logs.frames import Data
 from nownext_core.logs.id_column import number_ids
+from nownext_core.logs.item_rows import UNTITLED, join_rows
 from nownext_core.logs.opening import open_table
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.logs.table import Table
-from nownext_core.logs.value_column import read_prices
+from nownext_core.logs.value_column import read_item_numbers
 from nownext_core.logs.vector_column import read_vectors
 from nownext_core.util.arrays import Floats
 
-_UNTITLED = "(trim(coalesce(title, '')) = '')"
 _TOTAL = "rowid = (SELECT max(rowid) FROM raw WHERE item_id <> '') AND item_id SIMILAR TO '(?i)(grand )?total:?'"
-_BRAND = Role("brand", names.BRAND, required=False, extra=True)
-_PRICE = Role("value", names.PRICE, required=False, extra=True)
-_PRODUCT = Role("product", names.PRODUCT, required=False, aside=True)
+_BRAND = Role("brand", names.BRAND, required=False, extra=True, by_content=True)
+_PRICE = Role("value", names.PRICE, required=False, extra=True, by_content=True)
+_FAMILY_ROLES = [
+    Role("product", names.PRODUCT, required=False, aside=True),
+    Role("parent", names.PARENT, required=False, aside=True),
+]
 _CONTENT_ROLES = [
     Role("text", ("text",), required=False, lists="joined"),
     Role("vector", names.VECTOR, required=False, lists="joined"),
@@ -44,70 +45,59 @@ class ItemFile:
     vectors: dict[str, Floats] | None = None  # None if the file has no such column.
     brands: dict[str, str] = field(default_factory=dict)
     prices: dict[str, float] = field(default_factory=dict)
+    # Signs of delimited text that was cut short. Other formats cannot be read at all then.
+    short_last_row: str | None = None  # Its place, if no other row lacks fields.
+    ends_line: bool | None = None
 
 
 def read_items(
     data: Data,
     options: ItemOptions | None = None,
     content: bool = False,
-    types: Mapping[str, AttributeType] | None = None,
+    stored: Catalogue | None = None,
     known: Log | Collection[str] = (),
 ) -> tuple[ItemFile, Reading]:
-    """Of two rows for one item, the later counts. Of several id columns, the one that matches `known` is taken.
+    """Read an item file. Of several id columns, the one that matches `known` is taken.
 
-    Texts and vectors are read only with `content`. `types` are those of the attributes that exist already.
+    Texts and vectors are read only with `content`. Attributes keep the types that they have in the `stored` records.
     """
-    if isinstance(data, Path) and is_stream(data):
-        raise NownextError("Only a log can come from standard input or a pipe. Save the items as a file.")
     options = options or ItemOptions()
     own = _own_roles(options, known)
-    roles = [*own, _BRAND, _PRICE, _PRODUCT, *(_CONTENT_ROLES if content else ())]
+    roles = [*own, _BRAND, _PRICE, *_FAMILY_ROLES, *(_CONTENT_ROLES if content else ())]
     layout = LogOptions(delimiter=options.items_delimiter, charset=options.items_charset)
     with open_table(data, roles, layout, options.as_flags(), [*own, *_CONTENT_ROLES]) as table:
         if content and table.labels.keys().isdisjoint(("title", "text", "vector")):
             table.refuse("there is no title, text or vector column, and semantic ids are made from one of those.")
         if len(set(table.labels.values())) == 1 and "title" not in table.labels:
             table.refuse("there is no title, categories or attribute column.")
-        lone = table.one("UPDATE raw SET item_id = NULL WHERE lone NOTNULL")[0] if "lone" in table.columns else 0
-        totals = table.one(f"UPDATE raw SET item_id = NULL WHERE {_TOTAL} AND {_UNTITLED}")[0]
-        number_ids(table, "item_id")
-        _fill_variants(table)
-        text = "coalesce(nullif(trim(text), ''), nullif(trim(title), ''))" if content else "NULL"
-        rows = table.db.execute(
-            f"""SELECT name, nullif(trim(title), ''), categories, available, {text}, trim(brand), value, raw.rowid
-                FROM raw JOIN item_ids ON item_id = written ORDER BY raw.rowid"""
-        ).fetchall()
-        if not rows:
-            table.refuse("there are no items.")
-        latest = {item_id: rest for item_id, *rest in rows}
-        without_id = table.one("SELECT count(*) FROM raw")[0] - table.empty_rows("item_id") - len(rows) - lone - totals
-        table.skipped |= {"with only one field": lone, "with a total": totals, "with no item": without_id}
-        table.skipped["replaced by a later row"] = len(rows) - len(latest)
+        rows = _rows_of_items(table)
+        short_last_row = _short_last_row(table)
+        titles = _texts(table, "title", rows)
+        prices = _prices(table, rows)
         lists = read_categories(table) if "categories" in table.labels else {}
-        amounts, vectors = _prices(table), None
-        availability = read_availability(table, options.items_available_col is None)
-        in_stock = {row[0] for row in rows if availability.get(row[3])} if "product" in table.labels else ()
-        if (price := table.labels.get(_PRICE.name)) in table.others:  # Many shops export prices as text.
-            table.others[price] = table.others[price][0], None
-        attributes = read_attributes(table, types or {})
+        availability = read_availability(table, rows, is_guessed=options.items_available_col is None)
+        attributes = read_attributes(table, stored or {}, rows)
+        categories = _with_product_types(table, list(map(lists.get, table.cells("categories"))), attributes)
+        catalogue = {
+            item_id: Item.model_construct(
+                title=titles.get(item_id),
+                categories=categories[row],
+                available=availability.get(item_id),
+                attributes={name: values[row] for name, values in attributes.items()} or None,
+            )
+            for item_id, row in rows.items()
+        }
+        vectors = None
         if "vector" in table.labels:
             by_row = read_vectors(table)
-            vectors = {item_id: by_row[row] for item_id, (*_, row) in latest.items() if row in by_row}
+            vectors = {item_id: by_row[row] for item_id, row in rows.items() if row in by_row}
         if isinstance(known, Log):
-            advise_on_records(table, latest, known)
-    catalogue = {
-        item_id: Item.model_construct(
-            title=title,
-            categories=lists.get(categories),
-            available=item_id in in_stock or availability.get(available),  # One variant is enough.
-            attributes={name: values[row] for name, values in attributes.items()} or None,
-        )
-        for item_id, (title, categories, available, *_, row) in latest.items()
-    }
-    texts = {item_id: text for item_id, (*_, text, _, _, _) in latest.items() if text}
-    brands = {item_id: brand for item_id, (*_, brand, _, _) in latest.items() if brand}
-    prices = {item_id: amounts[price] for item_id, (*_, price, _) in latest.items() if price in amounts}
-    return ItemFile(catalogue, texts, vectors, brands, prices), table.reading()
+            advise_on_records(table, rows, known)
+        elif not known:
+            advise_on_id_column(table)
+        texts = titles | _texts(table, "text", rows) if content else {}
+        brands = _texts(table, "brand", rows)
+        return ItemFile(catalogue, texts, vectors, brands, prices, short_last_row, table.ends_line), table.reading()
 
 
 def items_of_catalogue(catalogue: Catalogue) -> ItemFile:
@@ -130,42 +120,70 @@ def _own_roles(options: ItemOptions, known: Log | Collection[str]) -> list[Role]
     """The fields of an Item. They are not attributes too."""
     as_in_log = (plain(known.reading.columns.get("item", "")),) if isinstance(known, Log) else ()
     ids = frozenset(known.item_ids if isinstance(known, Log) else known)
+
+    def role(name: str, tiers: tuple[str, ...], option: str, **more: Any) -> Role:
+        flag = "--" + option.replace("_", "-")
+        return Role(name, tiers, flag=flag, chosen=getattr(options, option), by_content=True, **more)
+
+    roles = [
+        role("item_id", (*names.ITEM_ID, *as_in_log), "items_id_col", known=ids),
+        role("title", names.TITLE, "items_title_col", required=False, lists="joined"),
+        role("categories", names.CATEGORIES, "items_categories_col", required=False, lists="json"),
+        role("available", names.AVAILABLE, "items_available_col", required=False, extra=True),
+    ]
+    return [role for role in roles if role.chosen != "" or not role.extra]
+
+
+def _rows_of_items(table: Table) -> dict[str, int]:
+    """Return each item's rowid, and count the rows that are no item."""
+    lone = table.one("UPDATE raw SET item_id = NULL WHERE lone NOTNULL")[0] if "lone" in table.columns else 0
+    totals = table.one(f"UPDATE raw SET item_id = NULL WHERE {_TOTAL} AND {UNTITLED}")[0]
+    if not number_ids(table, "item_id"):
+        table.refuse("there are no items.")
+    (no_id,) = table.one("SELECT count(*) FROM raw ANTI JOIN item_ids ON item_id = written")
+    table.skipped["with only one field"] = lone
+    table.skipped["with a total"] = totals
+    table.skipped["with no item"] = no_id - table.empty_rows("item_id") - lone - totals
+    return join_rows(table)
+
+
+def _short_last_row(table: Table) -> str | None:
+    if "short" not in table.columns:
+        return None
+    first_short, last = table.one("SELECT min(rowid) FILTER (short NOTNULL), max(rowid) FROM raw WHERE item_id <> ''")
+    if first_short != last:
+        return None
+    table.note(f"{table.place(last)} is the last, and the only one that lacks fields. The file may be cut short.")
+    return table.place(last)
+
+
+def _texts(table: Table, column: str, rows: Mapping[str, int]) -> dict[str, str]:
+    cells = table.cells(column)
+    return {item_id: text for item_id, row in rows.items() if (text := cells[row].strip(" "))}
+
+
+def _with_product_types(
+    table: Table, categories: list[list[str] | None], attributes: Mapping[str, Sequence[Any]]
+) -> list[list[str] | None]:
+    """A product feed has Google's category, often only as a number, and the shop's own. An item gets both."""
+    if table.labels.get("categories") != "google_product_category" or "product_type" not in attributes:
+        return categories
+    own = ([value] if isinstance(value, str) else value for value in attributes["product_type"])
     return [
-        Role("item_id", (*names.ITEM_ID, *as_in_log), True, "--items-id-col", options.items_id_col, known=ids),
-        Role("title", names.TITLE, False, "--items-title-col", options.items_title_col, lists="joined"),
-        Role(
-            "categories", names.CATEGORIES, False, "--items-categories-col", options.items_categories_col, lists="json"
-        ),
-        Role("available", names.AVAILABLE, False, "--items-available-col", options.items_available_col, extra=True),
+        list(dict.fromkeys([*types, *(names or ())])) if isinstance(types, list) else names
+        for types, names in zip(own, categories, strict=True)
     ]
 
 
-def _fill_variants(table: Table) -> None:
-    """Shops name a product in its first row only. A later row without a title gets its empty cells from there."""
-    key = "product" if "product" in table.labels else "item_id"
-    if "title" not in table.labels or not table.one(f"SELECT 1 FROM raw WHERE {key} <> '' AND {_UNTITLED} LIMIT 1"):
-        return
-    filled = (name for name in table.labels if name not in ("item_id", "product"))
-    cells = ", ".join(
-        f"""{name} = if(trim(coalesce(raw.{name}, ''), ' "') = '', first.{name}, raw.{name})""" for name in filled
-    )
-    table.db.execute(
-        f"""UPDATE raw SET {cells}
-            FROM (SELECT variant.row AS variant, titled.*
-                  FROM (SELECT rowid AS row, {key} FROM raw WHERE {key} <> '' AND {_UNTITLED}) variant
-                  ASOF JOIN (SELECT rowid AS row, * FROM raw WHERE NOT {_UNTITLED}) titled
-                  ON variant.{key} = titled.{key} AND variant.row > titled.row) first
-            WHERE raw.rowid = first.variant"""
-    )
-
-
-def _prices(table: Table) -> dict[str, float]:
-    """By how each is written. Prices that cannot be compared, as in two currencies, stay only an attribute."""
+def _prices(table: Table, rows: Mapping[str, int]) -> dict[str, float]:
+    """Prices that cannot be compared, as in two currencies, stay only an attribute."""
     if _PRICE.name not in table.labels:
         return {}
     try:
-        read_prices(table)
+        read_item_numbers(table, _PRICE.name, "price", is_lenient=True)
     except NownextError as error:
         table.note(f"Column {table.labels.pop(_PRICE.name)!r} is not used as the price. {error}")
         return {}
-    return dict(table.db.execute("SELECT written, amount FROM amounts").fetchall())
+    amounts = dict(table.db.execute("SELECT written, amount FROM amounts").fetchall())
+    cells = table.cells(_PRICE.name)
+    return {item_id: amounts[cells[row]] for item_id, row in rows.items() if cells[row] in amounts}

@@ -27,8 +27,18 @@ AMOUNT = ("value eventvalue amount total linetotal totalprice revenue salesvalue
 TYPES_OF_RECORD = ("interaction", "track", "event", "feedback")  # As values: they tell events from other records.
 TYPES_THAT_UNDO = r"return|refund|cancel|remov|revers|chargeback"  # A pattern for values.
 
-ITEM_ID = (*ITEM[:3], "id", "parentasin handle urlhandle", "variantsku variantid productsku productcode aid gtin ean")
+BARCODES = ("gtin", "ean")
+ITEM_ID = (
+    *ITEM[:3],
+    "id",
+    "parentasin handle urlhandle",
+    " ".join(["variantsku variantid productsku productcode aid", *BARCODES]),
+)
 PRODUCT = ("handle urlhandle itemgroupid",)  # What the rows of one product's variants share.
+PARENT_ID = "parent_id"
+PARENT = ("parentid", "itemgroupid parent parentsku parentproductid postparent parentasin", "handle urlhandle")
+# A pattern for the column that gives an item a row for each language or store.
+SCOPES = r"(id)?(lang(uage)?|locale|store(view)?|shop|site|website|market|country|channel)(code|id)?|contentlanguage"
 TITLE = ("title movietitle", "name productname itemname", "prodname producttitle posttitle", "description")
 CATEGORIES = (
     "categories category",
@@ -41,6 +51,7 @@ PRICE = ("price", "unitprice listprice retailprice", "regularprice variantprice"
 VECTOR = ("vector vectors embedding embeddings",)
 _HIDDEN = "hidden ishidden unavailable outofstock isoutofstock soldout issoldout discontinued isdiscontinued"
 AVAILABLE = ("available isavailable", "availability instock isinstock stockstatus", _HIDDEN)
+SWITCHES = ("active", "enabled", "published", "visible", "online", "status")  # They hide an item that is in stock.
 INVERTED = (*_HIDDEN.split(), "deleted", "removed", "withdrawn", "disabled", "archived", "inactive", "draft", "oos")
 CURRENCIES = "USD|EUR|GBP|JPY|CNY|CAD|AUD|NZD|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|TRY|INR|KRW|SGD|HKD|BRL|MXN|ZAR|AED"
 

@@ -8,17 +8,19 @@ import duckdb
 
 from nownext_core.errors import NownextError
 from nownext_core.logs.columns import Role
+from nownext_core.logs.converting import converted
 from nownext_core.logs.delimited import INVALID_STATE, NEVER_CLOSED, Quotes, delimited_source, has_mixed_line_ends
-from nownext_core.logs.files import File, files_of
+from nownext_core.logs.files import File, Format, files_of
 from nownext_core.logs.frames import Data, frame_source, name_of
 from nownext_core.logs.missing import MissingColumnsError
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import MAX_LINE_BYTES, Source
-from nownext_core.logs.structured import json_source, parquet_source
+from nownext_core.logs.structured import json_source, parquet_source, untyped_json_source
 from nownext_core.logs.table import FILE_ERRORS, RowError, Table
 from nownext_core.util.urls import Location
 
 _NOT_TEXT = r"Invalid unicode|not \S+ encoded|Failure in decode"
+_STRUCTURED = {"parquet": parquet_source, "json": json_source, "xml": untyped_json_source}
 _QUOTED_LINES = "quoted new lines"
 _ABOUT_QUOTES = f"{INVALID_STATE}|unterminated quote|when sniffing|Maximum line size|{NEVER_CLOSED}"
 
@@ -32,6 +34,11 @@ def open_table(
     not_others: Sequence[Role] | None = None,
 ) -> Iterator[Table]:
     """`given` has the user's flags, for a message. An item file has `not_others`, as Table describes."""
+
+    def own_flags(message: str) -> str:
+        """An item file has flags of its own. The log's would change how the log is read too."""
+        return message if not_others is None else re.sub("--(?=charset|delimiter)", "--items-", message)
+
     with ExitStack() as stack:
         files = stack.enter_context(files_of(data)) if isinstance(data, Location) else []
         db = stack.enter_context(duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}))
@@ -47,33 +54,38 @@ def open_table(
                 table.append(name, frame_source(db, data, roles, not_others is not None))
             for file in files:
                 name = file.name
-                _append(table, file, options)
+                kind = file.format(db)
+                _append(table, stack.enter_context(converted(file, kind, options.charset)), kind, options)
         except MissingColumnsError as error:
             command = ["nownext", "inspect", *([] if not_others is None else ["LOG", "--items"]), str(data)]
             advice = error.to_try(command if files else [], dict(given))
             raise NownextError(f"{name}: {error}\n{advice}") from None
         except NownextError as error:
-            raise NownextError(str(error) if isinstance(error, RowError) else f"{name}: {error}") from None
+            problem = str(error) if isinstance(error, RowError) else f"{name}: {own_flags(str(error))}"
+            raise NownextError(problem) from None
         except duckdb.Error as error:
             if files and not isinstance(error, FILE_ERRORS):
                 raise
             cause = f": {_explain(error)}" if files else f" cannot be read ({str(error).splitlines()[0]})."
-            if not_others is not None:  # The log's flags would change how the log is read too.
-                cause = re.sub("--(?=charset|delimiter)", "--items-", cause)
-            raise NownextError(name + cause) from None
+            raise NownextError(name + own_flags(cause)) from None
         yield table
 
 
-def _append(table: Table, file: File, options: LogOptions) -> None:
-    kind, arguments = file.opened(table.db)
+def _append(table: Table, file: File, kind: Format, options: LogOptions) -> None:
+    """`file` has been converted, and `kind` is the format that it had."""
+    arguments = file.arguments(kind)
 
     def append(source: Source) -> None:
         source.folders = [column for column in file.folder_columns() if column.name not in source.header]
+        source.ends_line = file.ends_line() if kind == "delimited" else None
+        source.notes += file.notes
         table.append(file.name, source)
 
-    if kind != "delimited":
-        append((parquet_source if kind == "parquet" else json_source)(table.db, arguments))
+    if kind in _STRUCTURED:
+        append(_STRUCTURED[kind](table.db, arguments))
         return
+    if kind == "workbook":
+        options = options.model_copy(update={"delimiter": ","})
     errors: dict[Quotes, Exception] = {}
     ways, has_tabs, is_mixed = [Quotes.ON_ONE_LINE], False, False
     for quotes in ways:
@@ -93,7 +105,7 @@ def _append(table: Table, file: File, options: LogOptions) -> None:
         elif _QUOTED_LINES in problem:  # Many tools quote nothing between tabs. Between commas, quotes are the rule.
             more = [Quotes.AS_TEXT, Quotes.OVER_LINES] if has_tabs else [Quotes.OVER_LINES]
         elif re.search(_ABOUT_QUOTES, problem) and quotes in (Quotes.ON_ONE_LINE, Quotes.OVER_LINES):
-            is_mixed = has_mixed_line_ends(table.db, arguments, options)
+            is_mixed = has_mixed_line_ends(table.db, arguments)
             more = [Quotes.AS_TEXT, Quotes.ANY_LINE_ENDS] if is_mixed else [Quotes.AS_TEXT]
         ways += [way for way in more if way not in ways]
     if missing := [error for error in errors.values() if isinstance(error, MissingColumnsError)]:
@@ -106,9 +118,8 @@ def _explain(error: BaseException) -> str:
     line = re.search(r"(?:on Line:|in line|record/value) (\d+)", text)
     where = f"line {line[1]}" if line else "the file"
     if re.search(_NOT_TEXT, text):
-        return f"{where} is not in the expected charset. Pass --charset latin-1 or utf-16, or save it as UTF-8."
-    if "does not support the encoding" in text:
-        return "--charset must be utf-8, utf-16 or latin-1."
+        fix = "Pass --charset cp1252 for a file from Excel on Windows, or utf-16, or the name of another charset."
+        return f"{where} is not in the expected charset. {fix}"
     if re.search(r"Maximum line size|maximum_object_size", text):
         return f"{where} has a line over the limit of {MAX_LINE_BYTES:,} bytes, or {NEVER_CLOSED}."
     if "unterminated quote" in text:

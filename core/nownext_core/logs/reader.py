@@ -19,6 +19,7 @@ from nownext_core.logs.columns import Role
 from nownext_core.logs.duplicates import find_duplicates
 from nownext_core.logs.event_id_column import without_row_numbers, without_shared_ids
 from nownext_core.logs.frames import Data
+from nownext_core.logs.guests import without_guests
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.opening import open_table
 from nownext_core.logs.optional_columns import Selection, read_optional
@@ -52,6 +53,8 @@ def read_log(data: Data, options: LogOptions, recorded: LogOptions | None = None
         _require_rows(table, user_ids, item_ids)
         choose_type_column(table, _USABLE)
         log = _as_log(table, user_ids, item_ids, time_format)
+        if not from_dump:
+            log = without_guests(table, log)
         trusts_ids = from_dump or EVENT_ID.name in table.named
         log = _distinct_events(table, without_shared_ids(table, log, is_trusted=trusts_ids))
         if not trusts_ids:
@@ -69,7 +72,7 @@ def _roles(options: LogOptions, given: LogOptions) -> list[Role]:
     roles = [
         role("user", names.USER, "user_col"),
         role("item", names.ITEM, "item_col"),
-        role("time", names.TIME, "time_col"),
+        role("time", names.TIME, "time_col", by_content=options.time_format is None),
         role("type", names.TYPE, "type_col", required=False),
         *(role(field.name, field.log_names, field.option, required=False, extra=True) for field in OPTIONAL_FIELDS),
         role("quantity", names.QUANTITY, "returns_col", required=False, aside=True, marks=MINUS_MARKS),

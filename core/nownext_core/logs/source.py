@@ -55,9 +55,10 @@ class Source:
     positions: dict[str, int] = field(default_factory=dict)  # By role, where a known layout has no header.
     folders: list[Column] = field(default_factory=list)  # From folder names such as date=2024-03-01.
     # Expressions about each row. `malformed` says what is wrong with it, `swallowed` counts the lines inside its
-    # quotes that look like rows, and `lone` says that it has only one field.
+    # quotes that look like rows, `lone` says that it has only one field, and `short` that it lacks the last.
     marks: dict[str, str] = field(default_factory=dict)
     empty: str | None = None  # A condition for rows that hold nothing, if the format has such rows.
+    ends_line: bool | None = None  # Whether its last byte is a line end, if only that can show that it is whole.
     notes: list[str] = field(default_factory=list)
 
     @property

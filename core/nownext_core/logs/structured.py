@@ -1,6 +1,7 @@
 """JSON and Parquet, whose columns have names and types."""
 
 import re
+from dataclasses import replace
 from typing import Literal
 
 import duckdb
@@ -72,6 +73,13 @@ def json_source(db: duckdb.DuckDBPyConnection, file: str) -> Source:
             columns.append(Column(key, text, untyped=untyped, kind="text" if has_text and only_text else None))
     malformed = "if(starts_with(json, '{'), NULL, 'is not a JSON object.')"
     return Source(db, relation, columns, marks={"malformed": malformed})
+
+
+def untyped_json_source(db: duckdb.DuckDBPyConnection, file: str) -> Source:
+    """For JSON that was made from a format without types, so that its texts may be numbers."""
+    source = json_source(db, file)
+    source.columns = [replace(c, untyped=True, kind=None) if c.kind == "text" else c for c in source.columns]
+    return source
 
 
 def _joined(parts: str) -> str:

@@ -16,6 +16,7 @@ from nownext_core.logs.nested import Rows
 from nownext_core.logs.source import Column, Source
 
 FILE_ERRORS = (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException, duckdb.ConversionException)
+_NOT_ESCAPED = {"user", "item", "item_id", "time", "type", "product", "parent"}
 
 
 class RowError(NownextError):
@@ -53,6 +54,12 @@ class Table:
         """The first file's."""
         return self._parts[0].source
 
+    @property
+    def ends_line(self) -> bool | None:
+        """Whether all files of delimited text end with a line end. None if there is no such file."""
+        endings = {part.source.ends_line for part in self._parts} - {None}
+        return all(endings) if endings else None
+
     def unused(self) -> list[Column]:
         used = {name for role, name in self.labels.items() if role in self._reported() or role == "clock"}
         return [column for column in self.source.columns if column.name not in used]
@@ -68,6 +75,12 @@ class Table:
 
     def one(self, query: str) -> tuple[Any, ...]:
         return next(iter(self.db.execute(query).fetchall()), ())
+
+    def cells(self, column: str) -> list[str]:
+        """Return a column of `raw` by rowid, with the empty text for NULL."""
+        query = f"""SELECT coalesce("{column}", '') AS cell FROM raw ORDER BY rowid"""
+        cells: list[str] = self.db.sql(query).fetchnumpy()["cell"].tolist()
+        return cells
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -86,9 +99,9 @@ class Table:
         if not (found := self.one(f'SELECT rowid, "{role}" FROM raw WHERE {condition} ORDER BY rowid LIMIT 1')):
             return None
         value = repr(found[1][:60]) if found[1] else "an empty value"
-        return f"{self._place(found[0])}, column {self.labels[role]!r}: {value} {problem}"
+        return f"{self.place(found[0])}, column {self.labels[role]!r}: {value} {problem}"
 
-    def _place(self, rowid: int) -> str:
+    def place(self, rowid: int) -> str:
         part = self._parts[bisect_right(self._parts, rowid, key=lambda part: part.first) - 1]
         row = self.one(f"SELECT record FROM raw WHERE rowid = {rowid}")[0] if part.has_lists else rowid - part.first
         return f"{part.file}: row {int(row) + part.source.first_row}"
@@ -135,7 +148,7 @@ class Table:
         self.db.execute(f"UPDATE raw SET {blanks} WHERE rowid >= {first} AND rowid < {first + source.rows_above}")
         own = f"FROM raw WHERE rowid >= {first}"
         if "malformed" in names and (bad := self.one(f"SELECT rowid, malformed {own} AND malformed NOTNULL LIMIT 1")):
-            error = RowError(f"{self._place(bad[0])} {bad[1]}")
+            error = RowError(f"{self.place(bad[0])} {bad[1]}")
             self._parts.pop()
             self.db.execute(f"CREATE OR REPLACE TABLE raw AS FROM raw WHERE rowid < {first}")
             raise error
@@ -145,7 +158,7 @@ class Table:
             reason, (lines,) = "inside another row's quotes", self.one(f"SELECT sum(swallowed::INT) {own}")
             self.skipped[reason] = self.skipped.get(reason, 0) + lines
             self.note(
-                f"{self._place(found[0])} has a quoted value that spans {found[1] + 1} lines, and they look like rows. "
+                f"{self.place(found[0])} has a quoted value that spans {found[1] + 1} lines, and they look like rows. "
                 "If its first double quote is a mistake, remove it."
             )
 
@@ -176,6 +189,9 @@ class Table:
         as_json = {role.name: rows.json(columns[role.name]) for role in roles if role.lists == "json"}
         self.keys |= {name: keys for name, (_, keys) in as_json.items()}
         picked = {name: as_json[name][0] if name in as_json else rows.text(column) for name, column in columns.items()}
+        for name in columns.keys() - as_json.keys() - _NOT_ESCAPED:
+            if columns[name].untyped:
+                picked[name] = _unescaped(picked[name])
         for role in (role for role in roles if role.marks):
             has_mark = " OR ".join(f"contains({picked[role.name]}, '{mark}')" for mark in role.marks)
             picked[role.name] = f"if({has_mark}, {picked[role.name]}, NULL)"
@@ -186,3 +202,8 @@ class Table:
                 self.columns.append(name)
         self.db.execute(f"""INSERT INTO raw ({", ".join(f'"{name}"' for name in names)}) {query}""")
         return names
+
+
+def _unescaped(text: str) -> str:
+    """Exports write '-3 for -3, so that a spreadsheet does not take the cell for a formula."""
+    return f"if(starts_with({text}, '''') AND ({text})[2] IN ('-', '+', '=', '@'), ({text})[2:], {text})"

@@ -4,7 +4,7 @@ import duckdb
 
 from nownext_core.data.times import COMPACT_DATE, END_OF_TIME, UNIX_UNITS
 from nownext_core.errors import NownextError
-from nownext_core.logs.id_column import SPACES
+from nownext_core.logs.id_column import MISSING_MARKS, SPACES
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 
@@ -79,6 +79,21 @@ def refuse_unreadable(table: Table, expression: str, time_format: str | None, ro
     table.refuse_first("time", f"{rows} AND ({expression}) IS NULL", f"is not a time. {fix}")
     outside = f"{rows} AND ({expression}) NOT BETWEEN 0 AND {END_OF_TIME - 1}"
     table.refuse_first("time", outside, "is not between the years 1970 and 5138.")
+
+
+def sortable_dates(table: Table, column: str) -> dict[str, str] | None:
+    """Return each cell of a column of dates as 2024-03-01, with any time of day. None unless one form fits them all."""
+    text = f"trim({column}, {SPACES})"
+    readings = []
+    for patterns in (_DAY_FIRST, _MONTH_FIRST, _UNAMBIGUOUS):
+        query = f"""SELECT DISTINCT {column}, try_strptime({text}, {literal(patterns)})::VARCHAR
+                    FROM raw WHERE {text} NOT IN ('', 'n/a') AND {text} NOT IN {MISSING_MARKS}"""
+        dates = dict(table.db.execute(query).fetchall())
+        if None not in dates.values() and dates not in readings:
+            readings.append(dates)
+    if len(readings) != 1:
+        return None
+    return {written: date.removesuffix(" 00:00:00") for written, date in readings[0].items()}
 
 
 def _unix(whole: str, thousandths: str) -> str:

@@ -6,6 +6,7 @@ from nownext_core.logs.names import CURRENCIES
 from nownext_core.logs.table import RowError, Table
 from nownext_core.util.progress import counted
 
+SPREADSHEET_ERROR = r"#[\w/]+[!?]|#N/A|#NV"  # Such as #REF!, in any language.
 _SPACE, _CURRENCY = r"[\s\p{Zs}]", rf"\p{{Sc}}|{CURRENCIES}"
 _ASCII = "0123456789.,+-"
 _FULL_WIDTH = "".join(chr(ord(character) + 0xFEE0) for character in _ASCII)  # As East Asian keyboards write them.
@@ -45,11 +46,12 @@ def read_guessed_values(table: Table, rows: str, field: OptionalField) -> bool:
     return True
 
 
-def read_prices(table: Table) -> None:
-    """As `read_values`, but a cell that is no number costs only its own item's price."""
-    _clean(table, "true", "value")
-    _leave_out(table, "true", "value", _NOT_A_NUMBER, noun="price")
-    _settle(table, "true", "value")
+def read_item_numbers(table: Table, column: str, noun: str, *, is_lenient: bool) -> None:
+    """As `read_values`, but a spreadsheet's error costs only its own item's number. If lenient, any bad cell does."""
+    _clean(table, "true", column)
+    is_error = f"regexp_full_match(trim(written), '{SPREADSHEET_ERROR}')"
+    _leave_out(table, "true", column, _NOT_A_NUMBER if is_lenient else is_error, noun)
+    _settle(table, "true", column)
 
 
 def read_values(table: Table, rows: str, column: str) -> None:

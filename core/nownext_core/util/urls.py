@@ -49,6 +49,11 @@ class Url:
     def suffix(self) -> str:
         return PurePosixPath(str(self)).suffix
 
+    @property
+    def is_web(self) -> bool:
+        """A log or an item file at such a URL is read without fsspec."""
+        return self.text.startswith(("http://", "https://"))
+
     def require_library(self) -> None:
         import fsspec
 
@@ -158,7 +163,8 @@ def location(text: str | os.PathLike[str]) -> Location:
     if _PASSWORD.search(str(text)):
         raise NownextError("A URL must not hold a password. Give it in the environment, or in fsspec's configuration.")
     url = Url(str(text))
-    url.require_library()
+    if not url.is_web:
+        url.require_library()
     return url
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nownext_core.data.catalogue import Catalogue, Item, in_pages
+from nownext_core.data.catalogue import Catalogue, Item, attribute_types, in_pages, require_fitting
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
 from nownext_core.data.log_records import LogRecords
 from nownext_core.data.recent import newest_records
 from nownext_core.errors import NownextError
+from nownext_core.logs.stored_types import retyping
 from nownext_core.util.progress import progress_bar
 from nownext_service.journal.copying import Bulk
 from nownext_service.journal.tables import EVENTS, SentEvent, event_rows
@@ -81,15 +82,34 @@ def histories_of(log: Log) -> Iterator[dict[str, History]]:
         yield histories
 
 
-async def load_items(store: Store, catalogue: Catalogue) -> None:
+async def read_stored_items(store: Store) -> Catalogue:
+    records: Catalogue = {}
+    revision, page = await store.items.changed(0)
+    while page:
+        records |= page
+        revision, page = await store.items.changed(revision)
+    return records
+
+
+async def load_items(store: Store, catalogue: Catalogue, stored: Catalogue | None = None) -> None:
     """Store an item file's records. From then on, lists hold only items that have a record."""
-    if not catalogue:
-        return
+    if catalogue:
+        await put_items(store, catalogue, stored or {})
+        await store.note_item_file()
+
+
+async def put_items(store: Store, changes: Catalogue, stored: Catalogue) -> None:
+    """Write the changes, or none if their types do not fit. A stored attribute that they correct is retyped."""
+    steps = retyping(stored, changes)
+    retyped = {name for step in steps for item in step.values() for name in item.attributes or ()}
+    present = await store.items.attributes()
+    require_fitting(attribute_types(changes), {name: present[name] for name in present.keys() - retyped})
+    pages = [page for step in (*steps, changes) for page in in_pages(step, _ITEMS_A_CALL)]
     with progress_bar() as bar:
-        for page in bar.track(list(in_pages(catalogue, _ITEMS_A_CALL)), description="Items"):
+        for page in bar.track(pages, description="Items"):
             await store.items.put(page)
-    await _require_items(store, catalogue)  # With records missing, the mark would hide their items.
-    await store.note_item_file()
+    if changes:
+        await _require_items(store, changes)  # With records missing, the mark of an item file would hide their items.
 
 
 async def require_kept(store: Store, log: Log, catalogue: Catalogue) -> None:

@@ -19,6 +19,7 @@ from nownext_service.store.shards import Shards
 FORMAT_VERSION = 3
 DEFAULT_CAP = 5000
 _ITEM_FILE = "item-file"  # The document is there once one has been loaded.
+_OF_A_FEED = '{"feed": true}'
 EXPIRY_PAUSE_SECONDS = 0.02  # After each page of a sweep, so that requests come first.
 
 
@@ -107,10 +108,17 @@ class Store(ABC):
 
     async def note_item_file(self) -> None:
         """Record that the items are the shop's whole range. Call it after they have all been written."""
-        await self.documents.change(_ITEM_FILE, lambda _: "{}")
+        await self.documents.change(_ITEM_FILE, lambda mark: mark or "{}")
 
     async def has_item_file(self) -> bool:
         return (await self.documents.read(_ITEM_FILE))[1] is not None
+
+    async def note_feed(self) -> None:
+        """Record that they are also up to date, so that an item which only a bundle has is gone."""
+        await self.documents.change(_ITEM_FILE, lambda _: _OF_A_FEED)
+
+    async def has_feed(self) -> bool:
+        return (await self.documents.read(_ITEM_FILE))[1] == _OF_A_FEED
 
     @abstractmethod
     def scan(self) -> AsyncIterator[dict[str, History]]:

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
+from itertools import compress
 from typing import Protocol, TypeVar
 
+from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
 from nownext_core.recommend.evidence.bounded import LARGEST
@@ -35,6 +37,8 @@ class CatalogueFollower:
     def _start(self, catalogue: ColumnCatalogue) -> None:
         self._catalogue, self._revision = catalogue, 0
         self._rows_when_whole: int | None = None  # When all records and sets had first been read.
+        self._only_in_bundle = set(compress(catalogue.ids, catalogue.recorded()))
+        self._withdrawn: set[str] = set()  # Of those, after a feed has come without them.
         self._sets_revision: int | None = None
         self._sets: dict[str, Version] = {}
 
@@ -65,9 +69,28 @@ class CatalogueFollower:
         catalogue = self._catalogue
         # The mark is read first and used last, so that all of the file's records are here by then.
         is_marked = not catalogue.has_item_file and await call(store.has_item_file)
+        has_feed = bool(self._only_in_bundle) and await call(store.has_feed)
         await self._read_items(store, call)
+        if has_feed and catalogue is self._catalogue:
+            self._withdrawn = await asyncio.to_thread(self._left_the_feed)
+            self._only_in_bundle = set()
+            catalogue.update({item_id: Item(available=False) for item_id in self._withdrawn})
         if is_marked:
             catalogue.note_item_file()  # If the store was emptied meanwhile, this is the one that is being replaced.
+
+    def _left_the_feed(self) -> set[str]:
+        """Return the items that only the bundle has. `sync` cannot see those, so its limit of half applies here."""
+        pages = self._recommender.bundle.catalogue_pages() if self._only_in_bundle else ()
+        listed = {item_id for page in pages for item_id, item in page.items() if item.available is not False}
+        left = listed & self._only_in_bundle
+        return left if 2 * len(left) <= len(listed) else set()
+
+    def _update(self, changes: Catalogue) -> None:
+        self._only_in_bundle.difference_update(changes)
+        if returned := self._withdrawn.intersection(changes):
+            self._withdrawn -= returned
+            changes = changes | {item_id: Item(available=True).changed_by(changes[item_id]) for item_id in returned}
+        self._catalogue.update(changes)
 
     async def _read_items(self, store: Store, call: Call) -> None:
         while True:
@@ -75,7 +98,7 @@ class CatalogueFollower:
             if revision < self._revision:  # Requests keep the old catalogue until the new one is whole.
                 self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
                 continue
-            self._catalogue.update(changes)
+            self._update(changes)
             names = {name for item in changes.values() for name in item.attributes or ()}
             if names - self._catalogue.columns.keys():  # No item has these at the moment.
                 for name, (kind, _) in (await call(store.items.attributes)).items():
