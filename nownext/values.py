@@ -15,12 +15,22 @@ Fields = Mapping[str, Any]  # Those of an event, an item or a whole request, by 
 
 
 def as_json(fields: Fields) -> bytes:
-    return json.dumps(fields, default=_jsonable, ensure_ascii=False, separators=(",", ":")).encode()
+    """NaN becomes null, because that is how a table's records say that there is no value."""
+    text = _dumps(fields)
+    if "NaN" in text:
+        text = _dumps(json.loads(text, parse_constant=lambda name: None if name == "NaN" else float(name)))
+    return text.encode()
+
+
+def _dumps(fields: Fields) -> str:
+    return json.dumps(fields, default=_jsonable, ensure_ascii=False, separators=(",", ":"))
 
 
 def _jsonable(value: object) -> Any:
     if isinstance(value, Decimal):  # Pydantic would write text. Databases use it for money, and for whole ids too.
         return int(value) if value.as_tuple().exponent == 0 else float(value)
+    if type(value).__name__ in ("NAType", "NaTType"):  # The missing values of pandas.
+        return None
     if isinstance(value, Mapping):
         return dict(value)
     return to_jsonable_python(value, fallback=plain)

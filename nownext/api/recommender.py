@@ -19,6 +19,7 @@ from nownext_core.api.catalogue import Attribute
 from nownext_core.api.changes import ItemsRequest, SetChange
 from nownext_core.api.events import NewEvent
 from nownext_core.api.fields import Body
+from nownext_core.api.histories import EventOrRejection, EventsReply, Rejection, sift_events
 from nownext_core.api.lists import RecommendReply, SimilarReply
 from nownext_core.api.options import ComplementsOptions, RecommendOptions, Scenario, SimilarOptions
 from nownext_core.bundle.bundle import Bundle
@@ -37,14 +38,14 @@ from nownext_core.recommend.evidence.index import Events
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import require_fitting
 from nownext_core.recommend.scenarios import Scenarios, find_scenarios, with_scenario
-from nownext_core.util.progress import warn
+from nownext_core.util.progress import counted, warn
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 _NEED_A_SERVER = ("user_id", "model", "track")
 
 
 class _Events(Body):
-    events: list[NewEvent]
+    events: list[EventOrRejection]
 
 
 class Recommender:
@@ -96,21 +97,30 @@ class Recommender:
         return self._for_items(_parse(ComplementsOptions, {"item_ids": item_ids, **options}))
 
     @keywords_of(LogOptions)
-    def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Any) -> None:
+    def add_events(self, events: PathLike | Frame | Iterable[Fields], **log_flags: Any) -> EventsReply:
         """Count what everyone has done, for the live index and popular items, as `load` and POST /events do.
 
-        `events` is a log's path, a table, or dicts with `user_id`, `item_id` and `timestamp`. No history is kept.
+        `events` is a log's path, a table, or dicts with `user_id`, `item_id` and `timestamp`. A bad dict is
+        rejected alone. No history is kept, so no event counts as a duplicate.
         """
+        rejected: list[Rejection] = []
         with python_errors(), self._lock:
             require_known(log_flags, LogOptions.model_fields)
             if isinstance(events, str | os.PathLike) or hasattr(events, "__arrow_c_stream__"):
                 options, recorded = as_options(LogOptions, log_flags), self._core.card.log_options
-                self._live.add(Events.of(workflows.open_log(as_data("events", events), options, recorded=recorded)))
+                log = workflows.open_log(as_data("events", events), options, recorded=recorded)
+                self._live.add(Events.of(log))
+                accepted = len(log)
             else:
-                given = _parse(_Events, {"events": _dicts("events", events)}).events
-                self._live.add(events_of_histories(_histories(given)))
+                sound, rejected = sift_events(_parse(_Events, {"events": _dicts("events", events)}).events)
+                self._live.add(events_of_histories(_histories(sound.values())))
+                accepted = len(sound)
             self._live.trim()
             self._lacks_counts = False
+        if rejected:
+            cause = rejected[0].detail or rejected[0].code
+            warn(f"rejected {counted(len(rejected), 'event')}, such as number {rejected[0].index}: {cause}")
+        return EventsReply(accepted=accepted, duplicates=0, rejected=rejected)
 
     def put_items(self, items: Iterable[Fields]) -> None:
         """Set titles, categories, availability or attributes, as PUT /items does. The bundle's files do not change."""

@@ -8,11 +8,11 @@ from nownext.commands.options import AsJson, ItemsPath, OptionalLogPath, reads_i
 from nownext.train_flags import NegativeTypes, TargetTypes, Types, listed
 from nownext.workflows import open_log
 from nownext_core.data.catalogue import attribute_types
+from nownext_core.data.families import PARENT
 from nownext_core.data.log import Log
 from nownext_core.data.profile import profile_log
 from nownext_core.data.times import DAY, HOUR, format_duration, format_time
 from nownext_core.errors import NownextError
-from nownext_core.logs.names import PARENT_ID
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.defaults import find_event_types, uses_local_time
 from nownext_core.model.event_types import EventTypes
@@ -93,7 +93,7 @@ def _item_facts(path: Location, options: ItemOptions, log: Log | None) -> dict[s
     file, reading = read_items(path, options, known=log or ())
     records = file.catalogue
     categories = Counter(name for item in records.values() for name in item.categories or ())
-    families = Counter(parent for item in records.values() if (parent := (item.attributes or {}).get(PARENT_ID)))
+    families = Counter(parent for item in records.values() if (parent := (item.attributes or {}).get(PARENT)))
     return {
         "columns": {"price" if role == "value" else role: name for role, name in reading.columns.items()},
         "records": len(records),

@@ -11,8 +11,6 @@ from pydantic import BaseModel
 
 from nownext.train_flags import ITEMS, TrainFlags
 from nownext_core.data.fields import OPTIONAL_FIELDS
-from nownext_core.data.times import SECOND, parse_duration
-from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.urls import Location, location
 
@@ -78,17 +76,6 @@ _ITEM_FLAGS = {
     "items_charset": "Its charset.  [default: --charset]",
 }
 Command = Callable[..., None]
-
-
-def duration_of(flag: str, text: str | None) -> int | None:
-    """Return a flag's duration in milliseconds."""
-    try:
-        duration = None if text is None else parse_duration(text)
-    except ValueError as error:
-        raise NownextError(f"{flag}: {error}.") from None
-    if duration is not None and duration < SECOND:
-        raise NownextError(f"{flag} must be 1s or more.")
-    return duration
 
 
 def reads_log(command: Command) -> Command:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from nownext.commands.options import PathOrUrl, StoreUrl, duration_of, reads_items
+from nownext.commands.options import PathOrUrl, StoreUrl, reads_items
+from nownext.commands.retrain import duration_of
 from nownext.mistakes import plain_errors
 from nownext_core.data.times import SECOND, format_time, now
 from nownext_core.errors import NownextError
@@ -41,12 +42,12 @@ def sync(
         async with open_store(store) as opened:
             return str(await sync_feed(opened, feed, item_options.or_charset(charset), force=force))
 
-    interval = duration_of("--every", every)
-    if interval is None:
+    if every is None:
         print(asyncio.run(once(force=force)))
         return
     if feed == STANDARD_INPUT:
         raise NownextError("Standard input can be read only once. With --every, give a path or a URL.")
+    interval = duration_of("--every", every)
     open_store(store)  # A mistake in its URL would fail every round.
     while True:
         due = time.monotonic() + interval / SECOND

@@ -1,5 +1,6 @@
 """Requests and replies that write, read, merge and erase users' histories."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -14,7 +15,8 @@ from pydantic import (
 from nownext_core.api.events import EventFields, NewEvent
 from nownext_core.api.fields import LIST_LIMIT, Body, Id, example
 from nownext_core.api.replies import Extensible, Timestamp, omitted_if
-from nownext_core.data.events import DEFAULT_TYPE
+from nownext_core.data.events import DEFAULT_TYPE, is_placeholder
+from nownext_core.data.times import CLOCK_LEAD, now
 
 RejectionCode = Literal["invalid_event", "unknown_field", "placeholder_id", "in_future", "too_old", "erased"]
 _FIELD_BYTES = 64
@@ -46,13 +48,42 @@ def _event_or_rejection(value: object, validate: ValidatorFunctionWrapHandler) -
     return Rejection(index=0, code="invalid_event", field=field, detail=detail)
 
 
+# In place of a malformed event, the result has its Rejection, whose index is not set yet.
+EventOrRejection = Annotated[NewEvent, WrapValidator(_event_or_rejection)]
+
+
+def sift_events(events: Iterable[NewEvent | Rejection]) -> tuple[dict[int, NewEvent], list[Rejection]]:
+    """Return the sound events by their positions, and a rejection for each of the others."""
+    latest = now() + CLOCK_LEAD
+    sound = {}
+    rejected = []
+    for index, event in enumerate(events):
+        if isinstance(event, Rejection):
+            rejected.append(event.model_copy(update={"index": index}))
+        elif rejection := _rejection_of(event, index, latest):
+            rejected.append(rejection)
+        else:
+            sound[index] = event
+    return sound, rejected
+
+
+def _rejection_of(event: NewEvent, index: int, latest: int) -> Rejection | None:
+    """Return why an event cannot be stored, as far as that is known without the store."""
+    for field, text in (("user_id", event.user_id), ("item_id", event.item_id)):
+        if is_placeholder(text):
+            detail = f"{field} is a placeholder, such as undefined, and not an id."
+            return Rejection(index=index, code="placeholder_id", field=field, detail=detail)
+    if event.timestamp is not None and event.timestamp > latest:
+        return Rejection(index=index, code="in_future")
+    return None
+
+
 class EventsRequest(Body):
     """Events to store."""
 
     model_config = example(events=[{"user_id": "42", "item_id": "1001", "timestamp": "2026-03-01T08:00:00Z"}])
 
-    # In place of a malformed event, the list has its Rejection, whose index is not set yet.
-    events: Annotated[list[Annotated[NewEvent, WrapValidator(_event_or_rejection)]], LIST_LIMIT]
+    events: Annotated[list[EventOrRejection], LIST_LIMIT]
 
 
 class EventsReply(BaseModel):

@@ -15,11 +15,12 @@ from nownext_core.data.catalogue import (
     parse_attribute_name,
     parse_attribute_value,
 )
+from nownext_core.data.families import PARENT
 from nownext_core.errors import NownextError, quoted
 from nownext_core.logs.columns import list_separator
 from nownext_core.logs.family_column import read_parents
 from nownext_core.logs.id_column import MISSING_MARKS, NULL_MARKS, SPACES
-from nownext_core.logs.names import CURRENCIES, PARENT_ID
+from nownext_core.logs.names import CURRENCIES
 from nownext_core.logs.source import DATE
 from nownext_core.logs.stored_types import correctable
 from nownext_core.logs.table import Table
@@ -43,9 +44,9 @@ def read_attributes(table: Table, stored: Catalogue, item_ids: Collection[str]) 
     may_be_numbers = correctable(stored, item_ids)
     attributes: dict[str, list[Any]] = {}
     if (parents := read_parents(table)) is not None:
-        attributes[PARENT_ID] = parents
+        attributes[PARENT] = parents
     for name, (column, stated) in table.others.items():
-        if name == PARENT_ID:
+        if name == PARENT:
             continue
         if name == table.labels.get("value"):  # The price, which many shops export as text.
             stated = None

@@ -1,5 +1,6 @@
 """Reading which items are the sizes or colours of one product."""
 
+from nownext_core.data.families import parse_parent
 from nownext_core.logs.columns import plain
 from nownext_core.logs.id_column import number_ids
 from nownext_core.logs.names import ITEM_ID
@@ -15,7 +16,7 @@ def read_parents(table: Table) -> list[str | None] | None:
         return None
     number_ids(table, "parent")
     query = "SELECT name FROM raw LEFT JOIN parents ON parent = written ORDER BY raw.rowid"
-    parents = [None if name == "0" else name for (name,) in table.db.execute(query).fetchall()]  # SQL's "no parent".
+    parents = [parse_parent(name) for (name,) in table.db.execute(query).fetchall()]
     if "parent" not in plain(label):
         return parents
     own_ids = _own_ids(table, set(filter(None, parents)))

@@ -28,7 +28,7 @@ _BRAND = Role("brand", names.BRAND, required=False, extra=True, by_content=True)
 _PRICE = Role("value", names.PRICE, required=False, extra=True, by_content=True)
 _FAMILY_ROLES = [
     Role("product", names.PRODUCT, required=False, aside=True),
-    Role("parent", names.PARENT, required=False, aside=True),
+    Role("parent", names.FAMILY, required=False, aside=True),
 ]
 _CONTENT_ROLES = [
     Role("text", ("text",), required=False, lists="joined"),

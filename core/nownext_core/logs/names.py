@@ -35,8 +35,7 @@ ITEM_ID = (
     " ".join(["variantsku variantid productsku productcode aid", *BARCODES]),
 )
 PRODUCT = ("handle urlhandle itemgroupid",)  # What the rows of one product's variants share.
-PARENT_ID = "parent_id"
-PARENT = ("parentid", "itemgroupid parent parentsku parentproductid postparent parentasin", "handle urlhandle")
+FAMILY = ("parentid", "itemgroupid parent parentsku parentproductid postparent parentasin", "handle urlhandle")
 # A pattern for the column that gives an item a row for each language or store.
 SCOPES = r"(id)?(lang(uage)?|locale|store(view)?|shop|site|website|market|country|channel)(code|id)?|contentlanguage"
 TITLE = ("title movietitle", "name productname itemname", "prodname producttitle posttitle", "description")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from nownext_core.data.catalogue import AttributeType, Catalogue, Item, attribute_types
-from nownext_core.logs.names import PARENT_ID
+from nownext_core.data.families import PARENT
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 
@@ -35,7 +35,7 @@ def retyping(stored: Catalogue, new: Catalogue) -> list[Catalogue]:
             continue
         old = {i: value for i, item in stored.items() if (value := (item.attributes or {}).get(name)) is not None}
         staying = {item_id: _as(kind, value) for item_id, value in old.items() if item_id not in new}
-        if ((before[name], kind) == ("text", "number") or name == PARENT_ID) and None not in staying.values():
+        if ((before[name], kind) == ("text", "number") or name == PARENT) and None not in staying.values():
             for item_id in old:
                 removed.setdefault(item_id, {})[name] = None
             for item_id, value in staying.items():

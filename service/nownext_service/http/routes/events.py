@@ -18,10 +18,10 @@ from nownext_core.api.histories import (
     RejectionCode,
     StoredEvent,
     UsersReply,
+    sift_events,
 )
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.history import WriteStatus
-from nownext_core.data.times import CLOCK_LEAD, now
 from nownext_core.errors import quoted
 from nownext_service.http.errors import documented
 from nownext_service.http.json_lines import EventsRoute
@@ -42,15 +42,7 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     The body may also be a bare array of events, or JSON Lines with Content-Type: application/x-ndjson.
     """
     worker = worker_of(request)
-    latest = now() + CLOCK_LEAD
-    rejected = []
-    events: dict[int, NewEvent] = {}
-    for index, event in enumerate(body.events):
-        if rejection := _rejection_of(event, index, latest):
-            rejected.append(rejection)
-        else:
-            events[index] = event
-
+    events, rejected = sift_events(body.events)
     statuses = await worker.intake.add(list(events.values()))
     for index, status in zip(list(events), statuses, strict=True):
         if status in _REJECTIONS:
@@ -72,19 +64,6 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
 router.add_api_route(
     "/events", add_events, methods=["POST"], openapi_extra=needs(Key.API), route_class_override=EventsRoute
 )
-
-
-def _rejection_of(event: NewEvent | Rejection, index: int, latest: int) -> Rejection | None:
-    """Return why an event cannot be stored, as far as that is known without the store."""
-    if isinstance(event, Rejection):
-        return event.model_copy(update={"index": index})
-    for field, text in (("user_id", event.user_id), ("item_id", event.item_id)):
-        if is_placeholder(text):
-            detail = f"{field} is a placeholder, such as undefined, and not an id."
-            return Rejection(index=index, code="placeholder_id", field=field, detail=detail)
-    if event.timestamp is not None and event.timestamp > latest:
-        return Rejection(index=index, code="in_future")
-    return None
 
 
 def _warnings(stored: dict[int, NewEvent], unread_types: list[str]) -> list[str]:
