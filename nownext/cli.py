@@ -9,6 +9,7 @@ import typer
 
 from nownext.commands import (
     add_items,
+    audience,
     batch,
     compare,
     demo,
@@ -52,6 +53,7 @@ for command in (
     retrain.retrain,
     dump.dump,
     batch.batch,
+    audience.audience,
     report.report,
     placements.placements,
     restore.restore,

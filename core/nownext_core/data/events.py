@@ -1,5 +1,6 @@
 """Ids and events. An id is the caller's text; a number is a model's dense index for it."""
 
+import re
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from nownext_core.util.arrays import Bools, Ints
 MAX_ID_BYTES = 256
 DEFAULT_TYPE = "interaction"
 RETURN_TYPE = "return"
+PURCHASE = re.compile(r"(?i)purchase|buy|order|transaction")  # In the name of a type.
 # What programs write in place of a missing id. They are compared in lower case, without spaces around them.
 PLACEHOLDERS = frozenset({"", "undefined", "null", "(null)", "none", "nil", "nan", "[object object]", "(not set)"})
 

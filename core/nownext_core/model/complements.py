@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nownext_core.data.times import MINUTE
 from nownext_core.util.arrays import Floats, Ints
+
+BASKET_GAP = 30 * MINUTE  # A longer one between a user's events ends a basket.
 
 
 class Complements(NamedTuple):

@@ -63,14 +63,14 @@ class Recommender:
             popularity=Popularity(self._known, bundle.popularity, recent={}),
         )
         self._families = self.catalogue.families()
-        self._pipeline = Pipeline(self.model)
+        self.pipeline = Pipeline(self.model)
 
     def plan(self, request: Request) -> Plan:
         """Run only the first stage. A mistake in a rule raises FieldError."""
         return make_plan(self.model, request)
 
     def recommend(self, requests: Iterable[Request | Plan]) -> list[Result]:
-        return [self._result(page) for page in self._pipeline.run(requests)]
+        return [self._result(page) for page in self.pipeline.run(requests)]
 
     @property
     def catalogue(self) -> ColumnCatalogue:
@@ -134,7 +134,7 @@ class Recommender:
             for item in items:
                 item["attributes"] = catalogue.values(item["item_id"], plan.options.fields)
         if plan.options.explain:
-            causes = explain(self._pipeline, plan, [item["item_id"] for item in items if item["score"] is not None])
+            causes = explain(self.pipeline, plan, [item["item_id"] for item in items if item["score"] is not None])
             for item in items:
                 item["because"], reason = causes.get(item["item_id"], ([], None))
                 if reason:

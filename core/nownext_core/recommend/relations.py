@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nownext_core.data.times import MINUTE
+from nownext_core.model.complements import BASKET_GAP
 from nownext_core.model.counts import NO_COUNTS
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence.found import Scratch
@@ -16,7 +16,6 @@ from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.compiled import scratch
 
 _ITEMS_TO_COMPARE = 1000
-_LONGEST_GAP = 30 * MINUTE  # In a basket.
 _FEW_USERS = 8  # Links from so many count half.
 
 
@@ -40,7 +39,7 @@ class Relations:
             return np.zeros(live.size, dtype=np.float32)
         card = self._model.card
         of_targets = in_baskets and card.event_types.apart
-        reach = Reach(FOR_RANKER.users, FOR_RANKER.items, _LONGEST_GAP, of_targets) if in_baskets else FOR_RANKER
+        reach = Reach(FOR_RANKER.users, FOR_RANKER.items, BASKET_GAP, of_targets) if in_baskets else FOR_RANKER
         stored = self._model.reranker.counts if self._model.reranker and not in_baskets else NO_COUNTS
         table = self._rows.T.repeat(STEPS, axis=1)  # Each subject is a history of its own.
         steps = Steps(table, table, np.ones(count, dtype=np.int64))

@@ -11,6 +11,7 @@ from nownext_core.data.times import format_time, now
 from nownext_core.errors import NownextError
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.logs.records import EVENT_COLUMNS, record_file
+from nownext_core.recommend.evidence.index import LiveIndex
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.scenarios import find_scenarios
@@ -37,7 +38,7 @@ async def dump_events(store: Store, out: Location) -> Counter[str]:
     tally: Counter[str] = Counter()
     cap = await store.current_cap()
     with record_file(out, EVENT_COLUMNS) as write:
-        async for page in _pages(store):
+        async for page in user_pages(store):
             for user_id, history in page.items():
                 events = history.events()
                 write({"user_id": user_id, **event.as_json()} for event in events)
@@ -45,21 +46,28 @@ async def dump_events(store: Store, out: Location) -> Counter[str]:
     return tally
 
 
-async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Location) -> Counter[str]:
-    """What POST /recommend would give each user with these options. Counts the users by source."""
+async def follow_store(store: Store, recommender: Recommender) -> LiveIndex:
+    """Give a recommender the store's catalogue and live index."""
     with console.status("Reading the catalogue and the live index"):
         await CatalogueFollower(recommender).catch_up(store)
-        recommender.follow(await read_index(store, recommender.counting))
+        index = await read_index(store, recommender.counting)
+        recommender.follow(index)
+    return index
+
+
+async def write_lists(store: Store, recommender: Recommender, options: RecommendOptions, out: Location) -> Counter[str]:
+    """What POST /recommend would give each user with these options. Counts the users by source."""
+    await follow_store(store, recommender)
     _, stored_scenarios = await read_scenarios(store)
     scenarios = find_scenarios(stored_scenarios, [options.scenario])
     at = now() if options.at is None else options.at
     plan = recommender.plan(Request(options, History(), at, scenarios))
-    for warning in plan.eligibility.selection.warnings:
+    for warning in (*plan.eligibility.selection.warnings, *(() if plan.options.lists_only_own else plan.pins.warnings)):
         warn(warning)
     tally: Counter[str] = Counter()
     about = {"at": format_time(at), "model_version": recommender.card.version}
     with record_file(out, _list_columns(plan.options, recommender.catalogue)) as write:
-        async for stored in _pages(store):
+        async for stored in user_pages(store):
             page = {user_id: history for user_id, history in stored.items() if not is_placeholder(user_id)}
             with collector_paused():
                 results = recommender.recommend(
@@ -106,7 +114,7 @@ async def write_outcomes(store: Store, experiment: Experiment, out: Location) ->
     return count
 
 
-async def _pages(store: Store) -> AsyncIterator[dict[str, History]]:
+async def user_pages(store: Store) -> AsyncIterator[dict[str, History]]:
     with suppress(StoreError):  # A store that takes no writes can still be read.
         await finish_merges(store)  # Or both ids might have the visitor's events.
     users = 0

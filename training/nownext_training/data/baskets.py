@@ -1,28 +1,24 @@
 """Counting which items share baskets. The constants were chosen on validation baskets of two shops."""
 
-import re
-
 import numpy as np
 from scipy import sparse
 
+from nownext_core.data.events import PURCHASE
 from nownext_core.data.log import Log
-from nownext_core.data.times import MINUTE
-from nownext_core.model.complements import Complements
+from nownext_core.model.complements import BASKET_GAP, Complements
 from nownext_core.model.event_types import EventTypes
 from nownext_core.util.arrays import Bools, Ints, places_in_runs, starts_run
 
-_LONGEST_GAP = 30 * MINUTE
 _LARGEST_BASKET = 1000  # A larger one is no shopper's.
 _HALF_LIFE = 0.3  # As a share of all baskets.
 _NEIGHBOURS, _SHRINKAGE = 100, 10
 _PAIRS_AT_ONCE = 20_000_000
-_PURCHASE = re.compile(r"(?i)purchase|buy|order|transaction")
 
 
 def basket_events(log: Log, types: EventTypes) -> Bools:
     """Purchases, if the log has them. Items that are viewed together tend to replace each other."""
     wanted = ~types.is_negative(log.type_labels)
-    named = np.array([bool(_PURCHASE.search(name)) for name in log.type_names])[log.types] & wanted
+    named = np.array([bool(PURCHASE.search(name)) for name in log.type_names])[log.types] & wanted
     targets = types.is_target(log.type_labels)
     return named if named.any() and not types.targets else targets
 
@@ -30,7 +26,7 @@ def basket_events(log: Log, types: EventTypes) -> Bools:
 def number_baskets(users: Ints, times: Ints) -> Ints:
     """Each event's basket. The events are sorted by user and time."""
     starts = starts_run(users)
-    starts[1:] |= np.diff(times) > _LONGEST_GAP
+    starts[1:] |= np.diff(times) > BASKET_GAP
     numbers: Ints = starts.cumsum() - 1
     return numbers
 
