@@ -49,6 +49,11 @@ def test_every_recipe(groceries, models_folder, tmp_path, monkeypatch):
     assert made.extras.items[0].item_id == "sauce-1"
     assert set(ids_of(made.again.items)) == IN_STOCK.intersection(history) - {"yogurt-3"}
     assert (made.offer.items[1].item_id, made.offer.items[1].pinned) == ("sauce-2", True)
+    assert [item_id.startswith("yogurt") for item_id in ids_of(made.trending.items)] == [True] * 4
+    assert ids_of(made.viewed.items) == list(dict.fromkeys(reversed(history)))[:4]
+    assert ids_of(made.arrivals.items) == ["sauce-2", "sauce-1"]
+    assert len(set(ids_of(made.varied.items)) - set(history)) >= 3
+    assert len((tmp_path / "users.csv").read_text().splitlines()) == 51
     mails = [json.loads(line) for line in (tmp_path / "mail.jsonl").read_text().splitlines()]
     assert [len(mail["items"]) for mail in mails] == [4] * 200
     assert all(item["item_id"] in IN_STOCK and "because" in item for mail in mails for item in mail["items"])

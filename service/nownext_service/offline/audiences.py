@@ -16,6 +16,7 @@ from nownext_core.recommend.audience import Audience
 from nownext_core.recommend.evidence.index import TIE_BITS
 from nownext_core.recommend.evidence.view import DELAY
 from nownext_core.recommend.recommender import Recommender
+from nownext_core.util.arrays import Ints
 from nownext_core.util.folders import replaced_file
 from nownext_core.util.memory import collector_paused
 from nownext_core.util.sorted_lists import KEY
@@ -24,6 +25,7 @@ from nownext_service.offline.writing import follow_store, user_pages
 from nownext_service.store.base import Store
 
 _COLUMNS = {"user_id": "VARCHAR", "probability": "DOUBLE"}
+_FEWEST_VISITS = 50
 _FORMULA = re.compile(r"\s*[=+\-@](?!\d+$)")
 
 
@@ -44,8 +46,8 @@ async def find_audience(
     times = index.timeline_until(now())[:, KEY] >> TIE_BITS
     if not len(times):
         raise NownextError("No user of the store has had two items. Check --store, or run nownext load first.")
-    at = int(times[-1]) + recommender.card.resolution.step + DELAY
     period = period or min(WEEK, max(int(times[-1] - times[0]) // (4 * HOUR), 1) * HOUR)
+    at = _end_of_traffic(times, period) + recommender.card.resolution.step + DELAY
     types = recommender.card.event_types
     purchases = (name for name in types.known if PURCHASE.search(name) and types.can_predict(name))
     event_type = event_type or next(purchases, recommender.card.usual_type())
@@ -65,6 +67,13 @@ async def find_audience(
     probabilities = audience.probabilities()
     best = np.lexsort((user_ids, -probabilities))[:top].tolist()
     return Found([(user_ids[n], float(probabilities[n])) for n in best if probabilities[n]], event_type, at, period)
+
+
+def _end_of_traffic(times: Ints, period: int) -> int:
+    """Return the newest of some rising times, apart from a few trial events that came long after the others."""
+    count = min(_FEWEST_VISITS, len(times) // 20)
+    busy = np.flatnonzero(times[count:] - times[: len(times) - count] <= period)
+    return int(times[busy[-1] + count if len(busy) else -1])
 
 
 def require_writable(out: Location) -> None:
