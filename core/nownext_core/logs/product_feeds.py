@@ -33,8 +33,8 @@ def _fields(item: Any) -> dict[str, str | list[str]]:
     """A field that is repeated gives a list. One with fields of its own, such as g:shipping, is left out."""
     if (entity := next(item.iter(etree.Entity), None)) is not None:
         raise NownextError(f"line {item.sourceline} has an item with the entity {entity.text}. Write its text instead.")
-    general = defaultdict(list)
-    merchants = defaultdict(list)  # These win: Atom has an id and a title too.
+    general = defaultdict[str, list[str]](list)
+    merchants = defaultdict[str, list[str]](list)  # These win: Atom has an id and a title too.
     for field in item.iterchildren(etree.Element):
         name = etree.QName(field)
         is_flat = next(field.iterchildren(etree.Element), None) is None
