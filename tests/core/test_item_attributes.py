@@ -22,6 +22,7 @@ FILES = {
     + HEADER.replace(",", ";")
     + "a;yes;2,50 €; Acme ;TRUE;x | y;0071\nb;no;1.200,00 €;NA;FALSE;x;12\nc;;#N/A;;;;\n",
     "mysql.csv": HEADER + 'a,1,$2.50,Acme,true,x|y,0071\nb,0,"$1,200.00",NA,false,x,12\nc,,\\N,\\N,NULL,\\N,\\N\n',
+    "units.csv": HEADER + ",,EUR,,y/n,,\na,true,2.5,Acme,true,x|y,0071\nb,false,1200,NA,false,x,12\nc,,,,,,\n",
     "lines.jsonl": "".join(json.dumps({k: v for k, v in row.items() if v is not None}) + "\n" for row in ROWS),
 }
 

@@ -95,6 +95,12 @@ def test_a_switch_withdraws_an_item_unless_the_flag_says_otherwise(tmp_path, nam
         assert [item.available for item in column(tmp_path, name, cells, items_available_col=flag)[0]] == expected
 
 
+def test_a_switch_works_beside_an_unknown_word_and_beside_gaps(tmp_path):
+    items, notes = column(tmp_path, "status", ["active", "draft", "review"])
+    assert ([item.available for item in items], "'review' does not say" in notes[1]) == ([True, False, None], True)
+    assert [item.available for item in column(tmp_path, "deleted", ["yes", ""])[0]] == [False, None]
+
+
 def test_an_item_must_be_both_in_stock_and_switched_on(tmp_path):
     catalogue, _ = read(tmp_path, "id,in_stock,active\na,2,1\nb,0,1\nc,1,0\nd,,\ne,1,1\ne,0,1\n")
     assert [item.available for item in catalogue.values()] == [True, False, False, None, False]

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import random
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -115,6 +116,19 @@ def test_a_broken_feed_changes_nothing_unless_it_is_forced(local):
     assert "'price' is a number" in local.refused("id,price\na,low\nb,low\nc,high\n")
     local.sync(HEADER + A, "--force")
     assert local.listed() == {"a"}
+
+
+def test_a_feed_that_is_cut_inside_any_row_is_refused(local):
+    whole = HEADER + A + B + C
+    local.sync(whole)
+    for length in random.Random(0).sample([n for n in range(len(whole)) if whole[n - 1] != "\n"], 8):
+        local.refused(whole[:length])
+
+
+def test_an_unknown_word_does_not_bring_an_item_back_but_an_empty_cell_does(local):
+    for word, listed in (("sold out", {"a"}), ("soon", {"a"}), ("", {"a", "b"})):
+        local.sync(f"id,availability\na,in stock\nb,{word}\n")
+        assert local.listed() == listed
 
 
 def test_a_bad_cell_costs_one_value_and_its_correction_restores_the_type(either):

@@ -25,8 +25,8 @@ _PROBLEM = "does not say whether an item is available"
 Meanings = dict[str, bool | None]  # By how each cell is written. An empty cell has no entry.
 
 
-def read_availability(table: Table, rows: Mapping[str, int], *, is_guessed: bool) -> dict[str, bool]:
-    """Return it for the items of which the file says it. `rows` has each item's row.
+def read_availability(table: Table, rows: Mapping[str, int], *, is_guessed: bool) -> dict[str, bool | None]:
+    """Return it for the items of which the file says it, or None for an unknown word. `rows` has each item's row.
 
     A row needs a yes in each column. A product is available if one of its variants' rows is.
     """
@@ -35,30 +35,31 @@ def read_availability(table: Table, rows: Mapping[str, int], *, is_guessed: bool
         columns["available"] = _main_column(table, is_guessed=is_guessed)
     if is_guessed:
         columns |= _switches(table)
-    found: dict[str, bool] = {}
+    found: dict[str, bool | None] = {}
     query = f"SELECT {', '.join(['name', 'raw.rowid', *columns])} FROM raw JOIN item_ids ON item_id = written"
     for item_id, row, *cells in table.db.execute(query).fetchall() if columns else ():
-        answers = {meanings.get(cell) for meanings, cell in zip(columns.values(), cells, strict=True)} - {None}
+        answers = {own[cell] for own, cell in zip(columns.values(), cells, strict=True) if cell in own}
         if answers and (row == rows[item_id] or "product" in table.labels):
-            found[item_id] = found.get(item_id, False) or all(answers)
+            found[item_id] = found.get(item_id) or (None if answers == {None} else False not in answers)
     return found
 
 
 def _main_column(table: Table, *, is_guessed: bool) -> Meanings:
     label = table.labels["available"]
     meanings = _meanings(table, "available", label)
-    if other := next((written for written, meaning in meanings.items() if meaning is None), None):
-        if not is_guessed:
-            table.refuse_first("available", f"available = {literal(other)}", f"{_PROBLEM}. Write true or false.")
-        effect = "Such items stay as they are" if set(meanings.values()) != {None} else "The column is not used"
-        table.note(f"Column {quoted(label)}: {quoted(other)} {_PROBLEM}. {effect}.")
+    if not is_guessed and (unknown := [written for written, meaning in meanings.items() if meaning is None]):
+        table.refuse_first("available", f"available = {literal(unknown[0])}", f"{_PROBLEM}. Write true or false.")
+    if set(meanings.values()) == {None}:
+        _note_unknown(table, label, meanings, "The column is not used")
+        return {}
+    _note_unknown(table, label, meanings, "Such items stay as they are")
     if _is_inverted(label) or not is_guessed:
         table.note(f"Column {quoted(label)}: {_rule(meanings)}")
     return meanings
 
 
 def _switches(table: Table) -> dict[str, Meanings]:
-    """Return the columns such as `active` whose cells all say yes or no. A note offers those that are less clear."""
+    """Return the columns such as `active` whose values mostly say yes or no. A note offers less clear ones."""
     switches = {}
     unclear = []
     for label, (column, _) in table.others.items():
@@ -67,19 +68,31 @@ def _switches(table: Table) -> dict[str, Meanings]:
         if not (is_switch or re.search(LIKELY["available"], name)):
             continue
         meanings = _meanings(table, column, label)
-        if None in meanings.values():
+        if 2 * list(meanings.values()).count(None) >= len(meanings):
             continue
         is_a_count = any(meaning and _is_above_one(text.strip()) for text, meaning in meanings.items())
-        if is_switch and not is_a_count and True in meanings.values():  # A shop with nothing on sale is unlikely.
+        # A column that withdraws every item is about something else, such as a sales channel that is not used.
+        spares_some = True in meanings.values() or (_is_inverted(label) and _has_gaps(table, column))
+        if is_switch and spares_some and not is_a_count:
             switches[column] = meanings
             if False in meanings.values():
                 table.note(f"Column {quoted(label)}: {_rule(meanings)}")
-        elif False in meanings.values() and not (is_a_count and "available" in table.labels):
+            _note_unknown(table, label, meanings, "That says nothing about its items")
+        elif {*meanings.values()} - {True} == {False} and not (is_a_count and "available" in table.labels):
             unclear.append(label)
     if unclear:
         flags = suggest("--items-available-col", unclear)
         table.note(f"A column that may say which items are available is not used for that. To use it, pass {flags}.")
     return switches
+
+
+def _has_gaps(table: Table, column: str) -> bool:
+    return bool(table.one(f"SELECT 1 FROM raw JOIN item_ids ON item_id = written WHERE coalesce({column}, '') = ''"))
+
+
+def _note_unknown(table: Table, label: str, meanings: Meanings, effect: str) -> None:
+    if unknown := next((written for written, meaning in meanings.items() if meaning is None), None):
+        table.note(f"Column {quoted(label)}: {quoted(unknown)} {_PROBLEM}. {effect}.")
 
 
 def _is_above_one(text: str) -> bool:

@@ -30,6 +30,9 @@ def join_rows(table: Table) -> dict[str, int]:
     if cells and table.one("SELECT 1 FROM repeated LIMIT 1"):
         kept = _fill_repeated(table, cells)
     _fill_variants(table, cells)
+    if cells:  # A row that is no item, such as one of units, must not decide a column's type.
+        blanks = ", ".join(f"{cell} = NULL" for cell in cells)
+        table.db.execute(f"UPDATE raw SET {blanks} WHERE coalesce(item_id, '') NOT IN (SELECT written FROM item_ids)")
     rows = table.db.execute("SELECT name, raw.rowid FROM raw JOIN item_ids ON item_id = written ORDER BY raw.rowid")
     return dict(rows.fetchall()) | kept
 

@@ -1,6 +1,6 @@
 """From an item file on disk to a Catalogue, and to what semantic ids are made of."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +45,7 @@ class ItemFile:
     vectors: dict[str, Floats] | None = None  # None if the file has no such column.
     brands: dict[str, str] = field(default_factory=dict)
     prices: dict[str, float] = field(default_factory=dict)
+    undecided: Set[str] = frozenset()  # The items whose availability is an unknown word.
     # Signs of delimited text that was cut short. Other formats cannot be read at all then.
     short_last_row: str | None = None  # Its place, if no other row lacks fields.
     ends_line: bool | None = None
@@ -97,7 +98,9 @@ def read_items(
             advise_on_id_column(table)
         texts = titles | _texts(table, "text", rows) if content else {}
         brands = _texts(table, "brand", rows)
-        return ItemFile(catalogue, texts, vectors, brands, prices, short_last_row, table.ends_line), table.reading()
+        undecided = {item_id for item_id, answer in availability.items() if answer is None}
+        file = ItemFile(catalogue, texts, vectors, brands, prices, undecided, short_last_row, table.ends_line)
+        return file, table.reading()
 
 
 def items_of_catalogue(catalogue: Catalogue) -> ItemFile:

@@ -48,7 +48,7 @@ async def sync_items(store: Store, feed: ItemFile, stored: Catalogue, *, force: 
     fields = _fields_of(records)
     vanishing = fields | memory.fields
     wanted = {item_id: _change(item, stored.get(item_id), vanishing) for item_id, item in records.items()}
-    for item_id in memory.withdrawn & wanted.keys():
+    for item_id in (memory.withdrawn & wanted.keys()) - feed.undecided:
         if wanted[item_id].available is None:
             wanted[item_id] = wanted[item_id].model_copy(update={"available": True})
     wanted |= {item_id: Item(available=False) for item_id in stored if item_id not in records}
@@ -65,7 +65,7 @@ async def sync_items(store: Store, feed: ItemFile, stored: Catalogue, *, force: 
     await _write_memory(store, _Memory(fields=vanishing, withdrawn=withdrawn, ends_line=memory.ends_line))
     await put_items(store, changes, stored)
     await store.note_feed()
-    withdrawn = {item_id for item_id in withdrawn if item_id in wanted and wanted[item_id].available is False}
+    withdrawn = {item_id for item_id in withdrawn if item_id in wanted and not wanted[item_id].available}
     await _write_memory(store, _Memory(fields=fields, withdrawn=withdrawn, ends_line=feed.ends_line))
 
     known = changes.keys() & stored.keys()
