@@ -17,8 +17,9 @@ from nownext_core.data.log import Log, Reading, has_content
 from nownext_core.errors import SmallLogError
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_service.journal.files import Journal
-from nownext_service.journal.ownership import Journals, in_thread, read_claim
+from nownext_service.journal.ownership import Journals, read_claim
 from nownext_service.journal.recognising import is_foreign
+from nownext_service.journal.threads import in_thread
 from nownext_service.journal.training import with_journal
 from nownext_service.merging import finish_merges
 from nownext_service.store.base import Store

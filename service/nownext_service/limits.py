@@ -14,4 +14,6 @@ RATE_LIMITED_CLIENTS = 50_000  # That a worker remembers.
 MODELS = 32
 PHASES = 100  # Of one experiment.
 EXPERIMENTS = 100  # PUT /experiment starts no more. None is ever deleted unasked.
+JOURNAL_SECONDS = 5  # For a write to the journal's folder.
+WAITING_LIST_BYTES = 16 * 2**20  # In a worker, while the journal is slow or not known yet.
 WAITING_EXPOSURES = 100_000  # In a worker, while the store is down.

@@ -1,5 +1,6 @@
 """Servers with a journal, while Redis, a worker, the disk or the object storage fails."""
 
+import os
 import resource
 from contextlib import suppress
 
@@ -100,7 +101,7 @@ def test_a_full_disk_refuses_events_by_name_and_lists_go_on(tmp_path, shop, empt
         for item in ("i1", "i2"):
             refused = server.http.post("/events", json={"events": [{"user_id": "u", "item_id": item, "timestamp": 1}]})
             assert (refused.status_code, refused.json()["code"]) == (503, "journal_full")
-        assert server.recommend(user_id="u")["source"] == "model"
+        assert server.top(user_id="u")
         assert [server.ask("GET", "/readyz")[name] for name in ("journal", "journal_problem")] == [
             "unavailable",
             "full",
@@ -113,6 +114,40 @@ def test_a_full_disk_refuses_events_by_name_and_lists_go_on(tmp_path, shop, empt
         assert items_of(server, "u") == ["i1", "i3"]
         server.stop()
     assert in_files(tmp_path / "nownext-journal", "events", "item_id") == [("i1",), ("i3",)]
+
+
+def test_a_folder_that_hangs_stops_no_list_and_loses_no_event(tmp_path, shop, empty_redis):
+    root = tmp_path / "nownext-journal"
+    with Server(tmp_path, "--model", f"a={shop.bundle}", "--store", empty_redis.url) as server:
+
+        def problem():
+            return server.ask("GET", "/readyz").get("journal_problem")
+
+        server.wait_for_journal()
+        server.post("u", ("i1",))
+        # After a failed write, a worker tries the folder with this file. Opening a FIFO waits for a reader.
+        (probe,) = [spool / "probe" for spool in root.glob("*/.spool")]
+        os.mkfifo(probe)
+        usual = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (10, usual[1]))
+        assert server.top(user_id="u")
+        eventually(lambda: server.metric("journal_lost_lists_total"))
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+
+        refusals = [server.http.post("/events", json={"events": [{"user_id": "u", "item_id": "i2"}]})]
+        assert problem() == "stalled"
+        refusals += [server.http.delete("/history?user_id=gone"), server.http.get("/placements")]
+        assert {(reply.status_code, reply.json()["code"]) for reply in refusals} == {(503, "journal_unavailable")}
+        assert server.top(user_id="u")
+        assert server.ask("POST", "/similar", {"item_id": "i1"})["items"]
+        assert (server.metric("journal_up"), server.metric("journal_lost_lists_total")) == (0, 3)
+
+        probe.read_bytes()
+        server.wait_for_journal()
+        server.post("u", ("i3",))
+        server.stop()
+    assert in_files(root, "events", "item_id") == [("i1",), ("i3",)]
+    assert len(in_files(root, "erasures", "user_hash")) == 1
 
 
 def test_a_journal_that_cannot_be_made_stops_the_start(tmp_path, shop):
@@ -137,7 +172,7 @@ def test_replicas_share_a_journal_in_object_storage_and_outlast_its_outage(tmp_p
 
         minio.kill()
         eventually(lambda: first.ask("GET", "/readyz").get("journal_problem") == "unreachable")
-        assert first.recommend(user_id="u")["source"] == "model"
+        assert first.top(user_id="u")
         first.post("u", ("during the outage",))
         first.kill()
         minio.start()

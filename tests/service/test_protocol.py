@@ -1,9 +1,11 @@
 """The fast path beside FastAPI's, on one connection and over raw bytes."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
+from nownext_service.http.fast_path import FastPath
 from support.raw_http import ASKED, Replies, request
 
 
@@ -27,4 +29,15 @@ def test_both_paths_give_the_same_reply(server, more):
         assert reply.json().get("request_id") in (None, reply.headers["x-request-id"])
         return reply.status_code, sorted(reply.headers), {**reply.json(), "request_id": None}
 
-    assert ask("application/json") == ask("application/json; charset=utf-8")
+    assert ask("application/json") == ask("application/other+json")
+
+
+@pytest.mark.parametrize(
+    "content_type", [b"application/json; charset=utf-8", b'Application/JSON ;Charset="UTF-8"', b"application/json;"]
+)
+def test_each_spelling_of_json_takes_the_fast_path(content_type, monkeypatch):
+    monkeypatch.setattr("nownext_service.http.fast_path.Auth", Mock())
+    fast_path = FastPath(Mock(settings=Mock(root_path=None)), Mock())
+    headers = {b"content-length": b"2", b"content-type": content_type}
+    assert fast_path.takes(headers)
+    assert not fast_path.takes(headers | {b"content-type": b"application/jsonl; charset=utf-8"})

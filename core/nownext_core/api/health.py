@@ -24,5 +24,5 @@ class ReadyReply(HealthReply):
         default=None, description="unreachable, shard_down, read_only, full or unwritable"
     )
     journal: Extensible[JournalState] = "off"
-    journal_problem: str | None = Field(default=None, description="full, unwritable or unreachable")
+    journal_problem: str | None = Field(default=None, description="full, unwritable, stalled or unreachable")
     warnings: list[str] | None = None

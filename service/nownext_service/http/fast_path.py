@@ -22,7 +22,7 @@ from nownext_service.store.base import StoreError
 from nownext_service.worker.worker import Worker
 
 Reply = tuple[int, bytes, bytes]  # The status, the header lines and the body.
-_ROUTE, _JSON = "/recommend", b"application/json"
+_ROUTE = "/recommend"
 _MOST_BYTES = 2**18
 _HEADERS = b"content-type: application/json\r\ncontent-length: %d\r\n"
 
@@ -37,7 +37,7 @@ class FastPath:
 
     def takes(self, headers: Mapping[bytes, bytes]) -> bool:
         is_small = int(headers.get(b"content-length", _MOST_BYTES)) < _MOST_BYTES
-        if not is_small or headers.get(b"content-type") != _JSON or b"origin" in headers:
+        if not is_small or b"origin" in headers or not _is_json(headers.get(b"content-type", b"")):
             return False
         try:
             self._auth.check(self._key, headers)
@@ -68,6 +68,11 @@ class FastPath:
             self._worker.in_flight.leave()
         record_reply(self._worker, _ROUTE, status, perf_counter() - started, request_id)
         return status, b"%bx-request-id: %b\r\n" % (headers, request_id.encode()), body
+
+
+def _is_json(content_type: bytes) -> bool:
+    """JSON is always UTF-8, so its parameters mean nothing. FastAPI ignores them too."""
+    return content_type.partition(b";")[0].strip().lower() == b"application/json"
 
 
 def _refusal(error: Exception, request_id: str) -> Reply:

@@ -7,7 +7,6 @@ from nownext_core.data.history import History
 from nownext_core.data.times import now_in_microseconds
 from nownext_service.journal.files import Journal
 from nownext_service.journal.histories import EVENT_FIELDS
-from nownext_service.journal.ownership import in_thread
 from nownext_service.journal.publishing import drop_events, lock_of, publish
 from nownext_service.journal.segments import Writer
 from nownext_service.journal.snapshot import Snapshot, read
@@ -21,6 +20,7 @@ from nownext_service.journal.tables import (
     event_rows,
     merge_row,
 )
+from nownext_service.journal.threads import in_thread
 from nownext_service.store.base import Store
 from nownext_service.store.erasures import erasure_mark
 
@@ -39,7 +39,7 @@ class Bulk:
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
-        self._writer.close()
+        await in_thread(self._writer.close)
         if kind is None:
             await in_thread(publish, self.journal)
 
@@ -48,7 +48,7 @@ class Bulk:
         self._waiting += len(rows)
         if self._waiting >= _ROWS_A_FILE:
             self._waiting = 0
-            self._writer.close()
+            await in_thread(self._writer.close)
             await in_thread(publish, self.journal)
 
 

@@ -21,12 +21,25 @@ class JournalError(StoreError):
     code = "journal_unavailable"
     problem = "unwritable"
 
+    def copy(self) -> "JournalError":
+        """Return the same error, for another caller to raise."""
+        return type(self)(*self.args)
+
 
 class JournalFullError(JournalError):
     """The journal's disk has no room."""
 
     code = "journal_full"
     problem = "full"
+
+
+class JournalStalledError(JournalError):
+    """The journal's folder does not answer, as a network mount whose server is gone."""
+
+    problem = "stalled"
+
+    def __init__(self, message: str = "The journal's folder does not answer in time. Check its disk.") -> None:
+        super().__init__(message)
 
 
 class JournalUnreachableError(JournalError):

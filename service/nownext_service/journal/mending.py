@@ -12,8 +12,9 @@ from pydantic import BaseModel, Field
 from nownext_core.data.times import HOUR, now
 from nownext_service.journal.copying import copy_events, copy_users
 from nownext_service.journal.files import About, Journal
-from nownext_service.journal.ownership import Claim, in_thread, read_claim
+from nownext_service.journal.ownership import Claim, read_claim
 from nownext_service.journal.refilling import Refilled, refill
+from nownext_service.journal.threads import in_thread
 from nownext_service.store.base import DEFAULT_CAP, Store, StoreError
 
 _COPY_USERS_EVERY = 6 * HOUR  # An erasure that a journal missed reaches it within this time.

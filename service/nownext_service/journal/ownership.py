@@ -8,11 +8,9 @@ import asyncio
 import hashlib
 import re
 import secrets
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -22,12 +20,11 @@ from nownext_core.util.urls import Location, StorageError, Url
 from nownext_service.journal.errors import JournalError, JournalFullError, journal_errors
 from nownext_service.journal.files import ABOUT, MEMORY_MB, About, Journal, day_of, read_small, write_small
 from nownext_service.journal.recognising import is_foreign
+from nownext_service.journal.threads import in_thread
 from nownext_service.logs import log
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store.base import Store
 from nownext_service.store.namespaces import MARK
-
-Result = TypeVar("Result")
 
 DOCUMENT = "journal"
 _STORES = ".stores"  # By a hash of each store's address, the id of its journal.
@@ -150,12 +147,6 @@ def is_journal(place: Location) -> bool:
         return bool(Journals(place).ids() or Journals(place).namespaces())
     except (OSError, StorageError):  # Reading it as a log tells what is wrong.
         return False
-
-
-async def in_thread(work: Callable[..., Result], *arguments: object) -> Result:
-    """Use the journal's storage without holding up the event loop."""
-    with journal_errors():
-        return await asyncio.to_thread(work, *arguments)
 
 
 async def read_claim(store: Store) -> Claim | None:

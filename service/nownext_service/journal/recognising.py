@@ -1,6 +1,5 @@
 """Telling a store that has lost its claim from another store at the same address."""
 
-import asyncio
 from functools import partial
 
 from nownext_core.data.events import Event
@@ -8,6 +7,7 @@ from nownext_core.data.times import MINUTE, now
 from nownext_service.journal.files import Journal
 from nownext_service.journal.snapshot import Snapshot, read
 from nownext_service.journal.tables import ERASURES, EVENTS
+from nownext_service.journal.threads import in_thread
 from nownext_service.store.base import Store
 
 _SAMPLE = 100
@@ -23,7 +23,7 @@ async def is_foreign(store: Store, journal: Journal) -> bool:
         sample += [history.until(settled).newest(1).events()[0] for history in old[: _SAMPLE - len(sample)]]
         if len(sample) == _SAMPLE:
             break
-    return bool(sample) and await asyncio.to_thread(read, journal, partial(_has_only_others, sample), users=False)
+    return bool(sample) and await in_thread(partial(read, journal, partial(_has_only_others, sample), users=False))
 
 
 def _has_only_others(sample: list[Event], snapshot: Snapshot) -> bool:

@@ -13,10 +13,10 @@ from nownext_service.deployment.document import read_deployment
 from nownext_service.errors import ApiError
 from nownext_service.journal.files import Journal
 from nownext_service.journal.histories import parts_of
-from nownext_service.journal.ownership import in_thread
 from nownext_service.journal.segments import segments_in
 from nownext_service.journal.snapshot import Snapshot, read
 from nownext_service.journal.tables import ERASURES, EVENTS, MERGES, at
+from nownext_service.journal.threads import in_thread
 from nownext_service.merging import add_events, add_from_visitors, carry_out
 from nownext_service.store.base import Store
 from nownext_service.store.erasures import Erasure, erasure_mark
@@ -118,7 +118,7 @@ async def _cut_history(store: Store, user_id: str, until: int) -> None:
 async def _add_events(store: Store, snapshot: Snapshot, events: str) -> int:
     pages = parts_of(snapshot, events, _EVENTS_A_CALL)
     count = 0
-    while parts := await asyncio.to_thread(next, pages, None):
+    while parts := await in_thread(next, pages, None):
         own = {part.user_id: part.history for part in parts if not part.is_from_visitor}
         given = {part.user_id: part.history for part in parts if part.is_from_visitor}
         for written in (await add_events(store, own, are_live=True), await add_from_visitors(store, given)):

@@ -5,6 +5,7 @@ A writer holds a segment's lock until it closes the segment, or dies. Whoever ge
 
 import os
 import secrets
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,13 +26,27 @@ class _Segment:
         path = spool / f"{now()}-{secrets.token_hex(6)}.{table.name}.jsonl"
         self._lock = _lock_of(path)
         self._lock.acquire()
+        self._closing = threading.Lock()  # Once it is closed, the descriptor's number may be another file's.
+        self._is_open = True
         try:
             self.descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         except OSError:
             _release(self._lock)
             raise
 
+    def sync(self) -> None:
+        with self._closing:
+            if not self._is_open:
+                return
+            copy = os.dup(self.descriptor)
+        try:
+            os.fsync(copy)
+        finally:
+            os.close(copy)
+
     def close(self) -> None:
+        with self._closing:
+            self._is_open = False
         with suppress(OSError):
             os.close(self.descriptor)
         _release(self._lock)
@@ -45,9 +60,10 @@ class Writer:
         self._open: dict[Table, _Segment] = {}
 
     def append(self, table: Table, rows: Sequence[Row]) -> None:
-        if not rows:
-            return
-        content = b"\n".join(map(to_json, rows)) + b"\n"
+        if rows:
+            self.append_lines(table, as_lines(rows))
+
+    def append_lines(self, table: Table, content: bytes) -> None:
         try:
             self._write(table, content)
         except OSError:
@@ -64,9 +80,16 @@ class Writer:
             self.close(table)  # Only a segment's last line may be cut short.
             raise
 
-    def descriptors(self) -> list[int]:
-        """Return copies of the open files' descriptors, for `sync`."""
-        return [os.dup(segment.descriptor) for segment in self._open.values()]
+    def probe(self) -> None:
+        """Raise OSError unless the folder takes a write."""
+        self._spool.mkdir(parents=True, exist_ok=True)
+        (self._spool / "probe").write_bytes(bytes(2**16))
+        (self._spool / "probe").unlink(missing_ok=True)
+
+    def sync(self) -> None:
+        """Wait until the open segments are on the disk. Another thread may write or close them meanwhile."""
+        for segment in list(self._open.values()):
+            segment.sync()
 
     def close(self, table: Table | None = None) -> None:
         """End a table's segment, or all. The next record starts another."""
@@ -75,13 +98,8 @@ class Writer:
                 segment.close()
 
 
-def sync(descriptors: list[int]) -> None:
-    """Wait until these files are on the disk, and close the descriptors."""
-    with journal_errors(), ExitStack() as stack:
-        for descriptor in descriptors:
-            stack.callback(os.close, descriptor)
-        for descriptor in descriptors:
-            os.fsync(descriptor)
+def as_lines(rows: Sequence[Row]) -> bytes:
+    return b"\n".join(map(to_json, rows)) + b"\n"
 
 
 def segments_in(spool: Path, table: Table) -> list[Path]:

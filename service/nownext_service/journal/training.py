@@ -7,9 +7,9 @@ from nownext_core.logs.records import EVENT_COLUMNS
 from nownext_core.logs.source import literal
 from nownext_service.journal.files import Journal
 from nownext_service.journal.histories import parts_of
-from nownext_service.journal.ownership import in_thread
 from nownext_service.journal.snapshot import REPORT_THREADS, Snapshot, read
 from nownext_service.journal.tables import EVENTS
+from nownext_service.journal.threads import in_thread
 from nownext_service.store.base import Store
 from nownext_service.store.erasures import erasure_mark
 

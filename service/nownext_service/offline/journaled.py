@@ -9,10 +9,11 @@ from nownext_core.util.progress import console, counted, say, warn
 from nownext_service.journal.copying import Bulk
 from nownext_service.journal.files import Journal
 from nownext_service.journal.mending import ask_for_refill, change_progress, mend
-from nownext_service.journal.ownership import DOCUMENT, Claim, Journals, claim, in_thread, note_gap, read_claim
+from nownext_service.journal.ownership import DOCUMENT, Claim, Journals, claim, note_gap, read_claim
 from nownext_service.journal.publishing import publish
 from nownext_service.journal.recognising import is_foreign
 from nownext_service.journal.refilling import Refilled
+from nownext_service.journal.threads import in_thread
 from nownext_service.store.base import Store
 
 

@@ -76,7 +76,7 @@ class Intake:
             began = now_in_microseconds()
             moved = await self._link.call(partial(merge_users, store, visitor, user_id), BULK_SECONDS)
             if visitor != user_id:
-                self._journaling.add(MERGES, [merge_row(visitor, user_id, began)])
+                await self._journaling.add(MERGES, [merge_row(visitor, user_id, began)])
         return moved
 
     async def erase(self, user_id: str) -> None:
@@ -86,7 +86,7 @@ class Intake:
 
     async def finish_merges(self) -> None:
         finished = await self._link.call(partial(finish_merges, self._link.store, _USUAL_MERGE_TIME), BULK_SECONDS)
-        self._journaling.add(
+        await self._journaling.add(
             MERGES, [merge_row(visitor, user, began * MICROSECONDS) for visitor, user, began in finished]
         )
 
@@ -124,7 +124,7 @@ class Intake:
                         for at, event in numbered
                         if statuses[at] != WriteStatus.ERASED
                     ]
-            self._journaling.add(EVENTS, event_rows(sent, posted=True))
+            await self._journaling.add(EVENTS, event_rows(sent, posted=True))
         return [statuses[position] for position in range(len(events))]
 
     async def _as_stored(self, owner: str, numbered: list[tuple[int, Event]], statuses: str) -> list[tuple[int, Event]]:

@@ -12,9 +12,10 @@ from nownext_service.deployment.leases import end_lease, take_lease
 from nownext_service.journal.errors import JournalError
 from nownext_service.journal.files import About, Journal
 from nownext_service.journal.mending import Progress, ask_for_refill, change_progress, is_due, mend, read_progress
-from nownext_service.journal.ownership import in_thread, note_gap
+from nownext_service.journal.ownership import note_gap
 from nownext_service.journal.segments import oldest_start
 from nownext_service.journal.tables import ERASURES, EVENTS, MERGES
+from nownext_service.journal.threads import in_thread
 from nownext_service.journal.tidying import apply_erasures, tidy
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
@@ -111,7 +112,8 @@ class JournalUpkeep:
         shards = self._link.store.shards
         if self._link.failure or (not shards.whole_until and not self._link.problem):
             return  # Until a heartbeat is in, a loss would go unseen.
-        times = [self._doubted_since, shards.doubted_since, oldest_start(journal.spool) if self._is_new else None]
+        unpublished_since = await in_thread(oldest_start, journal.spool) if self._is_new else None
+        times = [self._doubted_since, shards.doubted_since, unpublished_since]
         self._doubted_since = since = min((time for time in times if time is not None), default=None)
         shards.doubted_since = None
         await self._journaling.wait_for_writes()
@@ -177,7 +179,8 @@ class JournalUpkeep:
         self._tried_at = monotonic()
         if not journaling.failure or abs(now() - self._closed_at) >= _PUBLISH_SECONDS * SECOND:
             self._closed_at = now()
-            journaling.close_segments()
+            with suppress(JournalError):  # A write that fails ends its segment too.
+                await journaling.close_segments()
         with suppress(JournalError):  # Tidying may make the room that this lacks.
             await journaling.publish()
             self._published_until = self._closed_at
