@@ -1,15 +1,4 @@
 # The local stack. For your own log, put it in ./data and run: LOG=/data/events.csv docker-compose up
-x-locked: &locked
-  read_only: true
-  tmpfs: [/tmp]
-  cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
-
-# Compose starts a service anew when its labels change. These two must not go on with the models of another log.
-x-follows-the-log: &follows-the-log
-  nownext.log: ${LOG:-}
-  nownext.items: ${ITEMS:-}
-
 services:
   redis:
     image: redis:7.4-alpine
@@ -21,60 +10,38 @@ services:
       interval: 2s
       retries: 60
 
-  prepare:
-    <<: *locked
-    build: {context: ., dockerfile: docker/Dockerfile, target: train}
-    command: [demo, --no-serve, --set-aside, --dir, /models, --journal, /journal, --store, "redis://redis:6379"]
-    environment:
-      NOWNEXT_DEMO_DATA: ${LOG:-}
-      NOWNEXT_DEMO_ITEMS: ${ITEMS:-}
-    volumes: [models:/models, journal:/journal, ./data:/data:ro]
-    depends_on:
-      redis: {condition: service_healthy}
-
   nownext:
-    <<: *locked
-    build: {context: ., dockerfile: docker/Dockerfile, target: serve}
-    command: [serve]
+    build: {context: ., dockerfile: docker/Dockerfile, target: train}
+    command: [up, --or-demo, --dir, /models, --journal, /journal, --store, "redis://redis:6379"]
     environment:
-      NOWNEXT_MODEL: order=/models/bundles/order time=/models/bundles/time
-      NOWNEXT_MODELS_DIR: /models/bundles
-      NOWNEXT_STORE: redis://redis:6379
-      NOWNEXT_JOURNAL: /journal
+      NOWNEXT_LOG: ${LOG:-}
+      NOWNEXT_ITEMS: ${ITEMS:-}
       NOWNEXT_HOST: 0.0.0.0
       NOWNEXT_PORT: "8000"
       # The port is published on 127.0.0.1 alone. Keys are still required once they are set.
       NOWNEXT_NO_AUTH: "true"
       # Without keys, other host names are refused: a web page can point its own name at 127.0.0.1.
       NOWNEXT_ALLOW_HOST: nownext host.docker.internal ${NOWNEXT_ALLOW_HOST:-}
+      NOWNEXT_ALLOW_ORIGIN: ${NOWNEXT_ALLOW_ORIGIN:-}
       NOWNEXT_API_KEY: ${NOWNEXT_API_KEY:-}
       NOWNEXT_ADMIN_KEY: ${NOWNEXT_ADMIN_KEY:-}
+      NOWNEXT_PUBLIC_KEY: ${NOWNEXT_PUBLIC_KEY:-}
+      NOWNEXT_USER_SECRET: ${NOWNEXT_USER_SECRET:-}
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [models:/models:ro, journal:/journal]
-    labels: *follows-the-log
+    volumes: [models:/models, journal:/journal, ./data:/data:ro]
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
-    stop_grace_period: 45s
+    stop_grace_period: 60s
     depends_on:
       redis: {condition: service_healthy}
-      prepare: {condition: service_completed_successfully}
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 2s
       retries: 60
-
-  retrain:
-    <<: *locked
-    build: {context: ., dockerfile: docker/Dockerfile, target: train}
-    command: [retrain, --model, order, --model, time, --models-dir, /models/bundles, --every, 24h]
-    environment:
-      NOWNEXT_STORE: redis://redis:6379
-      NOWNEXT_JOURNAL: /journal
-      NOWNEXT_RETRAIN_ITEMS: ${ITEMS:-}
-    volumes: [models:/models, journal:/journal:ro, ./data:/data:ro]
-    labels: *follows-the-log
-    restart: unless-stopped
-    depends_on:
-      nownext: {condition: service_healthy}
+      start_period: 1h # The first start loads your log, or trains the demo's models.
 
   prometheus:
     image: prom/prometheus:v2.53.0

@@ -16,8 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness import check
+from nownext_core.data.times import format_time, now
 from support.compose import ROOT, services
-from support.processes import Process, Redis, Server, eventually
+from support.processes import Redis, Server, eventually
 
 MOST_MEGABYTES = {"serve": 750, "train": 2250}
 AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
@@ -107,23 +108,22 @@ def run_stack(images: Images, folder: Path) -> None:
             mounts = [f"{volumes[target]}:{target}:{mode}" for target, mode in map(mount_of, service["volumes"])]
             return [*images.command(service["build"]["target"], env, mounts), *map(here, service["command"])]
 
-        subprocess.run(command("prepare"), check=True)
-        with Server(folder, command=command("nownext")) as server:
+        with Server(folder, command=[*command("nownext"), "--every", "1m"]) as server:
             health = [part.replace(":8000", f":{server.port}") for part in stack["nownext"]["healthcheck"]["test"][1:]]
-            images.output("serve", *health)
+            images.output("train", *health)
             replies = {(reply["arm"], reply["source"]) for reply in (server.recommend(user_id=n) for n in range(1, 30))}
             check("both models answer /recommend", replies == {("order", "model"), ("time", "model")})
             check("the console is there", "<html" in server.http.get("/").text)
             visit_again(server)
-            with Process(command("retrain"), folder) as retrain:
+            visited = format_time(now())
 
-                def results() -> list[str]:
-                    assert retrain.process.poll() is None, retrain.log()
-                    ends = [model["retraining"] for model in server.ask("GET", "/models")["models"].values()]
-                    return [end["result"] for end in ends] if all(ends) else []
+            def results() -> list[str]:
+                assert server.process.poll() is None, server.log()
+                ends = [model["retraining"] for model in server.ask("GET", "/models")["models"].values()]
+                return [end["result"] for end in ends] if all(end and end["time"] > visited for end in ends) else []
 
-                found = eventually(results, patience=900)
-                check(f"both models are retrained: {found}", set(found) <= {"live", "worse", "waiting"})
+            found = eventually(results, patience=900)
+            check(f"both models are retrained: {found}", set(found) <= {"live", "worse", "waiting"})
 
 
 def mount_of(volume: str | dict[str, str]) -> tuple[str, str]:

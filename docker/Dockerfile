@@ -49,8 +49,10 @@ FROM server AS serve-gpu
 COPY --from=serve-gpu-packages /opt/nownext /opt/nownext
 ENV NOWNEXT_DEVICE=cuda
 
+# It also serves, for `up`. PyTorch brings CUDA and cuDNN.
 FROM builder AS train-gpu-packages
-RUN /tools/bin/uv pip install ".[text,s3]" && sh docker/trim.sh
+RUN /tools/bin/uv pip install ".[text,s3]" && /tools/bin/uv pip uninstall onnxruntime \
+    && /tools/bin/uv pip install "onnxruntime-gpu>=1.32" && sh docker/trim.sh
 
 FROM base AS train-gpu
 COPY --from=train-gpu-packages /opt/nownext /opt/nownext

@@ -1,18 +1,10 @@
 # docker-compose -f docker-compose.yml -f docker/compose.gpu.yml up
-x-gpu: &gpu
-  resources:
-    reservations:
-      devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
-
 services:
-  prepare:
+  nownext:
     build: {target: train-gpu}
     image: nownext-train-gpu
-    environment: {NOWNEXT_DEMO_DEVICE: cuda}
-    deploy: *gpu
-
-  nownext:
-    build: {target: serve-gpu}
-    image: nownext-serve-gpu
-    environment: {NOWNEXT_DEVICE: cuda}
-    deploy: *gpu
+    environment: {NOWNEXT_DEVICE: cuda, NOWNEXT_TRAIN_DEVICE: cuda}
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]

@@ -25,6 +25,7 @@ from nownext.commands import (
     serve,
     sync,
     train,
+    up,
 )
 from nownext.commands.namespaces import with_namespace
 from nownext.mistakes import plain_errors
@@ -41,6 +42,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    up.up,
     inspect.inspect,
     train.train,
     evaluate.evaluate,

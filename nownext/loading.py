@@ -58,9 +58,15 @@ async def load_log(
 
 async def load_item_file(store: Store, items: Location, options: ItemOptions, log: Log | None = None) -> ItemFile:
     """Add an item file's records to a store, or change them. Items that the file lacks stay, with a warning."""
-    file, stored = await _read(store, items, options, log)
+    file, stored = await read_item_file(store, items, options, log)
+    await store_item_file(store, file, stored)
+    return file
+
+
+async def store_item_file(store: Store, file: ItemFile, stored: Catalogue, only: Catalogue | None = None) -> None:
+    """Write all of the file's records, or `only` these."""
     is_first = not await store.has_item_file()
-    await load_items(store, file.catalogue, stored)
+    await load_items(store, file.catalogue if only is None else only, stored)
     if is_first:
         await note_first_file(store, file)
     if left := [i for i, item in stored.items() if i not in file.catalogue and item.available is not False]:
@@ -68,18 +74,19 @@ async def load_item_file(store: Store, items: Location, options: ItemOptions, lo
             f"the store has {counted(len(left), 'item')} that the file lacks, such as {quoted(left[0])}, and `load` "
             "withdraws none. If the file is your whole catalogue, `nownext sync` withdraws what has left it."
         )
-    return file
 
 
 async def sync_feed(
     store: Store, feed: Location, options: ItemOptions, log: Log | None = None, *, force: bool = False
 ) -> Synced:
     """Make a store's catalogue equal to a feed. Without `force`, one that seems broken raises NownextError."""
-    file, stored = await _read(store, feed, options, log)
+    file, stored = await read_item_file(store, feed, options, log)
     return await sync_items(store, file, stored, force=force)
 
 
-async def _read(store: Store, items: Location, options: ItemOptions, log: Log | None) -> tuple[ItemFile, Catalogue]:
+async def read_item_file(
+    store: Store, items: Location, options: ItemOptions, log: Log | None
+) -> tuple[ItemFile, Catalogue]:
     """Return the file and the store's records. Without a log, the store tells which column has the ids."""
     stored = await read_stored_items(store)
     known: Log | Collection[str] = log or stored or (await read_recent(store)).item_ids

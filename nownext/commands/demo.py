@@ -10,7 +10,6 @@ from nownext.commands.options import PathOrUrl, reads_items, reads_log
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.util.folders import require_local
-from nownext_core.util.progress import say
 from nownext_core.util.urls import location
 from nownext_service.store import open_store
 
@@ -38,9 +37,6 @@ def demo(
         PathOrUrl | None,
         typer.Option(metavar="FOLDER_OR_URL", parser=location, help="[default: beside the models]"),
     ] = None,
-    set_aside: Annotated[
-        bool, typer.Option("--set-aside", help="If Redis holds the made-up shop, move that to a spare database.")
-    ] = False,
     serve: Annotated[
         bool, typer.Option(help="--no-serve stops after loading, with the bundles in DIR/bundles.")
     ] = True,
@@ -53,7 +49,7 @@ def demo(
     item_options: ItemOptions,
 ) -> None:
     """Train two encodings on a made-up shop's log, and serve both."""
-    from nownext.demo.preparation import ARMS, SHOP_LOG, prepare
+    from nownext.demo.preparation import SHOP_LOG, prepare
     from nownext.demo.stocking import holds_users_data, recover
     from nownext.demo.storefront import Storefront
     from nownext.demo.tour import show_lists, show_next_steps
@@ -76,11 +72,8 @@ def demo(
     if store and journal:
         asyncio.run(recover(store, Journals(journal)))
     if store and data is None and asyncio.run(holds_users_data(store, folder / SHOP_LOG)):
-        if serve or not all((folder / "bundles" / name).exists() for name in ARMS):
-            raise NownextError("--store holds other data, which must not mix with the made-up shop. Use another.")
-        say("The store holds your own data. It and the models stay as they are, and the made-up shop is not loaded.")
-        return
-    prepared = prepare(folder, data, items, log_options, item_options, store, journal, device, set_aside=set_aside)
+        raise NownextError("--store holds other data, which must not mix with the made-up shop. Use another.")
+    prepared = prepare(folder, data, items, log_options, item_options, store, journal, device)
     show_lists(prepared)
     if not serve:
         return

@@ -62,7 +62,7 @@ def load(
                 catalogue = file.catalogue
             if events:
                 loaded = await load_log(opened, events, journals, catalogue, history_cap=history_cap)
-                _report(loaded, len(catalogue), await opened.current_cap())
+                report_load(loaded, len(catalogue), await opened.current_cap())
                 return
             if history_cap:
                 await opened.set_cap(history_cap)
@@ -71,7 +71,7 @@ def load(
     asyncio.run(work())
 
 
-def _report(loaded: "LoadedLog", records: int, cap: int) -> None:
+def report_load(loaded: "LoadedLog", records: int, cap: int) -> None:
     tally = loaded.tally
     print(
         f"Loaded {tally[WriteStatus.ACCEPTED]:,} events and {records:,} item records; "

@@ -20,7 +20,7 @@ else:
     PathOrUrl = object  # Typer takes no union. Give each such parameter `parser=location`.
 
 
-def _journal_place(text: str) -> Location:
+def journal_place(text: str) -> Location:
     return location(str(text).removeprefix("file://"))
 
 
@@ -39,7 +39,7 @@ JournalPlace = Annotated[
     PathOrUrl,
     typer.Option(
         metavar="FOLDER_OR_URL",
-        parser=_journal_place,
+        parser=journal_place,
         envvar="NOWNEXT_JOURNAL",
         help="Where events and lists are kept.",
     ),

@@ -1,3 +1,4 @@
+import inspect
 import math
 import re
 from pathlib import Path
@@ -5,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nownext.commands.options import JournalPlace, JournalSpool, NoJournal, PathOrUrl, StoreUrl
+from nownext.commands.options import JournalPlace, JournalSpool, NoJournal, PathOrUrl, StoreUrl, with_parameters
 from nownext_core.api.fields import NAME_PATTERN
 from nownext_core.api.plans import MAX_ARMS
 from nownext_core.data.times import DAY, parse_duration
@@ -19,7 +20,7 @@ def _option(name: str, text: str, **more: Any) -> Any:
     return typer.Option(f"--{name}", envvar=f"NOWNEXT_{name.upper().replace('-', '_')}", help=text, **more)
 
 
-def serve(
+def serve_settings(
     model: Annotated[
         list[str], _option("model", "A model, and an arm; the first is the control.", metavar="NAME=BUNDLE")
     ],
@@ -62,16 +63,14 @@ def serve(
     expire_idle: Annotated[
         str | None, _option("expire-idle", "Remove users with no event for this long, such as 90d.", metavar="DURATION")
     ] = None,
-) -> None:
-    """Serve recommendations over HTTP. Keys come from NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY."""
-    from nownext_service import server
-
+) -> ServeSettings:
+    """Check the flags of `serve`. `up` has most of them too."""
     models = {name: location(folder) for name, folder in _pairs("--model", "NAME=BUNDLE", model).items()}
     if len(models) > MAX_ARMS:
         raise NownextError(f"--model is given {len(models)} times, and an experiment has {MAX_ARMS} arms at most.")
     if isinstance(models_dir, Path) and not models_dir.is_dir():
         raise NownextError(f"--models-dir {models_dir} is not a folder.")
-    settings = ServeSettings(
+    return ServeSettings(
         models=models,
         weights=_weights(_pairs("--weight", "NAME=N", weight or []), list(models)),
         models_dir=models_dir,
@@ -98,7 +97,16 @@ def serve(
         if expire_idle is None
         else _days_or_more("--expire-idle", expire_idle, 1, "remove nearly every history"),
     )
-    server.serve(settings)
+
+
+def serve(**flags: Any) -> None:
+    """Serve recommendations over HTTP. Keys come from NOWNEXT_API_KEY and NOWNEXT_ADMIN_KEY."""
+    from nownext_service import server
+
+    server.serve(serve_settings(**flags))
+
+
+with_parameters(serve, list(inspect.signature(serve_settings).parameters.values()))
 
 
 def _root_path(text: str) -> str:

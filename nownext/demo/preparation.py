@@ -44,8 +44,6 @@ def prepare(
     store: str | None,
     journal: Location | None,
     device: str,
-    *,
-    set_aside: bool,
 ) -> Prepared:
     made_up = data is None
     preset = "small" if data else "tiny"
@@ -59,7 +57,7 @@ def prepare(
     log = open_log(data, options)
     catalogue = open_items(items, item_options.or_charset(options.charset), log).catalogue
     if store and not made_up:
-        asyncio.run(make_room(store, folder / SHOP_LOG, set_aside=set_aside))
+        asyncio.run(make_room(store, folder / SHOP_LOG, set_aside=False))
 
     # Each log has its own runs and store, so that trying another neither mixes with nor destroys them.
     own = folder / log.fingerprint()

@@ -1,4 +1,4 @@
-"""Reading the events of a store and its journal, and the store's items, into memory."""
+"""Reading the events of a store and its journal into memory."""
 
 from array import array
 from collections import defaultdict
@@ -9,7 +9,6 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.events import Event, Labels, is_placeholder
 from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS
 from nownext_core.data.history import History
@@ -60,15 +59,6 @@ async def _journal_of(store: Store, journals: Journals) -> Journal | None:
             f"{journals.root} lacks this store's journal, so events beyond the history cap are missed. Check --journal."
         )
     return None
-
-
-async def read_catalogue(store: Store) -> Catalogue:
-    catalogue: Catalogue = {}
-    revision, page = await store.items.changed(0)
-    while page:
-        catalogue |= page
-        revision, page = await store.items.changed(revision)
-    return catalogue
 
 
 class _Texts:

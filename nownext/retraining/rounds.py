@@ -4,7 +4,7 @@ import asyncio
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from nownext.mistakes import plain_errors
 from nownext.retraining.bundles import fetch_live, name_bundle, publish, remove, unneeded
 from nownext.retraining.gate import lack_for_first_model, too_few_events
-from nownext.retraining.reading import read_catalogue, read_events
+from nownext.retraining.reading import read_events
 from nownext.retraining.reporting import report_end, reporting
 from nownext.retraining.swapping import read_state, swap, wanted_version
 from nownext.retraining.workspace import workspace
@@ -33,6 +33,7 @@ from nownext_service.deployment.retraining import (
     record_retraining,
 )
 from nownext_service.journal.ownership import Journals
+from nownext_service.offline.loading import read_stored_items
 from nownext_service.store import open_store
 from nownext_service.store.base import Store
 
@@ -48,12 +49,12 @@ class Retrainer:
 
     store: str
     models_dir: Location
-    items: Location | None
-    item_options: ItemOptions
-    history: int | None
-    dry_run: bool
-    device: str
-    journals: Journals | None
+    items: Location | None = None
+    item_options: ItemOptions = field(default_factory=ItemOptions)
+    history: int | None = None
+    dry_run: bool = False
+    device: str = "cpu"
+    journals: Journals | None = None
 
     def in_store(self, work: Callable[[Store], Awaitable[Value]]) -> Value:
         """Training takes long, so no connection is kept open."""
@@ -145,7 +146,7 @@ class Retrainer:
             raise NownextError("This model's semantic ids are made from vectors. Pass --items FILE with those.")
         say(log.describe())
         file = open_items(self.items, self.item_options, log, scorer.kind == "semantic") if self.items else None
-        items = gather_items(live, self.in_store(read_catalogue), file, log)
+        items = gather_items(live, self.in_store(read_stored_items), file, log)
         # Records from PUT /items alone are not the whole range, even if they cover the bestsellers.
         had_file = live.catalogue_ids is not None or self.in_store(lambda store: store.has_item_file())
         return Candidate(

@@ -61,6 +61,7 @@ class _Schedule:
 
     def _run(self, *, is_urgent: bool) -> None:
         began = time.monotonic()
+        worked = time.process_time()
         result = self.retrainer.run(self.model)
         release_freed_memory()
         line = f"{self.model}: {result.result}. {result.reason}"
@@ -70,7 +71,7 @@ class _Schedule:
             self._last_line = line
             self._quiet_until = began + MINUTE / SECOND
         if comes_again:
-            self._rest(_PAUSE_FOR_A_SECOND_OF_COUNTING * (time.monotonic() - began) * SECOND)
+            self._rest(_PAUSE_FOR_A_SECOND_OF_COUNTING * (time.process_time() - worked) * SECOND)
         elif is_urgent and result.result == "failed":
             self._rest(HOUR)
 

@@ -51,11 +51,16 @@ class _Supervisor(Multiprocess):
         super().keep_subprocess_alive()
 
 
-def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
+def require_valid(settings: ServeSettings) -> None:
+    """Raise an error for wrong keys, or a journal that cannot be written."""
     Auth(settings)
     PublicAccess(settings)
     if settings.journal:
         Journals(settings.journal, settings.journal_spool).require_usable()
+
+
+def serve(settings: ServeSettings, listening: Callable[[str], None] | None = None) -> None:
+    require_valid(settings)
     notice = new_store_notice(settings.store)
     asyncio.run(_check_store(settings.store))
     with (

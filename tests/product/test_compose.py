@@ -27,19 +27,20 @@ def test_ports_stay_on_loopback_and_health_checks_order_the_start():
     for service in stack.values():
         assert all("127.0.0.1" in str(port) for port in service.get("ports", []))
         for name, dependency in service.get("depends_on", {}).items():
-            expected = "service_healthy" if "healthcheck" in stack[name] else "service_completed_successfully"
-            assert dependency["condition"] == expected
-    assert set(stack["nownext"]["depends_on"]) == {"redis", "prepare"}
-    assert services(LOG="/data/a.csv")["prepare"]["environment"]["NOWNEXT_DEMO_DATA"] == "/data/a.csv"
+            assert (dependency["condition"], "healthcheck" in stack[name]) == ("service_healthy", True)
+    assert set(stack["nownext"]["depends_on"]) == {"redis"}
+
+
+def test_your_files_and_keys_reach_the_service():
+    keys = {name: name.lower() for name in ("NOWNEXT_PUBLIC_KEY", "NOWNEXT_USER_SECRET", "NOWNEXT_ALLOW_ORIGIN")}
+    environment = services(LOG="/data/a.csv", ITEMS="/data/b.csv", **keys)["nownext"]["environment"]
+    assert environment.items() >= {"NOWNEXT_LOG": "/data/a.csv", "NOWNEXT_ITEMS": "/data/b.csv", **keys}.items()
 
 
 def test_the_gpu_override_asks_for_cuda_and_every_target_exists():
     gpu = services("docker/compose.gpu.yml")
-    assert (
-        gpu["nownext"]["environment"]["NOWNEXT_DEVICE"]
-        == gpu["prepare"]["environment"]["NOWNEXT_DEMO_DEVICE"]
-        == "cuda"
-    )
+    environment = gpu["nownext"]["environment"]
+    assert environment["NOWNEXT_DEVICE"] == environment["NOWNEXT_TRAIN_DEVICE"] == "cuda"
     for service in (*gpu.values(), *services().values()):
         if "build" in service:
             users = [line for line in instructions(service["build"]["target"]) if line.startswith("USER")]
@@ -70,16 +71,8 @@ def test_a_serving_image_keeps_its_store_in_a_volume_and_listens_beyond_loopback
         Auth(ServeSettings(models={}, host=env["NOWNEXT_HOST"]))
 
 
-def test_everything_but_the_preparation_comes_back_after_a_reboot():
-    restarts = {name: service.get("restart") for name, service in services().items()}
-    assert restarts == dict.fromkeys(restarts, "unless-stopped") | {"prepare": None}
-
-
-def test_another_log_starts_the_service_and_the_retraining_anew():
-    """Compose replaces a container only if its description has changed."""
-    demo = services()
-    own = services(LOG="/data/a.csv")
-    assert {name for name in demo if demo[name] != own[name]} == {"prepare", "nownext", "retrain"}
+def test_everything_comes_back_after_a_reboot():
+    assert {service.get("restart") for service in services().values()} == {"unless-stopped"}
 
 
 @pytest.fixture(scope="module")
@@ -115,9 +108,6 @@ def stack(tmp_path_factory, demo_folder):
             ],
             check=True,
         )
-
-        prepare = running.enter_context(Process([*NOWNEXT, *command("prepare")], folder, environment("prepare")))
-        assert prepare.process.wait(600) == 0, prepare.log()
 
         server = running.enter_context(
             Server(folder, env=environment("nownext"), command=(*NOWNEXT, *command("nownext")))

@@ -1,4 +1,4 @@
-"""What `up` does to the volumes of an earlier `up`. The command of `prepare` runs on a real Redis."""
+"""What `up` does to the volumes of an earlier `up`. The command runs on a real Redis, until it would serve."""
 
 import asyncio
 import shutil
@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from nownext.demo.stocking import make_room, stock
-from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.catalogue import Item
 from nownext_core.data.times import now
+from nownext_core.errors import NownextError
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_service.deployment.scenarios import read_scenarios
@@ -32,20 +32,22 @@ PRESETS["small"] = PRESETS["tiny"] = PRESETS["tiny"] | {"epochs": 1, "layers": 1
 class Volumes:
     def __init__(self, folder, redis):
         self.folder = folder
-        self.models = folder / "models"
+        self.volume = folder / "models"
         self.url = redis.url
         self.log = write_csv(folder / "own.csv", OWN_ROWS)
 
     def up(self, **variables):
-        prepare = services(**{name: str(value) for name, value in variables.items()})["prepare"]
-        here = {"/models": self.models, "/journal": self.folder / "journal", "redis://redis:6379": self.url}
+        """Return what the command told. `models` then has the names of the models that it would serve."""
+        service = services(**{name: str(value) for name, value in variables.items()})["nownext"]
+        here = {"/models": self.volume, "/journal": self.folder / "journal", "redis://redis:6379": self.url}
         with pytest.MonkeyPatch.context() as patch:
-            for name, value in prepare["environment"].items():
+            patch.setattr(
+                "nownext_service.server.serve", lambda settings, _: setattr(self, "models", [*settings.models])
+            )
+            for name, value in service["environment"].items():
                 patch.setenv(name, value or "")
-            return nownext(*(here.get(part, part) for part in prepare["command"])).err
-
-    def versions(self):
-        return [read_manifest(self.models / "bundles" / name).version for name in ("order", "time")]
+            command = (here.get(part, part) for part in service["command"])
+            return nownext(*command, "--host", "127.0.0.1", "--port", 0).err
 
     def put(self, item_id, title):
         async def work():
@@ -73,15 +75,16 @@ def volumes(tmp_path):
 
 
 def test_up_undoes_no_change_and_never_mixes_the_made_up_shop_with_a_users_log(volumes, demo_folder):
-    shutil.copytree(demo_folder[0], volumes.models)
+    shutil.copytree(demo_folder[0], volumes.volume)
     volumes.up()
     volumes.put("101", "Ristretto")
     demo = volumes.contents()
     volumes.up()
     assert volumes.contents() == demo
-    assert demo[1]["101"] == "Ristretto"
-    flags = "--no-serve", "--dir", volumes.models, "--store", volumes.url
+    assert (demo[1]["101"], volumes.models) == ("Ristretto", ["order", "time"])
+    flags = "--no-serve", "--dir", volumes.volume, "--store", volumes.url
     assert "holds the made-up shop" in refusal("demo", "--data", volumes.log, *flags)
+    assert "holds the made-up shop" in refusal("up", volumes.log, *flags[1:], "--port", 0)
 
     items = write_csv(volumes.folder / "items.csv", [("own-1", "Tea"), ("own-2", "Jam")], ("id", "title"))
     assert "moved to database 1" in volumes.up(LOG=volumes.log, ITEMS=items)
@@ -89,11 +92,10 @@ def test_up_undoes_no_change_and_never_mixes_the_made_up_shop_with_a_users_log(v
     assert volumes.contents(database=1) == demo
 
     volumes.put("own-1", "Green tea")
-    versions = volumes.versions()
     volumes.up(LOG=volumes.log, ITEMS=items)
-    assert "holds your own data" in volumes.up()
+    volumes.up()
     assert volumes.contents() == (320, {"own-1": "Green tea", "own-2": "Jam"}, [])
-    assert volumes.versions() == versions
+    assert volumes.models == ["main"]
 
     volumes.up(LOG=volumes.log, ITEMS=write_csv(items, [("own-2", "Honey")], ("id", "title")))
     assert volumes.contents()[1] == {"own-1": "Green tea", "own-2": "Honey"}
@@ -113,9 +115,16 @@ def test_a_user_who_was_erased_during_the_demo_does_not_come_back_with_the_log(v
     assert volumes.contents()[0] == volumes.contents(database=1)[0] == 320 - 8
 
 
+def test_the_made_up_shop_is_not_moved_with_a_database_that_a_namespace_uses(volumes):
+    asyncio.run(stock(volumes.url, read_log(volumes.log, LogOptions()), {}, None, made_up=True))
+    nownext("load", volumes.log, "--store", volumes.url, "--namespace", "de")
+    with pytest.raises(NownextError, match="holds the made-up shop"):
+        asyncio.run(make_room(volumes.url, volumes.folder / "absent.csv", set_aside=True))
+
+
 def test_the_made_up_shop_does_not_join_a_store_that_was_filled_another_way(volumes):
     nownext("load", volumes.log, "--store", volumes.url)
-    assert "holds other data" in refusal("demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url)
+    assert "holds other data" in refusal("demo", "--no-serve", "--dir", volumes.volume, "--store", volumes.url)
     assert volumes.contents() == (320, {}, [])
 
 
@@ -126,16 +135,15 @@ def test_the_volumes_of_the_second_release_still_open(volumes, tmp_path_factory,
     flags = ["--data", volumes.log, "--items", items] if had_own_log else []
     release = Release(SECOND, tmp_path_factory.mktemp("release"))
     done = release.attempt(
-        ["demo", "--no-serve", "--dir", volumes.models, "--store", volumes.url, *flags], prelude=QUICK
+        ["demo", "--no-serve", "--dir", volumes.volume, "--store", volumes.url, *flags], prelude=QUICK
     )
     assert done.returncode == 0, done.stderr
     volumes.put("101", "Ristretto")
     before = volumes.contents()
-    versions = volumes.versions()
     if had_own_log:
         volumes.up()
-        volumes.up(LOG=volumes.log, ITEMS=items)
-        assert (volumes.contents(), volumes.versions()) == (before, versions)
+        volumes.up(LOG=volumes.log)
+        assert (volumes.contents(), volumes.models) == (before, ["main"])
     else:
         volumes.up(LOG=volumes.log)
         assert (volumes.contents(), volumes.contents(database=1)) == ((320, {}, []), before)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from nownext.demo.shop import TITLES
+from nownext_training.setup.planning import PRESETS
 from support.cli import nownext
 from support.processes import NOWNEXT, Server, eventually
 
@@ -44,7 +45,8 @@ def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp
 
 
 @pytest.mark.thorough
-def test_the_demo_takes_the_users_own_log(tmp_path, shop_log):
+def test_the_demo_takes_the_users_own_log(tmp_path, shop_log, monkeypatch):
+    monkeypatch.setitem(PRESETS, "small", PRESETS["tiny"])
     result = nownext("demo", "--data", shop_log, "--dir", tmp_path, "--no-serve")
     assert "made up" not in result.err
     assert "no times of day" in result.out

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -11,6 +12,7 @@ from support.processes import program
 ROOT = Path(__file__).parents[2]
 
 
+@cache  # Compose takes half a second to start.
 def services(*overrides, **variables):
     files = [part for file in ("docker-compose.yml", *overrides) for part in ("-f", file)]
     environment = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables}

@@ -10,7 +10,7 @@ from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, write_cursor
 from nownext_core.recommend.evidence.index import Counting, LiveIndex
-from nownext_core.recommend.evidence.popularity import Popularity, popular_lately
+from nownext_core.recommend.evidence.popularity import Popularity, popular_lately, with_catalogue
 from nownext_core.recommend.explanations import explain
 from nownext_core.recommend.items import KnownItems
 from nownext_core.recommend.page import Page
@@ -62,7 +62,7 @@ class Recommender:
             selector=Selector(self.bundle_catalogue()),
             popularity=Popularity(self._known, bundle.popularity, recent={}),
         )
-        self._families = self.catalogue.families()
+        self._records: object = self.catalogue.families()
         self.pipeline = Pipeline(self.model)
 
     def plan(self, request: Request) -> Plan:
@@ -88,11 +88,15 @@ class Recommender:
 
     def follow(self, index: LiveIndex) -> None:
         """Take the present state of a live index. Its writer calls this, while other threads answer requests."""
-        recent = popular_lately(index)
+        is_starter = self.card.is_starter
+        recent = popular_lately(index, with_past=is_starter)
         selection = self.model.selector.available()
-        if recent is not self._recent or selection.families is not self._families:
+        records = selection if is_starter else selection.families  # What the list depends on.
+        if recent is not self._recent or records is not self._records:
             self._recent = recent
-            self._families = selection.families
+            self._records = records
+            if is_starter:
+                recent = with_catalogue(recent, self.catalogue)
             self.model.popularity = Popularity(self._known, self.bundle.popularity, recent, selection)
         self.model.follow(index)
 

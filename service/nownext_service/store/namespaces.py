@@ -4,10 +4,13 @@ A namespace is applied once, to the store's URL and to each folder. All other co
 """
 
 import re
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 from nownext_core.errors import NownextError, quoted
 from nownext_core.util.urls import Location
+
+Folder = TypeVar("Folder", Path, Location)
 
 MARK = "@"  # Before a namespace's name. No bundle's or journal's name can begin with it.
 SQLITE = "sqlite:///"
@@ -42,7 +45,7 @@ def split_namespace(url: str) -> tuple[str, str | None]:
     return (found[1], found[2]) if found else (url, None)
 
 
-def folder_in(namespace: str | None, folder: Location) -> Location:
+def folder_in(namespace: str | None, folder: Folder) -> Folder:
     """Return a namespace's part of a folder, unless the folder is in that part already."""
     if namespace is None or MARK + namespace in PurePath(str(folder)).parts:
         return folder

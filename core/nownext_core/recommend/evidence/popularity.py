@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nownext_core.data.recent import POPULAR_DAYS
 from nownext_core.data.times import CLOCK_LEAD, DAY, now
+from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selection
 from nownext_core.recommend.evidence.index import LiveIndex, is_visit
 from nownext_core.recommend.items import ItemTable
@@ -20,6 +21,7 @@ from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_
 
 _WEIGHT_OF_TRAINING = 100  # The training log's popularity counts as much as this many recent events.
 _POPULAR_ITEMS = 5000
+_COUNT_OF_A_RECORD = 1e-6
 _SMALL_INDEX = 100_000  # Events. Counting them anew takes a few milliseconds.
 _PAUSE_FOR_A_SECOND_OF_WORK = 20
 _LONGEST_PAUSE_SECONDS = 2.0
@@ -53,6 +55,12 @@ class Popularity:
         self.highest = max(float(counts.max()) for _, counts in self.tables)
 
 
+def with_catalogue(recent: Mapping[str, float], catalogue: ColumnCatalogue) -> Mapping[str, float]:
+    """Add items that have only a record, with a count of almost nothing. A trained model knows those already."""
+    recorded = np.flatnonzero(catalogue.recorded())[:_POPULAR_ITEMS].tolist()
+    return {**{catalogue.ids[row]: _COUNT_OF_A_RECORD for row in recorded}, **recent}
+
+
 class _Count(NamedTuple):
     """What is popular, and the state of the index that it was counted from."""
 
@@ -70,25 +78,28 @@ class _Count(NamedTuple):
         return self.revision == index.revision or (is_small_change and monotonic() < self.pause_ends)
 
 
-_counts: WeakKeyDictionary[LiveIndex, _Count] = WeakKeyDictionary()
+_counts: WeakKeyDictionary[LiveIndex, dict[bool, _Count]] = WeakKeyDictionary()
 
 
-def popular_lately(index: LiveIndex) -> Mapping[str, float]:
+def popular_lately(index: LiveIndex, *, with_past: bool = False) -> Mapping[str, float]:
     """Return each item's users in the last week, with each day counting half as much as the next. One is too few.
 
     Only the index's writer may call it. The result is the same object until it is counted anew, and in a big index
-    that waits for up to two seconds.
+    that waits for up to two seconds. `with_past` adds all earlier events, in place of a training log.
     """
-    count = _counts.get(index)
+    counts = _counts.setdefault(index, {})
+    count = counts.get(with_past)
     if count is None or not count.will_do_for(index):
-        count = _counts[index] = _count(index)
+        count = counts[with_past] = _count(index, with_past=with_past)
     return count.scores
 
 
-def _count(index: LiveIndex) -> _Count:
+def _count(index: LiveIndex, *, with_past: bool) -> _Count:
     started = thread_time()
     time = now()
-    scores = _scores(index.events.lists, len(index.item_ids), time)
+    scores = _scores(index.events.lists, len(index.item_ids), time, False)
+    if with_past and (past := _scores(index.events.lists, len(index.item_ids), time, True)).any():
+        scores += past * (_WEIGHT_OF_TRAINING / past.sum())
     best = np.flatnonzero(scores)
     best = best[np.argsort(-scores[best], kind="stable")[:_POPULAR_ITEMS]]
     ids = [index.item_ids[item].decode() for item in best.tolist()]
@@ -98,7 +109,7 @@ def _count(index: LiveIndex) -> _Count:
 
 
 @compiled_without_gil
-def _scores(events: Lists, item_count: int, time: int) -> NDArray[np.float64]:
+def _scores(events: Lists, item_count: int, time: int, of_all_time: bool) -> NDArray[np.float64]:
     spans, rows = events
     today = time // DAY
     scores = np.zeros(item_count)
@@ -107,12 +118,13 @@ def _scores(events: Lists, item_count: int, time: int) -> NDArray[np.float64]:
     for user in range(len(spans)):
         start = spans[user, START]
         end = spans[user, END]
-        for at in range(first_from(rows, start, end, (today - POPULAR_DAYS + 1) * DAY), end):
+        first = start if of_all_time else first_from(rows, start, end, (today - POPULAR_DAYS + 1) * DAY)
+        for at in range(first, end):
             if rows[at, KEY] > time + CLOCK_LEAD:
                 break
             if is_visit(rows, start, at, False):
                 item = rows[at, VALUE] >> 1
-                scores[item] += 1 / (1 << max(today - rows[at, KEY] // DAY, 0))
+                scores[item] += 1.0 if of_all_time else 1 / (1 << max(today - rows[at, KEY] // DAY, 0))
                 user_counts[item] += last_users[item] != user
                 last_users[item] = user
     for item in range(item_count):
