@@ -14,9 +14,11 @@ from nownext.exchange import Call, ServiceError, parse
 from nownext.keywords import keywords_of
 from nownext.stamps import Stamps
 from nownext.values import Fields, Id, Ids, as_json
+from nownext_core.api.arrivals import ArrivalsReply
 from nownext_core.api.catalogue import (
     Attribute,
     AttributesReply,
+    AttributeValuesReply,
     FoundItems,
     ItemSearch,
     ItemSetReply,
@@ -24,7 +26,7 @@ from nownext_core.api.catalogue import (
     OneSet,
 )
 from nownext_core.api.changes import ItemsRequest, SetChange
-from nownext_core.api.experiments import ExperimentsReply, ListedExperiment, Report
+from nownext_core.api.experiments import ExperimentsReply, ListedExperiment, Report, UserArm
 from nownext_core.api.health import HealthReply, ReadyReply
 from nownext_core.api.histories import EventsReply, EventsRequest, HistoryReply, MergeRequest, OneUser, UsersReply
 from nownext_core.api.lists import ComplementsRequest, RecommendReply, RecommendRequest, SimilarReply, SimilarRequest
@@ -95,6 +97,11 @@ def add_events(events: Iterable[Fields], **fields: Any) -> Call[EventsReply]:
     return Call("POST", "/events", partial(parse, EventsReply), {"events": sent, **fields}, on_failure=keep_times)
 
 
+def arrivals() -> Call[ArrivalsReply]:
+    """Return how many events were accepted and rejected in the last seven days, and why."""
+    return Call("GET", "/arrivals", partial(parse, ArrivalsReply))
+
+
 @keywords_of(OneUser)
 def history(user_id: Id, **fields: Any) -> Call[HistoryReply]:
     """Return a user's stored events, oldest first."""
@@ -143,6 +150,11 @@ def search_items(text: str = "", **fields: Any) -> Call[FoundItems]:
 def attributes() -> Call[list[Attribute]]:
     """Return the attributes that rules can name."""
     return Call("GET", "/attributes", lambda response: parse(AttributesReply, response).attributes)
+
+
+def attribute_values(name: str, text: str = "") -> Call[AttributeValuesReply]:
+    """Return an attribute's commonest values that hold this text."""
+    return Call("GET", "/attributes/values", partial(parse, AttributeValuesReply), query={"name": name, "text": text})
 
 
 @keywords_of(SetChange)
@@ -206,6 +218,11 @@ def experiment() -> Call[Tagged]:
     return Call("GET", "/experiment", _tagged)
 
 
+def arm(user_id: Id) -> Call[UserArm]:
+    """Return the arm that a user's next list would come from."""
+    return Call("GET", "/experiment/arm", partial(parse, UserArm), query={"user_id": user_id})
+
+
 def experiments() -> Call[list[ListedExperiment]]:
     """Return the stored experiments, newest first."""
     return Call("GET", "/experiments", lambda response: parse(ExperimentsReply, response).experiments)
@@ -235,9 +252,13 @@ def bundles() -> Call[list[ListedBundle]]:
 
 
 @keywords_of(SwapRequest)
-def put_model(name: str, bundle: str, **fields: Any) -> Call[SwapReply]:
+def put_model(
+    name: str, bundle: str, *, if_match: str | None = None, if_absent: bool = False, **fields: Any
+) -> Call[SwapReply]:
     """Have every worker load a bundle, and then serve it as this model. `models` shows how that went."""
-    return Call("PUT", _path("models", name), partial(parse, SwapReply), {"bundle": bundle, **fields})
+    body = {"bundle": bundle, **fields}
+    headers = _conditions(if_match, if_absent=if_absent)
+    return Call("PUT", _path("models", name), partial(parse, SwapReply), body, headers=headers)
 
 
 def rollback(name: str, from_version: str | None, statuses: Mapping[str, ModelStatus], fields: Fields) -> Call[None]:
@@ -253,9 +274,9 @@ def rollback(name: str, from_version: str | None, statuses: Mapping[str, ModelSt
     return Call("POST", path, _no_result, {**leaving, **fields}, done_code="already_rolled_back")
 
 
-def delete_model(name: str) -> Call[None]:
+def delete_model(name: str, *, if_match: str | None = None) -> Call[None]:
     """Unload a model that the experiment does not use."""
-    return Call("DELETE", _path("models", name), _no_result)
+    return Call("DELETE", _path("models", name), _no_result, headers=_conditions(if_match))
 
 
 def quality() -> Call[Quality]:

@@ -49,10 +49,11 @@ def report(
         return
     print(f"{found.name}. {printable_line(found.measures)}\n")
     print_table(
-        (*_COLUMNS, "lift", "value lift", "popular", "degraded"),
+        (*_COLUMNS, "compared", "lift", "value lift", "popular", "degraded"),
         (
             [
                 *_cells(arm_name, arm),
+                f"{arm.compared:,}",
                 in_words(arm.lift) if arm.lift else "control" if arm_name == found.control else "",
                 in_words(arm.value_lift) if arm.value_lift else "",
                 *(f"{share:.1%}" for share in (arm.popular_share, arm.degraded_share)),

@@ -60,6 +60,10 @@ def serve_settings(
     allow_host: Annotated[
         list[str] | None, _option("allow-host", "Without keys, answer only to localhost and these.", metavar="NAME")
     ] = None,
+    allow_images: Annotated[
+        list[str] | None,
+        _option("allow-images", "A site from which the console shows items' pictures.", metavar="https://HOST"),
+    ] = None,
     expire_idle: Annotated[
         str | None, _option("expire-idle", "Remove users with no event for this long, such as 90d.", metavar="DURATION")
     ] = None,
@@ -91,7 +95,8 @@ def serve_settings(
         cache_mb=cache_mb,
         access_log=access_log,
         root_path=None if root_path is None else _root_path(root_path),
-        origins=[_origin(text) for text in allow_origin or ()],
+        origins=[_origin("--allow-origin", text) for text in allow_origin or ()],
+        image_origins=[_origin("--allow-images", text) for text in allow_images or ()],
         hosts=[_host(text) for text in allow_host or ()],
         expire_idle=None
         if expire_idle is None
@@ -115,11 +120,11 @@ def _root_path(text: str) -> str:
     return f"/{text.strip('/')}".rstrip("/")
 
 
-def _origin(text: str) -> str:
+def _origin(flag: str, text: str) -> str:
     """As a browser writes it."""
     origin = text.lower().removesuffix("/")
     if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]+)?", origin):
-        raise NownextError(f"--allow-origin {text} must name one site, such as https://shop.example, with no path.")
+        raise NownextError(f"{flag} {text} must name one site, such as https://shop.example, with no path.")
     return origin.removesuffix(":443" if origin.startswith("https") else ":80")
 
 

@@ -39,4 +39,5 @@ class ServeSettings(BaseModel):
     root_path: str | None = None  # Without a slash at its end. None if there is no proxy.
     origins: list[str] = []
     hosts: list[str] = []
+    image_origins: list[str] = []
     metrics_folder: Path | None = None  # Set when several workers have to add up their metrics.

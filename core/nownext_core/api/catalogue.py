@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from nownext_core.api.fields import Body, Id, example
+from nownext_core.api.fields import Body, Id, Name, example
 from nownext_core.api.replies import Extensible
 from nownext_core.data.catalogue import AttributeType
 
@@ -14,7 +14,7 @@ class ItemSearch(Body):
 
     model_config = example(text="green tea")
 
-    text: str = Field(default="", max_length=200, description="Every word must be in the title or the id")
+    text: str = Field(default="", max_length=200, description="Every word must be in the title, id or a category")
     start: int = Field(default=0, ge=0, le=2**31, description="The `next` of the page before")
     item_ids: list[Id] | None = Field(default=None, max_length=1000, fail_fast=True)
 
@@ -48,6 +48,29 @@ class AttributesReply(BaseModel):
     """The attributes, by name."""
 
     attributes: list[Attribute]
+
+
+class ValueSearch(Body):
+    """The attribute whose values are wanted."""
+
+    name: Name
+    text: str = Field(default="", max_length=200, description="Only values that hold this, in any letter case")
+
+
+class AttributeValue(BaseModel):
+    """A value, and how many items have it. Each text of a list is one value."""
+
+    value: Any
+    items: int
+
+
+class AttributeValuesReply(BaseModel):
+    """The 200 commonest values, commonest first."""
+
+    values: list[AttributeValue]
+    total: int = Field(description="How many different values match")
+    lowest: float | None = Field(description="Of an attribute that is a number")
+    highest: float | None
 
 
 class OneSet(Body):

@@ -35,6 +35,8 @@ class ArmCounts(BaseModel):
 class ArmReport(ArmCounts):
     """An arm over the phases in which it had this model. `rate` and `mean_value` weight them as its lift does."""
 
+    compared: int = Field(description="The closed users that `rate` and `mean_value` come from")
+    capped_mean_value: float | None = Field(description="With a cap: the mean that the lift compares")
     control_rate: float | None = Field(description="The control's, with the same weights")
     control_mean_value: float | None
     popular_share: float = Field(description="Of requests")
@@ -82,6 +84,7 @@ class Report(BaseModel):
     measures: str
     running: bool
     ended: bool = Field(description="Also if it still routes, but one arm has all the users")
+    open_users: int = Field(description="Compared users whose horizon has not closed. They can change the verdict")
     decision: Extensible[Decision]
     winner: str | None
     verdict: str
@@ -91,6 +94,15 @@ class Report(BaseModel):
     phases: list[PhaseReport]
     swaps: list[SwapReport]
     looks: list[Look] = Field(default=[], description="The lifts over time")
+
+
+class UserArm(BaseModel):
+    """The arm that serves a user."""
+
+    experiment: str
+    arm: str
+    model: str | None = Field(description="null is an external arm")
+    scenario: str | None
 
 
 class ListedExperiment(BaseModel):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from nownext_core.api.replies import Extensible
+from nownext_core.api.replies import Extensible, Timestamp
 
 JournalState = Literal["ok", "catching_up", "unavailable", "off"]
 
@@ -23,6 +23,7 @@ class ReadyReply(HealthReply):
     store_problem: str | None = Field(
         default=None, description="unreachable, shard_down, read_only, full or unwritable"
     )
+    store_lost_writes: Timestamp | None = Field(default=None, description="When this worker last noticed that")
     journal: Extensible[JournalState] = "off"
     journal_problem: str | None = Field(default=None, description="full, unwritable, stalled or unreachable")
     warnings: list[str] | None = None

@@ -101,6 +101,12 @@ class OneUser(Body):
     user_id: Id
 
 
+class AnyUser(Body):
+    """A user, or a visitor without an id."""
+
+    user_id: Id | None = None
+
+
 class _ItemAndTime(BaseModel):
     """The fields that come first in a stored event's JSON."""
 

@@ -57,6 +57,7 @@ class Training(BaseModel):
     context: bool
     signals: list[str]
     best_rule: str | None
+    best_rule_lists: str | None = Field(default=None, description="What that baseline lists, in words")
     best_rule_ndcg: float | None
     verdict: dict[str, Any] | None = Field(description="Against that baseline. A model of version 0.1 has none")
 
@@ -105,6 +106,7 @@ class TrainingProgress(BaseModel):
 class ModelStatus(BaseModel):
     """One model, across all workers."""
 
+    etag: str = Field(description="To send as If-Match with a swap or an unloading")
     wanted: WantedBundle | None = Field(description="null unless it was set by PUT")
     loaded: Loaded | None = Field(description="In the worker that answered")
     workers: dict[str, int] = Field(description="How many workers have each version")
@@ -121,6 +123,7 @@ class ModelsReply(BaseModel):
     """Every model, by name."""
 
     models: dict[str, ModelStatus]
+    is_complete: bool = Field(description="If false, the store did not answer, and only `loaded` is sure")
 
 
 class ListedBundle(BaseModel):

@@ -46,6 +46,14 @@ class Position(BaseModel):
     click_rate: float
 
 
+class ItemFigures(BaseModel):
+    """The credited events on one item."""
+
+    item_id: str
+    clicked_lists: int
+    revenue: float
+
+
 class Placement(Figures):
     """A route with a scenario."""
 
@@ -54,6 +62,7 @@ class Placement(Figures):
     positions: list[Position]
     days: list[DayFigures]
     models: list[ModelFigures]
+    items: list[ItemFigures] = Field(description="The ten best, by revenue and then by clicks")
 
 
 class PlacementsReply(BaseModel):

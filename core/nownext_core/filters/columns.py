@@ -2,6 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, count
 from typing import Any, TypeVar
@@ -65,6 +66,10 @@ class Column(ABC):
         rows = np.flatnonzero(self.present(size)).tolist()
         return np.array(sorted(rows, key=self.value, reverse=descending), dtype=np.int64)
 
+    def counts(self, size: int) -> dict[Any, int]:
+        """Return how many rows have each value."""
+        return Counter(own for own in map(self.value, range(size)) if own is not None)
+
     def with_room_for(self, new_values: int) -> "Column":
         """This column, or a copy of another kind."""
         return self
@@ -102,6 +107,10 @@ class NumberColumn(Column):
         rows = np.flatnonzero(self.present(size))
         return rows[np.argsort(-self.numbers[rows] if descending else self.numbers[rows], kind="stable")]
 
+    def counts(self, size: int) -> dict[Any, int]:
+        numbers, counts = np.unique(self.numbers[:size][self.present(size)], return_counts=True)
+        return dict(zip(numbers.tolist(), counts.tolist(), strict=True))
+
 
 class _Dictionary:
     """Gives each value a code. None has 0."""
@@ -124,6 +133,9 @@ class _Dictionary:
         table = np.zeros(len(self.values), dtype=bool)
         table[wanted] = True
         return table.take(codes)
+
+    def counts(self, by_code: Ints) -> dict[Any, int]:
+        return {value: count for value, count in zip(self.values[1:], by_code[1:].tolist(), strict=False) if count}
 
 
 class CodedColumn(Column):
@@ -151,6 +163,9 @@ class CodedColumn(Column):
     def ordered(self, order: str, value: Any, size: int) -> Bools:
         table = np.array([False, *(ORDERS[order](own, value) for own in self._dictionary.values[1:])])
         return table.take(self._codes[:size])
+
+    def counts(self, size: int) -> dict[Any, int]:
+        return self._dictionary.counts(np.bincount(self._codes[:size]))
 
     def with_room_for(self, new_values: int) -> Column:
         values = self._dictionary.values
@@ -233,6 +248,9 @@ class ListColumn(Column):
         mask = np.zeros(size, dtype=bool)
         mask[self._owners.take(np.flatnonzero(self._dictionary.among(self._codes[: self._used], values)))] = True
         return mask
+
+    def counts(self, size: int) -> dict[Any, int]:
+        return self._dictionary.counts(self._counts)
 
     def has(self, text: str) -> bool:
         """Whether any row's list has it."""

@@ -1,10 +1,16 @@
 """Reading the catalogue's records, for people who browse it."""
 
+import heapq
 from itertools import islice
 from typing import Any
 
+from nownext_core.api.catalogue import AttributeValue, AttributeValuesReply
 from nownext_core.data.catalogue import OWN_FIELDS
+from nownext_core.errors import FieldError
 from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.conditions import no_such_attribute
+
+_MOST_VALUES = 200
 
 
 def record_of(catalogue: ColumnCatalogue, item_id: str) -> dict[str, Any]:
@@ -19,13 +25,42 @@ def record_of(catalogue: ColumnCatalogue, item_id: str) -> dict[str, Any]:
 
 
 def search(catalogue: ColumnCatalogue, text: str, start: int, count: int) -> tuple[list[str], int | None]:
-    """The items from a row on whose title and id have every word, and the row of the next such item.
+    """Return the items from a row on whose title, id and categories have every word, and the row of the next one.
 
     It may read every title, so call it in a thread.
     """
-    words, titles = text.casefold().split(), catalogue.titles()
-    texts = (f"{titles.item(row) or ''}\n{catalogue.ids[row]}".casefold() for row in range(start, len(titles)))
-    longest = max(words, key=len, default="")
-    rows = (row for row, own in enumerate(texts, start) if longest in own and all(word in own for word in words))
-    found = list(islice(rows, count + 1))
+    titles = catalogue.titles()
+    words = sorted(set(text.casefold().split()), key=len, reverse=True)
+    with catalogue.lock:
+        names = catalogue.categories.texts()
+        by_category = {
+            word: catalogue.categories.among([name for name in names if word in name.casefold()], len(catalogue))
+            for word in words
+        }
+
+    def matches(row: int) -> bool:
+        own = f"{titles.item(row) or ''}\n{catalogue.ids[row]}".casefold()
+        return all(word in own or in_category.item(row) for word, in_category in by_category.items())
+
+    found = list(islice(filter(matches, range(start, len(titles))), count + 1))
     return [catalogue.ids[row] for row in found[:count]], found[count] if found[count:] else None
+
+
+def values_of(catalogue: ColumnCatalogue, name: str, text: str) -> AttributeValuesReply:
+    """Return an attribute's commonest values that hold this text. It may read every row, so call it in a thread."""
+    with catalogue.lock:
+        if name not in catalogue.columns:
+            raise FieldError("name", f"In name: {no_such_attribute(name, catalogue)}", "unknown_attribute")
+        column = catalogue.columns[name]
+        size = len(catalogue)
+    counts = column.counts(size)  # Without the lock, which requests need. A value that changes meanwhile may be missed.
+    wanted = text.casefold()
+    matching = [value for value in counts if wanted in str(value).casefold()] if wanted else list(counts)
+    commonest = heapq.nlargest(_MOST_VALUES, matching, key=counts.__getitem__)
+    numbers = counts if column.type == "number" else ()
+    return AttributeValuesReply(
+        values=[AttributeValue(value=value, items=counts[value]) for value in commonest],
+        total=len(matching),
+        lowest=min(numbers, default=None),
+        highest=max(numbers, default=None),
+    )

@@ -1,5 +1,6 @@
 """What all replicas agree to serve: the wanted models and the experiments. It is one document in the store."""
 
+import hashlib
 import secrets
 from collections.abc import Callable
 
@@ -56,6 +57,11 @@ class Wanted(Version):
                 newest_first.setdefault(earlier.version, earlier)
         before = list(newest_first.values())[:_ROLLBACKS_KEPT][::-1]
         return self.model_copy(update={"listed": True, "replaces": None, "before": before})
+
+
+def model_tag(wanted: Wanted | None) -> str:
+    """Return a hash of the bundle that a model is to serve. None is the one from --model."""
+    return hashlib.sha256(wanted.target.model_dump_json().encode() if wanted else b"").hexdigest()[:16]
 
 
 class Deployment(BaseModel):

@@ -1,14 +1,24 @@
 """From an experiment's totals to its report."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from nownext_core.api.experiments import ArmCounts, ArmReport, Interval, PhaseReport, Report, SampleRatio, SwapReport
-from nownext_core.api.plans import Arm
+from nownext_core.api.plans import Arm, shares
 from nownext_core.data.times import format_time
 from nownext_service.deployment.experiment import Experiment, Phase
 from nownext_service.experiments import statistics
 from nownext_service.experiments.statistics import Lift, Sample, Strata
-from nownext_service.experiments.verdict import decide, last_word, money_warnings, outlook, what_is_measured
+from nownext_service.experiments.verdict import (
+    Comparison,
+    decide,
+    ending,
+    idle_arms,
+    last_word,
+    money_warnings,
+    outlook,
+    what_is_measured,
+)
 from nownext_service.store.outcomes import Totals
 
 
@@ -16,9 +26,8 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
     control, goal, figures = experiment.control, experiment.goal, _Figures(experiment, totals)
     by_goal, by_value = figures.strata(goal.metric == "value"), figures.strata(money=True) if figures.has_values else {}
     error_rate = statistics.ERROR_RATE / max(len(by_goal), 1)
-    lifts, value_lifts = (
-        {name: statistics.lift(pairs, error_rate) for name, pairs in strata.items()} for strata in (by_goal, by_value)
-    )
+    lifts = figures.comparisons(by_goal, error_rate, is_money=goal.metric == "value")
+    value_lifts = figures.comparisons(by_value, error_rate, is_money=True)
     phases = [
         PhaseReport(
             started=format_time(phase.started),
@@ -29,9 +38,20 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
     split = _sample_ratio(phases)
     decision, winner, verdict = decide(control, lifts, split)
     ended = experiment.ended is not None or figures.has_stopped_comparing
+    open_users = figures.open_users()
+    growing = {name: own for name, own in lifts.items() if {name, control} <= shares(experiment.arms).keys()}
     if decision == "undecided":
-        verdict = f"{verdict} {last_word(lifts) if ended else outlook(goal, lifts, by_goal, error_rate)}".strip()
-    warnings = [*money_warnings(control, winner, value_lifts), *_scenario_warnings(experiment)]
+        is_waiting = not ended and (not lifts or any(not own.lift.sign for own in growing.values()))
+        is_final = ended and not open_users
+        more = outlook(goal, growing, by_goal, error_rate) if is_waiting else last_word(lifts, is_final=is_final)
+        verdict = f"{verdict} {more}"
+    if ended:
+        verdict = ending(experiment, verdict.strip(), open_users)
+    warnings = [
+        *money_warnings(control, winner, value_lifts),
+        *([] if ended else idle_arms(experiment, lifts)),
+        *_scenario_warnings(experiment),
+    ]
     return Report(
         name=experiment.name,
         control=control,
@@ -39,9 +59,10 @@ def make_report(experiment: Experiment, totals: Totals) -> Report:
         measures=what_is_measured(goal),
         running=experiment.ended is None,
         ended=ended,
+        open_users=open_users,
         decision=decision,
         winner=winner,
-        verdict=" ".join([*["The test has ended."] * ended, verdict, *warnings]),
+        verdict=" ".join([verdict.strip(), *warnings]),
         warnings=warnings,
         arms={name: figures.of_arm(name, lifts.get(name), value_lifts.get(name), winner) for name in figures.arms},
         sample_ratio=split,
@@ -107,24 +128,50 @@ class _Figures:
             if numbers and name != control
         }
 
-    def of_arm(self, name: str, lift: Lift | None, value_lift: Lift | None, winner: str | None) -> ArmReport:
+    def comparisons(self, strata: Mapping[str, Strata], error_rate: float, *, is_money: bool) -> dict[str, Comparison]:
+        found = {}
+        for name, pairs in strata.items():
+            lift = statistics.lift(pairs, error_rate)
+            means = statistics.means(pairs)
+            has_losses = self._total(name, self._phases_of(name), "refunded") >= 0.5 or (means and means[0] < 0)
+            if lift.low is not None and not has_losses:  # Without refunds, an arm cannot earn less than nothing.
+                lift = Lift(*(bound and max(bound, -1.0) for bound in lift))
+            found[name] = Comparison(lift, means, self._experiment.control, is_money)
+        return found
+
+    def open_users(self) -> int:
+        """Count the users of the phases with a comparison whose horizons have not closed."""
+        cells = [
+            (name, [n]) for n, phase in enumerate(self._experiment.phases) if phase.compares for name in phase.arms
+        ]
+        return round(sum(self._total(*cell, "users") - self._total(*cell, "closed") for cell in cells))
+
+    def of_arm(self, name: str, own: Comparison | None, by_value: Comparison | None, winner: str | None) -> ArmReport:
         """The control is weighted as it is beside the winner, or else beside the first other arm."""
         phases, arm, is_control = self._phases_of(name), self.arms[name], name == self._experiment.control
         found: dict[str, Any] = self.counts(name, phases) | {"control_rate": None, "control_mean_value": None}
-        for what, strata in (("rate", self.strata(False)), ("mean_value", self.strata(True, "value"))):
+
+        def pairs_in(strata: dict[str, Strata]) -> Strata:
             other = (winner if winner in strata else next(iter(strata), name)) if is_control else name
-            if found[what] is not None and (means := statistics.means(strata.get(other or name, ()))):
+            return [pair for pair in strata.get(other or name, ()) if all(sample.users for sample in pair)]
+
+        for what, strata in (("rate", self.strata(False)), ("mean_value", self.strata(True, "value"))):
+            if found[what] is not None and (means := statistics.means(pairs_in(strata))):
                 found |= {what: means[is_control], f"control_{what}": means[1]}
+        pairs = pairs_in(self.strata(True))
+        capped = self._experiment.goal.cap and statistics.means(pairs)
         now = self._experiment.arms.get(name)
         return ArmReport(
             model=arm.model,
             scenario=arm.scenario,
             weight=now.weight if now and (now.model, now.scenario) == (arm.model, arm.scenario) else 0,
             **found,
+            compared=round(sum(pair[is_control].users for pair in pairs)) or found["closed"],
+            capped_mean_value=capped[is_control] if capped else None,
             popular_share=self._total(name, phases, "popular") / max(found["requests"], 1),
             degraded_share=self._total(name, phases, "degraded") / max(found["requests"], 1),
-            lift=Interval(**lift._asdict()) if lift else None,
-            value_lift=Interval(**value_lift._asdict()) if value_lift else None,
+            lift=Interval(**own.lift._asdict()) if own else None,
+            value_lift=Interval(**by_value.lift._asdict()) if by_value else None,
         )
 
 

@@ -14,7 +14,7 @@ NO_REFUND = "coalesce(value, 0) >= 0"  # A refund counts as money, but never as 
 _FEW_ITEMS = 32
 # Joins and counts go by 64-bit hashes, which are several times quicker than texts.
 _OF_A_LIST = "hash(l.request_id) AS list, l.timestamp, l.user_id, l.route, l.scenario, l.model"
-_CREDIT = f"""e.event, e.value, hash(e.owner, e.time) AS basket,
+_CREDIT = f"""e.event, e.item_id, e.value, hash(e.owner, e.time) AS basket,
     l.list, l.route, l.scenario, l.model, epoch_ms(l.timestamp) // {DAY} AS day, l.position"""
 
 

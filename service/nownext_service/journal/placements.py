@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.api.placements import DayFigures, ModelFigures, Placement, PlacementsReply, Position
+from nownext_core.api.placements import DayFigures, ItemFigures, ModelFigures, Placement, PlacementsReply, Position
 from nownext_core.data.times import DAY, now
 from nownext_service.journal.credits import NO_REFUND, credit_events
 from nownext_service.journal.files import date_of
@@ -16,7 +16,9 @@ from nownext_service.journal.snapshot import Snapshot
 from nownext_service.journal.tables import LISTS
 
 _POSITIONS = 100
+_BEST_ITEMS = 10
 _LARGEST_VALUE = 1e15  # As in experiments.
+_MONEY = f"least(greatest(value, {-_LARGEST_VALUE}), {_LARGEST_VALUE})::DECIMAL(38, 9)"
 _NO_MONEY = {"orders": 0, "revenue": 0, "refunds": 0}
 
 Key = tuple[str, str | None]  # A route and a scenario.
@@ -47,6 +49,7 @@ def placements(snapshot: Snapshot, days: int) -> PlacementsReply:
     by_day = figures("day")
     by_model = figures("model")
     positions = _positions(snapshot, groups, clicks)
+    items = _best_items(snapshot, credits)
     found = [
         Placement(
             route=route,
@@ -55,6 +58,7 @@ def placements(snapshot: Snapshot, days: int) -> PlacementsReply:
             positions=positions[route, scenario],
             days=[DayFigures(day=date_of(day * DAY), **own) for day, own in by_day[route, scenario].items()],
             models=[ModelFigures(model=model, **own) for model, own in by_model[route, scenario].items()],
+            items=items[route, scenario],
         )
         for route, scenario in whole
     ]
@@ -78,11 +82,10 @@ def _figures(
     snapshot: Snapshot, groups: list[_Group], credits: str, clicked_lists: str, column: str
 ) -> dict[Key, dict[Any, Any]]:
     """Return each placement's figures for each value of a column."""
-    money = f"least(greatest(value, {-_LARGEST_VALUE}), {_LARGEST_VALUE})::DECIMAL(38, 9)"
     key = f"route, scenario, {column}"
     clicked = {row[:3]: row[3] for row in snapshot.run(f"SELECT {key}, count(*) FROM {clicked_lists} GROUP BY ALL")}
     rows = snapshot.run(
-        f"""SELECT {key}, count(DISTINCT basket) FILTER (value > 0), sum({money}), -sum(least({money}, 0))
+        f"""SELECT {key}, count(DISTINCT basket) FILTER (value > 0), sum({_MONEY}), -sum(least({_MONEY}, 0))
             FROM {credits} WHERE value NOTNULL GROUP BY ALL"""
     )
     earned = {row[:3]: dict(zip(_NO_MONEY, row[3:], strict=True)) for row in rows}
@@ -102,6 +105,23 @@ def _users_of(groups: Sequence[_Group]) -> int:
     """Sorting is several times quicker than DuckDB's count of distinct values."""
     users = np.sort(np.concatenate([group.users for group in groups]))
     return int(np.count_nonzero(users[1:] != users[:-1])) + bool(len(users))
+
+
+def _best_items(snapshot: Snapshot, credits: str) -> dict[Key, list[ItemFigures]]:
+    rows = snapshot.run(
+        f"""FROM (
+                SELECT route, scenario, item_id, count(DISTINCT list) FILTER ({NO_REFUND}) AS clicked,
+                    coalesce(sum({_MONEY}) FILTER (value NOTNULL), 0) AS revenue
+                FROM {credits} GROUP BY ALL
+            )
+            QUALIFY row_number() OVER (PARTITION BY route, scenario ORDER BY revenue DESC, clicked DESC, item_id)
+                <= {_BEST_ITEMS}
+            ORDER BY revenue DESC, clicked DESC, item_id"""
+    )
+    found = defaultdict(list)
+    for route, scenario, item_id, clicked, revenue in rows:
+        found[route, scenario].append(ItemFigures(item_id=item_id, clicked_lists=clicked, revenue=revenue))
+    return found
 
 
 def _positions(snapshot: Snapshot, groups: list[_Group], credits: str) -> dict[Key, list[Position]]:

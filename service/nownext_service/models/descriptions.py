@@ -8,6 +8,7 @@ from nownext_core.bundle.manifest import MANIFEST, Manifest, read_manifest
 from nownext_core.bundle.transfer import manifests_at
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
+from nownext_core.evaluation.glossary import BASELINES
 from nownext_core.model.schema import OFFSETS, TYPES
 from nownext_core.util.urls import Location, Url
 
@@ -30,6 +31,7 @@ def training_of(card: Manifest) -> Training:
         context=card.context,
         signals=[name for name, is_on in signals.items() if is_on],
         best_rule=best or None,
+        best_rule_lists=BASELINES.get(best),
         best_rule_ndcg=rules.get(best),
         verdict=card.metrics.get("verdict"),
     )

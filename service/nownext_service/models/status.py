@@ -16,7 +16,7 @@ from nownext_core.api.models import (
     WantedBundle,
 )
 from nownext_core.data.times import format_time
-from nownext_service.deployment.document import Wanted
+from nownext_service.deployment.document import Wanted, model_tag
 from nownext_service.deployment.flags import Flags
 from nownext_service.models.known_items import share_warnings
 from nownext_service.models.registry import ModelRegistry
@@ -87,6 +87,8 @@ def models_reply(
     posted: Sequence[WorkerStatus],
     retrainings: Mapping[str, Retraining],
     progress: Mapping[str, TrainingProgress],
+    *,
+    is_complete: bool,
 ) -> ModelsReply:
     workers = [own, *(status for status in posted if status.worker != own.worker)]
     starters = {name for name, loaded in own.loaded.items() if loaded.is_starter}
@@ -94,8 +96,10 @@ def models_reply(
     progress = {name: one for name, one in progress.items() if one.state != "waiting" or name in starters}
     targets = {name: WantedBundle(**dict(target)) for name, target in wanted.items() if target}
     return ModelsReply(
+        is_complete=is_complete,
         models={
             name: ModelStatus(
+                etag=f'"{model_tag(wanted.get(name))}"',
                 wanted=targets.get(name),
                 loaded=own.loaded.get(name),
                 workers=Counter(status.loaded[name].version for status in workers if name in status.loaded),
@@ -108,5 +112,5 @@ def models_reply(
                 is_starter=name in starters,
             )
             for name in (*own.loaded, *targets)
-        }
+        },
     )

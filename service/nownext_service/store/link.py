@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from time import monotonic, perf_counter
 from typing import TypeVar
@@ -46,6 +47,7 @@ class StoreLink:
         self._reads: dict[str, ShardReads] = {}
         self._late_in_a_row: Counter[str] = Counter()
         self._losses, self._warned = 0, False
+        self.last_loss: datetime | None = None
 
     @property
     def failure(self) -> StoreError | None:
@@ -107,6 +109,7 @@ class StoreLink:
             self._note_beat([error for error in errors if error])
         if shards.losses > self._losses:
             self._losses = shards.losses
+            self.last_loss = datetime.now(UTC)
             self._metrics.store_losses.inc()
             log.warning("The store has lost writes: it was emptied or restored, or a replica that was behind took over")
 

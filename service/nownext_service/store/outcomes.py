@@ -28,6 +28,7 @@ class Measures(NamedTuple):
         """What they add to the totals. measures.lua does the same."""
         converted, value, capped, before = self
         sums = {"value": value, "capped": capped, "capped_squares": capped**2, "payers": int(value != 0)}
+        sums |= {"refunded": int(value < 0)}
         sums |= {"before": before, "before_squares": before**2}
         sums |= {"before_capped": before * capped, "before_converted": before * converted}
         return {name: amount for name, amount in sums.items() if amount}

@@ -12,6 +12,7 @@ from nownext_service.settings import ServeSettings
 from nownext_service.store import open_store
 from nownext_service.store.base import StoreError
 from nownext_service.store.link import CALL_SECONDS, StoreLink
+from nownext_service.worker.arrivals import ArrivalCounts
 from nownext_service.worker.catalogue_sync import CatalogueSync
 from nownext_service.worker.deployment_sync import DeploymentSync
 from nownext_service.worker.empty_store import EmptyStore
@@ -40,6 +41,7 @@ class Worker:
         self.quality = LiveQuality(link, self.journaling, metrics)
         self.recent = RecentSync(link)
         self.intake = Intake(link, registry, self.recent, self.journaling, metrics)
+        self.arrivals = ArrivalCounts(link)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self.replies = Replies(metrics, self.journaling, self.recorder)
@@ -70,6 +72,7 @@ class Worker:
             Periodic(self.empty_store.refresh, 1.0),
             Periodic(self.readiness.refresh, 0.5),
             Periodic(self.recorder.flush, 0.2, at_stop=True),
+            Periodic(self.arrivals.flush, 2.0, at_start=False, at_stop=True),
             Periodic(self.journaling.sync, 1.0, at_start=False),
             Periodic(self.journal_upkeep.watch, 0.5),
             Periodic(self.journal_upkeep.mend_if_due, 0.25, at_start=False),

@@ -11,16 +11,44 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nownext_core.data.times import DAY
+from nownext_core.evaluation.glossary import BASELINES
 
 Summary = dict[str, Any]
 COLUMNS = ("", "validation", "test NDCG@10", "minus control", "later", "later minus control", "HR@10", "coverage")
 
+_MEASURES = {
+    "test NDCG@10": "How high the item that the user really took next stands in a list of ten, on events that training"
+    " did not see. First place scores 1, second 0.63, tenth 0.29, and a miss 0. ± is the spread over seeds.",
+    "validation": "The same figure on other held-out events. It chooses the winner, so that the test stays fair.",
+    "minus control": "The difference from the control's test NDCG@10. Brackets are 95% intervals, which count both"
+    " users and seeds, and hold for all of a column at once. If one holds 0, the difference may be chance.",
+    "later": "Test NDCG@10 on the cases that are later than their history's last event, and so not in the same basket.",
+    "HR@10": "The hit rate: how often the item that the user took next is anywhere in the ten.",
+    "coverage": "The share of all items that are in anyone's ten.",
+}
+_PROTOCOL = {
+    "split": {
+        "time": "The newest events are the test, and the models learn only from earlier ones.",
+        "leave-one-out": "Each user's last event is the test, and the one before it is the validation.",
+    },
+    "ties": {
+        "basket": "Events at one time are a basket, and all are predicted from what came before it.",
+        "ordered": "Events at one time are predicted one by one, in the log's order.",
+    },
+    "stamp": {
+        "request": "A model is told the time of the event that it predicts, as a server is told the time of a request.",
+        "event": "A model is told only the time of the user's last event, as in the published models.",
+    },
+}
+
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #1c2330 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px; white-space: nowrap }
-th, td { padding: .35rem .7rem; border-bottom: 1px solid #d8dde6; text-align: right }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
+dt { font-weight: 600 } dd { margin: 0 0 .4rem }
+th, td { padding: .35rem .5rem; border-bottom: 1px solid #d8dde6; text-align: right }
 th:first-child, td:first-child { text-align: left }
-img { max-width: 100% } div, pre { overflow-x: auto } pre, .verdict { background: #f1f4f9; padding: 1rem }
+img { max-width: 100% } div { overflow-x: auto } pre { white-space: pre-wrap; overflow-wrap: anywhere }
+pre, .verdict { background: #f1f4f9; padding: 1rem }
 """
 
 
@@ -58,24 +86,38 @@ def render(summary: Summary) -> str:
         "<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in table_rows(summary)
     )
     commands = "\n".join(summary["commands"])
+    set_up = {f"{name} {protocol[name]}": meanings[protocol[name]] for name, meanings in _PROTOCOL.items()}
+    baselines = {name: f"Lists {BASELINES[name]}." for name in summary["baselines"]}
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>nownext compare</title><style>{_STYLE}</style>
 <h1>Which encoding wins on this log?</h1>
 <p class="verdict">{escape(summary["verdict"])}</p>
-<p>{escape(summary["log"])}. Split {protocol["split"]}, ties {protocol["ties"]}, stamp {protocol["stamp"]}, seen items
-{"left out" if protocol["exclude_seen"] else "kept"}. Seeds: {summary["seeds"]}. Test cases: {summary["cases"]:,}, of
-which {summary["later_cases"]:,} are <i>later</i> than their history's last event.</p>
+<p>An <i>encoding</i> is how a model is told the order and the times of a user's events. The others are compared with
+the <i>control</i>, {escape(summary["control"])}. Each was trained once for each random <i>seed</i>.</p>
+<p>{escape(summary["log"])}. Items that a user has had are {"left out of" if protocol["exclude_seen"] else "kept in"}
+the lists. Seeds: {summary["seeds"]}. Test cases: {summary["cases"]:,}, of which {summary["later_cases"]:,} are
+<i>later</i>.</p>
 <div><table><tr>{header}</tr>
 {rows}</table></div>
-<p>± is the standard deviation over seeds. Brackets are 95% intervals of the paired difference, which count both users
-and seeds, and hold for all of a column at once. Coverage is the share of items in anyone's top ten.</p>
+<h2>The columns</h2>
+{_definitions(_MEASURES)}
+<h2>The baselines</h2>
+<p>A <i>baseline</i> is a simple rule that needs no training. A model is worth serving if it beats the best one.</p>
+{_definitions(baselines)}
+<h2>How it was tested</h2>
+{_definitions(set_up)}
 <img alt="Accuracy by gap, history length and lead; attention by layer; use of each time band"
 src="data:image/png;base64,{base64.b64encode(_plots(summary)).decode()}">
 <p>To test the best two online:</p>
 <pre>{escape(commands)}</pre>
 </html>
 """
+
+
+def _definitions(meanings: dict[str, str]) -> str:
+    entries = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in meanings.items())
+    return f"<dl>{entries}</dl>"
 
 
 def _plots(summary: Summary) -> bytes:

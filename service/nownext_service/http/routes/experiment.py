@@ -1,12 +1,15 @@
 """Running experiments, and reading their results."""
 
 import hashlib
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from nownext_core.api.experiments import ExperimentsReply, ListedExperiment, Report
+from nownext_core.api.experiments import ExperimentsReply, ListedExperiment, Report, UserArm
+from nownext_core.api.histories import AnyUser
 from nownext_core.api.plans import Plan
 from nownext_core.api.replies import DeletedReply
+from nownext_core.data.events import is_placeholder
 from nownext_core.data.times import format_time
 from nownext_service import limits
 from nownext_service.deployment.document import Deployment, read_deployment
@@ -79,6 +82,15 @@ def _require_scenarios(plan: Plan, scenarios: Scenarios) -> None:
         if arm.scenario and arm.scenario not in scenarios:
             detail = f"There is no scenario {arm.scenario!r}. Use PUT /scenarios/NAME."
             raise ApiError(422, "unknown_scenario", detail, f"arms.{name}.scenario")
+
+
+@router.get("/experiment/arm", openapi_extra=needs(Key.API))
+async def get_arm(user: Annotated[AnyUser, Query()], request: Request) -> UserArm:
+    """The arm that this user's next list would come from. Asking counts in no experiment."""
+    routing = worker_of(request).deployment.routing
+    name = routing.arm_of(None if user.user_id is None or is_placeholder(user.user_id) else user.user_id)
+    arm = routing.plan.arms[name]
+    return UserArm(experiment=routing.plan.name, arm=name, model=arm.model, scenario=arm.scenario)
 
 
 @router.get("/experiments", openapi_extra=needs(Key.API))

@@ -1,9 +1,10 @@
-"""Routes for orchestrators and Prometheus."""
+"""Routes that tell how the service is doing."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from nownext_core.api.arrivals import ArrivalsReply
 from nownext_core.api.health import HealthReply, ReadyReply
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
@@ -35,10 +36,17 @@ async def readiness(request: Request) -> ReadyReply:
         models={name: runner.card.version for name, runner in worker.registry.runners.items()},
         store="unavailable" if worker.link.problem else "ok",
         store_problem=worker.link.problem,
+        store_lost_writes=worker.link.last_loss,
         journal=worker.journal_upkeep.state,
         journal_problem=failure.problem if (failure := worker.journaling.failure) else None,
         warnings=[warning] if (warning := worker.empty_store.warning) else None,
     )
+
+
+@router.get("/arrivals", responses=documented(401, 403, 429, 503), openapi_extra=needs(Key.API))
+async def get_arrivals(request: Request) -> ArrivalsReply:
+    """How many events all workers accepted and rejected in the last seven days, and why."""
+    return await worker_of(request).arrivals.of_all_workers()
 
 
 @router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs(Key.NONE))

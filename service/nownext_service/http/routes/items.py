@@ -10,6 +10,7 @@ from nownext_core.api.catalogue import (
     AnySet,
     Attribute,
     AttributesReply,
+    AttributeValuesReply,
     FoundItems,
     ItemRecord,
     ItemSearch,
@@ -17,12 +18,13 @@ from nownext_core.api.catalogue import (
     ItemSetsReply,
     OneSet,
     SetName,
+    ValueSearch,
 )
 from nownext_core.api.changes import ItemsReply, ItemsRequest, SetChange
 from nownext_core.api.replies import DeletedReply
 from nownext_core.data.catalogue import attribute_types
 from nownext_core.errors import FieldError, quoted
-from nownext_core.filters.search import record_of, search
+from nownext_core.filters.search import record_of, search, values_of
 from nownext_core.recommend.rules import selection_of
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
@@ -73,6 +75,16 @@ async def list_attributes(request: Request) -> AttributesReply:
     await worker.catalogue.try_refresh()
     found = default_runner(worker).recommender.catalogue.attributes()
     return AttributesReply(attributes=[Attribute(name=name, type=kind, items=n) for name, (kind, n) in found.items()])
+
+
+@router.get("/attributes/values", openapi_extra=needs(Key.API))
+async def list_values(asked: Annotated[ValueSearch, Query()], request: Request) -> AttributeValuesReply:
+    """The values that items have for one attribute, or for `categories`."""
+    worker = worker_of(request)
+    await worker.catalogue.try_refresh()
+    catalogue = default_runner(worker).recommender.catalogue
+    with quick_turns():
+        return await asyncio.to_thread(values_of, catalogue, asked.name, asked.text)
 
 
 @router.put("/item-sets", openapi_extra=needs(Key.ADMIN))

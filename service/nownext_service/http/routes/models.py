@@ -11,10 +11,11 @@ from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
 from nownext_core.util.urls import StorageError
 from nownext_service import limits
-from nownext_service.deployment.document import Deployment, Version, read_deployment
+from nownext_service.deployment.document import Deployment, Version, model_tag, read_deployment
 from nownext_service.deployment.progress import read_progress
 from nownext_service.deployment.retraining import read_retrainings
 from nownext_service.errors import ApiError
+from nownext_service.http.conditions import IfMatch, IfNoneMatch, require_match, require_no_match
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
@@ -36,12 +37,15 @@ async def list_models(request: Request) -> ModelsReply:
     posted = []
     progress = {}
     retrainings = worker.reporter.retrainings
+    is_complete = False
     with suppress(StoreError):
         await worker.deployment.refresh()
         posted = await worker.link.call(lambda: read_statuses(worker.link.store))
         retrainings = await worker.link.call(lambda: read_retrainings(worker.link.store))
         progress = await worker.link.call(lambda: read_progress(worker.link.store))
-    return models_reply(worker.deployment.current.models, worker.reporter.status(), posted, retrainings, progress)
+        is_complete = True
+    wanted = worker.deployment.current.models
+    return models_reply(wanted, worker.reporter.status(), posted, retrainings, progress, is_complete=is_complete)
 
 
 @router.get("/bundles", openapi_extra=needs(Key.ADMIN))
@@ -51,19 +55,31 @@ async def list_bundles(request: Request) -> BundlesReply:
     return await worker.registry.sources.look(lambda: bundles_in(worker.settings.models_dir))
 
 
-@router.put("/models/{name}", status_code=202, openapi_extra=needs(Key.ADMIN))
-async def put_model(name: ModelName, body: SwapRequest, request: Request) -> SwapReply:
+@router.put("/models/{name}", status_code=202, responses=documented(412), openapi_extra=needs(Key.ADMIN))
+async def put_model(
+    name: ModelName, body: SwapRequest, request: Request, if_match: IfMatch = None, if_none_match: IfNoneMatch = None
+) -> SwapReply:
     """Every worker checks and warms the bundle, then switches. GET /models shows how that went."""
     worker = worker_of(request)
     reply, registry = await _looked_at(worker, name, Version(bundle=body.bundle, version=None)), worker.registry
 
     def want(deployment: Deployment) -> None:
+        tag = _stored_tag(worker, deployment, name)
+        require_match(if_match, tag)
+        require_no_match(if_none_match, tag)
         if len({name, *registry.runners, *(n for n, target in deployment.models.items() if target)}) > limits.MODELS:
             raise ApiError(409, "too_many_models", f"There are {limits.MODELS} models. Unload one first.")
         deployment.want(name, Version(bundle=reply.bundle, version=reply.version), registry.serving(name))
 
     await worker.deployment.change(want)
     return reply
+
+
+def _stored_tag(worker: Worker, deployment: Deployment, name: str) -> str | None:
+    """Return None if there is no such model."""
+    wanted = deployment.models.get(name)
+    is_from_flag = name not in deployment.models and name in worker.registry.runners
+    return model_tag(wanted) if wanted or is_from_flag else None
 
 
 @router.post("/models/{name}/rollback", status_code=202, openapi_extra=needs(Key.ADMIN))
@@ -126,14 +142,15 @@ async def _looked_at(worker: Worker, name: str, target: Version) -> SwapReply:
         raise ApiError(404, "unknown_bundle", str(error), "bundle") from None
 
 
-@router.delete("/models/{name}", openapi_extra=needs(Key.ADMIN))
-async def delete_model(name: ModelName, request: Request) -> UnloadedReply:
+@router.delete("/models/{name}", responses=documented(412), openapi_extra=needs(Key.ADMIN))
+async def delete_model(name: ModelName, request: Request, if_match: IfMatch = None) -> UnloadedReply:
     """Unload a model that the experiment does not use."""
     worker = worker_of(request)
 
     def unload(deployment: Deployment) -> None:
         if name not in worker.registry.runners and name not in deployment.models:
             raise ApiError(404, "unknown_model", "There is no such model.")
+        require_match(if_match, _stored_tag(worker, deployment, name))
         if deployment.running and name in deployment.running.plan().models():
             raise ApiError(409, "model_in_use", "An arm or a shadow uses this model. Change the experiment first.")
         deployment.models[name] = None

@@ -5,7 +5,7 @@ local function add_sums(sums, cell, own, sign)
   for name, amount in pairs({
     value = value, capped = capped, capped_squares = capped * capped, payers = tonumber(value) ~= 0 and 1 or 0,
     before = before, before_squares = before * before, before_capped = before * capped,
-    before_converted = before * converted,
+    before_converted = before * converted, refunded = tonumber(value) < 0 and 1 or 0,
   }) do
     if tonumber(amount) ~= 0 then redis.call("HINCRBYFLOAT", sums, cell .. ":" .. name, sign * amount) end
   end
