@@ -4,20 +4,22 @@
 import { call } from "./service.js";
 import { redraw } from "./view.js";
 
-const USUAL_SECONDS = 3,
-  TYPING_PAUSE_MS = 120;
-let asked = new Map(),
-  earlier = new Map();
+const USUAL_SECONDS = 3;
+const TYPING_PAUSE_MS = 120;
+let asked = new Map();
+let earlier = new Map();
 
-// Returns {data} or {error}, or neither while the first reply is awaited.
+// Returns {data, tag} or {error}, or neither while the first reply is awaited.
 // `about` is whatever else the answer depends on. `every` gives the seconds until it is asked again.
-export function ask(path, { body, about, every = () => USUAL_SECONDS, admin = false, optional = false } = {}) {
-  const name = JSON.stringify([path, body, about]);
+// `optional` says that the page can do without, so no key is asked for. `body`, `admin` and `seconds` go to `call`.
+export function ask(path, { about, every = () => USUAL_SECONDS, optional = false, isTyped = false, ...options } = {}) {
+  const name = JSON.stringify([path, options.body, about]);
   let answer = asked.get(name) ?? earlier.get(name);
   if (!answer) {
-    answer = { path, body, every, admin, optional };
-    answer.timer = setTimeout(() => load(answer), body ? TYPING_PAUSE_MS : 0);
+    answer = { path, options, every };
+    answer.timer = setTimeout(() => load(answer), isTyped ? TYPING_PAUSE_MS : 0);
   }
+  answer.optional = optional && (!asked.has(name) || answer.optional);
   asked.set(name, answer);
   return answer;
 }
@@ -43,24 +45,23 @@ export function forgetAnswers() {
 function stop(answer) {
   clearTimeout(answer.timer);
   answer.control?.abort();
+  answer.loading = undefined;
 }
 
-async function load(answer) {
+function load(answer) {
   stop(answer);
-  const { signal } = (answer.control = new AbortController());
-  const outcome = await call(answer.body ? "POST" : "GET", answer.path, answer.body, {
-    admin: answer.admin,
-    signal,
-  }).then(
-    (data) => ({ data, error: undefined }),
-    (error) => ({ data: undefined, error }),
-  );
-  if (signal.aborted) return;
-  Object.assign(answer, outcome);
+  answer.control = new AbortController();
+  answer.loading = fetchInto(answer, answer.control.signal);
+  return answer.loading;
+}
+
+async function fetchInto(answer, signal) {
+  const { data, tag, error } = await call(answer.options.body ? "POST" : "GET", answer.path, { ...answer.options, signal }).catch((error) => ({ error }));
+  if (signal.aborted) return answer.loading; // That of the load which took its place, if there is one.
+  Object.assign(answer, { data, tag, error });
   redraw();
-  const seconds = outcome.error ? USUAL_SECONDS : answer.every(outcome.data);
-  if (!outcome.error?.needsKey && seconds < Infinity)
-    answer.timer = setTimeout(() => document.hidden || load(answer), 1000 * seconds);
+  const seconds = error ? USUAL_SECONDS : answer.every(data);
+  if (!error?.needsKey && seconds < Infinity) answer.timer = setTimeout(() => document.hidden || load(answer), 1000 * seconds);
 }
 
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

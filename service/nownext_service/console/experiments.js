@@ -1,197 +1,95 @@
-// Which arm wins? An experiment's verdict, arms and phases, and changing or ending the running one.
+// Which arm wins? An experiment's verdict, arms and phases.
 
 import { ask } from "./answers.js";
-import { draft } from "./drafts.js";
+import { endForm, weightsForm } from "./experiment_forms.js";
+import { count, counted, minuteOf, money, percent, range, share } from "./formats.js";
 import { liftChart } from "./lift_chart.js";
 import { newExperimentForm } from "./new_experiment.js";
-import {
-  card,
-  count,
-  counted,
-  field,
-  fixed,
-  form,
-  interval,
-  minuteOf,
-  quiet,
-  select,
-  share,
-  shown,
-  table,
-} from "./parts.js";
-import { link, place } from "./place.js";
-import { call } from "./service.js";
+import { card, notice, quiet, shown, table, tag } from "./parts.js";
+import { adjust, linkTo, place } from "./place.js";
+import { pathTo } from "./service.js";
 import { h } from "./view.js";
 
-const servedBy = (arm) => [arm.model ?? "external", arm.scenario].filter(Boolean).join(" + ");
-const liftText = (lift) => (lift ? interval(lift.estimate, lift.low, lift.high) : "–");
-const put = (plan) => call("PUT", "experiment", plan, { admin: true });
-const MODEL = ["Model", "The model and scenario that earned these results.", servedBy];
-const COUNTS = [
-  ["Users", "Users who got a list from this arm.", (arm) => count(arm.users)],
-  [
-    "Closed",
-    "Of those, the users whose horizon has ended. Only they count in the results.",
-    (arm) => count(arm.closed),
-  ],
-  ["Converted", "The share of closed users who met the goal.", (arm) => share(arm.rate)],
-];
-const VALUE = ["Value a user", "Money for each closed user, less refunds.", (arm) => fixed(arm.mean_value, 2)];
+const servedBy = (arm) => [arm.model ?? "your own recommender", arm.scenario].filter(Boolean).join(" + ");
+const withNote = (text, note) => [text, h("div", { class: "quiet" }, note)];
+const ARM = ["Arm", "A group of users, with the model and scenario that earned these results.", (arm) => withNote(arm.name, servedBy(arm))];
+const USERS = ["Users", "Users who got a list from this arm.", (arm) => count(arm.users)];
+const CONVERTED = ["Converted", "The share of the counted users who met the goal.", (arm) => share(arm.rate)];
+const VALUE = ["Value a user", "Money for each counted user, less refunds, and without any cap.", (arm) => money(arm.mean_value)];
+const INTERVAL = "Below it is the range that the true lift is in, with 95% confidence.";
+
+function stateOf({ running, arms }) {
+  const live = Object.keys(arms).filter((name) => arms[name].weight);
+  return !running ? "ended" : live.length > 1 ? "running" : `all users get ${live[0]}`;
+}
 
 export function experimentsPage() {
-  const listed = ask("experiments"),
-    all = listed.data?.experiments ?? [],
-    { start, user } = place();
-  const name = place().name ?? all[0]?.name,
-    to = (parts) => link({ page: "experiment", user, ...parts });
-  const links = all.map((one) =>
-    h(
-      "a",
-      { class: "tag", href: to({ name: one.name }), "aria-current": !start && one.name === name && "true" },
-      one.name,
-      one.running && " (running)",
-    ),
+  const listed = ask("experiments");
+  const all = listed.data?.experiments ?? [];
+  const { start, name } = place();
+  // The URL names the experiment, so that the page stays with it when someone starts another.
+  if (!start && !name && all.length) adjust({ name: all[0].name });
+  const links = all.map((one) => tag(linkTo("experiment", { name: one.name }), !start && one.name === name, `${one.name} (${stateOf(one)})`));
+  return [
+    shown(listed, () => h("p", {}, "Experiments: ", links, tag(linkTo("experiment", { start: 1 }), Boolean(start), "+ New experiment"))),
+    start ? newExperimentForm() : name && experiment(name),
+  ];
+}
+
+function experiment(name) {
+  const report = ask(`${pathTo("experiments", name)}/report`, { admin: true, seconds: 30 });
+  const running = ask("experiment");
+  return h(
+    "div",
+    { key: name },
+    shown(report, (data) => [verdict(data), results(data)]),
+    weightsForm(name, running),
+    endForm(name, running, report.data),
+    running.data?.name === name && running.data.shadow.length > 0 && shadows(running.data.shadow),
+    h("div", {}, report.data && [charts(report.data), phases(report.data)]),
   );
-  return [
-    shown(listed, () =>
-      h(
-        "p",
-        {},
-        "Experiments: ",
-        links,
-        h("a", { class: "tag", href: to({ start: 1 }), "aria-current": Boolean(start) && "true" }, "+ New experiment"),
-      ),
-    ),
-    start
-      ? newExperimentForm(all)
-      : name && shown(ask(`experiments/${encodeURIComponent(name)}/report`, { admin: true }), results),
-  ];
 }
 
-function results(report) {
-  const { data } = report.running ? ask("experiment") : {},
-    plan = data?.name === report.name ? data : undefined;
-  const split = `The split is ${report.sample_ratio.ok ? "as" : "not as"} weighted.`;
-  const others = Object.keys(report.arms).filter((arm) => arm !== report.control);
-  const chart = (arm) =>
-    card(
-      `Lift of ${arm} over ${report.control}`,
-      quiet("The band is a 95% interval that holds however often you look. Times are UTC."),
-      liftChart(report.looks, arm) ?? h("p", {}, "There are too few results to draw yet."),
-    );
-  return [
-    card(
-      report.name,
-      h("p", { class: `verdict ${report.warnings.length ? "bad" : report.decision}` }, report.verdict),
-      quiet(`${report.measures} ${split}`),
-    ),
-    armsForm(report, plan),
-    Boolean(plan) && !report.ended && others.length > 0 && endForm(report, plan),
-    plan?.shadow.length > 0 && shadows(plan.shadow),
-    h("div", {}, others.map(chart)),
-    phases(report),
-  ];
+function verdict({ name, verdict: text, warnings, decision, ended, open_users, measures, sample_ratio }) {
+  const tone = ended && open_users ? "unknown" : { better: "better", broken_split: "bad" }[decision];
+  const finding = warnings.reduce((rest, warning) => rest.replace(warning, ""), text);
+  return card(
+    name,
+    h("p", { class: `verdict ${(!warnings.length && tone) || ""}` }, finding),
+    h("div", {}, warnings.map((warning) => notice(warning))),
+    quiet(`The goal: ${measures} The split of the users is ${sample_ratio.ok ? "as" : "not as"} weighted.`),
+  );
 }
 
-const asWeights = (plan) => ({
-  plan,
-  weights: Object.fromEntries(Object.entries(plan?.arms ?? {}).map(([name, arm]) => [name, String(arm.weight)])),
-});
-
-const withWeights = (plan, weightOf) => ({
-  ...plan,
-  arms: Object.fromEntries(
-    Object.entries(plan.arms).map(([name, arm]) => [name, { ...arm, weight: weightOf(name, arm) }]),
-  ),
-});
-
-function armsForm(report, plan) {
-  const edited = draft(`weights:${report.name}`, asWeights(plan));
-  const weight = ({ name, weight }) =>
-    plan && Object.hasOwn(edited.value.weights, name)
-      ? h("input", {
-          type: "number",
-          min: 0,
-          step: "any",
-          required: true,
-          "aria-label": `Weight of ${name}`,
-          ...edited.bind(name, (value) => value.weights),
-        })
-      : weight;
-  const arms = Object.entries(report.arms).map(([name, arm]) => ({ name, ...arm })),
-    hasMoney = arms.some((arm) => arm.mean_value != null);
-  const lift = (key) => (arm) => (arm.name === report.control ? "control" : liftText(arm[key]));
+function results({ arms: byName, control, goal }) {
+  const arms = Object.entries(byName).map(([name, arm]) => ({ name, ...arm }));
+  const hasMoney = arms.some((arm) => arm.mean_value != null);
+  const lift = (key) => (arm) => {
+    const { estimate, low, high } = arm[key] ?? {};
+    if (arm.name === control) return "control";
+    if (estimate != null) return withNote(percent(estimate), range(low, high));
+    return withNote("–", !arm[key] ? "has not run beside the control" : arm.control_rate == null ? "no results yet" : "the control has nothing to compare with");
+  };
   const columns = [
-    ["Arm", "A group of users who get the same model and scenario.", (arm) => arm.name],
-    ["Weight", "The arm's share of the users, relative to the other weights.", weight],
-    [
-      "Lift",
-      "How much better than the control it does in the goal, with a 95% interval. It allows for how active the users were before.",
-      lift("lift"),
-    ],
-    MODEL,
-    ...COUNTS,
-    ...(hasMoney
-      ? [
-          VALUE,
-          [
-            "Value lift",
-            "How much more money for each user than the control, with a 95% interval.",
-            lift("value_lift"),
-          ],
-        ]
-      : []),
-    ["Requests", "Lists that were served.", (arm) => count(arm.requests)],
-    [
-      "Popular",
-      "The share of lists that were popular items, because the model knew none of the history.",
-      (arm) => share(arm.popular_share),
-    ],
-    ["Degraded", "The share of lists that were made while the store was away.", (arm) => share(arm.degraded_share)],
+    ARM,
+    USERS,
+    ["Counted", "Of those, the users whose horizon has ended, from the phases in which the arms were compared.", (arm) => count(arm.compared)],
+    CONVERTED,
+    hasMoney && VALUE,
+    goal.cap && ["Capped value", `The same, with at most ${count(goal.cap)} for one user. The lift compares this.`, (arm) => money(arm.capped_mean_value)],
+    ["Lift", `How much better than the control it does in the goal, allowing for how active the users were before. ${INTERVAL}`, lift("lift")],
+    hasMoney && goal.metric !== "value" && ["Value lift", `How much more money for each user than the control. ${INTERVAL}`, lift("value_lift")],
+    ["Fallbacks", "The share of lists that were only popular items, or were made while the store was away.", (arm) => withNote(share(arm.popular_share + arm.degraded_share), `of ${counted(arm.requests, "list")}`)],
   ];
-
-  // The revision is that of the plan which the edits began from, so a change made elsewhere is not overwritten.
-  async function send({ weights }, base) {
-    if (!edited.edited) return;
-    try {
-      return asWeights(await put(withWeights(base.plan, (name) => Number(weights[name]))));
-    } catch (error) {
-      throw error.code === "stale_revision"
-        ? new Error("The experiment has changed elsewhere. Discard your changes to see that.")
-        : error;
-    }
-  }
-
-  return form(
-    { class: "card", key: report.name },
-    () => edited.save(send),
-    h("div", { id: "arms" }, table("Arms", columns, arms)),
-    Boolean(plan) &&
-      h(
-        "p",
-        { class: "row" },
-        h("button", {}, "Save weights"),
-        edited.discardButton(),
-        edited.status({ id: "saved" }),
-        h("span", { class: "quiet" }, "New weights start a new phase."),
-      ),
-  );
+  return h("section", { id: "arms", class: "card" }, table("Arms", columns.filter(Boolean), arms));
 }
 
-function endForm(report, plan) {
-  const names = Object.keys(plan.arms),
-    ending = draft(`end:${report.name}`, { arm: names.includes(report.winner) ? report.winner : plan.control });
-  const send = async ({ arm }) => void (await put(withWeights(plan, (name) => Number(name === arm))));
-  return form(
-    { class: "card row" },
-    () =>
-      !ending.isSaving &&
-      confirm(`End ${report.name}, and give all users to ${ending.value.arm}?`) &&
-      ending.save(send),
-    field("Give all users to", select(ending.bind("arm"), names)),
-    h("button", {}, "End the test"),
-    Boolean(ending.error) && ending.status(),
-  );
+function charts({ arms, control, looks }) {
+  const chart = (arm) => {
+    const drawn = liftChart(looks, arm);
+    return drawn && card(`Lift of ${arm} over ${control}`, quiet("The band is a 95% interval that holds however often you look. Times are UTC."), drawn);
+  };
+  return h("div", {}, Object.keys(arms).filter((arm) => arm !== control).map(chart));
 }
 
 function shadows(names) {
@@ -215,31 +113,17 @@ function shadows(names) {
   );
 }
 
-function phases({ phases, swaps, arms }) {
-  const rows = phases.flatMap(({ started, arms }, number) =>
-    Object.entries(arms).map(([name, arm]) => ({ number, started, name, ...arm })),
-  );
+function phases({ phases: all, swaps, arms }) {
+  const rows = all.flatMap((phase, number) => Object.entries(phase.arms).map(([name, arm]) => ({ number, started: phase.started, name, ...arm })));
   const columns = [
-    [
-      "Phase",
-      "A period with fixed weights, models and scenarios, and when it began in UTC.",
-      (row) => `${row.number}, from ${minuteOf(row.started)}`,
-    ],
-    ["Arm", "Its figures are for the users who were first served in this phase.", (row) => row.name],
+    ["Phase", "A period with fixed weights, models and scenarios, and when it began in UTC. A user belongs to the phase of their first list.", (row) => withNote(row.number, `from ${minuteOf(row.started)}`)],
+    ARM,
     ["Weight", "Its weight in this phase.", (row) => row.weight],
-    MODEL,
-    ...COUNTS,
+    USERS,
+    ["Counted", "Of those, the users whose horizon has ended.", (row) => count(row.closed)],
+    CONVERTED,
     ...(Object.values(arms).some((arm) => arm.mean_value != null) ? [VALUE] : []),
   ];
-  const swapLine = ({ time, model, bundle, version }) =>
-    h("p", {}, h("span", { class: "quiet" }, minuteOf(time)), ` ${model} became ${bundle}, version ${version}`);
-  return card(
-    "Phases and swaps",
-    table(
-      "Phases",
-      columns,
-      rows.toSorted((a, b) => b.number - a.number),
-    ),
-    h("div", {}, swaps.slice(-20).reverse().map(swapLine)),
-  );
+  const swapLine = ({ time, model, bundle, version }) => h("p", {}, h("span", { class: "quiet" }, minuteOf(time)), ` ${model} became ${bundle}, version ${version}`);
+  return card("Phases and swaps", table("Phases", columns, rows.toSorted((a, b) => b.number - a.number)), h("div", {}, swaps.slice(-20).reverse().map(swapLine)));
 }

@@ -1,6 +1,7 @@
 // One arm's lift and its interval, over time.
 
-import { chartWidth, minuteOf, percent } from "./parts.js";
+import { minuteOf, percent } from "./formats.js";
+import { chartWidth } from "./parts.js";
 import { h } from "./view.js";
 
 const HEIGHT = 200,

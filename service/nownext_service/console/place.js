@@ -3,8 +3,9 @@
 import { redraw } from "./view.js";
 
 const URL_PAUSE_MS = 150; // Browsers limit how often the URL may change.
-let current = read(),
-  timer;
+const CARRIED = /^(user|at|zone|scenario|days)$|^:/; // A parameter's name begins with a colon.
+let current = read();
+let timer;
 
 function read() {
   const [page, ...rest] = location.hash.slice(1).split("?");
@@ -13,13 +14,22 @@ function read() {
 
 export const place = () => current;
 
+// The user, the time and the scenario go along from page to page.
+export function linkTo(page, parts = {}) {
+  const kept = Object.entries(current).filter(([name]) => CARRIED.test(name));
+  return link({ page, ...Object.fromEntries(kept), ...parts });
+}
+
 export function link({ page, ...parts }) {
   const query = String(new URLSearchParams(Object.entries(parts).filter(([, value]) => value != null && value !== "")));
   return `#${page}${query && `?${query}`}`;
 }
 
 export function go(changes) {
-  location.hash = link({ ...current, ...changes });
+  clearTimeout(timer);
+  current = { ...current, ...changes };
+  location.hash = link(current);
+  redraw();
 }
 
 // For typing and dragging, which should not fill the browser's history.

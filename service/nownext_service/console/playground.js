@@ -1,69 +1,58 @@
 // One user, one request time, and every model's list.
 
 import { ask } from "./answers.js";
-import { askList, list } from "./items.js";
+import { minuteOf } from "./formats.js";
+import { askArm, askList, explained, list, missingNote, parameterFields, requestFor } from "./lists.js";
 import { loadedModels } from "./models.js";
-import { button, card, field, minuteOf, quiet, select, shown } from "./parts.js";
+import { button, card, field, problem, quiet, select, shown } from "./parts.js";
 import { adjust, place } from "./place.js";
 import { timeline } from "./timeline.js";
-import { askHistory, historyList, userForm } from "./users.js";
+import { chosenUser, historyList, userForm } from "./users.js";
 import { h } from "./view.js";
-import { DAY, MINUTE, ZONES, fromWall, isZone, toWall } from "./zones.js";
+import { DAY, MINUTE, ZONES, fromWall, toWall } from "./zones.js";
 
 const EVENTS_DRAWN = 300;
 
 export function playgroundPage() {
-  const { user, at, zone: chosenZone, scenario } = place(),
-    models = ask("models");
-  if (!user)
-    return [
-      userForm(),
-      shown(models, () => quiet("Choose a user to see what each model would recommend, when, and why.")),
-    ];
-  if (at && Number.isNaN(Date.parse(at)))
-    return [userForm(), h("p", { class: "bad", role: "alert" }, "The time in this link is not a time. ", nowButton())];
-  const history = askHistory(user),
-    events = history.data?.events ?? [];
-  const zone = [chosenZone, events.findLast((event) => event.timezone)?.timezone, "UTC"].find(isZone);
-  const time = at ? Date.parse(at) : Date.now();
-  const request = {
-    user_id: user,
-    at: at || undefined,
-    timezone: chosenZone || undefined,
-    scenario: scenario || undefined,
-  };
-  const about = [ask("readyz").data?.store, scenario && ask("scenarios").data];
-  const ofModel = ([model, { loaded }]) =>
-    h(
+  const { user: id, at, scenario = "" } = place();
+  const models = ask("models");
+  if (!id) return [userForm(), shown(models, () => quiet("Choose a user to see what each model would recommend, when, and why."))];
+  if (at && Number.isNaN(Date.parse(at))) return [userForm(), problem("The time in this link is not a time. ", nowButton())];
+  const user = chosenUser();
+  const events = user.history.data?.events ?? [];
+  const arm = askArm(id).data;
+  const stored = ask("scenarios");
+  const rules = scenario ? new Map(Object.entries(stored.data?.scenarios ?? {})).get(scenario) : {};
+  const ofModel = ([model]) => {
+    const isServed = model === arm?.model;
+    const { request, missing } = requestFor(scenario, rules, isServed ? arm : { model });
+    return h(
       "section",
       { class: "card", key: model },
       h("h2", {}, model),
-      quiet(loaded.encoding),
-      list(askList({ ...request, model, ...(scenario ? {} : { k: 8 }) }, [loaded.version, about])),
+      h("p", { class: isServed ? "better" : "quiet" }, isServed ? servedNote(arm) : "For comparison"),
+      missing.length ? missingNote(missing) : list(askList("recommend", explained({ ...request, ...user.fields })), user),
     );
+  };
+  const lists = () => (rules ? shown(models, (data) => h("div", { class: "columns" }, loadedModels(data).map(ofModel))) : shown(stored, () => problem(`There is no scenario ${scenario}.`)));
   return [
     userForm(),
-    clock(events, time, zone),
-    h(
-      "div",
-      { class: "columns" },
-      card(
-        "History",
-        shown(history, () => historyList(events, time, zone)),
-      ),
-      h("div", { id: "lists" }, models.data ? loadedModels(models.data).map(ofModel) : shown(models)),
-    ),
+    clock(events, user, requestFor(scenario, rules ?? {}, arm ?? {}).parameters),
+    h("div", {}, arm?.model === null && quiet(`This user is in the arm ${arm.arm}, so your own recommender serves them.`)),
+    h("div", { class: "columns" }, card("History", shown(user.history, () => historyList(events, user.time, user.zone))), h("div", { id: "lists" }, lists())),
   ];
 }
 
+const servedNote = ({ scenario }) => `This user gets this list${scenario ? `, under their arm's scenario ${scenario}` : ""}`;
+
 const nowButton = () => button("Now", () => adjust({ at: null }), { "aria-pressed": String(!place().at) });
 
-function clock(events, time, zone) {
-  const wall = toWall(time, zone),
-    midnight = Math.floor(wall / DAY) * DAY,
-    [date, hour] = minuteOf(wall).split(" ");
+function clock(events, { time, zone }, parameters) {
+  const wall = toWall(time, zone);
+  const midnight = Math.floor(wall / DAY) * DAY;
+  const [date, hour] = minuteOf(wall).split(" ");
   const choose = (reading, inZone = zone) =>
-    reading >= 0 && adjust({ at: new Date(fromWall(reading, inZone)).toISOString() });
+    reading >= 0 && adjust({ at: new Date(fromWall(reading, inZone, reading < wall)).toISOString() });
   const weekday = new Date(wall).toLocaleDateString("en", { weekday: "long", timeZone: "UTC" });
   const drawn = events.slice(-EVENTS_DRAWN).map(({ item_id, type, timestamp }) => {
     const own = toWall(Date.parse(timestamp), zone);
@@ -120,6 +109,7 @@ function clock(events, time, zone) {
           ...scenarios,
         ]),
       ),
+      parameterFields(parameters),
     ),
   );
 }

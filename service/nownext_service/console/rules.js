@@ -1,185 +1,83 @@
-// Editing scenarios with a live preview, and browsing the catalogue.
+// Editing scenarios, beside a live preview.
 
 import { ask } from "./answers.js";
-import { draft } from "./drafts.js";
-import { askList, attributesOf, list } from "./items.js";
-import { loadedModels } from "./models.js";
-import { button, card, field, form, NAME_PATTERN, quiet, select, shown, table } from "./parts.js";
-import { adjust, go, link, place } from "./place.js";
-import { asForm, asScenario, jsonObject, scenarioFields } from "./scenario_form.js";
-import { call } from "./service.js";
-import { userForm } from "./users.js";
+import { catalogue } from "./catalogue.js";
+import { change } from "./changes.js";
+import { draft, isSame } from "./drafts.js";
+import { NAME, button, card, field, form, notice, quiet, shown, tag } from "./parts.js";
+import { go, link, place } from "./place.js";
+import { preview } from "./preview.js";
+import { asForm, asScenario, inLabels, requireWhole, scenarioFields } from "./scenario_form.js";
+import { call, pathTo } from "./service.js";
 import { h } from "./view.js";
 
-const pathOf = (name) => `scenarios/${encodeURIComponent(name)}`;
+const isAbsent = (error) => error?.code === "unknown_scenario";
 
 export function rulesPage() {
-  const stored = ask("scenarios"),
-    name = place().scenario ?? "",
-    scenarios = new Map(Object.entries(stored.data?.scenarios ?? {}));
-  const edited = draft(`scenario:${name}`, asForm(name, scenarios.get(name) ?? {}));
-  const links = [...scenarios.keys(), ""].map((one) =>
-    h(
-      "a",
-      { class: "tag", href: link({ ...place(), scenario: one }), "aria-current": one === name && "true" },
-      one || "+ New scenario",
-    ),
-  );
-  const preview = askPreview(edited.value);
-  return [
-    shown(stored, () => h("p", {}, "Scenarios: ", links)),
-    // Edits stay on show while the service is away.
-    h(
-      "div",
-      { class: "columns even" },
-      Boolean(stored.data || edited.edited) && [editor(name, edited, preview.error), previewCard(preview)],
-    ),
-    catalogue(),
-  ];
-}
+  const name = place().scenario ?? "";
+  const stored = name ? ask(pathTo("scenarios", name)) : { data: {}, tag: null };
+  const current = { value: asForm(name, stored.data ?? {}), tag: isAbsent(stored.error) ? null : stored.tag };
+  const edited = draft(`scenario:${name}`, name ? `the scenario ${name}` : "a new scenario", current, asScenario);
+  const links = ({ scenarios }) => [...Object.keys(scenarios), ""].map((one) => tag(link({ ...place(), scenario: one }), one === name, one || "+ New scenario"));
+  const deletion = change(`delete scenario:${name}`);
+  if (stored.data && deletion.state === "done") deletion.forget();
 
-function editor(name, edited, error) {
-  const attributes = ask("attributes").data?.attributes.map((attribute) => attribute.name) ?? [];
-
-  async function send(value, base) {
-    const scenario = asScenario(value),
-      now = new Map(Object.entries((await call("GET", "scenarios")).scenarios)).get(value.name);
-    const isAsExpected = name ? JSON.stringify(asForm(name, now ?? {})) === JSON.stringify(base) : !now;
-    if (
-      !isAsExpected &&
-      !confirm(`The scenario ${value.name} ${name ? "was changed elsewhere" : "exists"}. Replace it?`)
-    ) {
-      throw new Error(name ? "It was changed elsewhere. Discard your changes to see that." : "Choose another name.");
-    }
-    const saved = asForm(value.name, await call("PUT", pathOf(value.name), scenario, { admin: true }));
-    if (!name && edited.edited === value) {
-      draft(`scenario:${value.name}`, saved).isSaved = true;
-      edited.discard();
-      go({ scenario: value.name });
-    }
-    return saved;
+  // Edits stay on show while the service is away, and after someone has deleted the scenario.
+  function body() {
+    if (!stored.data && !edited.edited) return card(name, isAbsent(stored.error) ? quiet("There is no scenario of this name. It may have been deleted.") : shown(stored), deletion.status("deleted"));
+    const { card: previewCard, error } = preview(name, edited.value);
+    return h("div", { class: "columns even" }, editor(name, edited, stored, deletion, error), previewCard);
   }
 
-  const remove = () =>
-    confirm(`Delete the scenario ${name}? Requests that name it will fail.`) &&
-    edited.save(
-      async () => (
-        await call("DELETE", pathOf(name), undefined, { admin: true }), edited.discard(), go({ scenario: null })
-      ),
-    );
+  return [shown(ask("scenarios"), (data) => h("p", {}, "Scenarios: ", links(data))), body(), catalogue()];
+}
+
+function editor(name, edited, stored, deletion, error) {
+  const plan = ask("experiment").data;
+  const arms = Object.entries(plan?.arms ?? {}).filter(([, arm]) => arm.weight);
+  const isCompared = name && arms.length > 1 && arms.some(([, arm]) => arm.scenario === name);
+  const inWords = (refusal) => (refusal.code === "already_exists" ? "A scenario has that name already." : inLabels(refusal));
+  const theirs = () => h("details", {}, h("summary", {}, "What is stored now"), h("pre", {}, JSON.stringify(stored.data, null, 1)));
   return form(
-    { class: "card", key: name },
-    () => edited.save(send),
+    { class: "card", id: "editor", key: name },
+    () => edited.save((value) => saving(name, edited, value)),
     h("h2", {}, name || "New scenario"),
-    !name &&
-      field(
-        "Name",
-        h("input", {
-          required: true,
-          pattern: NAME_PATTERN,
-          title: "Letters, digits, dots, dashes and underscores",
-          ...edited.bind("name"),
-        }),
-      ),
-    scenarioFields(edited, attributes, error ?? edited.error),
-    h(
-      "p",
-      { class: "row" },
-      h("button", {}, "Save scenario"),
-      Boolean(name) && button("Delete", remove),
-      edited.discardButton(),
-      edited.status({}, name ? "Saved." : ""),
+    quiet(name ? ["It applies to requests with ", h("code", {}, `"scenario": "${name}"`), "."] : "A scenario holds the rules of one place in your shop, such as the home page or the cart."),
+    Boolean(isCompared) && notice(`The experiment ${plan.name} is testing this scenario. After a change, its results start again.`),
+    !name && field("Name", h("input", { ...NAME, placeholder: "home-page", ...edited.bind("name") })),
+    scenarioFields(edited, error ?? edited.change.error),
+    edited.footer(
+      { submit: "Save scenario", inWords, theirs },
+      Boolean(name && stored.data) && button("Delete", () => deletion.send(() => deleting(name, edited, stored.tag))),
+      deletion.status("deleted"),
     ),
   );
 }
 
-// Without a user, it is the list for a new visitor.
-function askPreview(value) {
-  const { user, model, params = "" } = place(),
-    models = ask("models"),
-    loaded = models.data ? loadedModels(models.data) : [];
-  const [name, status] = loaded.find(([one]) => one === model) ?? loaded[0] ?? [];
-  if (!name) return { error: models.error };
-  try {
-    const scenario = asScenario(value),
-      who = user ? { user_id: user } : { history: [] };
-    return askList(
-      { ...scenario, params: { ...scenario.params, ...jsonObject(params, "Parameters") }, ...who, model: name },
-      status.loaded.version,
-    );
-  } catch (error) {
-    return { error };
-  }
+// Returns the stored scenario and its tag, or null if there is none.
+const read = (name) => call("GET", pathTo("scenarios", name)).catch((error) => (isAbsent(error) ? null : Promise.reject(error)));
+
+function saving(name, edited, value) {
+  requireWhole(value);
+  const body = asScenario(value);
+  const target = name || value.name;
+  const look = async () => {
+    const found = await read(target);
+    return found && isSame(asScenario(asForm(target, found.data)), body) && found;
+  };
+  const moveToItsName = () => {
+    edited.rename(`scenario:${target}`, link({ page: "rules", scenario: target }));
+    if (place().page === "rules" && !place().scenario) go({ scenario: target });
+  };
+  return { method: "PUT", path: pathTo("scenarios", target), body, look, after: name ? undefined : moveToItsName };
 }
 
-function previewCard(preview) {
-  const { data } = ask("models"),
-    names = data ? loadedModels(data).map(([name]) => name) : [];
-  const isInFilter = preview.error?.field?.endsWith("filter");
-  return card(
-    "Preview",
-    userForm(),
-    h(
-      "p",
-      { class: "row" },
-      field(
-        "Model",
-        select(
-          {
-            value: names.includes(place().model) ? place().model : (names[0] ?? ""),
-            onchange: ({ target }) => adjust({ model: target.value }),
-          },
-          names,
-        ),
-      ),
-      field(
-        "Parameters",
-        h("input", {
-          placeholder: '{"shop": "north"}',
-          value: place().params ?? "",
-          oninput: ({ target }) => adjust({ params: target.value }),
-        }),
-      ),
-    ),
-    quiet(place().user ? "With your changes, whether or not they are saved." : "For a visitor with no history."),
-    h("div", { id: "preview" }, isInFilter ? quiet("A filter has a mistake.") : list(preview)),
-  );
-}
-
-function catalogue() {
-  const { search = "", start } = place(),
-    answer = ask("items/search", { body: { text: search, start: Math.max(parseInt(start) || 0, 0) }, every: () => 60 });
-  const columns = [
-    ["Title", "The title that replies carry.", (item) => item.title ?? "–"],
-    ["Id", "The item's id in events and requests.", (item) => item.item_id],
-    ["Available", "An item that is not available is never listed.", (item) => (item.available ? "yes" : "no")],
-    ["Categories and attributes", "What filters and boosts can name.", (item) => attributesOf(item)],
-  ];
-  return h(
-    "section",
-    { id: "catalogue", class: "card" },
-    h("h2", {}, "Catalogue"),
-    h(
-      "p",
-      {},
-      field(
-        "Search titles and ids",
-        h("input", {
-          type: "search",
-          maxlength: 200,
-          value: search,
-          oninput: ({ target }) => adjust({ search: target.value, start: null }),
-        }),
-      ),
-    ),
-    shown(answer, ({ items }) => (items.length ? table("Items", columns, items) : quiet("No item matches."))),
-    h(
-      "p",
-      { class: "row" },
-      button("First items", () => go({ start: null }), { disabled: !start }),
-      button("Next items", () => answer.data && go({ start: answer.data.next }), {
-        disabled: answer.data?.next === null,
-      }),
-    ),
-  );
-}
+const deleting = (name, edited, tag) => ({
+  question: `Delete the scenario ${name}? Requests that name it will fail.`,
+  method: "DELETE",
+  path: pathTo("scenarios", name),
+  tag,
+  look: async () => !(await read(name)) && {},
+  after: () => edited.discard(),
+  done: "Deleted.",
+});

@@ -1,35 +1,64 @@
 // A user's events, with days across and the time of day down, so that habits show as rows.
 
-import { chartWidth, minuteOf } from "./parts.js";
-import { h } from "./view.js";
+import { minuteOf } from "./formats.js";
+import { chartWidth } from "./parts.js";
+import { h, redraw } from "./view.js";
 import { DAY, MINUTE } from "./zones.js";
 
-const HEIGHT = 180,
-  LEFT = 42,
-  RIGHT = 12,
-  TOP = 10,
-  BOTTOM = 22,
-  STEP = 15 * MINUTE;
+const HEIGHT = 180;
+const LEFT = 42;
+const RIGHT = 12;
+const TOP = 10;
+const BOTTOM = 22;
+const STEP = 15 * MINUTE;
+const RING_REACH = 14;
 const within = (value, low, high) => Math.min(Math.max(value, low), high);
+const dayNumber = (time) => Math.floor(time / DAY);
+let dragging; // Where the drag began, and the axis, which must not move under the pointer.
+
+// The days of the events and of the request, and some more.
+function axisFor(events, at) {
+  const [oldest, newest] = [events[0], events.at(-1)].map((event) => dayNumber(event?.time ?? at));
+  const firstDay = Math.min(oldest, dayNumber(at));
+  const lastDay = Math.max(newest + Math.max(7, Math.round((newest - oldest) / 6)), dayNumber(at) + 2);
+  return { firstDay, days: lastDay - firstDay + 1 };
+}
 
 // All times are on the wall clock. `choose` gets the one that is dragged to.
 export function timeline(events, at, choose) {
-  const [firstDay, newest] = [events[0], events.at(-1)].map((event) => Math.floor((event?.time ?? at) / DAY));
-  const width = chartWidth(),
-    days = newest - firstDay + 1 + Math.max(7, Math.round((newest - firstDay) / 6));
-  const x = (time) =>
-    LEFT + ((within(Math.floor(time / DAY) - firstDay, 0, days - 1) + 0.5) / days) * (width - LEFT - RIGHT);
+  const { firstDay, days } = dragging?.axis ?? axisFor(events, at);
+  const width = chartWidth();
+  const x = (time) => LEFT + ((dayNumber(time) - firstDay + 0.5) / days) * (width - LEFT - RIGHT);
   const down = (share) => TOP + share * (HEIGHT - TOP - BOTTOM);
   const y = (time) => down((time % DAY) / DAY);
   const dates = width < 500 ? [0.12, 0.5, 0.88] : [0.05, 0.275, 0.5, 0.725, 0.95];
 
-  function drag(event) {
-    if (!event.buttons) return;
-    event.currentTarget.setPointerCapture(event.pointerId);
+  function pointOf(event) {
     const box = event.currentTarget.getBoundingClientRect();
-    const day = Math.floor(((event.clientX - box.left - LEFT) / (width - LEFT - RIGHT)) * days);
-    const clock = Math.round((((event.clientY - box.top - TOP) / (HEIGHT - TOP - BOTTOM)) * DAY) / STEP) * STEP;
+    return [event.clientX - box.left, event.clientY - box.top];
+  }
+
+  // The ring is held where it is touched, so a touch alone does not move it.
+  function grab(event) {
+    const [across, height] = pointOf(event);
+    const offset = [across - x(at), height - y(at)];
+    const isOnRing = Math.hypot(...offset) <= RING_REACH;
+    dragging = { axis: { firstDay, days }, offset: isOnRing ? offset : [0, 0] };
+    event.currentTarget.setPointerCapture(event.pointerId);
+    if (!isOnRing) drag(event);
+  }
+
+  function drag(event) {
+    if (!dragging) return;
+    const [across, height] = pointOf(event).map((own, side) => own - dragging.offset[side]);
+    const day = Math.floor(((across - LEFT) / (width - LEFT - RIGHT)) * days);
+    const clock = Math.round((((height - TOP) / (HEIGHT - TOP - BOTTOM)) * DAY) / STEP) * STEP;
     choose((firstDay + within(day, 0, days - 1)) * DAY + within(clock, 0, DAY - STEP));
+  }
+
+  function release() {
+    dragging = undefined;
+    redraw();
   }
 
   return h(
@@ -39,8 +68,10 @@ export function timeline(events, at, choose) {
       height: HEIGHT,
       role: "img",
       "aria-label": "The user's events, by day and hour",
-      onpointerdown: drag,
+      onpointerdown: grab,
       onpointermove: drag,
+ onpointerup: release,
+ onpointercancel: release,
     },
     [0, 6, 12, 18, 24].map((hour) => [
       h("line", { class: "grid", x1: LEFT, x2: width - RIGHT, y1: down(hour / 24), y2: down(hour / 24) }),

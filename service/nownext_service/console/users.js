@@ -1,67 +1,64 @@
 // Choosing a user, and reading their history.
 
 import { ask } from "./answers.js";
-import { draft } from "./drafts.js";
-import { nameOf, recordsOf } from "./items.js";
-import { button, counted, field, form, minuteOf, quiet } from "./parts.js";
+import { typed } from "./drafts.js";
+import { counted, minuteOf, money } from "./formats.js";
+import { namedItem, recordsOf } from "./items.js";
+import { button, field, form, quiet } from "./parts.js";
 import { adjust, go, link, place } from "./place.js";
+import { query } from "./service.js";
 import { h } from "./view.js";
-import { toWall } from "./zones.js";
+import { isZone, toWall } from "./zones.js";
 
 const EVENTS_A_PAGE = 15;
 
 export function userForm() {
-  const typed = draft("user", { user: place().user ?? "" });
-  const { data, error } = ask("users", {
-    admin: true,
-    optional: true,
-    every: ({ user_ids }) => (user_ids.length ? Infinity : 3),
-  });
+  const id = typed("user", place().user ?? "");
+  const { data, error } = ask("users", { admin: true, optional: true, every: ({ user_ids }) => (user_ids.length ? Infinity : 3) });
   const to = (user) => ({ ...place(), user, skip: null });
-  const others = data?.user_ids.map((user) =>
-    h("a", { href: link(to(user)), class: "tag", onclick: () => typed.discard() }, user),
-  );
+  const others = data?.user_ids.map((user) => h("a", { href: link(to(user)), class: "tag", onclick: id.clear }, user));
+  const hint = data ? "The store has no users." : error?.needsKey && "With the admin key, users are suggested here.";
+  const show = () => {
+    go(to(id.value));
+    id.clear();
+  };
   return form(
     { class: "row" },
-    () => (go(to(typed.value.user)), typed.discard()),
-    field("User", h("input", { id: "user", autocomplete: "off", required: true, ...typed.bind("user") })),
+    show,
+    field("User", h("input", { id: "user", autocomplete: "off", size: 14, ...id.input })),
     h("button", {}, "Show"),
-    h(
-      "span",
-      { class: "quiet" },
-      others?.length
-        ? ["Or try ", others]
-        : data
-          ? "The store has no users."
-          : error?.needsKey && "With the admin key, users are suggested here.",
-    ),
+    h("span", { class: "quiet" }, others?.length ? ["Or try ", others] : hint),
   );
 }
 
-export const askHistory = (user) => ask(`history?${new URLSearchParams({ user_id: user })}`, { every: () => 10 });
+// The user of the URL: their `history`, the request's `time` and `zone`, and their `events` up to that time.
+export function chosenUser() {
+  const { user, at, zone } = place();
+  const history = user ? ask(query("history", { user_id: user }), { every: () => 10 }) : { data: { events: [] } };
+  const all = history.data?.events ?? [];
+  const time = at ? Date.parse(at) : Date.now();
+  return {
+    history,
+    time,
+    zone: [zone, all.findLast((event) => event.timezone)?.timezone, "UTC"].find(isZone),
+    events: at ? all.filter((event) => Date.parse(event.timestamp) <= time) : all,
+    fields: { ...(user ? { user_id: user } : { history: [] }), at: at || undefined, timezone: zone || undefined },
+  };
+}
 
 // Newest first, a page at a time.
 export function historyList(events, at, zone) {
-  const skip = Math.min(Math.max(parseInt(place().skip) || 0, 0), Math.max(events.length - 1, 0)),
-    end = events.length - skip;
-  const page = events.slice(Math.max(end - EVENTS_A_PAGE, 0), end).reverse(),
-    records = recordsOf(page.map((event) => event.item_id));
+  const skip = Math.min(Math.max(parseInt(place().skip) || 0, 0), Math.max(events.length - 1, 0));
+  const end = events.length - skip;
+  const page = events.slice(Math.max(end - EVENTS_A_PAGE, 0), end).reverse();
+  const records = recordsOf(page.map((event) => event.item_id));
   const line = ({ item_id, type, timestamp, value }) => {
-    const time = Date.parse(timestamp),
-      notes = [type, minuteOf(toWall(time, zone)), value, time > at ? "after the request" : null];
-    return h(
-      "li",
-      { title: item_id },
-      nameOf(item_id, records),
-      h("div", { class: "quiet" }, notes.filter((note) => note != null).join(" · ")),
-    );
+    const time = Date.parse(timestamp);
+    const notes = [minuteOf(toWall(time, zone)), type !== "interaction" && type, value != null && money(value), time > at && "after the request"];
+    return h("li", {}, namedItem(item_id, records, h("div", { class: "quiet" }, notes.filter(Boolean).join(" · "))));
   };
   return [
-    h(
-      "p",
-      { id: "history-note", class: "quiet" },
-      events.length ? `${counted(events.length, "event")}, newest first` : "This user has no events.",
-    ),
+    h("p", { id: "history-note", class: "quiet" }, events.length ? `${counted(events.length, "event")}, newest first` : "This user has no events."),
     h("ul", { id: "history" }, page.map(line)),
     events.length > EVENTS_A_PAGE &&
       quiet(

@@ -28,4 +28,8 @@ function offsetAt(time, zone) {
 
 export const toWall = (time, zone) => time + offsetAt(time, zone);
 
-export const fromWall = (wall, zone) => wall - offsetAt(wall - offsetAt(wall, zone), zone);
+// A reading that the clocks skip gives a time after the gap or, with `isGoingBack`, one before it.
+export function fromWall(wall, zone, isGoingBack = false) {
+  const times = [wall - DAY, wall + DAY].map((near) => wall - offsetAt(near, zone));
+  return times.find((time) => toWall(time, zone) === wall) ?? (isGoingBack ? Math.min : Math.max)(...times);
+}
