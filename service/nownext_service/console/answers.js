@@ -56,12 +56,16 @@ function load(answer) {
 }
 
 async function fetchInto(answer, signal) {
-  const { data, tag, error } = await call(answer.options.body ? "POST" : "GET", answer.path, { ...answer.options, signal }).catch((error) => ({ error }));
+  const { data, tag, error } = await call(answer.options.body ? "POST" : "GET", answer.path, {
+    ...answer.options,
+    signal,
+  }).catch((error) => ({ error }));
   if (signal.aborted) return answer.loading; // That of the load which took its place, if there is one.
   Object.assign(answer, { data, tag, error });
   redraw();
   const seconds = error ? USUAL_SECONDS : answer.every(data);
-  if (!error?.needsKey && seconds < Infinity) answer.timer = setTimeout(() => document.hidden || load(answer), 1000 * seconds);
+  if (!error?.needsKey && seconds < Infinity)
+    answer.timer = setTimeout(() => document.hidden || load(answer), 1000 * seconds);
 }
 
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

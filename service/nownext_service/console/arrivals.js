@@ -14,12 +14,25 @@ export function arrivalsReport({ since, accepted, duplicates, rejected, newest, 
   if (!(accepted || duplicates || problems.length)) return quiet(`No event has been sent since ${dayOf(since)}.`);
   const byType = Object.entries(types).map(([name, number]) => `${name} ${count(number)}`);
   const line = ({ code, detail, is_whole_call, count: number, newest: last }) =>
-    h("li", {}, h("span", { class: "bad" }, is_whole_call ? `${counted(number, "call")} refused` : `${counted(number, "event")} rejected`), `, last ${ago(last)}: ${detail ?? CAUSES[code] ?? code}`);
+    h(
+      "li",
+      {},
+      h(
+        "span",
+        { class: "bad" },
+        is_whole_call ? `${counted(number, "call")} refused` : `${counted(number, "event")} rejected`,
+      ),
+      `, last ${ago(last)}: ${detail ?? CAUSES[code] ?? code}`,
+    );
   return h(
     "div",
     {},
     facts([
-      [`Stored since ${dayOf(since)}`, count(accepted), newest && `The last came ${ago(newest)}. By type: ${byType.join(", ")}.`],
+      [
+        `Stored since ${dayOf(since)}`,
+        count(accepted),
+        newest && `The last came ${ago(newest)}. By type: ${byType.join(", ")}.`,
+      ],
       ["Duplicates", count(duplicates), "Sent twice, and stored once. They do no harm."],
       ["Rejected", count(rejected), "Not stored. The other events of their calls were."],
     ]),

@@ -15,13 +15,34 @@ const COLUMNS = [
 export function catalogue() {
   const { search = "", start } = place();
   const answer = askSearch(search, Math.max(parseInt(start) || 0, 0));
-  const pictureHint = (origin) => quiet(`To show the pictures from ${origin}, start the server with `, h("code", {}, `--allow-images ${origin}`), ".");
+  const pictureHint = (origin) =>
+    quiet(
+      `To show the pictures from ${origin}, start the server with `,
+      h("code", {}, `--allow-images ${origin}`),
+      ".",
+    );
   return h(
     "section",
     { id: "catalogue", class: "card" },
     h("h2", {}, "Catalogue"),
-    h("p", {}, field("Search titles, categories and ids", h("input", { type: "search", maxlength: 200, value: search, oninput: ({ target }) => adjust({ search: target.value, start: null }) }))),
-    shown(answer, ({ items }) => (items.length ? [table("Items", COLUMNS, items), blockedOrigins(items).slice(0, 3).map(pictureHint)] : quiet("No item matches."))),
+    h(
+      "p",
+      {},
+      field(
+        "Search titles, categories and ids",
+        h("input", {
+          type: "search",
+          maxlength: 200,
+          value: search,
+          oninput: ({ target }) => adjust({ search: target.value, start: null }),
+        }),
+      ),
+    ),
+    shown(answer, ({ items }) =>
+      items.length
+        ? [table("Items", COLUMNS, items), blockedOrigins(items).slice(0, 3).map(pictureHint)]
+        : quiet("No item matches."),
+    ),
     h(
       "p",
       { class: "row" },

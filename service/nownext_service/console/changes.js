@@ -71,7 +71,8 @@ class Change {
     while (isCurrent()) {
       try {
         const found = await write.look();
-        if (isCurrent()) found ? await this.#finish(write, found.tag) : this.#set("unknown", cause?.isUnknown ? undefined : cause);
+        if (isCurrent())
+          found ? await this.#finish(write, found.tag) : this.#set("unknown", cause?.isUnknown ? undefined : cause);
       } catch (error) {
         if (isCurrent()) this.#set("unknown", error);
       }
@@ -92,7 +93,10 @@ class Change {
       sending: ["quiet", "Sending…"],
       done: ["better", this.#write?.done],
       refused: ["bad", `Not ${verb}. ${cause}`],
-      unknown: ["unknown", `It is not known whether this was ${verb}. ${cause ?? "So far, the service does not show it."} It is safe to try again.`],
+      unknown: [
+        "unknown",
+        `It is not known whether this was ${verb}. ${cause ?? "So far, the service does not show it."} It is safe to try again.`,
+      ],
     }[this.state] ?? ["quiet", ""];
     return h("span", { role: "status", class: `status ${tone}` }, text);
   }

@@ -20,7 +20,14 @@ export const legend = (series) =>
   h(
     "div",
     { class: "legend" },
-    drawn(series).map(([name], number) => h("span", { class: seriesClass(number) }, h("svg", { width: 24, height: 8 }, h("line", { class: "trace", x1: 0, x2: 24, y1: 4, y2: 4 })), name)),
+    drawn(series).map(([name], number) =>
+      h(
+        "span",
+        { class: seriesClass(number) },
+        h("svg", { width: 24, height: 8 }, h("line", { class: "trace", x1: 0, x2: 24, y1: 4, y2: 4 })),
+        name,
+      ),
+    ),
     series.size > drawn(series).length && quiet(`${series.size - drawn(series).length} more are not drawn.`),
   );
 
@@ -51,8 +58,13 @@ export function dayChart(label, series, figure, format, since) {
         const before = own[place - 1];
         const point = { cx: x(time), cy: y(row[figure]) };
         return [
-          Date.parse(before?.day) === time - DAY && h("line", { class: "trace", x1: x(time - DAY), y1: y(before[figure]), x2: point.cx, y2: point.cy }),
-          h("circle", { class: "point", r: 3, ...point }, h("title", {}, `${name}, ${dayOf(time)}: ${format(row[figure])}`)),
+          Date.parse(before?.day) === time - DAY &&
+            h("line", { class: "trace", x1: x(time - DAY), y1: y(before[figure]), x2: point.cx, y2: point.cy }),
+          h(
+            "circle",
+            { class: "point", r: 3, ...point },
+            h("title", {}, `${name}, ${dayOf(time)}: ${format(row[figure])}`),
+          ),
         ];
       }),
     );

@@ -11,7 +11,10 @@ const drafts = new Map();
 const texts = new Map();
 let onShow = new Set();
 
-const inOrder = (_, value) => (value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+const inOrder = (_, value) =>
+  value?.constructor === Object
+    ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+    : value;
 
 export const isSame = (one, other) => JSON.stringify(one, inOrder) === JSON.stringify(other, inOrder);
 
@@ -31,7 +34,12 @@ class Draft {
   }
 
   get isInConflict() {
-    return this.isUnsaved && this.stored.tag !== undefined && this.stored.tag !== this.base && this.change.state !== "sending";
+    return (
+      this.isUnsaved &&
+      this.stored.tag !== undefined &&
+      this.stored.tag !== this.base &&
+      this.change.state !== "sending"
+    );
   }
 
   follow(label, stored, meaning) {
@@ -114,7 +122,11 @@ class Draft {
         h(
           "div",
           { class: "notice", role: "alert" },
-          h("p", {}, `It was ${isGone ? "deleted" : "changed"} elsewhere after you began. Your changes are still here, and are not saved.`),
+          h(
+            "p",
+            {},
+            `It was ${isGone ? "deleted" : "changed"} elsewhere after you began. Your changes are still here, and are not saved.`,
+          ),
           !isGone && theirs?.(),
           button(isGone ? "Create it again" : "Replace it with mine", replace),
         ),
@@ -124,7 +136,9 @@ class Draft {
         h("button", { disabled: !(this.isUnsaved && isReady) }, submit),
         Boolean(this.edited) && button("Discard changes", () => this.discard()),
         more,
-        this.isUnsaved && (!state || state === "done") ? h("span", { role: "status", class: "status quiet" }, "Unsaved") : this.change.status(verb, inWords),
+        this.isUnsaved && (!state || state === "done")
+          ? h("span", { role: "status", class: "status quiet" }, "Unsaved")
+          : this.change.status(verb, inWords),
       ),
     );
   }
@@ -153,7 +167,7 @@ export function typed(name, initial = "") {
     redraw();
   };
   const value = texts.get(name) ?? initial;
-  return { value, clear: () => set(undefined), input: { value, oninput: ({ target }) => set(target.value) } };
+  return { value, set, clear: () => set(undefined), input: { value, oninput: ({ target }) => set(target.value) } };
 }
 
 // A browser that blocks storage still asks before the page is left.
@@ -164,10 +178,18 @@ function withStorage(use) {
 }
 
 withStorage((storage) => {
-  for (const kept of JSON.parse(storage.getItem(STORAGE)) ?? []) drafts.set(kept.name, Object.assign(new Draft(kept.name), kept));
+  for (const kept of JSON.parse(storage.getItem(STORAGE)) ?? [])
+    drafts.set(kept.name, Object.assign(new Draft(kept.name), kept));
 });
 addEventListener("pagehide", () => {
-  const kept = unsaved().map(({ name, label, href, edited, base }) => ({ name, label, href, edited, base, isUnsaved: true }));
+  const kept = unsaved().map(({ name, label, href, edited, base }) => ({
+    name,
+    label,
+    href,
+    edited,
+    base,
+    isUnsaved: true,
+  }));
   withStorage((storage) => storage.setItem(STORAGE, JSON.stringify(kept)));
 });
 addEventListener("beforeunload", (event) => {

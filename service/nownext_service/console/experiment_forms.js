@@ -7,7 +7,8 @@ import { field, form, notice, numberInput, quiet, select } from "./parts.js";
 import { call } from "./service.js";
 import { h } from "./view.js";
 
-const mapValues = (object, make) => Object.fromEntries(Object.entries(object).map(([name, value]) => [name, make(value, name)]));
+const mapValues = (object, make) =>
+  Object.fromEntries(Object.entries(object).map(([name, value]) => [name, make(value, name)]));
 const asNumbers = (weights) => mapValues(weights, (weight) => (weight === "" ? null : Number(weight)));
 
 export function requireAWeight(weights) {
@@ -24,7 +25,8 @@ export function planWrite({ revision, ...plan }) {
   return { method: "PUT", path: "experiment", body: plan, look };
 }
 
-const withWeights = (plan, weightOf) => planWrite({ ...plan, arms: mapValues(plan.arms, (arm, name) => ({ ...arm, weight: weightOf(name) ?? arm.weight })) });
+const withWeights = (plan, weightOf) =>
+  planWrite({ ...plan, arms: mapValues(plan.arms, (arm, name) => ({ ...arm, weight: weightOf(name) ?? arm.weight })) });
 
 // `running` is the answer about the running experiment, which may be another one.
 export function weightsForm(name, running) {
@@ -35,18 +37,42 @@ export function weightsForm(name, running) {
   const weights = new Map(Object.entries(asNumbers(edited.value)));
   const total = [...weights.values()].reduce((sum, weight) => sum + weight, 0);
   const input = ([arm, weight]) =>
-    h("span", { class: "row close" }, field(arm, numberInput({ min: 0, max: 1e9, step: "any", required: true, "aria-label": `Weight of ${arm}`, ...edited.bind(arm) })), h("span", { class: "quiet" }, total > 0 && share(weight / total)));
+    h(
+      "span",
+      { class: "row close" },
+      field(
+        arm,
+        numberInput({
+          min: 0,
+          max: 1e9,
+          step: "any",
+          required: true,
+          "aria-label": `Weight of ${arm}`,
+          ...edited.bind(arm),
+        }),
+      ),
+      h("span", { class: "quiet" }, total > 0 && share(weight / total)),
+    );
   const prepare = () => {
     requireAWeight([...weights.values()]);
     return withWeights(plan, (arm) => weights.get(arm));
   };
-  const theirs = () => h("p", {}, `The weights are now: ${Object.entries(stored.value).map((pair) => pair.join(" ")).join(", ")}.`);
+  const theirs = () =>
+    h(
+      "p",
+      {},
+      `The weights are now: ${Object.entries(stored.value)
+        .map((pair) => pair.join(" "))
+        .join(", ")}.`,
+    );
   return form(
     { id: "weights", class: "card" },
     () => edited.save(prepare),
     h("h2", {}, "Weights"),
     quiet("Each arm gets users in proportion to its weight. New weights start a new phase."),
-    running.data && !plan && notice(`The experiment ${running.data.name} has taken this one's place, so these weights cannot be saved.`),
+    running.data &&
+      !plan &&
+      notice(`The experiment ${running.data.name} has taken this one's place, so these weights cannot be saved.`),
     h("div", { class: "row" }, [...weights].map(input)),
     edited.footer({ submit: "Save weights", theirs, isReady: Boolean(plan) }),
   );
@@ -58,6 +84,16 @@ export function endForm(name, { data: plan, tag }, report) {
   const canEnd = report && arms.filter((arm) => plan.arms[arm].weight).length > 1;
   if (!canEnd) return ["unknown", "refused"].includes(ending.state) && h("p", {}, ending.status("ended"));
   const chosen = typed(`end:${name}`, arms.includes(report.winner) ? report.winner : plan.control);
-  const end = () => ({ ...withWeights(plan, (arm) => Number(arm === chosen.value)), tag, question: `End ${name}, and give all users to ${chosen.value}?` });
-  return form({ class: "card row" }, () => ending.send(end), field("Give all users to", select(chosen.input, arms)), h("button", {}, "End the test"), ending.status("ended"));
+  const end = () => ({
+    ...withWeights(plan, (arm) => Number(arm === chosen.value)),
+    tag,
+    question: `End ${name}, and give all users to ${chosen.value}?`,
+  });
+  return form(
+    { class: "card row" },
+    () => ending.send(end),
+    field("Give all users to", select(chosen.input, arms)),
+    h("button", {}, "End the test"),
+    ending.status("ended"),
+  );
 }

@@ -12,10 +12,18 @@ import { h } from "./view.js";
 
 const servedBy = (arm) => [arm.model ?? "your own recommender", arm.scenario].filter(Boolean).join(" + ");
 const withNote = (text, note) => [text, h("div", { class: "quiet" }, note)];
-const ARM = ["Arm", "A group of users, with the model and scenario that earned these results.", (arm) => withNote(arm.name, servedBy(arm))];
+const ARM = [
+  "Arm",
+  "A group of users, with the model and scenario that earned these results.",
+  (arm) => withNote(arm.name, servedBy(arm)),
+];
 const USERS = ["Users", "Users who got a list from this arm.", (arm) => count(arm.users)];
 const CONVERTED = ["Converted", "The share of the counted users who met the goal.", (arm) => share(arm.rate)];
-const VALUE = ["Value a user", "Money for each counted user, less refunds, and without any cap.", (arm) => money(arm.mean_value)];
+const VALUE = [
+  "Value a user",
+  "Money for each counted user, less refunds, and without any cap.",
+  (arm) => money(arm.mean_value),
+];
 const INTERVAL = "Below it is the range that the true lift is in, with 95% confidence.";
 
 function stateOf({ running, arms }) {
@@ -29,9 +37,13 @@ export function experimentsPage() {
   const { start, name } = place();
   // The URL names the experiment, so that the page stays with it when someone starts another.
   if (!start && !name && all.length) adjust({ name: all[0].name });
-  const links = all.map((one) => tag(linkTo("experiment", { name: one.name }), !start && one.name === name, `${one.name} (${stateOf(one)})`));
+  const links = all.map((one) =>
+    tag(linkTo("experiment", { name: one.name }), !start && one.name === name, `${one.name} (${stateOf(one)})`),
+  );
   return [
-    shown(listed, () => h("p", {}, "Experiments: ", links, tag(linkTo("experiment", { start: 1 }), Boolean(start), "+ New experiment"))),
+    shown(listed, () =>
+      h("p", {}, "Experiments: ", links, tag(linkTo("experiment", { start: 1 }), Boolean(start), "+ New experiment")),
+    ),
     start ? newExperimentForm() : name && experiment(name),
   ];
 }
@@ -56,7 +68,11 @@ function verdict({ name, verdict: text, warnings, decision, ended, open_users, m
   return card(
     name,
     h("p", { class: `verdict ${(!warnings.length && tone) || ""}` }, finding),
-    h("div", {}, warnings.map((warning) => notice(warning))),
+    h(
+      "div",
+      {},
+      warnings.map((warning) => notice(warning)),
+    ),
     quiet(`The goal: ${measures} The split of the users is ${sample_ratio.ok ? "as" : "not as"} weighted.`),
   );
 }
@@ -68,18 +84,46 @@ function results({ arms: byName, control, goal }) {
     const { estimate, low, high } = arm[key] ?? {};
     if (arm.name === control) return "control";
     if (estimate != null) return withNote(percent(estimate), range(low, high));
-    return withNote("–", !arm[key] ? "has not run beside the control" : arm.control_rate == null ? "no results yet" : "the control has nothing to compare with");
+    return withNote(
+      "–",
+      !arm[key]
+        ? "has not run beside the control"
+        : arm.control_rate == null
+          ? "no results yet"
+          : "the control has nothing to compare with",
+    );
   };
   const columns = [
     ARM,
     USERS,
-    ["Counted", "Of those, the users whose horizon has ended, from the phases in which the arms were compared.", (arm) => count(arm.compared)],
+    [
+      "Counted",
+      "Of those, the users whose horizon has ended, from the phases in which the arms were compared.",
+      (arm) => count(arm.compared),
+    ],
     CONVERTED,
     hasMoney && VALUE,
-    goal.cap && ["Capped value", `The same, with at most ${count(goal.cap)} for one user. The lift compares this.`, (arm) => money(arm.capped_mean_value)],
-    ["Lift", `How much better than the control it does in the goal, allowing for how active the users were before. ${INTERVAL}`, lift("lift")],
-    hasMoney && goal.metric !== "value" && ["Value lift", `How much more money for each user than the control. ${INTERVAL}`, lift("value_lift")],
-    ["Fallbacks", "The share of lists that were only popular items, or were made while the store was away.", (arm) => withNote(share(arm.popular_share + arm.degraded_share), `of ${counted(arm.requests, "list")}`)],
+    goal.cap && [
+      "Capped value",
+      `The same, with at most ${count(goal.cap)} for one user. The lift compares this.`,
+      (arm) => money(arm.capped_mean_value),
+    ],
+    [
+      "Lift",
+      `How much better than the control it does in the goal, allowing for how active the users were before. ${INTERVAL}`,
+      lift("lift"),
+    ],
+    hasMoney &&
+      goal.metric !== "value" && [
+        "Value lift",
+        `How much more money for each user than the control. ${INTERVAL}`,
+        lift("value_lift"),
+      ],
+    [
+      "Fallbacks",
+      "The share of lists that were only popular items, or were made while the store was away.",
+      (arm) => withNote(share(arm.popular_share + arm.degraded_share), `of ${counted(arm.requests, "list")}`),
+    ],
   ];
   return h("section", { id: "arms", class: "card" }, table("Arms", columns.filter(Boolean), arms));
 }
@@ -87,9 +131,22 @@ function results({ arms: byName, control, goal }) {
 function charts({ arms, control, looks }) {
   const chart = (arm) => {
     const drawn = liftChart(looks, arm);
-    return drawn && card(`Lift of ${arm} over ${control}`, quiet("The band is a 95% interval that holds however often you look. Times are UTC."), drawn);
+    return (
+      drawn &&
+      card(
+        `Lift of ${arm} over ${control}`,
+        quiet("The band is a 95% interval that holds however often you look. Times are UTC."),
+        drawn,
+      )
+    );
   };
-  return h("div", {}, Object.keys(arms).filter((arm) => arm !== control).map(chart));
+  return h(
+    "div",
+    {},
+    Object.keys(arms)
+      .filter((arm) => arm !== control)
+      .map(chart),
+  );
 }
 
 function shadows(names) {
@@ -114,9 +171,15 @@ function shadows(names) {
 }
 
 function phases({ phases: all, swaps, arms }) {
-  const rows = all.flatMap((phase, number) => Object.entries(phase.arms).map(([name, arm]) => ({ number, started: phase.started, name, ...arm })));
+  const rows = all.flatMap((phase, number) =>
+    Object.entries(phase.arms).map(([name, arm]) => ({ number, started: phase.started, name, ...arm })),
+  );
   const columns = [
-    ["Phase", "A period with fixed weights, models and scenarios, and when it began in UTC. A user belongs to the phase of their first list.", (row) => withNote(row.number, `from ${minuteOf(row.started)}`)],
+    [
+      "Phase",
+      "A period with fixed weights, models and scenarios, and when it began in UTC. A user belongs to the phase of their first list.",
+      (row) => withNote(row.number, `from ${minuteOf(row.started)}`),
+    ],
     ARM,
     ["Weight", "Its weight in this phase.", (row) => row.weight],
     USERS,
@@ -124,6 +187,15 @@ function phases({ phases: all, swaps, arms }) {
     CONVERTED,
     ...(Object.values(arms).some((arm) => arm.mean_value != null) ? [VALUE] : []),
   ];
-  const swapLine = ({ time, model, bundle, version }) => h("p", {}, h("span", { class: "quiet" }, minuteOf(time)), ` ${model} became ${bundle}, version ${version}`);
-  return card("Phases and swaps", table("Phases", columns, rows.toSorted((a, b) => b.number - a.number)), h("div", {}, swaps.slice(-20).reverse().map(swapLine)));
+  const swapLine = ({ time, model, bundle, version }) =>
+    h("p", {}, h("span", { class: "quiet" }, minuteOf(time)), ` ${model} became ${bundle}, version ${version}`);
+  return card(
+    "Phases and swaps",
+    table(
+      "Phases",
+      columns,
+      rows.toSorted((a, b) => b.number - a.number),
+    ),
+    h("div", {}, swaps.slice(-20).reverse().map(swapLine)),
+  );
 }

@@ -3,7 +3,8 @@
 
 export const ITEM_SET = ""; // Stands for the attribute in a test of an item set.
 
-const TOKENS = /"(?:[^"]|"")+"|'(?:[^']|'')*'|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[:$]?[\p{L}_][\p{L}\p{N}_]*|[<>!=]+|\S/gu;
+const TOKENS =
+  /"(?:[^"]|"")+"|'(?:[^']|'')*'|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[:$]?[\p{L}_][\p{L}\p{N}_]*|[<>!=]+|\S/gu;
 const KEYWORD = /^(and|or|not|in|is|in_set|null|true|false)$/i;
 const VALUE = /^('.*'|:.+|[-+.\d]*\d.*)$/s;
 const ANY_TYPE = ["text", "number", "boolean", "list"];
@@ -28,20 +29,28 @@ export const TESTS = new Map(
     ["not_in_set", "is not in", ["set"], "not in_set($value)"],
     ["other", "is given, and is not", [], "$name != $value"],
     ["without", "is given, and does not include", [], "$value not in $name"],
-  ].map(([name, label, types, ...spellings]) => [name, { label, types, spellings, needsValue: spellings[0].includes("$value") }]),
+  ].map(([name, label, types, ...spellings]) => [
+    name,
+    { label, types, spellings, needsValue: spellings[0].includes("$value") },
+  ]),
 );
 
 const tokensOf = (text) => text.match(TOKENS) ?? [];
 
 export const quoted = (text) => `'${text.replaceAll("'", "''")}'`;
 export const unquoted = (value) => (value.startsWith("'") ? value.slice(1, -1).replaceAll("''", "'") : value);
-export const parametersIn = (text) => tokensOf(text).filter((token) => /^:./.test(token)).map((token) => token.slice(1));
+export const parametersIn = (text) =>
+  tokensOf(text)
+    .filter((token) => /^:./.test(token))
+    .map((token) => token.slice(1));
 
 // Conditions that have no value yet are left out.
 export function writeFilter(groups) {
   const isWhole = ({ test, value }) => value || !TESTS.get(test).needsValue;
   const written = groups.map((group) => group.filter(isWhole).map(writeCondition)).filter((group) => group.length);
-  return written.map((group) => (group.length > 1 && written.length > 1 ? `(${group.join(" or ")})` : group.join(" or "))).join(" and ");
+  return written
+    .map((group) => (group.length > 1 && written.length > 1 ? `(${group.join(" or ")})` : group.join(" or ")))
+    .join(" and ");
 }
 
 function writeCondition({ attribute, test, value }) {

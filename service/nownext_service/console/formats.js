@@ -7,7 +7,8 @@ const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "
 
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const fixed = (value, digits) => (value == null ? "–" : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }));
+export const fixed = (value, digits) =>
+  value == null ? "–" : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const money = (value) => fixed(value, 2);
 export const share = (value) => (value == null ? "–" : `${fixed(100 * value, 1)}%`);
 export const percent = (value, digits = 1) => `${value > 0 ? "+" : ""}${fixed(100 * value, digits)}%`;

@@ -33,7 +33,8 @@ const RESULTS = {
 };
 const nameOf = ({ model, scenario }) => [model, scenario].filter(Boolean).join(" + ");
 
-const storeProblem = (ready) => ready.store === "unavailable" && (PROBLEMS[ready.store_problem] ?? PROBLEMS.unreachable);
+const storeProblem = (ready) =>
+  ready.store === "unavailable" && (PROBLEMS[ready.store_problem] ?? PROBLEMS.unreachable);
 
 const lossNote = ({ store_lost_writes: time, journal }) =>
   `The store lost writes ${ago(time)}, at ${minuteOf(time)} UTC: it was emptied or restored. ` +
@@ -42,7 +43,8 @@ const lossNote = ({ store_lost_writes: time, journal }) =>
 
 // What every page says of the answer to /readyz.
 export function serviceProblem({ data, error }) {
-  if (error?.code === "not_ready") return `The server is not ready, so stored swaps, rules and experiments may not be in force. ${error.message}`;
+  if (error?.code === "not_ready")
+    return `The server is not ready, so stored swaps, rules and experiments may not be in force. ${error.message}`;
   if (error) return error.message;
   return data && (storeProblem(data) || (Date.now() - Date.parse(data.store_lost_writes) < DAY && lossNote(data)));
 }
@@ -52,18 +54,37 @@ export function healthPage() {
   const store = (data) => {
     if (storeProblem(data)) return h("p", { class: "bad" }, storeProblem(data));
     if (data.store_lost_writes) return h("p", { class: "unknown" }, `It answers again. ${lossNote(data)}`);
-    return h("p", { class: data.warnings ? "unknown" : "better" }, ["The store answers, and takes writes.", ...(data.warnings ?? [])].join(" "));
+    return h(
+      "p",
+      { class: data.warnings ? "unknown" : "better" },
+      ["The store answers, and takes writes.", ...(data.warnings ?? [])].join(" "),
+    );
   };
   const journal = (data) => {
     const [tone, text] = JOURNAL[data.journal_problem ?? data.journal] ?? JOURNAL.unwritable;
     return h("p", { class: tone }, text);
   };
-  const noQuality = () => quiet(ready.data?.journal === "off" ? "Unknown, because there is no journal." : "The journal has no list from the last 30 days. Lists in this console do not count.");
+  const noQuality = () =>
+    quiet(
+      ready.data?.journal === "off"
+        ? "Unknown, because there is no journal."
+        : "The journal has no list from the last 30 days. Lists in this console do not count.",
+    );
   return [
     h("div", { class: "cards" }, card("Store", shown(ready, store)), card("Journal", shown(ready, journal))),
     card("Events", shown(ask("arrivals"), arrivalsReport)),
-    card("Live quality", shown(ask("quality", { every: () => 15, seconds: 90 }), ({ days }) => (days.length ? quality(days) : noQuality()))),
-    card("Retraining", shown(ask("models"), ({ models, is_complete }) => (is_complete ? Object.entries(models).map(retraining) : h("p", { class: "unknown" }, STORE_AWAY)))),
+    card(
+      "Live quality",
+      shown(ask("quality", { every: () => 15, seconds: 90 }), ({ days }) =>
+        days.length ? quality(days) : noQuality(),
+      ),
+    ),
+    card(
+      "Retraining",
+      shown(ask("models"), ({ models, is_complete }) =>
+        is_complete ? Object.entries(models).map(retraining) : h("p", { class: "unknown" }, STORE_AWAY),
+      ),
+    ),
   ];
 }
 
@@ -73,7 +94,11 @@ function quality(days) {
   const fallbacks = "The share of lists that were only popular items, or were made while the store was away.";
   const columns = [
     ["Model", "The model, and the scenario if requests named one.", nameOf],
-    ["Day", "Its newest day, in UTC. A day's figures can change until three hours after its end.", (row) => `${dayOf(row.day)}${row.final ? "" : ", so far"}`],
+    [
+      "Day",
+      "Its newest day, in UTC. A day's figures can change until three hours after its end.",
+      (row) => `${dayOf(row.day)}${row.final ? "" : ", so far"}`,
+    ],
     ["Users", "Different users who were served.", (row) => count(row.users)],
     ["Took an item", hits, (row) => share(row.hit_share)],
     ["Coverage", "Different items shown, as a share of the model's items.", (row) => share(row.coverage)],
@@ -82,15 +107,37 @@ function quality(days) {
   ];
   return [
     legend(series),
-    h("div", { class: "charts" }, h("div", {}, dayChart("Took an item", series, "hit_share", share), quiet(hits)), h("div", {}, dayChart("Fallbacks", series, "fallback_share", share), quiet(fallbacks))),
-    table("The newest day of each model", columns, [...series.values()].map((rows) => rows.at(-1))),
+    h(
+      "div",
+      { class: "charts" },
+      h("div", {}, dayChart("Took an item", series, "hit_share", share), quiet(hits)),
+      h("div", {}, dayChart("Fallbacks", series, "fallback_share", share), quiet(fallbacks)),
+    ),
+    table(
+      "The newest day of each model",
+      columns,
+      [...series.values()].map((rows) => rows.at(-1)),
+    ),
   ];
 }
 
 function retraining([name, status]) {
   const { retraining: last, wanted, loaded } = status;
   const title = h("strong", {}, name);
-  if (!last) return h("div", {}, h("p", {}, title, ": the store has no retraining of it. ", h("code", {}, "nownext retrain"), " keeps a model fresh."), trainingNote(status));
+  if (!last)
+    return h(
+      "div",
+      {},
+      h(
+        "p",
+        {},
+        title,
+        ": the store has no retraining of it. ",
+        h("code", {}, "nownext retrain"),
+        " keeps a model fresh.",
+      ),
+      trainingNote(status),
+    );
   const serving = wanted ?? servingOf(loaded);
   const isUndone = last.result === "live" && serving && serving.bundle !== last.bundle;
   const tone = isUndone ? "unknown" : { live: "better", worse: "bad", failed: "bad" }[last.result];

@@ -18,7 +18,8 @@ export function recordsOf(ids) {
   return new Map(data?.items.map((item) => [item.item_id, item]));
 }
 
-export const askSearch = (text, start = 0) => ask("items/search", { body: { text, start }, every: () => 60, isTyped: true });
+export const askSearch = (text, start = 0) =>
+  ask("items/search", { body: { text, start }, every: () => 60, isTyped: true });
 
 const titleOf = (item) => item.title?.trim() || item.item_id;
 
@@ -35,7 +36,14 @@ function picturesOf(record) {
 const isAllowed = (url) => IMAGE_ORIGINS.includes(url.origin);
 
 // The sites of these items' pictures that the operator has not allowed.
-export const blockedOrigins = (records) => [...new Set(records.map(picturesOf).filter((urls) => urls.length && !urls.some(isAllowed)).map(([url]) => url.origin))];
+export const blockedOrigins = (records) => [
+  ...new Set(
+    records
+      .map(picturesOf)
+      .filter((urls) => urls.length && !urls.some(isAllowed))
+      .map(([url]) => url.origin),
+  ),
+];
 
 export function attributesOf({ categories, attributes }, most = MOST_ATTRIBUTES) {
   const inWords = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : [value].flat().join(", "));
@@ -72,7 +80,11 @@ export function itemPicker(label, choose) {
     event.preventDefault(); // It would save the form around it.
     if (found.data?.items.length === 1) pick(found.data.items[0]);
   };
-  const choice = (item) => button(itemLine(item, item, h("div", { class: "quiet" }, `Id ${item.item_id}`, !item.available && " · not available")), () => pick(item));
+  const choice = (item) =>
+    button(
+      itemLine(item, item, h("div", { class: "quiet" }, `Id ${item.item_id}`, !item.available && " · not available")),
+      () => pick(item),
+    );
   const choices = ({ items }) => [
     h("div", { class: "choices" }, items.slice(0, MOST_CHOICES).map(choice)),
     !items.length && quiet("No item matches."),
@@ -81,7 +93,10 @@ export function itemPicker(label, choose) {
   return h(
     "div",
     { class: "picker", role: "group", "aria-label": `Search: ${label}` },
-    field(label, h("input", { type: "search", maxlength: 200, placeholder: "Title, category or id", onkeydown, ...words.input })),
+    field(
+      label,
+      h("input", { type: "search", maxlength: 200, placeholder: "Title, category or id", onkeydown, ...words.input }),
+    ),
     Boolean(found) && shown(found, choices),
   );
 }

@@ -14,6 +14,17 @@ const SOURCES = {
   degraded: "Degraded: the store does not answer, so the user's history is not used.",
 };
 const MOST_LISTED = 50;
+const FORM_WORDS = {
+  "the filter or the categories": "the conditions",
+  "exclude leaves": "“Never show” leaves",
+  "the sort recent": "the order “The user's own”",
+  min_new: "“New to the user, at least”",
+  only_seen: "“Show only those”",
+  exclude_seen: "“Leave out”",
+};
+
+// A sentence of the service, with what the form calls its fields.
+export const inFormWords = (text) => Object.entries(FORM_WORDS).reduce((own, pair) => own.replace(...pair), text);
 
 export const askArm = (user) => ask(user ? query("experiment/arm", { user_id: user }) : "experiment/arm");
 
@@ -23,7 +34,10 @@ export function requestFor(name, rules, arm) {
   const stored = ask("scenarios").data?.scenarios ?? {};
   const ofArm = arm.scenario && arm.scenario !== name ? arm.scenario : undefined;
   const armRules = (ofArm && stored[ofArm]) || {};
-  const filters = [rules, armRules].flatMap(({ filter, boost = [] }) => [filter ?? "", ...boost.map((one) => one.filter)]);
+  const filters = [rules, armRules].flatMap(({ filter, boost = [] }) => [
+    filter ?? "",
+    ...boost.map((one) => one.filter),
+  ]);
   const parameters = [...new Set(filters.flatMap(parametersIn))];
   const given = parameters.filter((one) => place()[`:${one}`]).map((one) => [one, parameterValue(place()[`:${one}`])]);
   const params = { ...armRules.params, ...rules.params, ...Object.fromEntries(given) };
@@ -66,8 +80,8 @@ export const explained = (request) => ({ ...request, explain: !(request.k > MOST
 
 // The service's warning about a pin, as the item's id and the cause.
 export function pinWarning(warning) {
-  const [, id, cause] = warning.match(/^The pin of ("(?:[^"\\]|\\.)*")(.*)$/s) ?? [];
-  return id && { id: JSON.parse(id), cause };
+  const [, id, cause] = warning.match(/^The pin of "(.*)" does not apply: (.*)$/s) ?? [];
+  return id && { id, cause: inFormWords(cause) };
 }
 
 // `user` is as `reasonOf` takes it.
@@ -75,15 +89,31 @@ export function list(answer, user) {
   return shown(answer, ({ source, items, warnings = [] }) => {
     const first = items.slice(0, MOST_LISTED);
     const pins = warnings.map(pinWarning).filter(Boolean);
-    const records = recordsOf([...first.flatMap((item) => [item.item_id, ...(item.because ?? [])]), ...pins.map(({ id }) => id)]);
+    const records = recordsOf([
+      ...first.flatMap((item) => [item.item_id, ...(item.because ?? [])]),
+      ...pins.map(({ id }) => id),
+    ]);
     const line = (item) => {
       const record = records.get(item.item_id);
       const reason = item.pinned ? "Pinned here" : reasonOf(item, (id) => nameOf(id, records), user);
-      return h("li", {}, itemLine(item, record, reason && h("div", { class: "because" }, reason), record && h("div", { class: "quiet" }, attributesOf(record))));
+      return h(
+        "li",
+        {},
+        itemLine(
+          item,
+          record,
+          reason && h("div", { class: "because" }, reason),
+          record && h("div", { class: "quiet" }, attributesOf(record)),
+        ),
+      );
     };
     const warning = (text) => {
       const pin = pinWarning(text);
-      return h("p", { class: "notice" }, pin ? `The pin of ${nameOf(pin.id, records)}${pin.cause}` : text);
+      return h(
+        "p",
+        { class: "notice" },
+        pin ? `The pin of ${nameOf(pin.id, records)} does not apply: ${pin.cause}` : inFormWords(text),
+      );
     };
     return [
       h("div", {}, warnings.map(warning), SOURCES[source] && quiet(SOURCES[source])),

@@ -30,14 +30,21 @@ function frame() {
   const { page } = place();
   const [content, elsewhere] = withDraftsElsewhere(PAGES.get(page)?.[1] ?? chooseFirstPage);
   const trouble = serviceProblem(ask("readyz"));
-  const links = [...PAGES].map(([name, [label]]) => h("a", { href: linkTo(name), "aria-current": name === page && "page" }, label));
+  const links = [...PAGES].map(([name, [label]]) =>
+    h("a", { href: linkTo(name), "aria-current": name === page && "page" }, label),
+  );
   return [
     h(
       "header",
       {},
       h("h1", {}, h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }), "nownext"),
       h("nav", {}, links, h("a", { href: "docs", target: "_blank" }, "API")),
-      h("span", { class: "row close" }, button(hasKey() ? "Change key" : "Enter key", toggleKeyForm), hasKey() && button("Forget key", () => changeKey(""))),
+      h(
+        "span",
+        { class: "row close" },
+        button(hasKey() ? "Change key" : "Enter key", toggleKeyForm),
+        hasKey() && button("Forget key", () => changeKey("")),
+      ),
     ),
     h(
       "main",
@@ -65,7 +72,13 @@ function chooseFirstPage() {
 }
 
 const unsavedNote = (edited) =>
-  h("p", { class: "row" }, h("span", { class: "unknown" }, "Unsaved:"), h("a", { href: edited.href }, edited.label), button("Discard", () => edited.discard()));
+  h(
+    "p",
+    { class: "row" },
+    h("span", { class: "unknown" }, "Unsaved:"),
+    h("a", { href: edited.href }, edited.label),
+    button("Discard", () => edited.discard()),
+  );
 
 function toggleKeyForm() {
   isKeyFormOpen = !isKeyFormOpen;

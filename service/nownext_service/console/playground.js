@@ -16,8 +16,13 @@ const EVENTS_DRAWN = 300;
 export function playgroundPage() {
   const { user: id, at, scenario = "" } = place();
   const models = ask("models");
-  if (!id) return [userForm(), shown(models, () => quiet("Choose a user to see what each model would recommend, when, and why."))];
-  if (at && Number.isNaN(Date.parse(at))) return [userForm(), problem("The time in this link is not a time. ", nowButton())];
+  if (!id)
+    return [
+      userForm(),
+      shown(models, () => quiet("Choose a user to see what each model would recommend, when, and why.")),
+    ];
+  if (at && Number.isNaN(Date.parse(at)))
+    return [userForm(), problem("The time in this link is not a time. ", nowButton())];
   const user = chosenUser();
   const events = user.history.data?.events ?? [];
   const arm = askArm(id).data;
@@ -31,19 +36,37 @@ export function playgroundPage() {
       { class: "card", key: model },
       h("h2", {}, model),
       h("p", { class: isServed ? "better" : "quiet" }, isServed ? servedNote(arm) : "For comparison"),
-      missing.length ? missingNote(missing) : list(askList("recommend", explained({ ...request, ...user.fields })), user),
+      missing.length
+        ? missingNote(missing)
+        : list(askList("recommend", explained({ ...request, ...user.fields })), user),
     );
   };
-  const lists = () => (rules ? shown(models, (data) => h("div", { class: "columns" }, loadedModels(data).map(ofModel))) : shown(stored, () => problem(`There is no scenario ${scenario}.`)));
+  const lists = () =>
+    rules
+      ? shown(models, (data) => h("div", { class: "columns" }, loadedModels(data).map(ofModel)))
+      : shown(stored, () => problem(`There is no scenario ${scenario}.`));
   return [
     userForm(),
     clock(events, user, requestFor(scenario, rules ?? {}, arm ?? {}).parameters),
-    h("div", {}, arm?.model === null && quiet(`This user is in the arm ${arm.arm}, so your own recommender serves them.`)),
-    h("div", { class: "columns" }, card("History", shown(user.history, () => historyList(events, user.time, user.zone))), h("div", { id: "lists" }, lists())),
+    h(
+      "div",
+      {},
+      arm?.model === null && quiet(`This user is in the arm ${arm.arm}, so your own recommender serves them.`),
+    ),
+    h(
+      "div",
+      { class: "columns" },
+      card(
+        "History",
+        shown(user.history, () => historyList(events, user.time, user.zone)),
+      ),
+      h("div", { id: "lists" }, lists()),
+    ),
   ];
 }
 
-const servedNote = ({ scenario }) => `This user gets this list${scenario ? `, under their arm's scenario ${scenario}` : ""}`;
+const servedNote = ({ scenario }) =>
+  `This user gets this list${scenario ? `, under their arm's scenario ${scenario}` : ""}`;
 
 const nowButton = () => button("Now", () => adjust({ at: null }), { "aria-pressed": String(!place().at) });
 
@@ -60,7 +83,8 @@ function clock(events, { time, zone }, parameters) {
   });
   const scenarios = Object.keys(ask("scenarios").data?.scenarios ?? {});
   const setZone = ({ target }) => (
-    adjust({ zone: target.value }), place().at && target.value && choose(wall, target.value)
+    adjust({ zone: target.value }),
+    place().at && target.value && choose(wall, target.value)
   );
   return h(
     "section",

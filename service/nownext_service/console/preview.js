@@ -27,19 +27,47 @@ export function preview(name, form) {
   const error = answer?.error;
   const records = recordsOf([item, why].filter(Boolean));
   const chosen = (part, itemId, ...below) =>
-    h("div", { class: "row close rule" }, h("div", { class: "grow" }, namedItem(itemId, records, ...below)), removeButton(nameOf(itemId, records), () => adjust({ [part]: null })));
+    h(
+      "div",
+      { class: "row close rule" },
+      h("div", { class: "grow" }, namedItem(itemId, records, ...below)),
+      removeButton(nameOf(itemId, records), () => adjust({ [part]: null })),
+    );
   const card = h(
     "section",
     { class: "card" },
     h("h2", {}, "Preview"),
     userForm(),
-    h("p", { class: "row" }, field("Kind of list", select({ value: route, oninput: ({ target }) => adjust({ route: target.value }) }, [...ROUTES])), parameterFields(asked.parameters ?? [])),
-    h("div", {}, route !== "recommend" && (item ? chosen("item", item) : itemPicker("The page's item", (own) => adjust({ item: own })))),
+    h(
+      "p",
+      { class: "row" },
+      field(
+        "Kind of list",
+        select({ value: route, oninput: ({ target }) => adjust({ route: target.value }) }, [...ROUTES]),
+      ),
+      parameterFields(asked.parameters ?? []),
+    ),
+    h(
+      "div",
+      {},
+      route !== "recommend" &&
+        (item ? chosen("item", item) : itemPicker("The page's item", (own) => adjust({ item: own }))),
+    ),
     quiet(
       arm.data?.model && audience(id, arm.data, name),
-      at && route === "recommend" && [` It is for ${Number.isNaN(user.time) ? at : minuteOf(user.time)} UTC. `, button("Use the present time", () => adjust({ at: null }), { class: "link" })],
+      at &&
+        route === "recommend" && [
+          ` It is for ${Number.isNaN(user.time) ? at : minuteOf(user.time)} UTC. `,
+          button("Use the present time", () => adjust({ at: null }), { class: "link" }),
+        ],
     ),
-    h("div", { id: "why" }, why ? chosen("why", why, answer?.data && whereIs(why, route, asked.request, answer.data, user)) : itemPicker("Why is an item missing?", (own) => adjust({ why: own }))),
+    h(
+      "div",
+      { id: "why" },
+      why
+        ? chosen("why", why, answer?.data && whereIs(why, route, asked.request, answer.data, user))
+        : itemPicker("Why is an item missing?", (own) => adjust({ why: own })),
+    ),
     h("div", { id: "preview" }, asked.instead ?? (error?.field ? problem(inLabels(error)) : list(answer, user))),
   );
   return { card, error };
@@ -47,7 +75,12 @@ export function preview(name, form) {
 
 // Returns the `request`, or what to show `instead`.
 function question(name, form, arm, route, user) {
-  if (!arm.model) return { instead: quiet(`Your own recommender serves the arm ${arm.arm}, so these rules do not reach this user. Try another.`) };
+  if (!arm.model)
+    return {
+      instead: quiet(
+        `Your own recommender serves the arm ${arm.arm}, so these rules do not reach this user. Try another.`,
+      ),
+    };
   let rules;
   try {
     rules = asScenario(form);
@@ -55,13 +88,24 @@ function question(name, form, arm, route, user) {
     return { instead: problem(error.message) };
   }
   const { user: id, item } = place();
-  const { request, parameters, missing } = requestFor(name, rules, id || route === "recommend" ? arm : { model: arm.model });
+  const { request, parameters, missing } = requestFor(
+    name,
+    rules,
+    id || route === "recommend" ? arm : { model: arm.model },
+  );
   if (missing.length) return { parameters, instead: missingNote(missing) };
   if (route === "recommend") return { parameters, request: { ...request, ...user.fields } };
   if (!item) return { parameters, instead: quiet("Choose the page's item to see the list.") };
   const { sort, min_new, explain, target_type, candidates, ...related } = request;
   if (candidates) return { parameters, instead: quiet("A list about an item cannot be previewed with `candidates`.") };
-  return { parameters, request: { ...related, user_id: id || undefined, ...(route === "similar" ? { item_id: item } : { item_ids: [item] }) } };
+  return {
+    parameters,
+    request: {
+      ...related,
+      user_id: id || undefined,
+      ...(route === "similar" ? { item_id: item } : { item_ids: [item] }),
+    },
+  };
 }
 
 function audience(user, { model, scenario }, name) {
@@ -74,15 +118,27 @@ function whereIs(id, route, request, { items }, user) {
   const said = (text) => h("p", { class: "because" }, text);
   const position = (listed) => listed.findIndex((item) => item.item_id === id) + 1;
   if (position(items)) return said(`It is in the list, at position ${position(items)}.`);
-  return shown(askList(route, { ...request, k: 1, min_new: request.min_new && 0, pin: [{ item_id: id, position: 1 }] }), ({ warnings = [] }) => {
-    const refused = warnings.map(pinWarning).find((pin) => pin?.id === id);
-    if (refused) return said(`It cannot be listed${refused.cause.replace(/^[^:]*/, "")}`);
-    return shown(askList(route, { ...request, k: DEEPEST, max_per: {}, pin: [] }), ({ items: all }) => {
-      const rank = position(all);
-      if (rank > items.length) return said(`The rules allow it, but it comes at about position ${count(rank)}, and the list has ${items.length}. A boost or a pin brings it in.`);
-      if (rank) return said("The rules allow it, but pins, a limit on items that are alike, or the places for new items push it out.");
-      if (user.events.some((event) => event.item_id === id)) return said(`The user has had it, and ${all.length < DEEPEST ? "this model leaves such items out" : `it is not among the best ${count(DEEPEST)}`}. A pin brings it in.`);
-      return said(`The rules allow it, but it is not among the best ${count(all.length)}. A pin brings it in.`);
-    });
-  });
+  return shown(
+    askList(route, { ...request, k: 1, min_new: request.min_new && 0, pin: [{ item_id: id, position: 1 }] }),
+    ({ warnings = [] }) => {
+      const refused = warnings.map(pinWarning).find((pin) => pin?.id === id);
+      if (refused) return said(`It cannot be listed: ${refused.cause}`);
+      return shown(askList(route, { ...request, k: DEEPEST, max_per: {}, pin: [] }), ({ items: all }) => {
+        const rank = position(all);
+        if (rank > items.length)
+          return said(
+            `The rules allow it, but it comes at about position ${count(rank)}, and the list has ${items.length}. A boost or a pin brings it in.`,
+          );
+        if (rank)
+          return said(
+            "The rules allow it, but pins, a limit on items that are alike, or the places for new items push it out.",
+          );
+        if (user.events.some((event) => event.item_id === id))
+          return said(
+            `The user has had it, and ${all.length < DEEPEST ? "this model leaves such items out" : `it is not among the best ${count(DEEPEST)}`}. A pin brings it in.`,
+          );
+        return said(`The rules allow it, but it is not among the best ${count(all.length)}. A pin brings it in.`);
+      });
+    },
+  );
 }

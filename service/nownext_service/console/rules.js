@@ -18,13 +18,21 @@ export function rulesPage() {
   const stored = name ? ask(pathTo("scenarios", name)) : { data: {}, tag: null };
   const current = { value: asForm(name, stored.data ?? {}), tag: isAbsent(stored.error) ? null : stored.tag };
   const edited = draft(`scenario:${name}`, name ? `the scenario ${name}` : "a new scenario", current, asScenario);
-  const links = ({ scenarios }) => [...Object.keys(scenarios), ""].map((one) => tag(link({ ...place(), scenario: one }), one === name, one || "+ New scenario"));
+  const links = ({ scenarios }) =>
+    [...Object.keys(scenarios), ""].map((one) =>
+      tag(link({ ...place(), scenario: one }), one === name, one || "+ New scenario"),
+    );
   const deletion = change(`delete scenario:${name}`);
   if (stored.data && deletion.state === "done") deletion.forget();
 
   // Edits stay on show while the service is away, and after someone has deleted the scenario.
   function body() {
-    if (!stored.data && !edited.edited) return card(name, isAbsent(stored.error) ? quiet("There is no scenario of this name. It may have been deleted.") : shown(stored), deletion.status("deleted"));
+    if (!stored.data && !edited.edited)
+      return card(
+        name,
+        isAbsent(stored.error) ? quiet("There is no scenario of this name. It may have been deleted.") : shown(stored),
+        deletion.status("deleted"),
+      );
     const { card: previewCard, error } = preview(name, edited.value);
     return h("div", { class: "columns even" }, editor(name, edited, stored, deletion, error), previewCard);
   }
@@ -36,14 +44,21 @@ function editor(name, edited, stored, deletion, error) {
   const plan = ask("experiment").data;
   const arms = Object.entries(plan?.arms ?? {}).filter(([, arm]) => arm.weight);
   const isCompared = name && arms.length > 1 && arms.some(([, arm]) => arm.scenario === name);
-  const inWords = (refusal) => (refusal.code === "already_exists" ? "A scenario has that name already." : inLabels(refusal));
-  const theirs = () => h("details", {}, h("summary", {}, "What is stored now"), h("pre", {}, JSON.stringify(stored.data, null, 1)));
+  const inWords = (refusal) =>
+    refusal.code === "already_exists" ? "A scenario has that name already." : inLabels(refusal);
+  const theirs = () =>
+    h("details", {}, h("summary", {}, "What is stored now"), h("pre", {}, JSON.stringify(stored.data, null, 1)));
   return form(
     { class: "card", id: "editor", key: name },
     () => edited.save((value) => saving(name, edited, value)),
     h("h2", {}, name || "New scenario"),
-    quiet(name ? ["It applies to requests with ", h("code", {}, `"scenario": "${name}"`), "."] : "A scenario holds the rules of one place in your shop, such as the home page or the cart."),
-    Boolean(isCompared) && notice(`The experiment ${plan.name} is testing this scenario. After a change, its results start again.`),
+    quiet(
+      name
+        ? ["It applies to requests with ", h("code", {}, `"scenario": "${name}"`), "."]
+        : "A scenario holds the rules of one place in your shop, such as the home page or the cart.",
+    ),
+    Boolean(isCompared) &&
+      notice(`The experiment ${plan.name} is testing this scenario. After a change, its results start again.`),
     !name && field("Name", h("input", { ...NAME, placeholder: "home-page", ...edited.bind("name") })),
     scenarioFields(edited, error ?? edited.change.error),
     edited.footer(
@@ -55,7 +70,8 @@ function editor(name, edited, stored, deletion, error) {
 }
 
 // Returns the stored scenario and its tag, or null if there is none.
-const read = (name) => call("GET", pathTo("scenarios", name)).catch((error) => (isAbsent(error) ? null : Promise.reject(error)));
+const read = (name) =>
+  call("GET", pathTo("scenarios", name)).catch((error) => (isAbsent(error) ? null : Promise.reject(error)));
 
 function saving(name, edited, value) {
   requireWhole(value);

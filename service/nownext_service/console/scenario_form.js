@@ -2,7 +2,18 @@
 
 import { attributeLabel, attributeTypes, filterEditor, filterForm, filterText, newCondition } from "./filter_form.js";
 import { itemPicker, namedItem, recordsOf } from "./items.js";
-import { asDuration, button, durationField, field, fromDuration, numberInput, quiet, removeButton, select } from "./parts.js";
+import { inFormWords } from "./lists.js";
+import {
+  asDuration,
+  button,
+  durationField,
+  field,
+  fromDuration,
+  numberInput,
+  quiet,
+  removeButton,
+  select,
+} from "./parts.js";
 import { h } from "./view.js";
 
 const LABELS = {
@@ -19,11 +30,23 @@ const LABELS = {
   max_per: "Variety",
   others: "Other fields",
 };
-const SORTS = [["", "Best for the user"], ["trending", "Trending"], ["recent", "The user's own, newest first"]];
-const SEEN = [["", "As the model says"], ["false", "Keep"], ["true", "Leave out"], ["only", "Show only those"]];
+const SORTS = [
+  ["", "Best for the user"],
+  ["trending", "Trending"],
+  ["recent", "The user's own, newest first"],
+];
+const SEEN = [
+  ["", "As the model says"],
+  ["false", "Keep"],
+  ["true", "Leave out"],
+  ["only", "Show only those"],
+];
 const MOST_EXCLUDED_SHOWN = 50;
 
-export function asForm(name, { k, sort, min_new, filter, boost, pin, exclude, max_per, exclude_seen, only_seen, exclude_recent, ...others }) {
+export function asForm(
+  name,
+  { k, sort, min_new, filter, boost, pin, exclude, max_per, exclude_seen, only_seen, exclude_recent, ...others },
+) {
   return {
     name,
     k: String(k ?? ""),
@@ -71,7 +94,8 @@ function jsonObject(text) {
 }
 
 export function requireWhole({ boost }) {
-  if (wholeBoosts(boost).length < boost.length) throw new Error("A boost needs a condition. Add one, or remove the boost.");
+  if (wholeBoosts(boost).length < boost.length)
+    throw new Error("A boost needs a condition. Add one, or remove the boost.");
 }
 
 export const isInFilter = (error) => /^(boost\.\d+\.)?filter$/.test(error?.field);
@@ -80,11 +104,17 @@ export const isInFilter = (error) => /^(boost\.\d+\.)?filter$/.test(error?.field
 export function inLabels(error) {
   const [name, row, part] = error.field?.split(".") ?? [];
   if (!name) return error.message;
-  const label = Object.hasOwn(LABELS, name) ? `“${LABELS[name]}${/^\d+$/.test(row) ? ` ${Number(row) + 1}` : ""}”` : `“${LABELS.others}”, ${name}`;
+  const label = Object.hasOwn(LABELS, name)
+    ? `“${LABELS[name]}${/^\d+$/.test(row) ? ` ${Number(row) + 1}` : ""}”`
+    : `“${LABELS.others}”, ${name}`;
   if (isInFilter(error)) return `${label} has a mistake.`;
   const where = part && part !== "item_id" ? `${label}, ${part}` : label;
-  const message = error.message.includes(error.field) ? error.message.replace(error.field, where) : `${where}: ${error.message}`;
-  return message.replace("Input should", "It must").replace(/ Text goes in single quotes.*/, "");
+  const message = error.message.includes(error.field)
+    ? error.message.replace(error.field, where)
+    : `${where}: ${error.message}`;
+  return inFormWords(message)
+    .replace("Input should", "It must")
+    .replace(/ Text goes in single quotes.*/, "");
 }
 
 // `error` is the service's, about these very values.
@@ -96,12 +126,19 @@ export function scenarioFields(edited, error) {
   const add = (name, row) => edited.edit((own) => own[name].push(row));
   const remove = (name, place, what) => removeButton(what, () => edited.edit((own) => own[name].splice(place, 1)));
   const section = (legend, ...children) => h("fieldset", {}, h("legend", {}, legend), ...children);
-  const rows = (name, describe) => h("div", {}, value[name].map((row, place) => describe(row, place, (own) => own[name][place])));
+  const rows = (name, describe) =>
+    h(
+      "div",
+      {},
+      value[name].map((row, place) => describe(row, place, (own) => own[name][place])),
+    );
 
-  const orders = [...types].filter(([, type]) => type === "number" || type === "text").flatMap(([name, type]) => [
-    [name, `${name}, ${type === "number" ? "lowest" : "A or oldest"} first`],
-    [`-${name}`, `${name}, ${type === "number" ? "highest" : "Z or newest"} first`],
-  ]);
+  const orders = [...types]
+    .filter(([, type]) => type === "number" || type === "text")
+    .flatMap(([name, type]) => [
+      [name, `${name}, ${type === "number" ? "lowest" : "A or oldest"} first`],
+      [`-${name}`, `${name}, ${type === "number" ? "highest" : "Z or newest"} first`],
+    ]);
 
   const boost = (row, place, holder) => {
     const sent = wholeBoosts(value.boost).indexOf(row);
@@ -111,17 +148,31 @@ export function scenarioFields(edited, error) {
       h(
         "div",
         { class: "row close" },
-        field(`Boost ${place + 1}: multiply the chances by`, number("factor", holder, { min: 0.001, step: "any", required: true })),
+        field(
+          `Boost ${place + 1}: multiply the chances by`,
+          number("factor", holder, { min: 0.001, step: "any", required: true }),
+        ),
         h("span", { class: "quiet grow" }, row.factor < 1 ? "Moves them down" : "Under 1 moves them down"),
         remove("boost", place, `boost ${place + 1}`),
       ),
-      filterEditor(`Boost ${place + 1}`, edited, (own) => holder(own).filter, error?.field === `boost.${sent}.filter` && error),
+      filterEditor(
+        `Boost ${place + 1}`,
+        edited,
+        (own) => holder(own).filter,
+        error?.field === `boost.${sent}.filter` && error,
+      ),
     );
   };
   const newBoost = { filter: { groups: [[newCondition()]] }, factor: "2" };
 
   const pin = ({ item_id }, place, holder) =>
-    h("div", { class: "row close rule" }, h("div", { class: "grow" }, namedItem(item_id, records)), field("Position", number("position", holder, { required: true })), remove("pin", place, `pin ${place + 1}`));
+    h(
+      "div",
+      { class: "row close rule" },
+      h("div", { class: "grow" }, namedItem(item_id, records)),
+      field("Position", number("position", holder, { required: true })),
+      remove("pin", place, `pin ${place + 1}`),
+    );
   const addPin = (item_id) => {
     let position = 1;
     while (value.pin.some((row) => Number(row.position) === position)) position++;
@@ -129,7 +180,14 @@ export function scenarioFields(edited, error) {
   };
 
   const firstShown = value.exclude.length - MOST_EXCLUDED_SHOWN;
-  const excluded = (id, place) => place >= firstShown && h("div", { class: "row close rule" }, h("div", { class: "grow" }, namedItem(id, records)), remove("exclude", place, "from Never show"));
+  const excluded = (id, place) =>
+    place >= firstShown &&
+    h(
+      "div",
+      { class: "row close rule" },
+      h("div", { class: "grow" }, namedItem(id, records)),
+      remove("exclude", place, "from Never show"),
+    );
 
   // An attribute can have only one limit, so those that have one are not offered again.
   const unlimited = [...types.keys()].filter((name) => !value.max_per.some((row) => row.attribute === name));
@@ -138,7 +196,13 @@ export function scenarioFields(edited, error) {
       "div",
       { class: "row close rule" },
       field("At most", number("most", holder, { required: true })),
-      field("with the same", select(edited.bind("attribute", holder), [attribute, ...unlimited].map((name) => [name, attributeLabel(name)]))),
+      field(
+        "with the same",
+        select(
+          edited.bind("attribute", holder),
+          [attribute, ...unlimited].map((name) => [name, attributeLabel(name)]),
+        ),
+      ),
       h("span", { class: "grow" }),
       remove("max_per", place, `limit ${place + 1}`),
     );
@@ -158,8 +222,19 @@ export function scenarioFields(edited, error) {
         durationField(LABELS.exclude_recent, edited, "recent"),
       ),
     ),
-    section(LABELS.filter, filterEditor(LABELS.filter, edited, (own) => own.filter, error?.field === "filter" && error)),
-    section("Boosts", rows("boost", boost), h("p", {}, button("Add a boost", () => add("boost", newBoost)))),
+    section(
+      LABELS.filter,
+      filterEditor(LABELS.filter, edited, (own) => own.filter, error?.field === "filter" && error),
+    ),
+    section(
+      "Boosts",
+      rows("boost", boost),
+      h(
+        "p",
+        {},
+        button("Add a boost", () => add("boost", newBoost)),
+      ),
+    ),
     section("Pins", rows("pin", pin), itemPicker("Pin an item", addPin)),
     section(
       LABELS.exclude,
@@ -170,13 +245,25 @@ export function scenarioFields(edited, error) {
     section(
       LABELS.max_per,
       rows("max_per", limit),
-      h("p", {}, button("Limit items that are alike", () => add("max_per", { attribute: unlimited[0], most: "2" }), { disabled: !unlimited.length })),
+      h(
+        "p",
+        {},
+        button("Limit items that are alike", () => add("max_per", { attribute: unlimited[0], most: "2" }), {
+          disabled: !unlimited.length,
+        }),
+      ),
     ),
     h(
       "details",
       { open: Boolean(edited.stored.value.others) },
       h("summary", { class: "quiet" }, `${LABELS.others}, as JSON`),
-      h("textarea", { rows: 2, spellcheck: "false", "aria-label": LABELS.others, placeholder: '{"fields": ["title"]}', ...edited.bind("others") }),
+      h("textarea", {
+        rows: 2,
+        spellcheck: "false",
+        "aria-label": LABELS.others,
+        placeholder: '{"fields": ["title"]}',
+        ...edited.bind("others"),
+      }),
     ),
   );
 }

@@ -39,7 +39,9 @@ export async function call(method, path, { body, tag, admin = false, seconds = T
     });
     data = await reply.json();
   } catch {
-    let cause = reply ? `The service answered ${reply.status}, and not with its own reply.` : "The service does not answer.";
+    let cause = reply
+      ? `The service answered ${reply.status}, and not with its own reply.`
+      : "The service does not answer.";
     if (timeout.aborted) cause = `Timeout: the service did not answer within ${seconds} seconds.`;
     throw failure(cause, { isUnknown: true });
   }

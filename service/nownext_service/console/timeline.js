@@ -70,8 +70,8 @@ export function timeline(events, at, choose) {
       "aria-label": "The user's events, by day and hour",
       onpointerdown: grab,
       onpointermove: drag,
- onpointerup: release,
- onpointercancel: release,
+      onpointerup: release,
+      onpointercancel: release,
     },
     [0, 6, 12, 18, 24].map((hour) => [
       h("line", { class: "grid", x1: LEFT, x2: width - RIGHT, y1: down(hour / 24), y2: down(hour / 24) }),

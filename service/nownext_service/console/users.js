@@ -14,7 +14,11 @@ const EVENTS_A_PAGE = 15;
 
 export function userForm() {
   const id = typed("user", place().user ?? "");
-  const { data, error } = ask("users", { admin: true, optional: true, every: ({ user_ids }) => (user_ids.length ? Infinity : 3) });
+  const { data, error } = ask("users", {
+    admin: true,
+    optional: true,
+    every: ({ user_ids }) => (user_ids.length ? Infinity : 3),
+  });
   const to = (user) => ({ ...place(), user, skip: null });
   const others = data?.user_ids.map((user) => h("a", { href: link(to(user)), class: "tag", onclick: id.clear }, user));
   const hint = data ? "The store has no users." : error?.needsKey && "With the admin key, users are suggested here.";
@@ -54,11 +58,20 @@ export function historyList(events, at, zone) {
   const records = recordsOf(page.map((event) => event.item_id));
   const line = ({ item_id, type, timestamp, value }) => {
     const time = Date.parse(timestamp);
-    const notes = [minuteOf(toWall(time, zone)), type !== "interaction" && type, value != null && money(value), time > at && "after the request"];
+    const notes = [
+      minuteOf(toWall(time, zone)),
+      type !== "interaction" && type,
+      value != null && money(value),
+      time > at && "after the request",
+    ];
     return h("li", {}, namedItem(item_id, records, h("div", { class: "quiet" }, notes.filter(Boolean).join(" · "))));
   };
   return [
-    h("p", { id: "history-note", class: "quiet" }, events.length ? `${counted(events.length, "event")}, newest first` : "This user has no events."),
+    h(
+      "p",
+      { id: "history-note", class: "quiet" },
+      events.length ? `${counted(events.length, "event")}, newest first` : "This user has no events.",
+    ),
     h("ul", { id: "history" }, page.map(line)),
     events.length > EVENTS_A_PAGE &&
       quiet(

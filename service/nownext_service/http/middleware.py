@@ -56,6 +56,8 @@ class Middleware:
             if not status:
                 await error_response(internal_error())(scope, receive, send_with_id)
         finally:
+            if scope["method"] == "POST" and (scope["path"] == "/events" or needed is Key.WRITE):
+                self._worker.arrivals.note_call(status)
             route = getattr(scope.get("route"), "path", "other")
             record_reply(self._worker, route, status, perf_counter() - started, request_id)
 

@@ -21,7 +21,14 @@ _DOCUMENT = "arrivals"
 _DAYS = 7
 _MOST_KINDS = 20  # Of types, and of problems.
 _BATCHES_KEPT = 200
-_TEXT_CHARACTERS = 300
+_REFUSALS = {
+    401: "The key was missing or wrong.",
+    403: "It came from a site that --allow-origin does not name, or its key may not do that.",
+    413: "The body was too large. Send the events in parts.",
+    422: "The body was malformed. The reply to the call says how.",
+    429: "The server was overloaded, or one sender was too quick.",
+    503: "The store or the journal was away or full.",
+}
 
 
 class _Stored(BaseModel):
@@ -53,12 +60,12 @@ class ArrivalCounts:
             for (code, detail), count in reasons.most_common(_MOST_KINDS):
                 self._note_problem(code, detail, count, is_whole_call=False)
 
-    def note_refusal(self, code: str, detail: str) -> None:
-        """Count a call with events that was refused as a whole."""
-        self._note_problem(code, detail, 1, is_whole_call=True)
+    def note_call(self, status: int) -> None:
+        """Count a call with events, if its status says that it was refused as a whole."""
+        if status in _REFUSALS:
+            self._note_problem(f"http_{status}", _REFUSALS[status], 1, is_whole_call=True)
 
     def _note_problem(self, code: str, detail: str | None, count: int, *, is_whole_call: bool) -> None:
-        detail = detail and detail[:_TEXT_CHARACTERS]
         new = Problem(code=code, detail=detail, is_whole_call=is_whole_call, count=count, newest=datetime.now(UTC))
         self._counts.problems = _joined([*self._counts.problems, new])
 

@@ -20,7 +20,7 @@ from nownext_core.api.histories import (
     UsersReply,
     sift_events,
 )
-from nownext_core.data.events import is_placeholder
+from nownext_core.data.events import DEFAULT_TYPE, is_placeholder
 from nownext_core.data.history import WriteStatus
 from nownext_core.errors import quoted
 from nownext_service.http.errors import documented
@@ -44,11 +44,14 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     worker = worker_of(request)
     events, rejected = sift_events(body.events)
     statuses = await worker.intake.add(list(events.values()))
-    for index, status in zip(list(events), statuses, strict=True):
+    accepted_types = []
+    for (index, new), status in zip(list(events.items()), statuses, strict=True):
+        if status == WriteStatus.ACCEPTED:
+            accepted_types.append(new.type or DEFAULT_TYPE)
         if status in _REJECTIONS:
             rejected.append(Rejection(index=index, code=_REJECTIONS[status]))
             del events[index]
-    accepted = statuses.count(WriteStatus.ACCEPTED)
+    accepted = len(accepted_types)
     reply = EventsReply(
         accepted=accepted,
         duplicates=len(events) - accepted,
@@ -58,6 +61,7 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     worker.metrics.events.labels("accepted").inc(reply.accepted)
     worker.metrics.events.labels("duplicate").inc(reply.duplicates)
     worker.metrics.events.labels("rejected").inc(len(reply.rejected))
+    worker.arrivals.note(reply, accepted_types)
     return reply
 
 
