@@ -13,7 +13,10 @@ API = {
     "POST /items/search",
     "POST /complements",
     "POST /users/merge",
+    "GET /arrivals",
     "GET /attributes",
+    "GET /attributes/values",
+    "GET /experiment/arm",
     "GET /item-sets",
     "GET /scenarios",
     "GET /scenarios/{name}",
@@ -37,7 +40,7 @@ def test_every_route_asks_for_the_key_that_it_declares(tmp_path, shop):
 
         routes = server.ask("GET", "/openapi.json")["paths"]
         declared = {f"{verb.upper()} {path}": one["x-key"] for path in routes for verb, one in routes[path].items()}
-        assert len(declared) == 34
+        assert len(declared) == 37
         for route, key in declared.items():
             assert key == ("none" if route in OPEN else "api" if route in API else "admin")
             assert (

@@ -72,6 +72,8 @@ def test_a_worked_case(tmp_path, is_published):
     assert [figures(row) for row in at_home["days"]] == [(3, 3, 1, 1, 7, 0), (3, 2, 2, 1, 100, 0)]
     assert [(row["model"], row["revenue"]) for row in at_home["models"]] == [("m", 7), ("n", 100)]
     assert [(row["lists"], row["clicked_lists"]) for row in at_home["positions"]] == [(6, 0), (5, 2), (2, 1)]
+    best = [[tuple(item.values()) for item in row["items"]] for row in found]
+    assert best == [[("b", 1, 0.2), ("a", 1, 0.1)], [("a", 1, 100), ("c", 1, 7), ("d", 1, 0)], [("a", 2, 3)]]
     assert "107.00" in nownext("placements", "--journal", tmp_path).out
     assert "no list" in nownext("placements", "--journal", tmp_path, "--days", 1).out
 

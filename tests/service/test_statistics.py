@@ -60,7 +60,8 @@ def report_of(**arms):
     [
         ((5000, 500), (5000, 700), "b is better than a: +40.0%"),
         ((5000, 700), (5000, 500), "a is better. b is worse than a: -28.6%"),
-        ((1000, 0), (1000, 500), "b is better"),
+        ((1000, 0), (1000, 500), "b is better than a: a conversion rate of 50.0%, against 0.0% for a."),
+        ((1000, 5), (1000, 500), "% (at least +"),
         ((5000, 500), (5000, 540), "more users would show a lift of +8%"),
         ((10**6, 10**5), (10**6, 10**5), "enough users"),
         ((50, 0), (50, 0), "too few conversions"),
@@ -234,3 +235,65 @@ def test_a_winner_that_earns_less_gets_a_warning():
     report = make_report(deployment.running, totals)
     assert (report.winner, report.arms["a"].mean_value, report.arms["b"].mean_value) == ("b", 13, 3.6)
     assert "But b earns less than a: -72.3%" in report.verdict
+
+
+def money_report(cap=None, **arms):
+    """Each arm has 5,000 users. It is given as pairs of a number of them and what each spent."""
+    deployment = Deployment()
+    deployment.follow(plan_of(a=1, b=1).model_copy(update={"goal": Goal(metric="value", cap=cap)}))
+    totals = closed(0, **{arm: (5000, sum(users for users, _ in groups)) for arm, groups in arms.items()})
+    for arm, groups in arms.items():
+        for users, value in groups:
+            sums = Measures(True, value, min(value, cap or value)).sums()
+            totals.update({f"0:{arm}:{name}": users * amount for name, amount in sums.items()})
+    return make_report(deployment.running, totals)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ([], [(500, 30)], "b is better than a: 3.00 for each user, against 0.00 for a."),
+        ([(500, -10)], [(500, 30)], "b is better than a: 3.00 for each user, against -1.00 for a."),
+        ([(500, -10)], [(500, -20)], "a loses money, so a lift cannot be a percentage. b has -2.00 for each user"),
+        ([], [(5, 30)], "a earns nothing, so a lift cannot be a percentage. b has 0.03 for each user"),
+        ([(500, 30)], [(500, -15)], "b is worse than a: -150.0%"),
+    ],
+)
+def test_a_verdict_on_money_reads_well_whatever_the_control_earns(a, b, verdict):
+    assert verdict in money_report(a=a, b=b).verdict
+
+
+def test_an_interval_goes_below_minus_100_percent_only_with_refunds():
+    control = [(500, 30), (5, 1000)]
+    assert money_report(a=control, b=[(100, 10)]).arms["b"].lift.low == pytest.approx(-1)
+    assert money_report(a=control, b=[(100, 10), (1, -5)]).arms["b"].lift.low < -1
+
+
+def test_a_capped_lift_has_its_capped_means_beside_it():
+    a, b = money_report(cap=20, a=[(500, 10)], b=[(500, 100)]).arms.values()
+    assert (b.mean_value, a.capped_mean_value, b.capped_mean_value, b.lift.estimate) == pytest.approx((10, 1, 2, 1))
+
+
+def test_a_test_that_ends_with_open_users_is_not_final_and_names_the_arm_that_has_the_users():
+    deployment = Deployment(from_flags=False)
+    for plan in (plan_of(a=1, b=1), plan_of(a=0, b=1)):
+        deployment.follow(plan)
+    report = make_report(deployment.running, Counter({"0:a:users": 60, "0:b:users": 62, "1:b:users": 900}))
+    assert report.verdict == (
+        "The test has ended. Its result is not final, because the horizon of 1d is still open for 122 users. "
+        "There are no results to compare yet. All users get b."
+    )
+    assert make_report(deployment.running, closed(0, a=(60, 6), b=(62, 7))).open_users == 0
+
+
+@pytest.mark.parametrize(("idle", "warning"), [("a", "The control, a, has weight 0"), ("c", "c has weight 0")])
+def test_a_weight_of_0_is_named_and_a_rate_has_its_own_count(idle, warning):
+    deployment = Deployment(from_flags=False)
+    weights = {"a": 1, "b": 1, "c": 1}
+    for plan in (plan_of(**weights), plan_of(**weights | {idle: 0})):
+        deployment.follow(plan)
+    later = {arm: (2000, 200) for arm in weights if arm != idle}
+    report = make_report(deployment.running, closed(0, **dict.fromkeys(weights, (1000, 100))) + closed(1, **later))
+    assert warning in report.verdict
+    assert ("more users would show" in report.verdict) == (idle != "a")
+    assert (report.arms["b"].closed, report.arms["b"].compared) == (3000, 1000 if idle == "a" else 3000)

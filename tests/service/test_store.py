@@ -358,6 +358,7 @@ async def test_measures_are_summed_once_move_with_their_user_and_go_with_them(st
         ("v", -0.25),
         ("w", 12.5),
     ]
+    assert (await outcomes.totals("e"))["0:a:refunded"] == 1
     await outcomes.forget("e", "v")
     totals = await outcomes.totals("e")
     assert {name: totals[f"0:a:{name}"] for name in own["u"].sums()} == own["u"].sums()

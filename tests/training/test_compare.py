@@ -3,12 +3,16 @@ import math
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from nownext_core.bundle.manifest import read_manifest
 from nownext_core.data.times import DAY
+from nownext_core.evaluation.glossary import BASELINES
+from nownext_training.comparison import report
 from nownext_training.comparison.probes import probe
 from nownext_training.comparison.statistics import paired_difference
 from support.cli import LEAVE_ONE_OUT, NETWORK_ALONE, nownext, refusal
@@ -16,6 +20,9 @@ from support.logs import START, write_csv
 from support.networks import network_for, random_history
 from support.processes import Server
 from support.windows import windows_of
+
+TRAINING_DOCS = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
+BASELINES_IN_DOCS = TRAINING_DOCS.partition("| Baseline | Lists |")[2].partition("\n\n")[0]
 
 
 @pytest.mark.slow
@@ -69,6 +76,17 @@ def test_compare_finds_a_planted_gain_resumes_and_ends_with_commands_that_work(
 def test_encodings_that_know_the_same_show_no_measurable_difference(tmp_path, meal_log, smallest):
     flags = ("--encodings", "index-rope,index-ape", "--seeds", 2, *smallest, "--epochs", 2)
     assert "no measurable difference" in nownext("compare", meal_log, *flags, "--out", tmp_path).out
+
+
+def test_the_report_explains_its_measures_baselines_and_protocol(groceries, monkeypatch):
+    monkeypatch.setattr(report, "_plots", lambda _: b"")
+    metrics = read_manifest(groceries.bundle).metrics
+    counts = {"seeds": 3, "cases": 10, "later_cases": 5}
+    texts = {"verdict": "", "log": "", "control": "index-rope", "commands": []}
+    page = report.render({**metrics, **counts, **texts, "encodings": {}})
+    for name in ("test NDCG@10", "HR@10", "stamp request", "split time", *metrics["baselines"]):
+        assert f"<dt>{name}</dt>" in page
+    assert set(re.findall(r"^\| `(\w+)` \|", BASELINES_IN_DOCS, re.MULTILINE)) == BASELINES.keys()
 
 
 @pytest.mark.parametrize(

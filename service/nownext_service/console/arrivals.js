@@ -22,7 +22,8 @@ export function arrivalsReport({ since, accepted, duplicates, rejected, newest, 
         { class: "bad" },
         is_whole_call ? `${counted(number, "call")} refused` : `${counted(number, "event")} rejected`,
       ),
-      `, last ${ago(last)}: ${detail ?? CAUSES[code] ?? code}`,
+      `: ${detail ?? CAUSES[code] ?? code}`,
+      h("span", { class: "quiet" }, ` The last was ${ago(last)}.`),
     );
   return h(
     "div",

@@ -11,7 +11,7 @@ export const fixed = (value, digits) =>
   value == null ? "–" : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const money = (value) => fixed(value, 2);
 export const share = (value) => (value == null ? "–" : `${fixed(100 * value, 1)}%`);
-export const percent = (value, digits = 1) => `${value > 0 ? "+" : ""}${fixed(100 * value, digits)}%`;
+export const percent = (value, digits = 1) => `${value > 0 ? "+" : ""}${fixed(100 * value + 0, digits)}%`; // Adding 0 drops the sign of -0.
 export const minuteOf = (time) => new Date(time).toISOString().slice(0, 16).replace("T", " ");
 
 // Such as "28 Dec". It has the year too, unless that is the year of `near`.

@@ -121,7 +121,7 @@ function figures({ encoding, items, newest_event, offline, latency_ms, known_sha
     [
       "Encoding",
       encoding,
-      `How it is told the order and times of events. It also reads: ${[context && "the request's hour and day", ...signals].filter(Boolean).join(", ") || "nothing else"}.`,
+      `How it is told the order and times of events. Other signals: ${[context && "the request's hour and day", ...signals].filter(Boolean).join(", ") || "none"}.`,
     ],
     latency_ms.p50 != null && [
       "Time in the model",

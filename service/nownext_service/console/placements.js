@@ -14,7 +14,7 @@ const PERIODS = new Map([
   ["7", "7 days"],
   ["30", "30 days"],
 ]);
-const KINDS = { "/recommend": "For the user", "/similar": "Similar items", "/complements": "Goes with" };
+const KINDS = { "/recommend": "for the user", "/similar": "similar items", "/complements": "goes with" };
 const BEST_ITEMS = 5;
 const POSITIONS = 10;
 const MEANINGS = {
@@ -27,7 +27,7 @@ const MEANINGS = {
 
 const chosenDays = () => (PERIODS.has(place().days) ? place().days : "7");
 const kindOf = ({ route }) => KINDS[route] ?? route;
-const nameOf = (placement) => (placement.scenario ? `${placement.scenario} · ${kindOf(placement)}` : kindOf(placement));
+const nameOf = (placement) => `${placement.scenario ?? "No scenario"} (${kindOf(placement)})`;
 
 // A large journal takes a while to read.
 export const askPlacements = (options) =>
@@ -115,12 +115,7 @@ function details(placement, records, hasMoney) {
       namedItem(
         item_id,
         records,
-        h(
-          "div",
-          { class: "quiet" },
-          hasMoney && `${money(revenue)} · `,
-          `chosen from ${counted(clicked_lists, "list")}`,
-        ),
+        h("div", { class: "quiet" }, hasMoney && `${money(revenue)} · `, `chosen ${counted(clicked_lists, "time")}`),
       ),
     );
   return h(

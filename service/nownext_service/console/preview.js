@@ -113,32 +113,29 @@ function audience(user, { model, scenario }, name) {
   return `What ${user ? `the user ${user}` : "a new visitor"} would get from the model ${model}, with your changes.${alsoApplies}`;
 }
 
+const said = (text) => h("p", { class: "because" }, text);
+const positionIn = (items, id) => items.findIndex((item) => item.item_id === id) + 1;
+
 // The service tells why a pin cannot apply, so a request that pins the item shows whether the rules allow it.
 function whereIs(id, route, request, { items }, user) {
-  const said = (text) => h("p", { class: "because" }, text);
-  const position = (listed) => listed.findIndex((item) => item.item_id === id) + 1;
-  if (position(items)) return said(`It is in the list, at position ${position(items)}.`);
-  return shown(
-    askList(route, { ...request, k: 1, min_new: request.min_new && 0, pin: [{ item_id: id, position: 1 }] }),
-    ({ warnings = [] }) => {
-      const refused = warnings.map(pinWarning).find((pin) => pin?.id === id);
-      if (refused) return said(`It cannot be listed: ${refused.cause}`);
-      return shown(askList(route, { ...request, k: DEEPEST, max_per: {}, pin: [] }), ({ items: all }) => {
-        const rank = position(all);
-        if (rank > items.length)
-          return said(
-            `The rules allow it, but it comes at about position ${count(rank)}, and the list has ${items.length}. A boost or a pin brings it in.`,
-          );
-        if (rank)
-          return said(
-            "The rules allow it, but pins, a limit on items that are alike, or the places for new items push it out.",
-          );
-        if (user.events.some((event) => event.item_id === id))
-          return said(
-            `The user has had it, and ${all.length < DEEPEST ? "this model leaves such items out" : `it is not among the best ${count(DEEPEST)}`}. A pin brings it in.`,
-          );
-        return said(`The rules allow it, but it is not among the best ${count(all.length)}. A pin brings it in.`);
-      });
-    },
-  );
+  if (positionIn(items, id)) return said(`It is in the list, at position ${positionIn(items, id)}.`);
+  const pinned = { ...request, k: 1, min_new: request.min_new && 0, pin: [{ item_id: id, position: 1 }] };
+  return shown(askList(route, pinned), ({ warnings = [] }) => {
+    const refused = warnings.map(pinWarning).find((pin) => pin?.id === id);
+    if (refused) return said(`It cannot be listed: ${refused.cause}`);
+    const deep = askList(route, { ...request, k: DEEPEST, max_per: {}, pin: [] });
+    return shown(deep, (all) =>
+      said(`The rules allow it, but ${obstacle(id, all.items, items.length, user)}. A pin brings it in.`),
+    );
+  });
+}
+
+// `all` is the ranking without pins and limits.
+function obstacle(id, all, length, { events }) {
+  const position = positionIn(all, id);
+  if (position > length) return `it comes at about position ${count(position)}, and the list has ${length}`;
+  if (position) return "pins, a limit on items that are alike, or the places for new items push it out";
+  if (all.length >= DEEPEST) return `it is not among the best ${count(DEEPEST)}`;
+  if (events.some((event) => event.item_id === id)) return "the user has had it, and the model leaves such items out";
+  return "it is not ranked. Another size or colour of it may stand in its place";
 }

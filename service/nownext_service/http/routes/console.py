@@ -31,9 +31,10 @@ async def static(name: str) -> Response:
 
 
 def _headers(image_origins: str = "") -> dict[str, str]:
+    images = f"'self' {image_origins}".strip()
     return {
         "Content-Security-Policy": (
-            f"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' {image_origins}; "
+            f"default-src 'none'; script-src 'self'; style-src 'self'; img-src {images}; "
             "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
             "require-trusted-types-for 'script'"
         ),
