@@ -31,7 +31,12 @@ const nameOf = (placement) => `${placement.scenario ?? "No scenario"} (${kindOf(
 
 // A large journal takes a while to read.
 export const askPlacements = (options) =>
-  ask(query("placements", { days: chosenDays() }), { admin: true, every: () => 30, seconds: 90, ...options });
+  ask(query("placements", { days: chosenDays() }), {
+    admin: true,
+    every: ({ placements }) => (placements.length ? 30 : 3),
+    seconds: 90,
+    ...options,
+  });
 
 export function placementsPage() {
   const answer = askPlacements();

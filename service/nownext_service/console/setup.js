@@ -106,7 +106,7 @@ function catalogueStep() {
 }
 
 function listsStep() {
-  const placements = askPlacements({ optional: true, every: (data) => (data.placements.length ? 30 : 3) });
+  const placements = askPlacements({ optional: true });
   const lists = placements.data?.placements.reduce((sum, one) => sum + one.lists, 0);
   const state = () =>
     lists
