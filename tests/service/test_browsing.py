@@ -94,7 +94,9 @@ async def test_counts_whose_write_lost_its_reply_are_added_once(tmp_path, monkey
             with pytest.raises(StoreError):
                 await counts.flush()
         counts.note(EventsReply(accepted=1, duplicates=0, rejected=[]), ["cart"])
-        assert (await counts.of_all_workers()).types == {"view": 1, "cart": 1}
+        for _ in range(2):
+            assert (await counts.of_all_workers()).types == {"view": 1, "cart": 1}
+            await counts.flush()
 
 
 def test_a_swap_or_an_unloading_does_not_undo_someone_elses(client, shop):

@@ -4,7 +4,6 @@ import heapq
 from itertools import islice
 from typing import Any
 
-from nownext_core.api.catalogue import AttributeValue, AttributeValuesReply
 from nownext_core.data.catalogue import OWN_FIELDS
 from nownext_core.errors import FieldError
 from nownext_core.filters.catalogue import ColumnCatalogue
@@ -46,7 +45,7 @@ def search(catalogue: ColumnCatalogue, text: str, start: int, count: int) -> tup
     return [catalogue.ids[row] for row in found[:count]], found[count] if found[count:] else None
 
 
-def values_of(catalogue: ColumnCatalogue, name: str, text: str) -> AttributeValuesReply:
+def values_of(catalogue: ColumnCatalogue, name: str, text: str) -> dict[str, Any]:
     """Return an attribute's commonest values that hold this text. It may read every row, so call it in a thread."""
     with catalogue.lock:
         if name not in catalogue.columns:
@@ -58,9 +57,9 @@ def values_of(catalogue: ColumnCatalogue, name: str, text: str) -> AttributeValu
     matching = [value for value in counts if wanted in str(value).casefold()] if wanted else list(counts)
     commonest = heapq.nlargest(_MOST_VALUES, matching, key=counts.__getitem__)
     numbers = counts if column.type == "number" else ()
-    return AttributeValuesReply(
-        values=[AttributeValue(value=value, items=counts[value]) for value in commonest],
-        total=len(matching),
-        lowest=min(numbers, default=None),
-        highest=max(numbers, default=None),
-    )
+    return {
+        "values": [{"value": value, "items": counts[value]} for value in commonest],
+        "total": len(matching),
+        "lowest": min(numbers, default=None),
+        "highest": max(numbers, default=None),
+    }

@@ -59,7 +59,7 @@ def money_warnings(control: str, winner: str | None, by_value: Comparisons) -> l
     if winner == control:
         richer = {name: own for name, own in by_value.items() if own.lift.sign > 0}
         return [f"But {name} earns more than {control}: {own}." for name, own in richer.items()]
-    if winner in by_value and by_value[winner].lift.sign < 0:
+    if winner and winner in by_value and by_value[winner].lift.sign < 0:
         return [f"But {winner} earns less than {control}: {by_value[winner]}."]
     return []
 

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
@@ -14,7 +13,6 @@ from nownext_core.api.arrivals import Arrivals, ArrivalsReply, Problem
 from nownext_core.api.histories import EventsReply
 from nownext_core.data.times import now
 from nownext_service.journal.files import date_of
-from nownext_service.store.base import StoreFullError, StoreReadOnlyError
 from nownext_service.store.link import BULK_SECONDS, StoreLink
 
 _DOCUMENT = "arrivals"
@@ -84,12 +82,14 @@ class ArrivalCounts:
             self._unsent = None
 
     async def of_all_workers(self) -> ArrivalsReply:
-        with suppress(StoreFullError, StoreReadOnlyError):
-            await self.flush()
+        """Return the stored counts, with those that this worker has not stored yet. So it needs no write."""
         store = self._link.store
-        _, text = await self._link.call(lambda: store.documents.read(_DOCUMENT))
-        total = _total(_recent_days(_Stored.model_validate_json(text or "{}")).values())
-        has_events = await self._link.call(store.has_users, BULK_SECONDS)
+        async with self._lock:
+            _, text = await self._link.call(lambda: store.documents.read(_DOCUMENT))
+            if self._unsent:
+                text = _with_batch(*self._unsent, text)
+            total = _total([*_recent_days(_Stored.model_validate_json(text or "{}")).values(), self._counts])
+        has_events = total.accepted > 0 or await self._link.call(store.has_users, BULK_SECONDS)
         return ArrivalsReply(**dict(total), since=_first_day(), has_events=has_events)
 
 

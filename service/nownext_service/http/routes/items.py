@@ -84,7 +84,7 @@ async def list_values(asked: Annotated[ValueSearch, Query()], request: Request) 
     await worker.catalogue.try_refresh()
     catalogue = default_runner(worker).recommender.catalogue
     with quick_turns():
-        return await asyncio.to_thread(values_of, catalogue, asked.name, asked.text)
+        return AttributeValuesReply(**await asyncio.to_thread(values_of, catalogue, asked.name, asked.text))
 
 
 @router.put("/item-sets", openapi_extra=needs(Key.ADMIN))
