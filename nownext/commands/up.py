@@ -54,7 +54,7 @@ def up(
     log: Annotated[
         PathOrUrl | None,
         typer.Argument(
-            metavar="[LOG]", parser=location, envvar="NOWNEXT_LOG", help="Your events so far.  [default: none]"
+            metavar="LOG", parser=location, envvar="NOWNEXT_LOG", help="Your events so far.  [default: none]"
         ),
     ] = None,
     items: Annotated[

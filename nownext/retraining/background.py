@@ -101,6 +101,7 @@ def _end(process: BaseProcess) -> None:
 
 def _retrain(retrainer: Retrainer, models: list[str], interval: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the server too, which then ends this process.
+    multiprocessing.set_start_method("fork", force=True)  # Or a lock that a library makes is reported as leaked.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with cleaning_up_on_signals():
         while not _is_served(retrainer, models):

@@ -28,7 +28,7 @@ from nownext_service.store import open_store
 from support.cli import nownext, refusal
 from support.logs import DAY, START, visits, write_csv
 from support.processes import NOWNEXT, Server, eventually
-from support.quick_training import quick_training, with_startup_code
+from support.quick_training import quick_training, with_little_niceness, with_startup_code
 
 UP = *NOWNEXT, "up"
 
@@ -100,7 +100,7 @@ def test_it_serves_at_once_trains_when_it_can_and_goes_on_after_kills(tmp_path, 
         server.signal(signal.SIGKILL)
         eventually(lambda: has_ended(trainer))
 
-    with Server(tmp_path, *files, command=UP) as server:
+    with Server(tmp_path, *files, env=with_little_niceness(tmp_path / "again"), command=UP) as server:
         assert status(server)["loaded"]["version"] == trained["loaded"]["version"]
         assert server.recommend(**after_p7)["items"][0]["title"] == "Edited"
         eventually(lambda: "The next retraining of main is at" in server.log())

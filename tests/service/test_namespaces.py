@@ -108,6 +108,24 @@ def test_a_journal_refills_only_its_own_namespace(tmp_path, empty_redis, monkeyp
     assert empty_redis.call("KEYS", "nownext:@de:*") == []
 
 
+@pytest.mark.slow
+def test_a_bucket_has_a_folder_for_each_namespace(tmp_path, minio, shop):
+    store = "--store", f"sqlite:///{tmp_path}/store.db"
+    journal = "--journal", "s3://shop/journal"
+    for name in ("de", "fr"):
+        log = write_csv(tmp_path / "log.csv", [("ann", f"of-{name}", START)])
+        nownext("load", log, *store, *journal, "--namespace", name)
+    assert minio.names("journal") == ["@de", "@fr"]
+    bundle = minio.put(shop.bundle, "models/@fr/first")
+    minio.put(shop.bundle, "models/@de/german")
+    (tmp_path / "store@fr.db").unlink()
+    nownext("restore", *store, *journal, "--namespace", "fr")
+    flags = "--model", f"main={bundle}", "--models-dir", "s3://shop/models", "--namespace", "fr"
+    with Server(tmp_path, *store, *journal, *flags) as server:
+        assert [event["item_id"] for event in server.history("ann")] == ["of-fr"]
+        assert [listed["bundle"] for listed in server.ask("GET", "/bundles")["bundles"]] == ["first"]
+
+
 def test_two_servers_with_the_same_flags_share_nothing(tmp_path, shop):
     """Redis lets `de` use only the keys of its namespace."""
     acl = [part.replace("~nownext:*", "~nownext:@de:*") for part in least_acl()]

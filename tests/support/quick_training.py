@@ -5,12 +5,15 @@ import sys
 import time
 from pathlib import Path
 
-_SITECUSTOMIZE = """
+_QUICK = """
 import sys
 if "--multiprocessing-fork" in sys.orig_argv:
     from support.quick_training import patch
     patch({graphs!r}, {pause!r})
-elif "up" in sys.orig_argv:
+"""
+_LITTLE_NICENESS = """
+import sys
+if "up" in sys.orig_argv:
     from nownext.retraining import background
     background._NICENESS = 1  # Or other tests would starve it.
 """
@@ -23,9 +26,13 @@ def with_startup_code(folder, code):
     return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
 
 
+def with_little_niceness(folder):
+    return with_startup_code(folder, _LITTLE_NICENESS)
+
+
 def quick_training(folder, graphs, pause):
     """Return such an environment. No epoch begins while the file `pause` exists."""
-    return with_startup_code(folder, _SITECUSTOMIZE.format(graphs=str(graphs), pause=str(pause)))
+    return with_startup_code(folder, _LITTLE_NICENESS + _QUICK.format(graphs=str(graphs), pause=str(pause)))
 
 
 def patch(graphs, pause):
