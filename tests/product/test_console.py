@@ -87,7 +87,8 @@ def test_the_ring_is_on_the_requests_day_and_arrow_keys_pass_the_hour_that_the_c
     ring = page.locator("circle.cursor").bounding_box()
     page.mouse.click(ring["x"] + 6, ring["y"] + 12)
     expect(heading).to_contain_text("2026-03-08 01:45")
-    expect(page.locator("#timeline text").last).to_contain_text("2026-")
+    newest = page.locator("#timeline .event").last.bounding_box()
+    assert ring["x"] > 5 * newest["x"]  # The events span two months, and the request is two years later.
     for key, reading in (("ArrowRight", "03:00"), ("ArrowLeft", "01:45")):
         page.locator("#minute").press(key)
         expect(heading).to_contain_text(f"2026-03-08 {reading}")
@@ -303,6 +304,7 @@ def test_the_first_run_shows_what_has_arrived_and_the_next_step(page, tmp_path):
         expect(step).to_have_text("Next step: show a list.")
         server.recommend(user_id="ann")
         expect(step).to_have_text("Next step: train a model.")
+        assert "undefined" not in str(server.ask("POST", "/items/search", {}))
         page.get_by_role("link", name="Models").click()
         expect(card(page, "first")).to_contain_text("This is the starter")
 

@@ -1,10 +1,12 @@
 """The console loses no edit and claims nothing unknown: two tabs, late and lost replies, Redis and two workers."""
 
+import json
 import shutil
 
 import pytest
 from playwright.sync_api import expect
 
+from nownext_service.store.redis.keys import Keys
 from support.console import Held, agree, card, chromium, click, watched_page
 from support.processes import Redis, Server, eventually
 
@@ -185,11 +187,13 @@ def test_of_two_tabs_that_start_a_test_of_one_name_the_second_is_refused(page, o
 
 def test_a_rollback_serves_only_the_bundle_that_it_named(page, server):
     def swap(bundle):
-        version = server.ask("PUT", "/models/m", {"bundle": bundle})["version"]
-        eventually(lambda: server.ask("GET", "/models")["models"]["m"]["workers"] == {version: 2})
+        server.ask("PUT", "/models/m", {"bundle": bundle})
+        eventually(lambda: served() == bundle)
 
-    def wanted():
-        return server.ask("GET", "/models")["models"]["m"]["wanted"]["bundle"]
+    def served():
+        """The wanted bundle, once both workers have it."""
+        model = server.ask("GET", "/models")["models"]["m"]
+        return model["workers"] == {model["wanted"]["version"]: 2} and model["wanted"]["bundle"]
 
     swap("two")
     held = Held(page, "POST", "models/m/rollback")
@@ -199,16 +203,28 @@ def test_a_rollback_serves_only_the_bundle_that_it_named(page, server):
     swap("one")
     late.continue_()
     expect(status(page)).to_contain_text("Not done. It was changed elsewhere")
-    assert wanted() == "one"
+    assert eventually(served) == "one"
 
     click(page, "Roll back to two")
     held.lose_reply()
     expect(status(page)).to_have_text("The workers have been told to go back to two.")
-    assert wanted() == "two"
-    expect(card(page, "m")).to_contain_text("Serving two")
+    assert eventually(served) == "two"
     swap("one")
     shutil.rmtree(server.folder / "models" / "two")
     expect(card(page, "m")).to_contain_text("It cannot roll back: two was deleted or replaced.")
+
+
+def test_health_tells_of_a_full_store_and_of_a_retrained_bundle_that_no_longer_serves(page, server, redis):
+    last = {"time": "2026-03-01T03:00:00Z", "result": "live", "reason": "It won.", "bundle": "nightly"}
+    redis.call("HSET", Keys().document("retraining"), "revision", 1, "text", json.dumps({"m": last}))
+    page.goto(f"{server.url}/#health")
+    expect(card(page, "Retraining")).to_contain_text("went live. It has since been rolled back or swapped out")
+    redis.call("CONFIG", "SET", "maxmemory", 1)
+    try:
+        expect(card(page, "Store")).to_contain_text("The store is full")
+    finally:
+        redis.call("CONFIG", "SET", "maxmemory", 0)
+    expect(card(page, "Store")).to_contain_text("The store answers, and takes writes")
 
 
 def test_an_edit_outlasts_an_outage_of_redis(page, server, redis):

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from nownext_core.data.catalogue import OWN_FIELDS
+from nownext_core.data.events import is_placeholder
 from nownext_core.errors import FieldError
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.conditions import no_such_attribute
@@ -39,7 +40,8 @@ def search(catalogue: ColumnCatalogue, text: str, start: int, count: int) -> tup
 
     def matches(row: int) -> bool:
         own = f"{titles.item(row) or ''}\n{catalogue.ids[row]}".casefold()
-        return all(word in own or in_category.item(row) for word, in_category in by_category.items())
+        has_words = all(word in own or in_category.item(row) for word, in_category in by_category.items())
+        return has_words and not is_placeholder(catalogue.ids[row])
 
     found = list(islice(filter(matches, range(start, len(titles))), count + 1))
     return [catalogue.ids[row] for row in found[:count]], found[count] if found[count:] else None

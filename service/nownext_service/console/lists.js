@@ -17,6 +17,7 @@ const MOST_LISTED = 50;
 const FORM_WORDS = {
   "the filter or the categories": "the conditions",
   "exclude leaves": "“Never show” leaves",
+  "be recent": "be “The user's own”",
   "the sort recent": "the order “The user's own”",
   min_new: "“New to the user, at least”",
   only_seen: "“Show only those”",

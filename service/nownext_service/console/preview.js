@@ -55,6 +55,9 @@ export function preview(name, form) {
     ),
     quiet(
       arm.data?.model && audience(id, arm.data, name),
+      route !== "recommend" &&
+        Boolean(form.sort || form.min_new) &&
+        " A list about an item has its own order, and no places for new items.",
       at &&
         route === "recommend" && [
           ` It is for ${Number.isNaN(user.time) ? at : minuteOf(user.time)} UTC. `,

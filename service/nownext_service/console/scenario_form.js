@@ -114,6 +114,7 @@ export function inLabels(error) {
     : `${where}: ${error.message}`;
   return inFormWords(message)
     .replace("Input should", "It must")
+    .replace("a valid integer", "a whole number")
     .replace(/ Text goes in single quotes.*/, "");
 }
 
@@ -150,7 +151,7 @@ export function scenarioFields(edited, error) {
         { class: "row close" },
         field(
           `Boost ${place + 1}: multiply the chances by`,
-          number("factor", holder, { min: 0.001, step: "any", required: true }),
+          number("factor", holder, { min: 1e-12, step: "any", required: true }),
         ),
         h("span", { class: "quiet grow" }, row.factor < 1 ? "Moves them down" : "Under 1 moves them down"),
         remove("boost", place, `boost ${place + 1}`),
@@ -218,7 +219,7 @@ export function scenarioFields(edited, error) {
         field(LABELS.k, number("k", undefined, { max: 1000, placeholder: 10 })),
         field(LABELS.sort, select(edited.bind("sort"), [...SORTS, ...orders])),
         field(LABELS.exclude_seen, select(edited.bind("seen"), SEEN)),
-        field(LABELS.min_new, number("min_new", undefined, { min: 0, max: value.k || 1000, placeholder: 0 })),
+        field(LABELS.min_new, number("min_new", undefined, { min: 0, max: 1000, placeholder: 0 })),
         durationField(LABELS.exclude_recent, edited, "recent"),
       ),
     ),

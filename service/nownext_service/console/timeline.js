@@ -31,7 +31,10 @@ export function timeline(events, at, choose) {
   const x = (time) => LEFT + ((dayNumber(time) - firstDay + 0.5) / days) * (width - LEFT - RIGHT);
   const down = (share) => TOP + share * (HEIGHT - TOP - BOTTOM);
   const y = (time) => down((time % DAY) / DAY);
-  const dates = width < 500 ? [0.12, 0.5, 0.88] : [0.05, 0.275, 0.5, 0.725, 0.95];
+  const spacing = Math.ceil(days / (width < 500 ? 3 : 6));
+  const labelled = Array.from({ length: Math.round(days / spacing - 0.25) }, (_, place) =>
+    Math.floor((place + 0.5) * spacing),
+  );
 
   function pointOf(event) {
     const box = event.currentTarget.getBoundingClientRect();
@@ -77,8 +80,8 @@ export function timeline(events, at, choose) {
       h("line", { class: "grid", x1: LEFT, x2: width - RIGHT, y1: down(hour / 24), y2: down(hour / 24) }),
       h("text", { x: 0, y: down(hour / 24) + 4 }, `${String(hour).padStart(2, "0")}:00`),
     ]),
-    dates.map((share) => {
-      const time = (firstDay + Math.floor(share * days)) * DAY;
+    labelled.map((day) => {
+      const time = (firstDay + day) * DAY;
       return h("text", { x: x(time), y: HEIGHT - 4, "text-anchor": "middle" }, minuteOf(time).slice(0, 10));
     }),
     h("path", { class: "cursor", d: `M${LEFT} ${y(at)}H${width - RIGHT}M${x(at)} ${TOP}V${HEIGHT - BOTTOM}` }),
