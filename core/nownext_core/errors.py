@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from itertools import islice
+from heapq import nlargest
+from itertools import islice, pairwise
 
 from pydantic import ValidationError
 
 _LONGEST_QUOTE, _MOST_NAMES_TO_COMPARE = 64, 2000
+_MOST_NAMES_FOR_DIFFLIB = 30
 
 
 class NownextError(Exception):
@@ -37,7 +39,14 @@ def quoted(text: str) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence with the nearest known name and a space before it, or nothing."""
     by_case = {other.lower(): other for other in islice(known, _MOST_NAMES_TO_COMPARE)}
-    close = get_close_matches(name[:_LONGEST_QUOTE].lower(), by_case, n=1)
+    name = name[:_LONGEST_QUOTE].lower()
+    pairs = set(pairwise(name))  # difflib is slow, so it gets only the names that share most pairs of letters.
+    likeliest = nlargest(
+        _MOST_NAMES_FOR_DIFFLIB,
+        by_case,
+        key=lambda other: len(pairs.intersection(pairwise(other))) / (len(name) + len(other) + 1),
+    )
+    close = get_close_matches(name, likeliest, n=1)
     return f" Did you mean {quoted(by_case[close[0]])}?" if close else ""
 
 

@@ -22,7 +22,7 @@ def catalogue_of(known):
 
 
 def passing(catalogue, text, params=None, matcher=None):
-    mask = (matcher or Matcher(catalogue)).matches(bind("filter", text, params or {}, catalogue))
+    mask = (matcher or Matcher(catalogue)).matches(bind("filter", text, params or {}, catalogue), len(catalogue))
     return {catalogue.ids[row] for row in np.flatnonzero(mask)}
 
 

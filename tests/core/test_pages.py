@@ -5,6 +5,10 @@ from itertools import chain
 import pytest
 
 from nownext import NownextError
+from nownext_core.api.options import RecommendOptions
+from nownext_core.data.history import History
+from nownext_core.recommend.page import CUT_SHORT
+from nownext_core.recommend.request import Request
 from support.starter import history, ids_of, starter_shop
 
 IDS = [f"i{n}" for n in range(40)]
@@ -136,3 +140,12 @@ def test_a_pin_on_another_page_gets_no_warning(shop):
     first = shop.recommend([], k=2, cursor="", pin=pin)
     second = shop.recommend([], k=2, cursor=first.next_cursor, pin=pin)
     assert (ids_of(first)[0], ids_of(second)[1], first.warnings, second.warnings) == ("i1", "i9", [], [])
+
+
+def test_a_page_says_so_when_its_refills_have_run_out(shop):
+    recommender = shop._core
+    options = RecommendOptions(sort="price", max_per={"brand": 1}, k=10, cursor="")
+    plan = recommender.plan(Request(options, History(), 0))
+    short, whole = recommender.recommend([plan._replace(refills=0), plan])
+    assert (len(short["items"]), short["warnings"], bool(short["next_cursor"])) == (8, [CUT_SHORT], True)
+    assert (len(whole["items"]), whole.get("warnings")) == (10, None)

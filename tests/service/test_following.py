@@ -178,7 +178,9 @@ async def test_the_wait_for_histories_is_bounded_and_a_failed_reading_begins_aga
 
 
 async def test_a_model_lets_go_of_a_replaced_index_and_of_the_rows_of_its_items(store, shop, monkeypatch):
-    monkeypatch.setattr(catalogue_follower, "_MOST_BARE_ROWS", 20)
+    monkeypatch.setattr(catalogue_follower, "_MOST_UNUSED", 15)
+    monkeypatch.setattr(catalogue_follower, "_UNUSED_SHARE", 0)
+    monkeypatch.setattr(catalogue_follower, "_SECONDS_BETWEEN_LOOKS", 0)
     recommender = Recommender(Bundle(shop.bundle))
     follower = CatalogueFollower(recommender)
     await store.items.put({"recorded": Item(title="It stays")})
@@ -194,6 +196,7 @@ async def test_a_model_lets_go_of_a_replaced_index_and_of_the_rows_of_its_items(
             assert not any(reference() for reference in replaced)
             replaced.append(weakref.ref(index))
             await follower.catch_up(store)
+    await follower.compaction
     recommender.follow(index)
     assert (len(recommender.catalogue), recommender.catalogue.title("recorded")) == (rows + 10, "It stays")
 

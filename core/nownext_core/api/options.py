@@ -31,6 +31,7 @@ from nownext_core.api.fields import (
 )
 from nownext_core.data.catalogue import MAX_ATTRIBUTES, MAX_NAME_CHARACTERS, parse_scalar
 from nownext_core.data.times import format_duration, parse_duration
+from nownext_core.filters.budget import MAX_TOTAL_VALUES
 from nownext_core.filters.syntax import MAX_CHARACTERS
 
 MAX_SCENARIO_BYTES = 32_768
@@ -96,6 +97,13 @@ class RuleOptions(Body):
     fields: list[Name] | None = Field(
         default=None, max_length=MAX_ATTRIBUTES, fail_fast=True, description="Attributes to return"
     )
+
+    @field_validator("params")
+    @classmethod
+    def _has_few_values(cls, params: dict[str, Any] | None) -> dict[str, Any] | None:
+        if params and sum(len(value) for value in params.values() if isinstance(value, list)) > MAX_TOTAL_VALUES:
+            raise ValueError(f"must have at most {MAX_TOTAL_VALUES:,} values in all its lists; use an item set")
+        return params
 
     @field_validator("pin")
     @classmethod

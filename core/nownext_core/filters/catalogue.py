@@ -2,13 +2,24 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.catalogue import OWN_FIELDS, TYPE_OF, AttributeType, Catalogue, covers, in_pages, require_fitting
+from nownext_core.data.catalogue import (
+    OWN_FIELDS,
+    TYPE_OF,
+    AttributeType,
+    Catalogue,
+    Item,
+    covers,
+    in_pages,
+    require_fitting,
+)
 from nownext_core.data.events import is_placeholder
 from nownext_core.data.families import PARENT, parse_parent
 from nownext_core.filters.categories import CategoryColumn
@@ -27,7 +38,9 @@ from nownext_core.logs import names
 from nownext_core.logs.columns import Role
 from nownext_core.util.arrays import Bools, Bytes, Floats, Ints
 
-_RECORDS_AT_ONCE = 2000
+Found = TypeVar("Found")
+_RECORDS_AT_ONCE = 250  # Under the lock, for which requests wait.
+_IDS_AT_ONCE = 2000
 _BRAND = Role("brand", names.BRAND)
 _PRICE = Role("price", names.PRICE)
 _MOST_TEXTS_TO_COMPARE = 16  # Attributes. The brand is always one of them.
@@ -41,7 +54,7 @@ class _ItemSet(NamedTuple):
 class ColumnCatalogue:
     """Has a row for each item. The model's items come first, so a mask for them is the start of a mask for all.
 
-    Hold `lock` to read columns and sets, because another thread may be changing them.
+    Another thread may be changing it. So hold `lock` for a short read of the columns, and use `read` for a long one.
     """
 
     def __init__(self, ids: Sequence[str], numbers: Mapping[bytes, int], popularity: Floats | None = None) -> None:
@@ -58,11 +71,14 @@ class ColumnCatalogue:
         self._price = NumberColumn()
         self._sets: dict[str, _ItemSet] = {}
         self._kinship = Kinship()
-        self._families: Families | None = Families()  # None until they are asked for after a change.
+        self._families = Families()
+        self._are_families_stale = False
+        self._is_settled = True
+        self.id_column = _IdColumn(self.ids, numbers, self._others)
         self._titles = TextColumn()
         self.categories = CategoryColumn()
         self.columns: dict[str, Column] = {
-            "item_id": _IdColumn(self),
+            "item_id": self.id_column,
             "title": self._titles,
             "categories": self.categories,
             "available": CodedColumn("boolean", default=True),
@@ -79,13 +95,38 @@ class ColumnCatalogue:
     def add_rows(self, item_ids: Sequence[bytes]) -> Ints:
         """Return the items' rows. Those that have none get one, without a record."""
         rows = []
-        for start in range(0, len(item_ids), _RECORDS_AT_ONCE):  # So that requests get their turns.
+        for start in range(0, len(item_ids), _IDS_AT_ONCE):  # So that requests get their turns.
             with self.lock:
                 size = len(self)
-                rows.append(self._rows(item_ids[start : start + _RECORDS_AT_ONCE]))
+                rows.append(self._rows(item_ids[start : start + _IDS_AT_ONCE]))
                 if len(self) > size:
                     self.revision = next_revision()
         return np.concatenate(rows) if rows else np.empty(0, dtype=np.int64)
+
+    def read(self, column: Column, work: Callable[[], Found]) -> Found:
+        """Do long work on a column without the lock. If a write came between, do it again with the lock."""
+        with self.lock:
+            revision = column.revision
+        with suppress(IndexError, TypeError, ValueError):  # A half-done write can cause these.
+            found = work()
+            with self.lock:
+                if column.revision == revision:
+                    return found
+        with self.lock:
+            return work()
+
+    def unused(self, live_rows: Ints) -> int:
+        """Return how many rows and texts it keeps that no record, set or recent event needs any more."""
+        with self.lock:
+            needed = self.recorded().copy()
+            sets = list(self._sets.values())
+            texts = self.tokens.unused() + sum(column.unused() for column in self.columns.values())
+        needed[: self.known] = True
+        needed[live_rows] = True
+        bits = np.packbits(needed, bitorder="little")
+        for own in sets:
+            bits[: len(own.bits)] |= own.bits
+        return len(needed) - int(np.bitwise_count(bits).sum()) + texts
 
     def token_arrays(self) -> TokenArrays:
         """Hold the lock while they are read."""
@@ -121,10 +162,28 @@ class ColumnCatalogue:
     def families(self) -> Families:
         """A family's head is the member that the model knows best. Of equal ones, it is the parent."""
         with self.lock:
-            if self._families is None:
-                merits = np.zeros(self.known, dtype=np.float32) if self._popularity is None else self._popularity
-                self._families = self._kinship.families(self._recorded, merits)
+            if self._are_families_stale and self._is_settled:
+                self._families = self._find_families()
+                self._are_families_stale = False
             return self._families
+
+    def settle(self) -> None:
+        """End a run of updates, and work out the families without the lock. Only the writer calls it."""
+        families = self._find_families() if self._are_families_stale and not self._is_settled else None
+        with self.lock:
+            if families is not None:
+                self._families = families
+                self._are_families_stale = False
+                self.revision = next_revision()
+            self._is_settled = True
+
+    @property
+    def is_settled(self) -> bool:
+        return self._is_settled
+
+    def _find_families(self) -> Families:
+        merits = np.zeros(self.known, dtype=np.float32) if self._popularity is None else self._popularity
+        return self._kinship.families(self._recorded, merits)
 
     def note_item_file(self) -> None:
         """Take the records for the shop's whole range, because an item file was loaded or trained with."""
@@ -156,32 +215,33 @@ class ColumnCatalogue:
             if name not in self.columns:
                 self._put_column(name, new_column(kind))
 
-    def update(self, changes: Catalogue) -> None:
-        """Values of another type replace the whole attribute. That happens where a store and a bundle disagree."""
+    def update(self, changes: Catalogue, *, settles_later: bool = False) -> None:
+        """Values of another type replace the whole attribute. That happens where a store and a bundle disagree.
+
+        With `settles_later`, readers keep the earlier families until `settle`, and so need not work them out.
+        """
+        with self.lock:
+            self._is_settled = not settles_later
         for page in in_pages(changes, _RECORDS_AT_ONCE):
-            fields: dict[str, dict[int, Any]] = defaultdict(dict)
-            for place, item in enumerate(page.values()):
-                for name in ("title", "categories", "available"):
-                    if (value := getattr(item, name)) is not None:
-                        fields[name][place] = value
-                for name, value in (item.attributes or {}).items():
-                    fields[name][place] = value
+            fields = _by_field(list(page.values()))
             with self.lock:
                 rows = self._rows([item_id.encode() for item_id in page])
-                if self._families and np.isin(rows, self._families.stand_ins).any():
-                    self._families = None
+                if not self._are_families_stale and not self._recorded[rows].all():
+                    self._are_families_stale = self._families.has_stand_in(rows)
                 self._recorded[rows] = True
                 changed = []
-                for name, values in fields.items():
-                    own_rows = rows if len(values) == len(rows) else rows[list(values)]
+                parents = {}
+                for name, (places, values) in fields.items():
+                    own_rows = rows[places]
                     self._kinship.note_own(name, own_rows)
-                    if self._write(name, own_rows, [*values.values()]):
+                    if self._write(name, own_rows, values):
                         changed.append(name)
-                parents = {rows.item(place): parse_parent(value) for place, value in fields.get(PARENT, {}).items()}
-                for name, values in self._family_changes(rows, parents).items():
-                    self._write(name, np.array(list(values)), [*values.values()])
+                    if name == PARENT:
+                        parents = dict(zip(own_rows.tolist(), map(parse_parent, values), strict=True))
+                for name, shared in self._family_changes(rows, parents).items():
+                    self._write(name, np.array(list(shared)), [*shared.values()])
                     changed.append(name)
-                    rows = np.union1d(rows, list(values))
+                    rows = np.union1d(rows, list(shared))
                 self.has_titles |= "title" in fields
                 self.revision = next_revision()
             if any(self.columns[name].type in ("text", "list") for name in changed):
@@ -192,7 +252,7 @@ class ColumnCatalogue:
         named = {row: parent.encode() for row, parent in parents.items() if parent is not None}
         parent_rows = dict(zip(named, self._rows(list(named.values())).tolist(), strict=True))
         if moved := self._kinship.link({row: parent_rows.get(row) for row in parents}):
-            self._families = None
+            self._are_families_stale = True
         return self._kinship.gaps([*rows.tolist(), *moved], self.columns, self._price)
 
     def _write_tokens(self, rows: Ints) -> None:
@@ -203,7 +263,7 @@ class ColumnCatalogue:
         )
         chosen = [*(texts[at] for at in _BRAND.matches(texts)[:1]), *texts][:_MOST_TEXTS_TO_COMPARE]
         columns = {name: self.columns[name] for name in ("title", "categories", *chosen)}
-        tokens = self.tokens.number([{n: column.value(row) for n, column in columns.items()} for row in rows.tolist()])
+        tokens = self.tokens.number({name: column.values(rows) for name, column in columns.items()})
         with self.lock:
             self.tokens.write(rows, tokens)
 
@@ -213,12 +273,12 @@ class ColumnCatalogue:
 
     def set_revision(self, name: str) -> int | None:
         """None if there is no such set."""
-        return self._sets[name].revision if name in self._sets else None
+        return own.revision if (own := self._sets.get(name)) else None
 
     def members(self, name: str) -> Bools:
-        if name not in self._sets:
+        if (own := self._sets.get(name)) is None or not len(own.bits):
             return np.zeros(len(self), dtype=bool)
-        return np.unpackbits(self._sets[name].bits, count=len(self), bitorder="little").view(bool)
+        return np.unpackbits(own.bits, count=len(self), bitorder="little").view(bool)
 
     def change_set(self, name: str, changes: Iterable[tuple[bool, Sequence[bytes]]], replace: bool = False) -> None:
         """Each change says whether its items are members from now on."""
@@ -277,25 +337,48 @@ class ColumnCatalogue:
             column.grow(len(self))
 
 
-class _IdColumn(Column):
-    """Lets a filter read the ids. It stores nothing."""
+def _by_field(items: Sequence[Item]) -> dict[str, tuple[list[int], list[Any]]]:
+    """Return, for each field and attribute, the places of the items that set it, and their values."""
+    fields: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for name in ("title", "categories", "available"):
+        values = list(map(attrgetter(name), items))
+        if places := [place for place, value in enumerate(values) if value is not None]:
+            fields[name] = places, [values[place] for place in places]
+    attributes = [item.attributes or {} for item in items]
+    by_names = defaultdict(list)  # Most records name the same attributes, so whole rows can be turned into columns.
+    for place, own in enumerate(attributes):
+        by_names[tuple(own)].append(place)
+    for own_names, places in by_names.items():
+        columns = zip(*(attributes[place].values() for place in places), strict=True)
+        for name, column in zip(own_names, columns, strict=True):
+            fields[name][0].extend(places)
+            fields[name][1].extend(column)
+    return fields
 
-    def __init__(self, catalogue: ColumnCatalogue) -> None:
-        self.type, self._catalogue = "text", catalogue
+
+class _IdColumn(TextColumn):
+    """Lets a filter read the ids. It does not hold its catalogue, so that one is freed as soon as it is replaced."""
+
+    def __init__(self, ids: Sequence[str], *rows: Mapping[bytes, int]) -> None:
+        super().__init__()
+        self._ids = ids
+        self._rows = rows
+        self._size = 0
 
     def grow(self, size: int) -> None:
-        pass
+        self.texts = grown(self.texts, size, None)
+        self.texts[self._size : size] = self._ids[self._size : size]
+        self._size = size
 
     def write(self, rows: Ints, values: Sequence[Any]) -> bool:
         return False
-
-    def value(self, row: int) -> str:
-        return self._catalogue.ids[row]
 
     def present(self, size: int) -> Bools:
         return np.ones(size, dtype=bool)
 
     def among(self, values: Sequence[Any], size: int) -> Bools:
+        item_ids = list(map(str.encode, values))
         mask = np.zeros(size, dtype=bool)
-        mask[[row for item_id in values if (row := self._catalogue.row(item_id.encode())) is not None]] = True
+        for rows in self._rows:
+            mask[[row for row in map(rows.get, item_ids) if row is not None and row < size]] = True
         return mask

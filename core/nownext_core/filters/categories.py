@@ -1,14 +1,16 @@
 """Category paths. An item in `Clothes > Hats` is also in `Clothes`."""
 
-from collections.abc import Sequence
-from itertools import accumulate, chain
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain, filterfalse
 from typing import Any
 
 from nownext_core.filters.columns import ListColumn
 from nownext_core.util.arrays import Bools, Ints
 
 
-def with_parents(category: str) -> list[str]:
+@lru_cache(maxsize=8192)
+def with_parents(category: str) -> Sequence[str]:
     """Return the category, and the paths that lead to it, longest first."""
     if ">" not in category:
         return [category]
@@ -24,16 +26,18 @@ class CategoryColumn(ListColumn):
         self._below: dict[str, set[str]] = {}
 
     def write(self, rows: Ints, values: Sequence[Any]) -> bool:
-        for category in set(chain.from_iterable(filter(None, values))):
+        for category in filterfalse(self._dictionary.codes.__contains__, chain.from_iterable(filter(None, values))):
             for parent in with_parents(category)[1:]:
                 self._below.setdefault(parent, set()).add(category)
         return super().write(rows, values)
 
     def among(self, values: Sequence[Any], size: int) -> Bools:
-        return super().among([*values, *(text for value in values for text in self._below.get(value, ()))], size)
+        wanted = set(values)
+        return super().among(list(wanted.union(*(self._below.get(value, ()) for value in wanted))), size)
 
     def has(self, text: str) -> bool:
         return any(map(super().has, (text, *self._below.get(text, ()))))
 
-    def texts(self) -> list[str]:
-        return list(dict.fromkeys(chain.from_iterable(map(with_parents, super().texts()))))
+    def texts(self) -> Iterator[str]:
+        """A path may come more than once."""
+        return chain.from_iterable(map(with_parents, super().texts()))

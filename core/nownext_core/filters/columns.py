@@ -3,15 +3,17 @@
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import chain, count
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from itertools import chain, count, filterfalse, islice
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.data.catalogue import MAX_EXACT_INTEGER, AttributeType
 from nownext_core.util.arrays import Bools, Ints, expand_ranges
+from nownext_core.util.texts import compared, text_order
 
 Array = TypeVar("Array", bound=NDArray[Any])
 ORDERS: dict[str, Callable[[Any, Any], Any]] = {
@@ -21,6 +23,9 @@ ORDERS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
 }
 next_revision = count(1).__next__
+_UFUNCS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_HASH_BITS = 18
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _FEW_VALUES = 12  # Up to here, comparing with each value is quicker than a look-up.
 
 
@@ -49,6 +54,9 @@ class Column(ABC):
     @abstractmethod
     def value(self, row: int) -> Any: ...
 
+    def values(self, rows: Ints) -> list[Any]:
+        return list(map(self.value, rows.tolist()))
+
     @abstractmethod
     def present(self, size: int) -> Bools: ...
 
@@ -58,13 +66,21 @@ class Column(ABC):
 
     def ordered(self, order: str, value: Any, size: int) -> Bools:
         """Which rows have a value that is before or after this one."""
-        found = (self.value(row) for row in range(size))
-        return np.fromiter((own is not None and ORDERS[order](own, value) for own in found), bool, size)
+        raise TypeError(f"A {self.type} has no order.")
 
     def in_order(self, size: int, *, descending: bool) -> Ints:
         """Return the rows that have a value, in its order. Equal ones keep the order of their rows."""
-        rows = np.flatnonzero(self.present(size)).tolist()
-        return np.array(sorted(rows, key=self.value, reverse=descending), dtype=np.int64)
+        raise TypeError(f"A {self.type} has no order.")
+
+    def snapshot(self) -> Self:
+        """Return a copy whose values later writes do not change."""
+        twin = copy(self)
+        vars(twin).update({name: own.copy() for name, own in vars(self).items() if isinstance(own, np.ndarray)})
+        return twin
+
+    def unused(self) -> int:
+        """Return how many texts it keeps that no row has, if there is no bound on those."""
+        return 0
 
     def counts(self, size: int) -> dict[Any, int]:
         """Return how many rows have each value."""
@@ -97,7 +113,8 @@ class NumberColumn(Column):
         return ~np.isnan(self.numbers[:size])
 
     def among(self, values: Sequence[Any], size: int) -> Bools:
-        return _among(self.numbers[:size], [float(value) for value in values])
+        numbers = self.numbers[:size] if len(values) <= _FEW_VALUES else self.numbers[:size] + 0.0  # No -0.0 stays.
+        return _among(numbers, [float(value) + 0.0 for value in values])
 
     def ordered(self, order: str, value: Any, size: int) -> Bools:
         mask: Bools = ORDERS[order](self.numbers[:size], float(value))
@@ -120,10 +137,9 @@ class _Dictionary:
         self.codes: dict[Any, int] = {None: 0}
 
     def encode(self, values: Sequence[Any]) -> list[int]:
-        for value in dict.fromkeys(values):
-            if value not in self.codes:
-                self.codes[value] = len(self.values)
-                self.values.append(value)
+        for value in filterfalse(self.codes.__contains__, values):
+            self.codes[value] = len(self.values)
+            self.values.append(value)
         return list(map(self.codes.__getitem__, values))
 
     def among(self, codes: NDArray[Any], values: Sequence[Any]) -> Bools:
@@ -154,6 +170,9 @@ class CodedColumn(Column):
     def value(self, row: int) -> Any:
         return self._dictionary.values[self._codes.item(row)]
 
+    def values(self, rows: Ints) -> list[Any]:
+        return list(map(self._dictionary.values.__getitem__, self._codes[rows].tolist()))
+
     def present(self, size: int) -> Bools:
         return self._codes[:size] > 0
 
@@ -161,8 +180,15 @@ class CodedColumn(Column):
         return self._dictionary.among(self._codes[:size], values)
 
     def ordered(self, order: str, value: Any, size: int) -> Bools:
-        table = np.array([False, *(ORDERS[order](own, value) for own in self._dictionary.values[1:])])
-        return table.take(self._codes[:size])
+        distinct = np.array(self._dictionary.values, dtype=object)
+        return compared(distinct, _UFUNCS[order], value, np.arange(len(distinct)) > 0).take(self._codes[:size])
+
+    def in_order(self, size: int, *, descending: bool) -> Ints:
+        distinct = self._dictionary.values[1:]
+        order = np.argsort(distinct) if self.type == "boolean" else text_order(np.array(distinct, dtype=object))
+        ranks = np.argsort(order[::-1] if descending else order).astype(np.uint16)
+        rows = np.flatnonzero(self.present(size))
+        return rows[np.argsort(ranks[self._codes[rows] - 1], kind="stable")]
 
     def counts(self, size: int) -> dict[Any, int]:
         return self._dictionary.counts(np.bincount(self._codes[:size]))
@@ -193,12 +219,22 @@ class TextColumn(Column):
     def value(self, row: int) -> Any:
         return self.texts.item(row)
 
+    def values(self, rows: Ints) -> list[Any]:
+        return list(self.texts[rows])
+
     def present(self, size: int) -> Bools:
         mask: Bools = self.hashes[:size] != 0
         return mask
 
     def among(self, values: Sequence[Any], size: int) -> Bools:
         return _among(self.hashes[:size], _hashes(values))
+
+    def ordered(self, order: str, value: Any, size: int) -> Bools:
+        return compared(self.texts, _UFUNCS[order], value, self.present(size))
+
+    def in_order(self, size: int, *, descending: bool) -> Ints:
+        rows = np.flatnonzero(self.present(size))
+        return rows[text_order(self.texts[rows], descending=descending)]
 
 
 class ListColumn(Column):
@@ -241,6 +277,15 @@ class ListColumn(Column):
         start, length, values = self._starts.item(row), self._lengths.item(row), self._dictionary.values
         return None if length < 0 else [values[code] for code in self._codes[start : start + length].tolist()]
 
+    def values(self, rows: Ints) -> list[Any]:
+        lengths = self._lengths[rows].astype(np.int64)
+        _, places = expand_ranges(self._starts[rows].astype(np.int64), lengths.clip(min=0))
+        texts = map(self._dictionary.values.__getitem__, self._codes[places].tolist())
+        return [None if length < 0 else list(islice(texts, length)) for length in lengths.tolist()]
+
+    def unused(self) -> int:
+        return len(self._dictionary.values) - 1 - int(np.count_nonzero(self._counts[1:]))
+
     def present(self, size: int) -> Bools:
         return self._lengths[:size] >= 0
 
@@ -256,8 +301,8 @@ class ListColumn(Column):
         """Whether any row's list has it."""
         return text in self._dictionary.codes and bool(self._counts[self._dictionary.codes[text]])
 
-    def texts(self) -> list[str]:
-        return [self._dictionary.values[code + 1] for code in np.flatnonzero(self._counts[1:]).tolist()]
+    def texts(self) -> Iterator[str]:
+        return map(self._dictionary.values.__getitem__, np.flatnonzero(self._counts[1:]) + 1)
 
 
 def new_column(kind: AttributeType) -> Column:
@@ -276,8 +321,22 @@ def _hashes(texts: Sequence[str | None]) -> list[int]:
 
 def _among(array: NDArray[Any], values: Sequence[Any]) -> Bools:
     if len(values) > _FEW_VALUES:
-        return np.isin(array, values)
+        return _among_many(array, np.sort(np.array(values, dtype=array.dtype)))
     mask = np.zeros(len(array), dtype=bool)
     for value in values:
         mask |= array == value
+    return mask
+
+
+def _among_many(array: NDArray[Any], values: NDArray[Any]) -> Bools:
+    """Both have 64 bits, and the values are sorted. A table of their hashes rules most rows out at once."""
+
+    def slots(numbers: NDArray[Any]) -> Ints:
+        return (numbers.view(np.uint64) * _SPREAD >> np.uint64(64 - _HASH_BITS)).view(np.int64)
+
+    table = np.zeros(2**_HASH_BITS, dtype=bool)
+    table[slots(values)] = True
+    mask = table.take(slots(array))
+    likely = array[mask]
+    mask[mask] = values.take(values.searchsorted(likely), mode="clip") == likely
     return mask

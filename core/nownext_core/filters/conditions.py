@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from nownext_core.data.catalogue import TYPE_OF, TYPE_WORDS
 from nownext_core.errors import FieldError, quoted, suggestion
+from nownext_core.filters.budget import Budget
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.columns import ORDERS
 from nownext_core.filters.syntax import Mistake, Node, Operand, Test, parse
@@ -41,10 +42,16 @@ class Junction(NamedTuple):
 Condition = Leaf | Junction | bool
 
 
-def bind(field: str, text: str, params: Mapping[str, Any], catalogue: ColumnCatalogue) -> Condition:
-    """`field` names the filter in an error."""
+def bind(
+    field: str, text: str, params: Mapping[str, Any], catalogue: ColumnCatalogue, budget: Budget | None = None
+) -> Condition:
+    """`field` names the filter in an error. All filters of a request share one `budget`."""
+    budget = budget or Budget()
     try:
-        return _Binder(params, catalogue).node(parse(text), negated=False)
+        tree = parse(text)
+        budget.characters.spend(len(text), field)
+        budget.conditions.spend(tree.conditions, field)
+        return _Binder(field, params, catalogue, budget).node(tree, negated=False)
     except Mistake as mistake:
         near = f", at {quoted(text[mistake.place :][:24])}" if text[mistake.place :] else ""
         raise FieldError(field, f"In {field}, character {mistake.place + 1}{near}: {mistake}", mistake.code) from None
@@ -64,8 +71,11 @@ def no_such_attribute(name: str, catalogue: ColumnCatalogue) -> str:
 
 
 class _Binder:
-    def __init__(self, params: Mapping[str, Any], catalogue: ColumnCatalogue) -> None:
-        self._params, self._catalogue = params, catalogue
+    def __init__(self, field: str, params: Mapping[str, Any], catalogue: ColumnCatalogue, budget: Budget) -> None:
+        self._field = field
+        self._params = params
+        self._catalogue = catalogue
+        self._budget = budget
 
     def node(self, node: Node, negated: bool) -> Condition:
         if node.kind == "not":
@@ -125,7 +135,10 @@ class _Binder:
         for kind, content, place in listed:
             if kind == "attribute":
                 raise Mistake(place, "a list holds values, not attributes. Text goes in single quotes.", "wrong_type")
-            more = [self._as_id(subject, value) for value in (content if isinstance(content, list) else [content])]
+            more = content if isinstance(content, list) else [content]
+            self._budget.values.spend(len(more), self._field)
+            if int in map(type, more):
+                more = [self._as_id(subject, value) for value in more]
             for value in {type(value): value for value in more}.values():
                 self._require_comparable(subject, Operand("value", value, place))
             values += more
@@ -151,6 +164,7 @@ class _Binder:
                 raise Mistake(right.place, "two attributes can be compared only if they are numbers.", "wrong_type")
             return Leaf("versus", left.content, (sign, right.content))
         if sign in ORDERS:
+            self._budget.text_comparisons.spend(self._type(left) == "text", self._field)
             return Leaf("ordered", left.content, (sign, right.content))
         return Leaf("among", left.content, (right.content,), negated=sign == "!=")
 

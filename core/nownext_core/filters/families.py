@@ -1,7 +1,7 @@
 """A catalogue's families, by row: who belongs together, and what they take from each other."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,11 @@ class Families:
     def __bool__(self) -> bool:
         return bool(len(self.rows))
 
+    def has_stand_in(self, rows: Ints) -> bool:
+        """Return whether any of these rows is a parent without a record. `stand_ins` are sorted."""
+        own = self.stand_ins
+        return bool(len(own) and (own.take(own.searchsorted(rows), mode="clip") == rows).any())
+
     def head(self, row: int) -> int:
         return self._heads.item(row) if row < len(self._heads) else row
 
@@ -60,7 +65,7 @@ class Families:
 
 
 class Kinship:
-    """Follows each row's parent, and fills the gaps in members' records. Hold the catalogue's lock."""
+    """Follows each row's parent, and fills the gaps in members' records. Only the catalogue's writer changes it."""
 
     def __init__(self) -> None:
         self._parents: dict[int, int] = {}
@@ -94,18 +99,27 @@ class Kinship:
         if name in self._filled:
             self._filled[name].difference_update(rows.tolist())
 
-    def gaps(self, rows: Iterable[int], columns: Mapping[str, Column], price: Column) -> dict[str, dict[int, Any]]:
+    def gaps(self, rows: Sequence[int], columns: Mapping[str, Column], price: Column) -> dict[str, dict[int, Any]]:
         """Return, by attribute and row, what the families of these rows take from each other now."""
         if not (self._parents or any(self._filled.values())):
             return {}
-        families = list(map(self._family, {self._parent_of(row) for row in rows}))
+        has_filled = [filled for filled in self._filled.values() if filled]
+        related = (row for row in rows if row in self._parents or row in self._children)
+        former = (row for filled in has_filled for row in filled.intersection(rows))
+        families = list(map(self._family, set(map(self._parent_of, chain(related, former)))))
+        every = list(chain.from_iterable(families))
+        members = np.array(every, dtype=np.int64)
+        edges = [0, *accumulate(map(len, families))]
         changes: dict[str, dict[int, Any]] = {}
         for name, column in columns.items():
             if name in _NEVER_SHARED:
                 continue
             filled = self._filled.setdefault(name, set())
-            for family in families:
-                present = list(map(column.value, family))
+            values = column.values(members)
+            if values.count(None) in (0, len(values)) and filled.isdisjoint(every):  # No gap, or nothing to give.
+                continue
+            for family, (start, end) in zip(families, pairwise(edges), strict=True):
+                present = values[start:end]
                 own = [None if row in filled else value for row, value in zip(family, present, strict=True)]
                 for row, old, new in _shared(name, family, present, own, shares_numbers=column is price):
                     (filled.discard if new is None else filled.add)(row)

@@ -9,6 +9,7 @@ from nownext_core.data.events import is_placeholder
 from nownext_core.errors import FieldError
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.conditions import no_such_attribute
+from nownext_core.util.arrays import Bools
 
 _MOST_VALUES = 200
 
@@ -31,12 +32,14 @@ def search(catalogue: ColumnCatalogue, text: str, start: int, count: int) -> tup
     """
     titles = catalogue.titles()
     words = sorted(set(text.casefold().split()), key=len, reverse=True)
-    with catalogue.lock:
-        names = catalogue.categories.texts()
-        by_category = {
-            word: catalogue.categories.among([name for name in names if word in name.casefold()], len(catalogue))
-            for word in words
-        }
+    categories = catalogue.categories
+
+    def in_categories() -> dict[str, Bools]:
+        names = set(categories.texts())
+        size = len(catalogue)
+        return {word: categories.among([name for name in names if word in name.casefold()], size) for word in words}
+
+    by_category = catalogue.read(categories, in_categories)
 
     def matches(row: int) -> bool:
         own = f"{titles.item(row) or ''}\n{catalogue.ids[row]}".casefold()

@@ -1,8 +1,11 @@
 """What a request's filters and boosts make of the catalogue. No other code decides which items they allow."""
 
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +13,7 @@ from cachetools import LRUCache
 from pydantic_core import from_json
 
 from nownext_core.errors import quoted, suggestion
+from nownext_core.filters.budget import Budget
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.conditions import Condition, Junction, Leaf, bind, leaves
 from nownext_core.filters.families import Families
@@ -52,25 +56,32 @@ class Selection:
         *,
         has_candidates: bool,
     ) -> None:
-        """Hold the catalogue's lock. The caller's own candidates need no record."""
-        needs_record = not has_candidates and catalogue.is_whole_range()
-        self.catalogue, self._matcher, self._condition, self.boosts = catalogue, matcher, condition, boosts
-        self.revision, self.size, known = catalogue.revision, len(catalogue), catalogue.known
+        """The caller's own candidates need no record."""
+        self.catalogue = catalogue
+        self.boosts = boosts
         self.warnings: list[str] = []
-        self._needs_record = needs_record
-        self._has_candidates = has_candidates
-        self.families = catalogue.families()
-        self._listable = catalogue.recorded().copy() if needs_record else np.ones(self.size, dtype=bool)
+        self._matcher = matcher
+        with catalogue.lock:
+            self.revision = catalogue.revision
+            self.size = len(catalogue)
+            self.families = catalogue.families()
+            self._needs_record = not has_candidates and catalogue.is_whole_range()
+            self._listable = catalogue.recorded().copy() if self._needs_record else np.ones(self.size, dtype=bool)
         self._listable[self.families.stand_ins] = has_candidates
-        self.of_members = _effect(matcher, condition, boosts, self._listable)
+        self._take(condition, _effect(matcher, condition, boosts, self._listable))
+
+    def _take(self, condition: Condition, of_members: Effect) -> None:
+        known = self.catalogue.known
+        self._condition = condition
+        self.of_members = of_members
         # A head has the best that any of its members has, and the other members are left out.
-        self.of_all = blocked, bonus = _for_heads(self.of_members, self.families, self.size)
+        self.of_all = blocked, bonus = _for_heads(of_members, self.families, self.size)
         self.of_known = Effect(
             blocked[:known] if blocked is not None and blocked[:known].any() else None,
             bonus[:known] if bonus is not None and bonus[:known].any() else None,
         )
         self.has_filter = condition != _AVAILABLE
-        self.has_effect = self.has_filter or blocked is not None or bool(boosts) or needs_record
+        self.has_effect = self.has_filter or blocked is not None or bool(self.boosts) or self._needs_record
 
     def head_of(self, item_id: bytes) -> bytes:
         """Return the id that stands for an item's family, or its own."""
@@ -106,7 +117,8 @@ class Selection:
         elif not has_row.all() and (self._condition != _AVAILABLE or self.boosts):
             ids = [item_ids[place] for place in np.flatnonzero(~has_row).tolist()]
             bare = ColumnCatalogue(ids, {item_id.encode(): row for row, item_id in enumerate(ids)})
-            parts.append((~has_row, _effect(Matcher(bare), self._condition, self.boosts), slice(None)))
+            of_bare = _effect(Matcher(bare), self._condition, self.boosts, np.ones(len(ids), dtype=bool))
+            parts.append((~has_row, of_bare, slice(None)))
         for places, effect, chosen in parts:
             if effect.blocked is not None:
                 blocked[places] = effect.blocked[chosen]
@@ -120,10 +132,9 @@ class Selection:
         catalogue, part = self.catalogue, slice(self.catalogue.known, self.size)
         if part.start == part.stop:
             return np.empty(0, dtype=np.int64)
-        with catalogue.lock:
-            exists = catalogue.recorded()[part]
-            for name in {leaf.name for leaf in leaves(self._condition) if leaf.kind == "set"}:
-                exists = exists | catalogue.members(name)[part]
+        exists = catalogue.recorded()[part]
+        for name in {leaf.name for leaf in leaves(self._condition) if leaf.kind == "set"}:
+            exists = exists | catalogue.members(name)[part]
         blocked = self.of_all.blocked
         return part.start + np.flatnonzero(exists if blocked is None else exists & ~blocked[part])
 
@@ -138,9 +149,13 @@ class Selection:
             Junction(False, (Leaf("among", name, tuple(own), negated=True), Leaf("present", name, negated=True)))
             for name, own in values.items()
         ]
-        condition = Junction(True, (self._condition, *others))
-        with self.catalogue.lock:
-            return Selection(self.catalogue, self._matcher, condition, self.boosts, has_candidates=self._has_candidates)
+        blocked, bonus = self.of_members
+        refused = ~self._matcher.matches(Junction(True, tuple(others)), self.size)
+        narrower = copy(self)
+        vars(narrower).pop("unknown_rows", None)
+        effect = Effect(refused if blocked is None else refused | blocked, None if bonus is None else bonus * ~refused)
+        narrower._take(Junction(True, (self._condition, *others)), effect)
+        return narrower
 
 
 class Selector:
@@ -151,6 +166,7 @@ class Selector:
         self._kept: LRUCache[Criteria, tuple[Selection, int]] = LRUCache(_CACHE_BYTES, lambda entry: entry[1])
         self._warnings: LRUCache[str, str] = LRUCache(256)
         self._orders: LRUCache[object, Ints] = LRUCache(8)
+        self._sorting = threading.Lock()
         self._plain = self._selection(_AVAILABLE, ())
 
     def available(self) -> Selection:
@@ -161,62 +177,81 @@ class Selector:
                 self._plain = self._selection(_AVAILABLE, ())
         return self._plain
 
+    def has(self, criteria: Criteria) -> bool:
+        """Return whether `select` would have nothing to work out."""
+        return self._kept_for(criteria) is not None
+
     def select(self, criteria: Criteria) -> Selection:
         """A mistake in a filter raises FieldError."""
-        with self.catalogue.lock:
-            self.available()
-            if entry := self._kept.get(criteria):
-                return entry[0]
-            selection = self.make(criteria, from_json(criteria.params))
-            size = selection.size * (12 if criteria.boosts else 3) + 20 * len(criteria.params) + _BYTES_OF_A_KEY
-            with suppress(ValueError):  # It is larger than the cache.
-                self._kept[criteria] = selection, size + 300 * len(criteria.categories or ())
+        if selection := self._kept_for(criteria):
             return selection
+        self.available()
+        selection = self.make(criteria, from_json(criteria.params))
+        size = selection.size * (12 if criteria.boosts else 3) + 20 * len(criteria.params) + _BYTES_OF_A_KEY
+        with self.catalogue.lock, suppress(ValueError):  # It is larger than the cache.
+            self._kept[criteria] = selection, size + 300 * len(criteria.categories or ())
+        return selection
+
+    def _kept_for(self, criteria: Criteria) -> Selection | None:
+        with self.catalogue.lock:
+            entry = self._kept.get(criteria)
+            return entry[0] if entry and entry[0].revision == self.catalogue.revision else None
 
     def make(self, criteria: Criteria, params: Mapping[str, Any]) -> Selection:
         """With these parameters, and not those of the criteria."""
         catalogue = self.catalogue
-        with catalogue.lock:
-            parts = [bind(field, text, params, catalogue) for field, text in criteria.filters]
-            if criteria.categories is not None:
-                parts.append(Leaf("among", "categories", criteria.categories))
-            boosts = [
-                (bind(f"boost.{number}.filter", text, params, catalogue), math.log(factor))
-                for number, (text, factor) in enumerate(criteria.boosts)
-            ]
-            condition = Junction(True, (_AVAILABLE, *parts)) if parts else _AVAILABLE
-            selection = self._selection(condition, boosts, has_candidates=criteria.has_candidates)
-            named = [*leaves(Junction(True, (condition, *(boosted for boosted, _ in boosts))))]
-            asked = (text for leaf in named if leaf[:2] == ("among", "categories") for text in leaf.argument)
-            absent = [text for text in dict.fromkeys(asked) if not catalogue.categories.has(text)]
-            selection.warnings = list(map(self._warning, absent[:_MOST_WARNINGS]))
-            return selection
+        budget = Budget()
+        parts = [bind(field, text, params, catalogue, budget) for field, text in criteria.filters]
+        if criteria.categories is not None:
+            parts.append(Leaf("among", "categories", criteria.categories))
+        boosts = [
+            (bind(f"boost.{number}.filter", text, params, catalogue, budget), math.log(factor))
+            for number, (text, factor) in enumerate(criteria.boosts)
+        ]
+        condition = Junction(True, (_AVAILABLE, *parts)) if parts else _AVAILABLE
+        selection = self._selection(condition, boosts, has_candidates=criteria.has_candidates)
+        named = leaves(Junction(True, (condition, *(boosted for boosted, _ in boosts))))
+        asked = dict.fromkeys(text for leaf in named if leaf[:2] == ("among", "categories") for text in leaf.argument)
+        if asked:
+            absent = catalogue.read(
+                catalogue.categories, lambda: list(islice(filterfalse(catalogue.categories.has, asked), _MOST_WARNINGS))
+            )
+            selection.warnings = list(map(self._warning, absent))
+        return selection
 
     def order(self, catalogue: ColumnCatalogue, sort: str) -> Ints:
         """Return the rows that have an attribute, in its order. A minus before its name means descending."""
-        with catalogue.lock:
-            column = catalogue.columns[sort.removeprefix("-")]
-            key = sort, column.revision, len(catalogue) if sort.endswith(("item_id", "available")) else 0
-            if key not in self._orders:
-                self._orders[key] = column.in_order(len(catalogue), descending=sort.startswith("-"))
-            return self._orders[key]
+        with self._sorting:  # Requests that want the same order wait for one sort.
+            with catalogue.lock:
+                column = catalogue.columns[sort.removeprefix("-")]
+                size = len(catalogue)
+                key = sort, column.revision, size if sort.endswith(("item_id", "available")) else 0
+                if key in self._orders:
+                    return self._orders[key]
+                snapshot = column.snapshot()
+            order = self._orders[key] = snapshot.in_order(size, descending=sort.startswith("-"))
+            return order
 
     def _selection(self, condition: Condition, boosts: Boosts, *, has_candidates: bool = False) -> Selection:
         return Selection(self.catalogue, self._matcher, condition, boosts, has_candidates=has_candidates)
 
     def _warning(self, category: str) -> str:
         """It is kept, because finding the nearest name is slow."""
-        if category not in self._warnings:
+        with self.catalogue.lock:
+            warning = self._warnings.get(category)
+        if warning is None:
             hint = suggestion(category, self.catalogue.categories.texts())
-            self._warnings[category] = f"No item has the category {quoted(category)}.{hint}"
-        return self._warnings[category]
+            warning = f"No item has the category {quoted(category)}.{hint}"
+            with self.catalogue.lock:
+                self._warnings[category] = warning
+        return warning
 
 
-def _effect(matcher: Matcher, condition: Condition, boosts: Boosts, among: Bools | None = None) -> Effect:
-    allowed = matcher.matches(condition) if among is None else matcher.matches(condition) & among
+def _effect(matcher: Matcher, condition: Condition, boosts: Boosts, among: Bools) -> Effect:
+    allowed = matcher.matches(condition, len(among)) & among
     bonus = None
     for boosted, amount in boosts:
-        part = np.multiply(matcher.matches(boosted) & allowed, amount, dtype=np.float32)
+        part = np.multiply(matcher.matches(boosted, len(among)) & allowed, amount, dtype=np.float32)
         bonus = part if bonus is None else np.add(bonus, part, out=bonus)
     return Effect(None if allowed.all() else ~allowed, bonus)
 

@@ -1,7 +1,9 @@
 """What the catalogue's items have in common: their categories, attributes and words, as numbered tokens."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +36,8 @@ class ItemTokens:
 
     def __init__(self) -> None:
         self.described = 0
-        self._numbers: list[dict[str, int]] = [{} for _ in KINDS]
+        next_number = itertools.count(1).__next__
+        self._numbers = [defaultdict[str, int](next_number) for _ in KINDS]
         self.count = 1
         self._of_items = np.zeros((0, TOKENS_AN_ITEM), dtype=np.int32)
         self._items = SortedLists()
@@ -49,12 +52,30 @@ class ItemTokens:
         """Return whether an item has a token that another has too."""
         return row < len(self._of_items) and bool((self._counts[self._of_items[row] >> KIND_BITS] > 1).any())
 
-    def number(self, records: Sequence[Mapping[str, Any]]) -> NDArray[np.int32]:
-        """Return [records, tokens]. A record has the title, the categories, and other texts. No reader notices this."""
-        numbers = np.zeros((len(records), TOKENS_AN_ITEM), dtype=np.int32)
-        for own, tokens in zip(numbers, map(self._tokens_of, records), strict=True):
-            own[: len(tokens)] = tokens
-        return numbers
+    def unused(self) -> int:
+        """Return how many tokens no item has any more."""
+        return self.count - 1 - int(np.count_nonzero(self._counts))
+
+    def number(self, columns: Mapping[str, Sequence[Any]]) -> NDArray[np.int32]:
+        """Return [records, tokens], from the records' titles, categories and other texts. No reader notices this."""
+        count = len(columns["title"])
+        labels = [_labels(name, values) for name, values in columns.items() if name not in ("title", "categories")]
+        by_kind: Sequence[Iterable[Iterable[str]]] = (
+            (chain.from_iterable(map(with_parents, own or ())) for own in columns["categories"]),
+            map(chain.from_iterable, zip(*labels, strict=True)) if labels else repeat((), count),
+            (words_of(title or "") for title in columns["title"]),
+        )
+        table = np.zeros((count, TOKENS_AN_ITEM), dtype=np.int32)
+        slots = np.arange(TOKENS_AN_ITEM)
+        starts = np.zeros((count, 1), dtype=np.int64)
+        for kind, records in enumerate(by_kind):
+            texts = [list(dict.fromkeys(own))[: _MOST_OF_A_KIND[kind]] for own in records]
+            numbers = np.fromiter(map(self._numbers[kind].__getitem__, chain.from_iterable(texts)), np.int32)
+            ends = starts + np.fromiter(map(len, texts), np.int64)[:, None]
+            table[(slots >= starts) & (slots < ends)] = numbers << KIND_BITS | kind
+            starts = ends
+        self.count = 1 + sum(map(len, self._numbers))
+        return table
 
     def write(self, rows: Ints, new: NDArray[np.int32]) -> None:
         """Replace the tokens of these distinct rows."""
@@ -68,27 +89,22 @@ class ItemTokens:
         self._of_items[rows] = new
         self.described += int(np.count_nonzero(new[:, 0]) - np.count_nonzero(old[:, 0]))
         for these, others, change, step in ((old, new, self._items.remove, -1), (new, old, self._items.insert, 1)):
-            places, slots = np.nonzero((these > 0) & (these[:, :, None] != others[:, None]).all(axis=2))
+            differs = these > 0
+            if differs.any() and others.any():
+                differs &= (these[:, :, None] != others[:, None]).all(axis=2)
+            places, slots = np.nonzero(differs)
             numbers = (these[places, slots] >> KIND_BITS).astype(np.int64)
             change(numbers, rows[places], np.zeros_like(numbers))
             np.add.at(self._counts, numbers, step)
             self._log_counts[numbers] = np.log(np.maximum(self._counts[numbers], 1))
 
-    def _tokens_of(self, record: Mapping[str, Any]) -> list[int]:
-        values = (
-            f"{name}={text.casefold()}"
-            for name, value in record.items()
-            if value and name not in ("title", "categories")
-            for text in (value if isinstance(value, list) else [value])
-            if len(text) <= _LONGEST_VALUE and "://" not in text
-        )
-        categories = (text for category in record["categories"] or () for text in with_parents(category))
-        by_kind: Sequence[Iterable[str]] = categories, values, words_of(record["title"] or "")
-        tokens = []
-        for kind, (texts, numbers) in enumerate(zip(by_kind, self._numbers, strict=True)):
-            for text in islice(dict.fromkeys(texts), _MOST_OF_A_KIND[kind]):
-                if text not in numbers:
-                    numbers[text] = self.count << KIND_BITS | kind
-                    self.count += 1
-                tokens.append(numbers[text])
-        return tokens
+
+def _labels(name: str, values: Sequence[Any]) -> list[Sequence[str]]:
+    """Return the texts of one attribute's tokens, for each record."""
+    if list in map(type, values):
+        labels = iter(_labels(name, list(chain.from_iterable(filter(None, values)))))
+        return [list(chain.from_iterable(islice(labels, len(own or ())))) for own in values]
+    return [
+        (f"{name}={text.casefold()}",) if text and len(text) <= _LONGEST_VALUE and "://" not in text else ()
+        for text in values
+    ]

@@ -20,6 +20,7 @@ TOKENS_AN_ITEM, MOST_TOKENS, SKETCH_WIDTH = 32, 50_000, 128
 _ITEMS_AT_ONCE = 4096
 # Scripts without spaces between words are read in overlapping pairs of characters.
 _WORDS = re.compile(r"(?=([\u0e00-\u0eff\u3040-\u9fff]{2}))|([^\W\u0e00-\u0eff\u3040-\u9fff]+)")
+_ASCII_WORDS = re.compile(r"\w+", re.ASCII)
 
 
 def tokens_of(item_id: str, file: "ItemFile") -> list[str]:
@@ -36,6 +37,8 @@ def tokens_of(item_id: str, file: "ItemFile") -> list[str]:
 
 
 def words_of(title: str) -> list[str]:
+    if title.isascii():  # The same words, three times as fast.
+        return _ASCII_WORDS.findall(title.lower())
     return [pair or word for pair, word in _WORDS.findall(title.casefold())]
 
 

@@ -1,6 +1,5 @@
 """Stage 5, page: put a list together under `pin`, `max_per` and `min_new`, and ask for more items while it is short."""
 
-import heapq
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -8,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from nownext_core.api.options import SORTS
-from nownext_core.data.events import PLACEHOLDERS
 from nownext_core.filters.selection import Selection
 from nownext_core.recommend.eligibility import Eligibility
 from nownext_core.recommend.families import Members
-from nownext_core.recommend.items import Entry, Scored
+from nownext_core.recommend.items import CatalogueItems, Entry, Scored
 from nownext_core.recommend.pins import pin_warning
 from nownext_core.recommend.plan import Plan, Strategy
 from nownext_core.recommend.served_model import ServedModel
 from nownext_core.recommend.sources.new_items import eligible_new_items
+from nownext_core.util.arrays import Ints
 from nownext_core.util.progress import counted
+from nownext_core.util.texts import lowest
 
-_GREATEST_DEPTH = 20_000
+CUT_SHORT = "The list is short: max_per or min_new refused so many items that the search was ended. Add a filter."
+_GREATEST_DEPTH = 4000
 
 
 class Page:
@@ -46,6 +47,7 @@ class Page:
             self._room_for_own -= options.min_new
         self._own_in_reserve: list[Entry] = []
         self._lacks_new_items = False
+        self._is_cut_short = False
         for _, item_id in self._pins:
             self._count(item_id, self._limited_values(item_id))
 
@@ -68,13 +70,17 @@ class Page:
         named = len(ranking) if plan.options.sort not in (None, *SORTS) else 0  # An attribute's order names members.
         self._offer(self._as_members(entries, eligibility.selection, named) if self._members else entries)
 
-        if len(self._taken) < self._room and len(entries) >= plan.depth:  # The quotas have refused too many.
+        needs_more = len(self._taken) < self._room and len(entries) >= plan.depth  # The quotas have refused too many.
+        if needs_more and not plan.refills:
+            self._is_cut_short = self.passed_over = True
+        elif needs_more:
             eligibility = eligibility.without(item_id for item_id, _ in entries)
             if self._max_per:
                 eligibility = eligibility._replace(selection=self.plan.eligibility.selection.without(self._used_up()))
             if len(self._own_in_reserve) >= self._room:
                 eligibility = eligibility.without_seen(plan.history, plan.network_events)
-            return self.plan._replace(eligibility=eligibility, depth=min(2 * plan.depth, _GREATEST_DEPTH))
+            depth = min(2 * plan.depth, _GREATEST_DEPTH)
+            return self.plan._replace(eligibility=eligibility, depth=depth, refills=plan.refills - 1)
         if self._own_in_reserve:  # A full page beats a short one.
             self._lacks_new_items = len(self._taken) < self._room
             self._own = ()
@@ -86,7 +92,7 @@ class Page:
     def warnings(self) -> Sequence[str]:
         """Return a sentence for each pin or quota that the page could not follow."""
         plan = self.plan
-        if not (plan.options.pin or self._lacks_new_items):
+        if not (plan.options.pin or self._lacks_new_items or self._is_cut_short):
             return ()
         warnings = list(plan.pins.warnings)
         if plan.shown is None:
@@ -97,6 +103,8 @@ class Page:
                     warnings.append(pin_warning(item_id, cause))
         if self._lacks_new_items:
             warnings.append("Too few items that are new to the user fit the rules, so min_new is not met.")
+        if self._is_cut_short:
+            warnings.append(CUT_SHORT)
         return warnings
 
     def entries(self) -> list[Entry]:
@@ -117,12 +125,9 @@ class Page:
             rows = np.append(eligibility.numbers_in(self._model.known), rows)
         if not len(rows):
             return []
-        ids = [selection.catalogue.ids[row] for row in rows.tolist()]
-        bonus = selection.of_items(ids, rows).bonus
-        eligibility = eligibility.complete()
-        enough = count + len(eligibility.left_out) + len(PLACEHOLDERS)
-        first = heapq.nsmallest(enough, zip([0] * len(ids) if bonus is None else (-bonus).tolist(), ids, strict=True))
-        return eligibility.among([item_id for _, item_id in first])[:count]
+        table = CatalogueItems(selection.catalogue, selection.size)
+        rows = eligibility.complete().constraints(table).among(rows)
+        return _first_ids(selection, rows, count)
 
     def _as_members(self, entries: Sequence[Entry], selection: Selection, named: int) -> Iterator[Entry]:
         """Yield a member in the place of each family's head. The first `named` entries are members already."""
@@ -175,6 +180,19 @@ class Page:
             name: [value for value, count in counts.items() if count >= self._max_per[name]]
             for name, counts in self._counts.items()
         }
+
+
+def _first_ids(selection: Selection, rows: Ints, count: int) -> list[str]:
+    """Return the ids of the most boosted rows. Of equal ones, the lower id comes first."""
+    ids = selection.catalogue.id_column.texts
+    bonus = selection.of_all.bonus
+    if bonus is None or not (count and len(rows)):
+        return lowest(ids, rows, count)
+    amounts = bonus[rows]
+    least = np.sort(amounts)[-min(count, len(rows))]
+    above = amounts > least
+    first = [item_id for _, item_id in sorted(zip((-amounts[above]).tolist(), ids[rows[above]], strict=True))]
+    return first + lowest(ids, rows[amounts == least], count - len(first))
 
 
 def _has_more_new_items(model: ServedModel, plan: Plan) -> bool:

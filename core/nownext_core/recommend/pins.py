@@ -1,6 +1,7 @@
 """Placing a request's pins, and saying why one cannot apply."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from nownext_core.api.options import RecommendOptions
@@ -17,13 +18,14 @@ def place_pins(
     options: RecommendOptions, eligibility: Eligibility, subjects: Sequence[str], shown: Sequence[str]
 ) -> Pins:
     left_out = set(eligibility.complete().left_out)
+    causes = cache(partial(_causes, options, eligibility, subjects, shown))
     placed = []
     warnings = []
     position = 0
     for pin in sorted(options.pin or (), key=lambda pin: pin.position):
         if pin.item_id in shown:
             continue
-        if cause := _obstacle(pin.item_id, options, eligibility, left_out, subjects, shown):
+        if cause := _obstacle(pin.item_id, options, eligibility, left_out, causes):
             warnings.append(pin_warning(pin.item_id, cause))
         else:
             position = max(pin.position - len(shown), position + 1)
@@ -40,8 +42,7 @@ def _obstacle(
     options: RecommendOptions,
     eligibility: Eligibility,
     left_out: set[bytes],
-    subjects: Sequence[str],
-    shown: Sequence[str],
+    causes: Callable[[], Mapping[bytes, str]],
 ) -> str | None:
     selection = eligibility.selection
     catalogue = selection.catalogue
@@ -61,11 +62,19 @@ def _obstacle(
         return "the list holds only the user's own items"
     if head not in left_out:
         return None
-    for cause, item_ids in (
-        ("exclude leaves the item out", options.exclude or ()),
-        ("the list is about that item", subjects),
-        ("an earlier page has its family", shown),
-    ):
-        if head in map(selection.head_of, map(str.encode, item_ids)):
-            return cause
-    return "the user has had or rejected the item, and the rules leave such items out"
+    return causes().get(head, "the user has had or rejected the item, and the rules leave such items out")
+
+
+def _causes(
+    options: RecommendOptions, eligibility: Eligibility, subjects: Sequence[str], shown: Sequence[str]
+) -> dict[bytes, str]:
+    """Return why the request itself leaves out each family. A later cause wins."""
+    return {
+        eligibility.selection.head_of(item_id.encode()): cause
+        for cause, item_ids in (
+            ("an earlier page has its family", shown),
+            ("the list is about that item", subjects),
+            ("exclude leaves the item out", options.exclude or ()),
+        )
+        for item_id in item_ids
+    }

@@ -64,6 +64,7 @@ class Plan(NamedTuple):
     page_size: int
     depth: int  # How many eligible items the page needs to choose from.
     all_new_items: bool = False  # Whether the eligible items that the network does not know are candidates.
+    refills: int = 50  # How often the page may still ask for more items, because its quotas refused too many.
 
     @property
     def ranking_length(self) -> int:

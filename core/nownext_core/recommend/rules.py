@@ -11,12 +11,14 @@ from nownext_core.filters.conditions import no_such_attribute
 from nownext_core.filters.selection import Criteria, Selection, Selector
 from nownext_core.recommend.scenarios import Scenarios
 
+MAX_FIELD_VALUES = 50_000  # k times the number of fields.
+
 
 def select(selector: Selector, options: RecommendOptions, scenarios: Scenarios) -> Selection:
     """Apply a request's filters and boosts, and the filters of its scenarios."""
     has_candidates = options.candidates is not None
     if scenarios or has_candidates or options.filter or options.boost or options.categories is not None:
-        selection = selector.select(_criteria(options, scenarios, has_candidates=has_candidates))
+        selection = selector.select(criteria_of(options, scenarios, has_candidates=has_candidates))
     else:
         selection = selector.available()
     if options.max_per or options.fields or options.sort:
@@ -26,7 +28,7 @@ def select(selector: Selector, options: RecommendOptions, scenarios: Scenarios) 
 
 def selection_of(scenario: Scenario, selector: Selector) -> Selection:
     """Apply a scenario's filter and boosts. A parameter that is left for requests to fill counts as null."""
-    return selector.make(_criteria(scenario), defaultdict(lambda: None, scenario.params or {}))
+    return selector.make(criteria_of(scenario), defaultdict(lambda: None, scenario.params or {}))
 
 
 def require_fitting(scenario: Scenario, selector: Selector) -> None:
@@ -34,7 +36,7 @@ def require_fitting(scenario: Scenario, selector: Selector) -> None:
     _require_attributes(scenario, selection_of(scenario, selector).catalogue)
 
 
-def _criteria(options: RuleOptions, scenarios: Scenarios = (), *, has_candidates: bool = False) -> Criteria:
+def criteria_of(options: RuleOptions, scenarios: Scenarios = (), *, has_candidates: bool = False) -> Criteria:
     filters = [(f"scenarios.{name}.filter", scenario.filter) for name, scenario in scenarios if scenario.filter]
     if options.filter:
         filters.append(("filter", options.filter))
@@ -48,6 +50,9 @@ def _criteria(options: RuleOptions, scenarios: Scenarios = (), *, has_candidates
 
 
 def _require_attributes(options: RecommendOptions | Scenario, catalogue: ColumnCatalogue) -> None:
+    if options.k * len(options.fields or ()) > MAX_FIELD_VALUES:
+        problem = f"A reply has at most {MAX_FIELD_VALUES:,} values of fields. Ask for fewer fields, or a lower k."
+        raise FieldError("fields", problem, "too_much_work")
     for field, names in (("max_per", options.max_per), ("fields", options.fields)):
         for name in names or ():
             if name not in catalogue.columns:

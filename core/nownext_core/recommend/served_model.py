@@ -44,6 +44,12 @@ class ServedModel:
             self._live = self._view(index, self.selector.catalogue, live)
         self.live_in(self.selector.catalogue)
 
+    def adopt(self, catalogue: ColumnCatalogue) -> None:
+        """Serve from another catalogue. The slow part is done first, so that no request has to do it."""
+        selector = Selector(catalogue)
+        self._live = self._view(self._live.index, catalogue, None)
+        self.selector = selector
+
     def live_in(self, catalogue: ColumnCatalogue) -> LiveView:
         """Return the live index, in the rows that a catalogue has now."""
         live = self._live

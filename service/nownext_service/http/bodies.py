@@ -6,6 +6,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from time import monotonic
 from typing import Any
@@ -14,7 +15,10 @@ from starlette.types import Message, Receive
 
 from nownext_service import limits
 from nownext_service.errors import ApiError
+from nownext_service.turns import BODIES
 
+LARGE_BYTES = 32 * 2**10  # From here on, a body is parsed in a thread.
+_LARGE_PACKED_BYTES = 1024
 _SECONDS_BETWEEN_LOOKS = 0.25
 _OTHER_COMPRESSIONS = (b"br", b"deflate", b"snappy", b"zstd")
 
@@ -38,8 +42,13 @@ class Bodies:
         if first.get("more_body"):
             body = await self._with_the_rest(body, receive, limit)
         _check_size(len(body), limit)
-        body = _decompressed(body, headers.get(b"content-encoding", b"").lower(), limit)
-        check_objects(body)
+        if encoding := headers.get(b"content-encoding", b"").lower():
+            unpack = partial(_decompressed, body, encoding, limit)
+            body = unpack() if len(body) < _LARGE_PACKED_BYTES else await BODIES.run(unpack)
+        if len(body) < LARGE_BYTES:
+            check_objects(body)
+        else:
+            await BODIES.run(partial(check_objects, body))
         return body
 
     async def _with_the_rest(self, start: bytes, receive: Receive, limit: int) -> bytes:
@@ -83,15 +92,22 @@ class Bodies:
 
 
 def check_objects(body: bytes) -> None:
+    if len(body) > limits.BODY_VALUES and body.count(b",") + body.count(b"[") > limits.BODY_VALUES:
+        raise ApiError(413, "body_too_large", f"The body has over {limits.BODY_VALUES:,} values. Send it in parts.")
     if len(body) > limits.OBJECT_FIELDS and body.count(b":") > limits.OBJECT_FIELDS:
         with suppress(ValueError, RecursionError):  # The route says what is wrong with such JSON.
             json.loads(body, object_pairs_hook=_check_fields)
 
 
+def loads_in_turns(body: bytes) -> Any:
+    """Parse JSON. A parser keeps the GIL until it calls Python, so for a large body it does that after each object."""
+    return json.loads(body, object_hook=None if len(body) < LARGE_BYTES else lambda fields: fields)
+
+
 def parse_json(body: bytes) -> Any:
     """Return None for what is not JSON."""
     try:
-        return json.loads(body)
+        return loads_in_turns(body)
     except (ValueError, RecursionError):
         return None
 

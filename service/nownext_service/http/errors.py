@@ -59,7 +59,7 @@ def add_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-        return error_response(_invalid(error.errors()))
+        return error_response(invalid_fields(error.errors()))
 
     @app.exception_handler(FieldError)
     @app.exception_handler(StoreError)
@@ -79,7 +79,7 @@ def as_refusal(error: FieldError | StoreError) -> ApiError:
 
 def invalid_body(error: ValidationError) -> ApiError:
     """Return the refusal for a body that a route has checked by itself."""
-    return _invalid({**problem, "loc": ("body", *problem["loc"])} for problem in error.errors())
+    return invalid_fields({**problem, "loc": ("body", *problem["loc"])} for problem in error.errors())
 
 
 def internal_error() -> ApiError:
@@ -90,7 +90,7 @@ def _not_json() -> ApiError:
     return ApiError(422, "invalid_json", "The body must be a JSON object, with Content-Type: application/json.")
 
 
-def _invalid(problems: Iterable[Mapping[str, Any]]) -> ApiError:
+def invalid_fields(problems: Iterable[Mapping[str, Any]]) -> ApiError:
     # A misspelt field is the likelier cause of whatever else is wrong.
     problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
     path = [str(part).encode(errors="replace")[:64].decode(errors="ignore") for part in problem["loc"][1:]]

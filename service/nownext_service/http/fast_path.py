@@ -13,7 +13,7 @@ from nownext_core.api.lists import RecommendRequest
 from nownext_core.errors import FieldError
 from nownext_service.errors import ApiError
 from nownext_service.http.auth import Auth
-from nownext_service.http.bodies import check_objects
+from nownext_service.http.bodies import LARGE_BYTES, check_objects
 from nownext_service.http.errors import as_refusal, error_response, internal_error
 from nownext_service.http.keys import RouteKeys
 from nownext_service.http.middleware import log_failure, new_request_id, record_reply
@@ -23,7 +23,6 @@ from nownext_service.worker.worker import Worker
 
 Reply = tuple[int, bytes, bytes]  # The status, the header lines and the body.
 _ROUTE = "/recommend"
-_MOST_BYTES = 2**18
 _HEADERS = b"content-type: application/json\r\ncontent-length: %d\r\n"
 
 
@@ -36,7 +35,7 @@ class FastPath:
         self.urls = {f"{root}{_ROUTE}".encode() for root in ("", worker.settings.root_path or "")}
 
     def takes(self, headers: Mapping[bytes, bytes]) -> bool:
-        is_small = int(headers.get(b"content-length", _MOST_BYTES)) < _MOST_BYTES
+        is_small = int(headers.get(b"content-length", LARGE_BYTES)) < LARGE_BYTES
         if not is_small or b"origin" in headers or not _is_json(headers.get(b"content-type", b"")):
             return False
         try:

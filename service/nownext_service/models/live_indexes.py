@@ -11,9 +11,9 @@ from nownext_core.recommend.evidence.index import Counting, LiveIndex
 from nownext_core.util.memory import release_freed_memory
 from nownext_service.models.known_items import known_share, newest_items
 from nownext_service.models.runner import Runner
-from nownext_service.models.turns import quick_turns
 from nownext_service.store.following import IndexFollower
 from nownext_service.store.link import StoreLink
+from nownext_service.turns import quick_turns
 
 _PAUSE_FOR_A_SECOND_OF_WORK = 2
 

@@ -18,9 +18,9 @@ from nownext_service.metrics import Metrics
 from nownext_service.models.live_indexes import LiveIndexes
 from nownext_service.models.runner import Runner
 from nownext_service.models.sources import BundleSources
-from nownext_service.models.turns import quick_turns
 from nownext_service.settings import ServeSettings
 from nownext_service.store.link import StoreLink
+from nownext_service.turns import quick_turns
 
 _RETRY_SECONDS = 10  # The bundle may still be on its way to this machine.
 _FIRST_COLLECTION_SECONDS = 1.0

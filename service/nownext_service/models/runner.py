@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from time import perf_counter, thread_time
 
@@ -12,18 +13,24 @@ from nownext_core.bundle.encoder import CachingEncoder
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import now
+from nownext_core.recommend.page import CUT_SHORT
 from nownext_core.recommend.plan import Plan, Strategy
 from nownext_core.recommend.recommender import Recommender, Result
 from nownext_core.recommend.request import Request
+from nownext_core.recommend.work import is_long, is_long_to_plan
 from nownext_core.util.urls import Location, Url
 from nownext_service.batching import Batcher
+from nownext_service.errors import ApiError
 from nownext_service.metrics import Metrics, labelled
 from nownext_service.models.descriptions import training_of
 from nownext_service.settings import ServeSettings
 from nownext_service.store.catalogue_follower import CatalogueFollower
+from nownext_service.turns import LONG_LISTS, aside
 
 _LONGEST_RUN_ON_THE_LOOP = 0.025  # Seconds. For a shorter run, the switch to a thread costs more than it saves.
 _OF_EVERY_ITEM = Strategy.SIMILAR, Strategy.COMPLEMENTS, Strategy.ORDERED
+_QUICK_REFILLS = 2  # A page that needs more is made again, among the long lists.
+_ITEMS_FOR_QUICK_REFILLS = 50_000  # A refill tests every item.
 
 
 class Runner:
@@ -41,6 +48,7 @@ class Runner:
         self.name = name
         self.folder = folder
         self._metrics = metrics
+        self._most_long_lists = max(settings.max_queue // 2, 1)  # The rest of the queue is for other requests.
         self.source = source if isinstance(source, Url) else folder.absolute()  # At a URL, the folder is a copy.
         self.known_share: float | None = None  # Of the newest events.
         bundle = Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6)
@@ -62,13 +70,33 @@ class Runner:
         self._unknown_items = metrics.unknown_items.labels(name)
 
     async def answer(self, request: Request) -> Result:
-        plan = self.recommender.plan(request)
+        if not is_long(request):
+            result = await self._answer_quickly(request)
+            if CUT_SHORT not in result.get("warnings", ()):
+                return result
+        if LONG_LISTS.waiting >= self._most_long_lists:
+            raise ApiError(429, "overloaded", "Too many large requests are waiting. Retry shortly.")
+        return await LONG_LISTS.run(partial(self._answer_alone, request))
+
+    async def _answer_quickly(self, request: Request) -> Result:
+        recommender = self.recommender
+        if is_long_to_plan(request, recommender.model.selector):
+            plan = await aside(partial(recommender.plan, request))
+        else:
+            plan = recommender.plan(request)
+        if plan.options.max_per or plan.options.min_new:
+            plan = plan._replace(refills=_QUICK_REFILLS if plan.live.size <= _ITEMS_FOR_QUICK_REFILLS else 0)
         if plan.strategy is Strategy.POPULAR:  # It need not wait for the model's queue.
             self._count_events([plan])
-            return self.recommender.recommend([plan])[0]
+            return recommender.recommend([plan])[0]
         if plan.strategy in _OF_EVERY_ITEM:  # Nor need these, but they read every item.
-            return (await asyncio.to_thread(self.recommender.recommend, [plan]))[0]
+            return (await aside(partial(recommender.recommend, [plan])))[0]
         return await self._batcher.submit((plan, perf_counter()))
+
+    def _answer_alone(self, request: Request) -> Result:
+        plan = self.recommender.plan(request)
+        self._count_events([plan])
+        return self.recommender.recommend([plan])[0]
 
     def _warm_up(self) -> float:
         """Return the seconds that a full window takes, once the slow first run is over."""
@@ -82,8 +110,7 @@ class Runner:
     async def _run(self, jobs: list[tuple[Plan, float]]) -> Sequence[Result | Exception]:
         started = perf_counter()
         plans = [plan for plan, _ in jobs]
-        is_short = self._predictable and self._seconds_a_request * len(plans) <= _LONGEST_RUN_ON_THE_LOOP
-        if is_short and not any(plan.options.explain for plan in plans):
+        if self._predictable and self._seconds_a_request * len(plans) <= _LONGEST_RUN_ON_THE_LOOP:
             results = self._answer_apart_on_failure(plans)
         else:
             results = await asyncio.to_thread(self._answer_apart_on_failure, plans)

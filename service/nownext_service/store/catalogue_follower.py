@@ -2,22 +2,28 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
-from itertools import compress
+from threading import Thread
+from time import monotonic
 from typing import Protocol, TypeVar
 
-from nownext_core.data.catalogue import Catalogue, Item
+import numpy as np
+
 from nownext_core.filters.catalogue import ColumnCatalogue
-from nownext_core.filters.selection import Selector
-from nownext_core.recommend.evidence.bounded import LARGEST
 from nownext_core.recommend.recommender import Recommender
-from nownext_service.store.base import Store
+from nownext_core.util.memory import release_freed_memory
+from nownext_service.store.base import Store, StoreError
 from nownext_service.store.item_sets import ABSENT, Version, unpack_steps
 from nownext_service.store.items import ITEMS_A_PAGE
+from nownext_service.turns import aside
 
 Result = TypeVar("Result")
 _BYTES_A_READ, _MOST_BYTES_ON_THE_LOOP = 2**20, 2**14
-_MOST_BARE_ROWS = 2 * LARGEST.items
+_MOST_UNUSED = 50_000  # Rows and texts.
+_UNUSED_SHARE = 0.25  # In a large catalogue, the bound is this share of the rows in use.
+_SECONDS_BETWEEN_LOOKS = 5
+_SECONDS_TO_LET_GO = 2  # Requests and the popular list may still hold the catalogue before.
 
 
 class Call(Protocol):
@@ -27,85 +33,107 @@ class Call(Protocol):
 
 
 class CatalogueFollower:
-    """Reads the records and item sets that have changed in the store."""
+    """Reads the records and item sets that have changed in the store.
+
+    A catalogue only grows. When much of it is no longer needed, a new one is read beside it, and takes its place.
+    """
 
     def __init__(self, recommender: Recommender) -> None:
-        self._recommender, self._lock = recommender, asyncio.Lock()
-        self._start(recommender.catalogue)
+        self._recommender = recommender
+        self._lock = asyncio.Lock()
+        self._copy = _Copy(recommender.catalogue)
         self._losses: int | None = None
-
-    def _start(self, catalogue: ColumnCatalogue) -> None:
-        self._catalogue, self._revision = catalogue, 0
-        self._rows_when_whole: int | None = None  # When all records and sets had first been read.
-        self._only_in_bundle = set(compress(catalogue.ids, catalogue.recorded()))
-        self._withdrawn: set[str] = set()  # Of those, after a feed has come without them.
-        self._sets_revision: int | None = None
-        self._sets: dict[str, Version] = {}
+        self._look_at = 0.0
+        self.compaction: asyncio.Task[None] | None = None
 
     async def catch_up(self, store: Store, call: Call = lambda work: work()) -> bool:
         """Whether anything had changed."""
         async with self._lock:
-            before, losses = (self._revision, self._sets_revision), store.shards.losses
+            before = self._copy.revisions
+            losses = store.shards.losses
             # After a loss, the store may use the revisions that we have read a second time.
-            if self._losses not in (None, losses) or self._has_too_many_bare_rows():
-                self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
+            if self._losses not in (None, losses):
+                self._copy = await self._new_copy()
             self._losses = losses
-            await self._read_catalogue(store, call)
-            await self._read_sets(store, call)
-            if self._rows_when_whole is None:
-                self._rows_when_whole = len(self._catalogue)
-            if self._recommender.catalogue is not self._catalogue:
-                self._recommender.model.selector = Selector(self._catalogue)
-            return (self._revision, self._sets_revision) != before
+            while not await self._copy.read(store, call):  # Requests keep the old catalogue until the new one is whole.
+                self._copy = await self._new_copy()
+            await self._adopt()
+            if (self.compaction is None or self.compaction.done()) and await self._is_wasteful():
+                self.compaction = asyncio.create_task(self._compact(store, call))
+            return self._copy.revisions != before
 
-    def _has_too_many_bare_rows(self) -> bool:
-        """Each item of the live index gets a row, which stays when the index has dropped the item."""
-        catalogue = self._catalogue
-        if self._rows_when_whole is None or len(catalogue) <= self._rows_when_whole + _MOST_BARE_ROWS:
+    async def _new_copy(self) -> "_Copy":
+        return _Copy(await aside(self._recommender.bundle_catalogue))
+
+    async def _adopt(self) -> None:
+        if self._recommender.catalogue is not self._copy.catalogue:
+            await aside(partial(self._recommender.model.adopt, self._copy.catalogue))
+            asyncio.get_running_loop().call_later(_SECONDS_TO_LET_GO, Thread(target=release_freed_memory).start)
+
+    async def _is_wasteful(self) -> bool:
+        if monotonic() < self._look_at:
             return False
-        return int((~catalogue.recorded()[self._rows_when_whole :]).sum()) > _MOST_BARE_ROWS
+        self._look_at = monotonic() + _SECONDS_BETWEEN_LOOKS
+        catalogue = self._copy.catalogue
+        unused = await aside(lambda: catalogue.unused(self._recommender.model.live_in(catalogue).rows))
+        return unused - (self._copy.unused_when_new or 0) > max(_MOST_UNUSED, _UNUSED_SHARE * (len(catalogue) - unused))
 
-    async def _read_catalogue(self, store: Store, call: Call) -> None:
-        catalogue = self._catalogue
+    async def _compact(self, store: Store, call: Call) -> None:
+        with suppress(StoreError):  # The next look tries again.
+            losses = store.shards.losses
+            copy = await self._new_copy()
+            if await copy.read(store, call):
+                async with self._lock:
+                    if await copy.read(store, call) and store.shards.losses == losses:
+                        self._copy = copy
+                        await self._adopt()
+
+
+class _Copy:
+    """One catalogue, and how far it has read the store."""
+
+    def __init__(self, catalogue: ColumnCatalogue) -> None:
+        self.catalogue = catalogue
+        self.unused_when_new: int | None = None  # Another new one would have as much.
+        self._revision = 0
+        self._sets_revision: int | None = None
+        self._sets: dict[str, Version] = {}
+
+    @property
+    def revisions(self) -> tuple[int, int | None]:
+        return self._revision, self._sets_revision
+
+    async def read(self, store: Store, call: Call) -> bool:
+        """Return False if the store has gone back, so that this copy is of no use."""
+        catalogue = self.catalogue
         # The mark is read first and used last, so that all of the file's records are here by then.
         is_marked = not catalogue.has_item_file and await call(store.has_item_file)
-        has_feed = bool(self._only_in_bundle) and await call(store.has_feed)
-        await self._read_items(store, call)
-        if has_feed and catalogue is self._catalogue:
-            self._withdrawn = await asyncio.to_thread(self._left_the_feed)
-            self._only_in_bundle = set()
-            catalogue.update({item_id: Item(available=False) for item_id in self._withdrawn})
+        if not await self._read_items(store, call):
+            return False
+        if not catalogue.is_settled:
+            await aside(catalogue.settle)
         if is_marked:
-            catalogue.note_item_file()  # If the store was emptied meanwhile, this is the one that is being replaced.
+            catalogue.note_item_file()
+        await self._read_sets(store, call)
+        if self.unused_when_new is None:
+            self.unused_when_new = await aside(partial(catalogue.unused, np.empty(0, dtype=np.int64)))
+        return True
 
-    def _left_the_feed(self) -> set[str]:
-        """Return the items that only the bundle has. `sync` cannot see those, so its limit of half applies here."""
-        pages = self._recommender.bundle.catalogue_pages() if self._only_in_bundle else ()
-        listed = {item_id for page in pages for item_id, item in page.items() if item.available is not False}
-        left = listed & self._only_in_bundle
-        return left if 2 * len(left) <= len(listed) else set()
-
-    def _update(self, changes: Catalogue) -> None:
-        self._only_in_bundle.difference_update(changes)
-        if returned := self._withdrawn.intersection(changes):
-            self._withdrawn -= returned
-            changes = changes | {item_id: Item(available=True).changed_by(changes[item_id]) for item_id in returned}
-        self._catalogue.update(changes)
-
-    async def _read_items(self, store: Store, call: Call) -> None:
+    async def _read_items(self, store: Store, call: Call) -> bool:
         while True:
             revision, changes = await call(partial(store.items.changed, self._revision))
-            if revision < self._revision:  # Requests keep the old catalogue until the new one is whole.
-                self._start(await asyncio.to_thread(self._recommender.bundle_catalogue))
-                continue
-            self._update(changes)
-            names = {name for item in changes.values() for name in item.attributes or ()}
-            if names - self._catalogue.columns.keys():  # No item has these at the moment.
+            if revision < self._revision:
+                return False
+            if not changes:
+                return True
+            await aside(partial(self.catalogue.update, changes, settles_later=True))
+            names = set[str]().union(*(item.attributes or () for item in changes.values()))
+            if names - self.catalogue.columns.keys():  # No item has these at the moment.
                 for name, (kind, _) in (await call(store.items.attributes)).items():
-                    self._catalogue.declare(name, kind)
-            self._revision = revision if changes else self._revision
+                    self.catalogue.declare(name, kind)
+            self._revision = revision
             if len(changes) < ITEMS_A_PAGE:
-                return
+                return True
 
     async def _read_sets(self, store: Store, call: Call) -> None:
         revision, versions = await call(partial(store.item_sets.versions, self._sets_revision))
@@ -116,7 +144,7 @@ class CatalogueFollower:
         for known in self._outdated(versions):
             for name, (version, packed) in zip(known, await call(partial(store.item_sets.read, known)), strict=True):
                 if len(packed) > _MOST_BYTES_ON_THE_LOOP:
-                    await asyncio.to_thread(self._take, name, version, packed)
+                    await aside(partial(self._take, name, version, packed))
                 else:
                     self._take(name, version, packed)
         self._sets_revision = revision
@@ -136,8 +164,8 @@ class CatalogueFollower:
 
     def _take(self, name: str, version: Version, packed: bytes) -> None:
         if version == ABSENT:
-            self._catalogue.delete_set(name)
+            self.catalogue.delete_set(name)
             self._sets.pop(name, None)
         else:
-            self._catalogue.change_set(name, unpack_steps(packed), not version.continues(self._sets.get(name, ABSENT)))
+            self.catalogue.change_set(name, unpack_steps(packed), not version.continues(self._sets.get(name, ABSENT)))
             self._sets[name] = version

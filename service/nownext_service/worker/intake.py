@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -18,14 +19,24 @@ from nownext_service.metrics import Metrics
 from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.base import StoreError
 from nownext_service.store.link import BULK_SECONDS, StoreLink
+from nownext_service.turns import BODIES, aside
 from nownext_service.worker.journaling import Journaling
 from nownext_service.worker.recent_sync import RecentSync
 
+_EVENTS_AT_ONCE = 250
+_MANY_EVENTS = 2000
 _FAILED_CALLS_KEPT = 10_000
 _FAILED_CALLS_KEPT_FOR = 10 * MINUTE
 _TYPES_IN_METRICS = 20
 _LABEL_CHARACTERS = 64
 _USUAL_MERGE_TIME = 3 * SECOND  # After that, its own request has probably failed.
+
+
+class _Part(NamedTuple):
+    """Some users' events. Each has its position in the call."""
+
+    by_user: dict[str, list[tuple[int, Event]]]
+    histories: dict[str, History]
 
 
 class Intake:
@@ -98,14 +109,15 @@ class Intake:
         return arrival if arrival and 0 <= now() - arrival <= _FAILED_CALLS_KEPT_FOR else None
 
     async def _add(self, events: Sequence[NewEvent], arrival: int | None) -> list[WriteStatus]:
-        by_user: dict[str, list[tuple[int, Event]]] = defaultdict(list)
-        for position, new in enumerate(events):
-            time = arrival if new.timestamp is None else new.timestamp
-            assert time is not None
-            by_user[new.user_id].append((position, new.event_at(time)))
-        for numbered in by_user.values():
-            numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
-        histories = {user_id: History.of(event for _, event in numbered) for user_id, numbered in by_user.items()}
+        """Store a long call in parts, between which other requests get their turns."""
+        divide = partial(_parts, events, arrival)
+        statuses: dict[int, WriteStatus] = {}
+        for part in divide() if len(events) <= _EVENTS_AT_ONCE else await BODIES.run(divide):
+            statuses |= await self._add_part(events, part, arrival)
+        return [statuses[position] for position in range(len(events))]
+
+    async def _add_part(self, events: Sequence[NewEvent], part: _Part, arrival: int | None) -> dict[int, WriteStatus]:
+        by_user, histories = part
         write = partial(add_events, self._link.store, histories, arrival, are_live=True)
         statuses: dict[int, WriteStatus] = {}
         sent: list[SentEvent] = []
@@ -124,8 +136,9 @@ class Intake:
                         for at, event in numbered
                         if statuses[at] != WriteStatus.ERASED
                     ]
-            await self._journaling.add(EVENTS, event_rows(sent, posted=True))
-        return [statuses[position] for position in range(len(events))]
+            make_rows = partial(event_rows, sent, posted=True)
+            await self._journaling.add(EVENTS, make_rows() if len(sent) < _MANY_EVENTS else await aside(make_rows))
+        return statuses
 
     async def _as_stored(self, owner: str, numbered: list[tuple[int, Event]], statuses: str) -> list[tuple[int, Event]]:
         """Put the stored event in the place of each that repeats it. Its first try may not have reached the journal."""
@@ -135,6 +148,26 @@ class Intake:
             (at, stored.get(_identity(event), event) if status == WriteStatus.REPEATED else event)
             for (at, event), status in zip(numbered, statuses, strict=True)
         ]
+
+
+def _parts(events: Sequence[NewEvent], arrival: int | None) -> list[_Part]:
+    """Group the events by user. All of one user's are in the same part."""
+    by_user: dict[str, list[tuple[int, Event]]] = defaultdict(list)
+    for position, new in enumerate(events):
+        time = arrival if new.timestamp is None else new.timestamp
+        assert time is not None
+        by_user[new.user_id].append((position, new.event_at(time)))
+    parts = [_Part({}, {})]
+    size = 0
+    for user_id, numbered in by_user.items():
+        if size >= _EVENTS_AT_ONCE:
+            parts.append(_Part({}, {}))
+            size = 0
+        numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
+        parts[-1].by_user[user_id] = numbered
+        parts[-1].histories[user_id] = History.of(event for _, event in numbered)
+        size += len(numbered)
+    return parts
 
 
 def _identity(event: Event) -> object:

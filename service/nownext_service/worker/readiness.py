@@ -1,5 +1,6 @@
 """Whether a server should get traffic."""
 
+import gc
 import os
 
 from nownext_service.metrics import Metrics
@@ -64,6 +65,7 @@ class Readiness:
         if not (self._indexes.are_ready or problem == "shard_down"):
             return f"The live index is being read from the store. That takes {LONGEST_WAIT_SECONDS:g} s at most."
         self._is_ready = True
+        gc.freeze()  # Or each full collection would read the whole catalogue.
         self._metrics.ready.set(1)
         if folder := self._settings.metrics_folder:
             (folder / f"{os.getpid()}.ready").touch()

@@ -1,5 +1,6 @@
 """Writing, reading, merging and erasing histories."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -28,9 +29,12 @@ from nownext_service.http.json_lines import EventsRoute
 from nownext_service.http.keys import Key, needs
 from nownext_service.http.routes.common import worker_of
 from nownext_service.store.link import BULK_SECONDS
+from nownext_service.turns import BODIES
 
 router = APIRouter(responses=documented(401, 403, 409, 413, 422, 429, 503))
 
+_MANY_EVENTS = 500
+_LONG_HISTORY_BYTES = 8192
 _USERS_TO_SUGGEST = 8
 _TYPES_TO_NAME = 10
 _REJECTIONS: dict[WriteStatus, RejectionCode] = {WriteStatus.TOO_OLD: "too_old", WriteStatus.ERASED: "erased"}
@@ -42,7 +46,8 @@ async def add_events(body: EventsRequest, request: Request) -> EventsReply:
     The body may also be a bare array of events, or JSON Lines with Content-Type: application/x-ndjson.
     """
     worker = worker_of(request)
-    events, rejected = sift_events(body.events)
+    sift = partial(sift_events, body.events)
+    events, rejected = sift() if len(body.events) < _MANY_EVENTS else await BODIES.run(sift)
     statuses = await worker.intake.add(list(events.values()))
     accepted_types = []
     for (index, new), status in zip(list(events.items()), statuses, strict=True):
@@ -86,8 +91,12 @@ async def read_history(user: Annotated[OneUser, Query()], request: Request) -> H
     """The user's stored events, oldest first."""
     link = worker_of(request).link
     (history,) = await link.call(lambda: link.store.histories([user.user_id]), users=[user.user_id])
-    events = [StoredEvent.model_validate(event.as_json()) for event in history.events()]
-    return HistoryReply(user_id=user.user_id, events=events)
+
+    def reply() -> HistoryReply:
+        events = [StoredEvent.model_validate(event.as_json()) for event in history.events()]
+        return HistoryReply(user_id=user.user_id, events=events)
+
+    return reply() if len(history.packed) < _LONG_HISTORY_BYTES else await BODIES.run(reply)
 
 
 @router.get("/users", openapi_extra=needs(Key.ADMIN))

@@ -1,7 +1,7 @@
 """Changing the catalogue and the item sets."""
 
-import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -29,19 +29,21 @@ from nownext_core.recommend.rules import selection_of
 from nownext_service.errors import ApiError
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
+from nownext_service.http.large_bodies import LargeBodyRoute
 from nownext_service.http.routes.common import default_runner, worker_of
-from nownext_service.models.turns import quick_turns
 from nownext_service.store.link import BULK_SECONDS
+from nownext_service.turns import BODIES, aside
 
-router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
+router = APIRouter(route_class=LargeBodyRoute, responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 _ITEMS_A_PAGE = 25
 
 
 @router.put("/items", openapi_extra=needs(Key.ADMIN))
 async def put_items(body: ItemsRequest, request: Request) -> ItemsReply:
     """Set titles, categories, availability or attributes. A field left out keeps its value."""
-    worker, changes = worker_of(request), body.by_id()
-    types = attribute_types(changes)
+    worker = worker_of(request)
+    changes = await BODIES.run(body.by_id)
+    types = await BODIES.run(partial(attribute_types, changes))
 
     async def require_fitting() -> None:  # The store checks this too, but does not know the bundles' attributes.
         for runner in worker.registry.runners.values():
@@ -64,8 +66,7 @@ async def search_items(body: ItemSearch, request: Request) -> FoundItems:
         )
         return FoundItems(items=[ItemRecord(**record_of(catalogue, item_id)) for item_id in found[0]], next=found[1])
 
-    with quick_turns():
-        return await asyncio.to_thread(find)
+    return await aside(find)
 
 
 @router.get("/attributes", openapi_extra=needs(Key.API))
@@ -83,8 +84,7 @@ async def list_values(asked: Annotated[ValueSearch, Query()], request: Request) 
     worker = worker_of(request)
     await worker.catalogue.try_refresh()
     catalogue = default_runner(worker).recommender.catalogue
-    with quick_turns():
-        return AttributeValuesReply(**await asyncio.to_thread(values_of, catalogue, asked.name, asked.text))
+    return AttributeValuesReply(**await aside(partial(values_of, catalogue, asked.name, asked.text)))
 
 
 @router.put("/item-sets", openapi_extra=needs(Key.ADMIN))
@@ -113,9 +113,10 @@ async def delete_item_set(asked: Annotated[OneSet, Query()], request: Request) -
     """Delete a set, unless a scenario names it."""
     worker = worker_of(request)
     await worker.catalogue.refresh()
+    selector = default_runner(worker).recommender.model.selector
     for name, scenario in worker.catalogue.scenarios.items():
         with suppress(FieldError):
-            if asked.name in selection_of(scenario, default_runner(worker).recommender.model.selector).set_names():
+            if asked.name in (await aside(partial(selection_of, scenario, selector))).set_names():
                 raise ApiError(409, "set_in_use", f"The scenario {quoted(name)} names this set. Change it first.")
     deleted = await worker.link.call(lambda: worker.link.store.item_sets.delete(asked.name))
     await worker.catalogue.refresh()

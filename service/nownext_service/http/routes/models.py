@@ -22,8 +22,8 @@ from nownext_service.http.routes.common import worker_of
 from nownext_service.models.descriptions import bundles_in
 from nownext_service.models.known_items import share_of_bundle, share_warnings
 from nownext_service.models.status import models_reply, read_statuses
-from nownext_service.models.turns import quick_turns
 from nownext_service.store.base import StoreError
+from nownext_service.turns import quick_turns
 from nownext_service.worker.worker import Worker
 
 router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))

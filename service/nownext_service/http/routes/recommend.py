@@ -1,5 +1,6 @@
 """The request path: pick the arm, read the history, run the model, reply."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -14,12 +15,15 @@ from nownext_core.recommend.request import Request as ListRequest
 from nownext_core.recommend.scenarios import find_scenarios
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
+from nownext_service.http.large_bodies import LargeBodyRoute
 from nownext_service.http.routes.common import default_runner, json_reply, runner_named, worker_of
 from nownext_service.models.runner import Runner
+from nownext_service.turns import BODIES
 from nownext_service.worker.replies import Served
 from nownext_service.worker.worker import Worker
 
-router = APIRouter(responses=documented(401, 403, 404, 413, 422, 429, 503))
+router = APIRouter(route_class=LargeBodyRoute, responses=documented(401, 403, 404, 413, 422, 429, 503))
+_MOST_SENT_EVENTS_ON_THE_LOOP = 500
 _PLACEHOLDER_WARNING = "user_id is a placeholder, such as undefined, so no stored history was used."
 
 
@@ -65,9 +69,12 @@ async def answer(
     async def ask() -> tuple[ListRequest, Result]:
         scenarios = find_scenarios(worker.catalogue.scenarios, [body.scenario, arm_scenario]) if runner else ()
         if isinstance(body, RecommendRequest):
-            request = ListRequest.for_user(body, None if is_store_away else stored, scenarios)
+            join = partial(ListRequest.for_user, body, None if is_store_away else stored, scenarios)
         else:
-            request = ListRequest.for_items(body, scenarios, None if body.user_id is None else stored or History())
+            join = partial(
+                ListRequest.for_items, body, scenarios, None if body.user_id is None else stored or History()
+            )
+        request = await BODIES.run(join) if len(body.history or ()) > _MOST_SENT_EVENTS_ON_THE_LOOP else join()
         return request, await runner.answer(request) if runner else {"source": "popular", "items": []}
 
     try:

@@ -1,6 +1,7 @@
 """Storing scenarios."""
 
 from collections.abc import Callable
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
@@ -14,10 +15,12 @@ from nownext_service.errors import ApiError
 from nownext_service.http.conditions import IfMatch, IfNoneMatch, etag, require_match, require_no_match
 from nownext_service.http.errors import documented
 from nownext_service.http.keys import Key, needs
+from nownext_service.http.large_bodies import LargeBodyRoute
 from nownext_service.http.routes.common import json_reply, worker_of
+from nownext_service.turns import aside
 from nownext_service.worker.worker import Worker
 
-router = APIRouter(responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
+router = APIRouter(route_class=LargeBodyRoute, responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 
 
 @router.get("/scenarios", response_model=ScenariosReply, openapi_extra=needs(Key.API))
@@ -51,8 +54,8 @@ async def put_scenario(
     worker = worker_of(request)
     await worker.catalogue.refresh()
     await worker.deployment.refresh()
-    for runner in worker.registry.runners.values():
-        require_fitting(scenario, runner.recommender.model.selector)
+    for runner in list(worker.registry.runners.values()):
+        await aside(partial(require_fitting, scenario, runner.recommender.model.selector))
     running = worker.deployment.current.running
 
     def put(scenarios: Scenarios) -> Scenarios:

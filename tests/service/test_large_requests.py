@@ -1,0 +1,47 @@
+"""Requests that a worker handles in a thread get the same answers as small ones."""
+
+import json
+
+import pytest
+
+from nownext_service.http.bodies import LARGE_BYTES
+from support.raw_http import ASKED
+
+
+def post(server, path, text, content_type="application/json"):
+    reply = server.http.post(path, content=text, headers={"Content-Type": content_type})
+    return reply.status_code, {**reply.json(), "request_id": None}
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (json.dumps(ASKED), 200),
+        (json.dumps(ASKED | {"k": 0}), 422),
+        (json.dumps(ASKED | {"colour": 1}), 422),
+        ("[]", 422),
+        ("null", 422),
+        ("{", 422),
+    ],
+)
+def test_a_large_body_gets_the_answer_of_a_small_one(server, text, status):
+    small, large = (post(server, "/recommend", text + " " * spaces) for spaces in (0, LARGE_BYTES))
+    assert (small[0], small) == (status, large)
+
+
+def test_a_large_request_gets_the_list_of_a_small_one(server):
+    assert server.top(**ASKED, exclude=[f"absent {number}" for number in range(10_000)]) == server.top(**ASKED)
+
+
+def test_a_long_call_of_events_names_each_rejection_by_its_place(server):
+    events = [{"user_id": f"large {n % 300}", "item_id": f"large {n}", "timestamp": 1000 + n} for n in range(900)]
+    events[700]["colour"] = "red"
+    lines = "\n".join(map(json.dumps, [*events, events[1]]))
+    _, reply = post(server, "/events", lines, "application/x-ndjson")
+    assert (reply["accepted"], reply["duplicates"], [one["index"] for one in reply["rejected"]]) == (899, 1, [700])
+    assert [event["item_id"] for event in server.history("large 299")] == ["large 299", "large 599", "large 899"]
+
+
+def test_a_body_with_too_many_values_is_refused_by_name(server):
+    status, reply = post(server, "/recommend", json.dumps({"exclude": [1] * 500_001}))
+    assert (status, "500,000 values" in reply["detail"]) == (413, True)
