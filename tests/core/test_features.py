@@ -17,7 +17,7 @@ from nownext_core.model.card import ModelCard, RerankerCard
 from nownext_core.model.event_types import EventTypes
 from nownext_core.model.ranker import PAIR_UNIT, STEPS
 from nownext_core.recommend.features import FEATURES
-from nownext_core.recommend.features.pairs import PAIR_FEATURES
+from nownext_core.recommend.features.pairs import BLOCK, PAIR_FEATURES, Pairs
 from nownext_core.recommend.features.steps import STEP_FEATURES
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.sources import SOURCES
@@ -167,8 +167,10 @@ def test_a_features_values(pipeline, name):
 @pytest.mark.parametrize("name", PAIR_FEATURES)
 def test_the_values_of_a_feature_of_pairs(pipeline, name):
     batch, candidates, _ = described(pipeline())
-    values = PAIR_FEATURES[name].compute(batch, candidates) / PAIR_UNIT
-    assert values.shape[1:] == (PAIR_FEATURES[name].columns, STEPS)
+    blocks = np.zeros((1, STEPS, 1 + PAIR_FEATURES[name].columns, BLOCK), dtype=np.uint8)
+    PAIR_FEATURES[name].write(batch, candidates, Pairs(blocks, np.arange(len(candidates.items)), 1))
+    assert not blocks[:, :, 0].any()
+    values = blocks[0, :, 1:, : len(candidates.items)].T / PAIR_UNIT
     assert not values[:, :, 2:].any()
     by_item = dict(zip(batch.items.ids(candidates.items.tolist()), values[:, :, :2], strict=True))
     for item_id, expected in PAIRS_BY_HAND[name].items():

@@ -20,6 +20,12 @@ class Steps(NamedTuple):
     items: Ints
     lengths: Ints
 
+    @classmethod
+    def of_single_items(cls, items: Ints) -> "Steps":
+        """Return a history of one step for each item."""
+        table = items[:, None].repeat(STEPS, axis=1)
+        return cls(table, table, np.ones_like(items))
+
 
 class OwnItems(NamedTuple):
     """The distinct items of each history."""

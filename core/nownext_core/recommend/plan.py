@@ -10,7 +10,7 @@ from nownext_core.data.history import Fields, History
 from nownext_core.errors import FieldError
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
 from nownext_core.recommend.eligibility import Eligibility, eligibility_of
-from nownext_core.recommend.evidence.view import DELAY, LiveView
+from nownext_core.recommend.evidence.view import LiveView, cutoff_at
 from nownext_core.recommend.families import as_families
 from nownext_core.recommend.history_reader import RecentEvents
 from nownext_core.recommend.pins import Pins, place_pins
@@ -79,7 +79,7 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
     options = _options(request)
     selector = model.selector
     live = model.live_in(selector.catalogue)  # It comes first, so that the selection has all of its rows.
-    cutoff = request.at - DELAY if request.live else 0
+    cutoff = cutoff_at(request.at) if request.live else 0
     selection = select(selector, options, request.scenarios)
     shown = None if options.cursor is None else read_cursor(options.cursor)
     subjects = [selection.head_of(item_id.encode()).decode() for item_id in _subjects(request)]

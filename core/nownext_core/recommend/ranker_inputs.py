@@ -6,12 +6,9 @@ from nownext_core.model.ranker import STEPS, RankerInputs
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.features import Features
-from nownext_core.recommend.features.pairs import PAIR_FEATURES
+from nownext_core.recommend.features.pairs import BLOCK, PAIR_FEATURES, Pairs
 from nownext_core.recommend.features.steps import STEP_FEATURES
-from nownext_core.util.arrays import Bytes, Ints
-from nownext_core.util.compiled import compiled
-
-BLOCK = 32  # Candidates.
+from nownext_core.util.arrays import Ints
 
 
 def ranker_inputs(batch: Batch, candidates: Candidates, features: Features) -> tuple[RankerInputs, Ints]:
@@ -34,7 +31,7 @@ def ranker_inputs(batch: Batch, candidates: Candidates, features: Features) -> t
     pairs = np.zeros((len(requests), STEPS, sum(feature.columns for feature in wanted), BLOCK), dtype=np.uint8)
     first = 0
     for feature in wanted:
-        put_in_blocks(feature.compute(batch, candidates), places, first, pairs)
+        feature.write(batch, candidates, Pairs(pairs, places, first))
         first += feature.columns
     inputs = RankerInputs(
         steps=steps,
@@ -46,12 +43,3 @@ def ranker_inputs(batch: Batch, candidates: Candidates, features: Features) -> t
         pairs=pairs,
     )
     return inputs, places
-
-
-@compiled
-def put_in_blocks(values: Bytes, places: Ints, first_column: int, pairs: Bytes) -> None:
-    for candidate, place in enumerate(places):
-        own = pairs[place // BLOCK, :, first_column:, place % BLOCK]
-        for column in range(values.shape[1]):
-            for step in range(STEPS):
-                own[step, column] = values[candidate, column, step]

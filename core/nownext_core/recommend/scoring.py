@@ -12,7 +12,7 @@ from nownext_core.recommend.features import Features
 from nownext_core.recommend.items import Scored
 from nownext_core.recommend.plan import Strategy
 from nownext_core.recommend.ranker_inputs import ranker_inputs
-from nownext_core.util.arrays import Floats, Ints
+from nownext_core.util.arrays import Floats, Ints, expand_ranges, falling_order
 
 _PEERS = 10
 _BEHIND_THE_HISTORY = 20.0  # It is the same for every candidate, so that a filter changes no score.
@@ -57,11 +57,10 @@ def best_first(batch: Batch, candidates: Candidates, scores: Floats) -> list[Sco
     """Return each request's best eligible candidates. Of equal scores, the lower item number comes first."""
     if candidates.rankings is not None:
         return candidates.rankings
-    falling = -scores
     eligible = np.bincount(candidates.rows[np.isfinite(scores)], minlength=len(batch))
     lengths = np.minimum(batch.ranking_lengths, eligible).tolist()
-    bounds = zip(candidates.edges.tolist(), candidates.edges[1:].tolist(), lengths, strict=False)
-    order = np.concatenate([falling[start:end].argsort(kind="stable")[:n] + start for start, end, n in bounds])
+    _, chosen = expand_ranges(candidates.edges[:-1], np.array(lengths))
+    order = falling_order(candidates.rows, scores)[chosen]
     pairs = list(zip(batch.items.ids(candidates.items[order].tolist()), scores[order].tolist(), strict=True))
     return [pairs[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
 

@@ -18,9 +18,8 @@ from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
 from nownext_core.recommend.evidence.popularity import popular_lately
 from nownext_core.recommend.evidence.trimming import events_to_keep
 from nownext_core.recommend.evidence.view import LiveView
-from nownext_core.recommend.features.pairs import in_logs
+from nownext_core.recommend.features import pairs
 from nownext_core.recommend.histories import Histories
-from nownext_core.recommend.ranker_inputs import BLOCK, put_in_blocks
 from nownext_core.util.compiled import scratch
 
 
@@ -48,14 +47,16 @@ def warm_up() -> None:
     edges = histories.edges
     places = scratch(len(live.events.spans) + catalogue.tokens.count)
 
-    ages_of_visits(live, clock, zero, zero, NTH_NEWEST, NO_COUNTS, 0)
+    ages_of_visits(live, clock, zero, zero, NTH_NEWEST, NO_COUNTS, 0, view.known_ages[0])
     selves = links.find_selves(live, histories.steps, (both, both))
     found = links.find_links(live, clock, histories.steps, selves, links.FOR_RANKER, NO_COUNTS, places).found
     like_users.find_like_users(live, clock, edges, both, selves, like_users.FOR_CLICKS, places)
     wanted = Wanted(zero, zero, view.listed_from, edges, both)
     strongest(found, np.ones((links.CELLS, 2), dtype=np.float32), wanted, places)
-    pairs = in_logs(totals_for(found, edges, both, links.CELLS, places).ravel()).reshape(2, -1, STEPS)
-    put_in_blocks(pairs, both, 0, np.zeros((1, STEPS, pairs.shape[1], BLOCK), dtype=np.uint8))
+    totals_for(found, edges, both, links.CELLS, places)
+    out = pairs.Pairs(np.zeros((1, STEPS, links.CELLS, pairs.BLOCK), dtype=np.uint8), both, 0)
+    pairs.write_same_items(histories.newest_items, edges, both, out)
+    pairs.write_links(found, edges, both, places, out)
     likeness.find_like_items(tokens, live, zero, histories.newest_items, 2, places)
-    likeness.compare(tokens, edges, both, histories.newest_items, places)
+    pairs.write_likeness(likeness.compare(tokens, edges, both, histories.newest_items, places), both, out)
     likeness.tastes(tokens, edges, both, edges, both, places)

@@ -26,6 +26,15 @@ def stable_order(keys: Ints) -> Ints:
     return order
 
 
+def falling_order(rows: Ints, values: Floats) -> Ints:
+    """Return the stable order by row, and then by falling value. Sorting one packed key is far quicker than lexsort."""
+    place_bits = len(rows).bit_length()
+    bits = (np.float32(0) - values).astype(np.float32, copy=False).view(np.int32).astype(np.int64)
+    bits ^= bits >> 31 & 2**31 - 1  # Now they sort as their numbers do.
+    order: Ints = np.sort(((rows << 32) + bits << place_bits) + np.arange(len(rows))) & (1 << place_bits) - 1
+    return order
+
+
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """np.unique with return_inverse, for the keys that stable_order takes."""
     order, places = stable_order(keys), np.empty(len(keys), dtype=np.int64)

@@ -13,7 +13,8 @@ from nownext_core.model.ranker import RankerInputs
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
 from nownext_core.recommend.features import Features
-from nownext_core.recommend.ranker_inputs import BLOCK, ranker_inputs
+from nownext_core.recommend.features.pairs import BLOCK
+from nownext_core.recommend.ranker_inputs import ranker_inputs
 from nownext_core.util.arrays import Bools, Bytes, Floats, Ints, places_in_runs, starts_run
 from nownext_core.util.progress import progress_bar
 from nownext_training.fit.recording import Targets, record

@@ -35,13 +35,14 @@ def stored_counts(log: Log, card: ModelCard, item_ids: Sequence[str]) -> StoredC
     clock = view.clock(cutoffs, card.resolution)
     items = np.arange(len(item_ids))
     ages = [
-        ages_of_visits(view.arrays(targets=targets), clock, np.zeros_like(items), items, nth, NO_COUNTS, 0)
-        for targets, nth in ((False, NTH_NEWEST), (True, NTH_NEWEST_TARGET))
+        ages_of_visits(view.arrays(targets=targets), clock, np.zeros_like(items), items, nth, NO_COUNTS, 0, known_ages)
+        for targets, nth, known_ages in zip(
+            (False, True), (NTH_NEWEST, NTH_NEWEST_TARGET), view.known_ages, strict=True
+        )
     ]
 
     def links_of(some: Ints) -> Links:
-        table = some[:, None].repeat(STEPS, axis=1)
-        steps = Steps(table, table, np.ones_like(some))
+        steps = Steps.of_single_items(some)
         live = view.arrays()
         own_clock = view.clock(cutoffs.repeat(len(some)), card.resolution)
         return find_links(

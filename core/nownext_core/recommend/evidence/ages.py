@@ -7,6 +7,7 @@ from nownext_core.recommend.evidence.index import NEVER, TIE_BITS
 from nownext_core.recommend.evidence.view import (
     OLDEST,
     Clock,
+    KnownAges,
     LiveArrays,
     age_at,
     has_family,
@@ -24,7 +25,14 @@ NTH_NEWEST_TARGET = NTH_NEWEST[:3]
 
 @compiled
 def ages_of_visits(
-    live: LiveArrays, clock: Clock, requests: Ints, items: Ints, nth: Ints, stored: StoredCounts, first_column: int
+    live: LiveArrays,
+    clock: Clock,
+    requests: Ints,
+    items: Ints,
+    nth: Ints,
+    stored: StoredCounts,
+    first_column: int,
+    known: KnownAges,
 ) -> Floats:
     """Return [nth, items]: the age of each item's nth newest visit for its request, or OLDEST if it has none."""
     ages = np.empty((len(nth), len(items)), dtype=np.float32)
@@ -33,22 +41,28 @@ def ages_of_visits(
     rows = live.visits.rows
     for place, item in enumerate(items):
         request = requests[place]
-        start, end = visible_visits(live, item, clock.cutoffs[request])
-        count = end - start
-        is_family = has_family(live, item)
-        if is_family:
-            count, oldest = newest_visits(live, item, clock.cutoffs[request], of_family, members)
-        else:
-            oldest = rows[start, KEY] >> TIE_BITS if count else NEVER
-        is_stored = item < len(stored.ages) and needs_stored_counts(oldest, stored)
-        for column, n in enumerate(nth):
-            age = float(OLDEST)
-            if n <= count:
-                visit = of_family[n - 1] if is_family else end - n
-                age = age_at(clock, request, rows[visit, KEY] >> TIE_BITS)
-            elif is_stored:
-                age = min(age, stored.ages[item, first_column + column] + age_at(clock, request, stored.until[0]))
-            ages[column, place] = age
+        slot = item & len(known.keys) - 1
+        state = clock.visits[request] + 1
+        if known.keys[slot, 0] != item or known.keys[slot, 1] != state:
+            known.keys[slot, 0] = item
+            known.keys[slot, 1] = state
+            start, end = visible_visits(live, item, clock.cutoffs[request])
+            count = end - start
+            oldest = rows[start, KEY] >> TIE_BITS if 0 < count < nth[-1] else NEVER
+            is_family = has_family(live, item)
+            if is_family:
+                count, oldest = newest_visits(live, item, clock.cutoffs[request], of_family, members)
+            is_stored = item < len(stored.ages) and needs_stored_counts(oldest, stored)
+            for column, n in enumerate(nth):
+                age = float(OLDEST)
+                if n <= count:
+                    visit = of_family[n - 1] if is_family else end - n
+                    age = age_at(clock, request, rows[visit, KEY] >> TIE_BITS)
+                elif is_stored:
+                    age = min(age, stored.ages[item, first_column + column] + age_at(clock, request, stored.until[0]))
+                known.ages[slot, column] = age
+        for column in range(len(nth)):
+            ages[column, place] = known.ages[slot, column]
     return ages
 
 

@@ -37,7 +37,7 @@ def find_like_items(
             total = 0.0
             for slot, token in enumerate(tokens.of_items[subject]):
                 weights[slot] = _weight(tokens, token)
-                total += weights[slot]
+                total += float(weights[slot])
             first = size
             left = most
             for slot in highest(weights, TOKENS_AN_ITEM):
@@ -53,12 +53,14 @@ def find_like_items(
                         size += 1
                         places[item] = size
                     found.values[places[item] - 1, 0] += weights[slot] / total
+            own_price, own_inverse = _squared_price(tokens, subject)
             for piece in range(first, size):
                 item = found.items[piece]
                 places[item] = 0
                 start, end = visible_visits(live, item, cutoff)
                 visits = min(end - start, 20)
-                appeal = 1 + _price_likeness(tokens, subject, item) + 3 * visits / (visits + 2)
+                price, inverse = _squared_price(tokens, item)
+                appeal = 1 + min(price * own_inverse, inverse * own_price) + 3 * visits / (visits + 2)
                 found.values[piece, 1] = found.values[piece, 0] * appeal
         found.edges[request + 1] = size
     return found
@@ -73,9 +75,11 @@ def compare(tokens: TokenArrays, edges: Ints, items: Ints, subjects: Ints, holde
     likeness = np.zeros((len(items), KIND_COUNT + 1, count), dtype=np.float32)
     scales = np.zeros((KIND_COUNT, count), dtype=np.float32)  # One over the length of each subject's vectors.
     squares = np.zeros(KIND_COUNT, dtype=np.float32)
+    prices = np.zeros((2, count), dtype=np.float32)  # The square of each subject's, and one over that.
     for request in range(len(subjects)):
         used = 0
         for column, subject in enumerate(subjects[request]):
+            prices[0, column], prices[1, column] = _squared_price(tokens, subject)
             if 0 <= subject < len(tokens.of_items):
                 used = column + 1
                 _sum_squares(tokens, subject, squares)
@@ -87,19 +91,25 @@ def compare(tokens: TokenArrays, edges: Ints, items: Ints, subjects: Ints, holde
             item = items[place]
             if item >= len(tokens.of_items):
                 continue
-            _sum_squares(tokens, item, squares)
+            for kind in range(KIND_COUNT):
+                squares[kind] = 1e-6
             for slot in range(TOKENS_AN_ITEM):
                 token = tokens.of_items[item, slot]
                 if not token:
                     break
+                kind = token & _KIND_MASK
+                square = _weight(tokens, token) ** 2
+                squares[kind] += square
                 held = holders[token >> KIND_BITS]
-                if held:
-                    kind = token & _KIND_MASK
-                    product = _weight(tokens, token) ** 2 / math.sqrt(squares[kind])
-                    for column in range(used):
-                        likeness[place, kind, column] += product * scales[kind, column] * (held >> column & 1)
+                for column in range(used if held else 0):
+                    likeness[place, kind, column] += square * np.float32(held >> column & 1)
+            for kind in range(KIND_COUNT):
+                scale = np.float32(1) / np.sqrt(squares[kind])
+                for column in range(used):
+                    likeness[place, kind, column] *= scale * scales[kind, column]
+            price, inverse = _squared_price(tokens, item)
             for column in range(used):
-                likeness[place, PRICE, column] = _price_likeness(tokens, subjects[request, column], item)
+                likeness[place, PRICE, column] = min(price * prices[1, column], inverse * prices[0, column])
         for subject in subjects[request]:
             if 0 <= subject < len(tokens.of_items):
                 for token in tokens.of_items[subject]:
@@ -155,10 +165,10 @@ def tastes(tokens: TokenArrays, edges: Ints, items: Ints, own_edges: Ints, own_i
 
 
 @inlined
-def _weight(tokens: TokenArrays, token: int) -> float:
+def _weight(tokens: TokenArrays, token: int) -> np.float32:
     """A rare token weighs more, but that of one item says nothing about another."""
     log_count = tokens.log_counts[token >> KIND_BITS]
-    return float(tokens.log_described - log_count) if log_count > 0 else 0.0
+    return np.float32(tokens.log_described - log_count) if log_count > 0 else np.float32(0)
 
 
 @inlined
@@ -173,10 +183,9 @@ def _sum_squares(tokens: TokenArrays, item: int, squares: Floats) -> None:
 
 
 @inlined
-def _price_likeness(tokens: TokenArrays, first: int, second: int) -> float:
-    """Return the square of the lower price over the higher one, or 0 if one is missing."""
-    if not (0 <= first < len(tokens.prices) and second < len(tokens.prices)):
-        return 0.0
-    a = tokens.prices[first]
-    b = tokens.prices[second]
-    return float((min(a, b) / max(a, b)) ** 2) if a > 0 and b > 0 else 0.0
+def _squared_price(tokens: TokenArrays, item: int) -> tuple[np.float32, np.float32]:
+    """Return it and its inverse, or zeros. Two prices are as alike as the square of the lower over the higher."""
+    if not (0 <= item < len(tokens.prices) and 1e-15 < tokens.prices[item] < 1e15):
+        return np.float32(0), np.float32(0)
+    square = np.float32(tokens.prices[item] ** 2)
+    return square, np.float32(1) / square

@@ -21,6 +21,7 @@ CELLS = len(KINDS) * STEPS  # A link's cell is its kind × STEPS + the steps tha
 MOST_STORED_LINKS = 64  # Of one item.
 HALF_FRESH_AGE = 3000
 _MOST_AT_ONE_TIME = 200  # Of the visits to an item.
+_EVENT = 2  # The column of an origin, after START and END.
 _MOST_REPEATS = 40  # So many more of a user's events are read where they stay on one item.
 
 
@@ -55,42 +56,54 @@ def find_links(
     requests = len(selves)
     found = no_evidence(requests, requests * (2 * reach.items * reach.users.sum() + STEPS * MOST_STORED_LINKS))
     users = np.zeros((requests, STEPS), dtype=np.float32)
-    read = np.empty(reach.users.max(), dtype=np.int64)
-    visits = np.empty(3 * len(read) // 2, dtype=np.int64)
+    visits = np.empty(3 * reach.users.max() // 2, dtype=np.int64)
+    origins = np.empty((len(visits), 3), dtype=np.int64)
     members = room_for_members()
     size = 0
     for request, cutoff in enumerate(clock.cutoffs):
         for later in range(steps.lengths[request]):
             item = steps.items[request, steps.lengths[request] - 1 - later]
             most = reach.users[later]
-            first = size
-            visit_count, oldest = newest_visits(live, item, cutoff, visits[: 3 * most // 2], members)
-            count = 0
-            for visit in visits[:visit_count]:
-                user = live.visits.rows[visit, VALUE] >> POSITION_BITS
-                # Only a user's newest visit counts, or one user could send the same link for many past days.
-                if user == selves[request] or user >= len(live.events.spans) or is_read[user] or count == most:
-                    continue
-                is_read[user] = 1
-                read[count] = user
-                count += 1
-                age = age_at(clock, request, live.visits.rows[visit, KEY] >> TIE_BITS)
-                position = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
-                size = _around(live, user, position, cutoff, reach, later, _freshness(age), found, size)
-            for user in read[:count]:
-                is_read[user] = 0
+            count, oldest = newest_visits(live, item, cutoff, visits[: 3 * most // 2], members)
+            count = _choose_users(live, visits[:count], selves[request], most, origins, is_read)
+            share = 0.0
             total = float(count)
             if count < most and item < len(stored.users) and needs_stored_counts(oldest, stored):
                 share = min(1.0, (most - count) / max(stored.users[item], 1.0))
-                freshness = _freshness(age_at(clock, request, stored.until[0]))
-                size = _from_stored(stored, item, later, share, freshness, found, size)
                 total += share * stored.users[item]
             users[request, later] = total
-            for piece in range(first, size):
-                found.values[piece, 0] /= total + 2
-                found.values[piece, 1] /= total + 2
+            for place in range(count):
+                age = age_at(clock, request, live.visits.rows[visits[place], KEY] >> TIE_BITS)
+                weights = np.float32(1 / (total + 2)), np.float32(_freshness(age) / (total + 2))
+                size = _around(live, origins[place], cutoff, reach, later, weights, found, size)
+            if share:
+                freshness = _freshness(age_at(clock, request, stored.until[0]))
+                size = _from_stored(stored, item, later, share / (total + 2), freshness, found, size)
         found.edges[request + 1] = size
     return Links(found, users)
+
+
+@inlined
+def _choose_users(live: LiveArrays, visits: Ints, own_user: int, most: int, origins: Ints, is_read: Scratch) -> int:
+    """Keep the newest visit of each of the first users at the start of `visits`, and return their count.
+
+    Only the newest counts, or one user could send the same link for many past days. `origins` gets the user's span
+    of events and the visit's event. This loop waits for none of its reads, so they overlap.
+    """
+    count = 0
+    for visit in visits:
+        user = live.visits.rows[visit, VALUE] >> POSITION_BITS
+        if count < most and user != own_user and user < len(live.events.spans) and not is_read[user]:
+            is_read[user] = 1
+            visits[count] = visit
+            count += 1
+    for place in range(count):
+        user, position = divmod(live.visits.rows[visits[place], VALUE], 2**POSITION_BITS)
+        is_read[user] = 0
+        origins[place, START] = live.events.spans[user, START]
+        origins[place, END] = live.events.spans[user, END]
+        origins[place, _EVENT] = origins[place, START] + position
+    return count
 
 
 @compiled
@@ -129,43 +142,43 @@ def _freshness(age: float) -> float:
 @inlined
 def _around(
     live: LiveArrays,
-    user: int,
-    position: int,
+    origin: Ints,
     cutoff: int,
     reach: Reach,
     later: int,
-    freshness: float,
+    weights: tuple[np.float32, np.float32],
     found: Found,
     size: int,
 ) -> int:
     """Add the links from one visit, and return the new size. A link's weight is one over its distance in items."""
     rows = live.events.rows
-    start = live.events.spans[user, START]
-    end = live.events.spans[user, END]
-    origin = start + position
-    if origin >= end:
+    event = origin[_EVENT]
+    if event >= origin[END]:
         return size
-    visited = row_of(live, origin)
-    for direction, nearest in ((1, NEXT), (-1, PREVIOUS)):
+    visited = row_of(live, event)
+    time = rows[event, KEY]
+    longest = reach.items + _MOST_REPEATS
+    for direction, nearest, stop in (
+        (1, NEXT, min(origin[END], event + longest)),
+        (-1, PREVIOUS, max(origin[START] - 1, event - longest)),
+    ):
         distance = 0
         last = visited
-        for offset in range(1, reach.items + _MOST_REPEATS):
-            at = origin + direction * offset
-            if not start <= at < end or rows[at, KEY] >= cutoff or distance == reach.items:
-                break
-            if abs(rows[at, KEY] - rows[origin, KEY]) > reach.longest_gap:
-                break
-            if reach.only_targets and not rows[at, VALUE] & 1:
-                continue
-            row = row_of(live, at)
-            if row not in (last, visited) and row >= 0:
+        at = event + direction
+        while at != stop and rows[at, KEY] < cutoff and abs(rows[at, KEY] - time) <= reach.longest_gap:
+            row = last if reach.only_targets and not rows[at, VALUE] & 1 else row_of(live, at)
+            if row != last and row != visited and row >= 0:
                 distance += 1
+                closeness = np.float32(1) / np.float32(distance)
                 found.items[size] = row
                 found.cells[size] = (nearest + (distance > 1)) * STEPS + later
-                found.values[size, 0] = 1 / distance
-                found.values[size, 1] = freshness / distance
+                found.values[size, 0] = weights[0] * closeness
+                found.values[size, 1] = weights[1] * closeness
                 size += 1
+                if distance == reach.items:
+                    break
             last = row
+            at += direction
     return size
 
 

@@ -14,13 +14,32 @@ from nownext_core.recommend.evidence.found import highest
 from nownext_core.recommend.evidence.index import NEVER, POSITION_BITS, TIE_BITS, LiveIndex
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.compiled import compiled, inlined, scratch
+from nownext_core.util.lazy import lazy
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_from
 
 DELAY = 2 * SECOND  # Newer events are not counted, because they may not have reached every worker.
+_TICK = SECOND // 4  # Requests within one see the same events, and so can share work.
 OLDEST = 1_000_000  # The greatest age.
 _MARKS = 32
+_KNOWN_AGES = 2**15
 _MOST_MEMBERS = 64  # Of one family, so many with visits are read.
 _MARKED_AGES = np.minimum(30 * (2 ** (np.arange(_MARKS) / 2) - 1), OLDEST).astype(np.int64)
+
+
+def cutoff_at(time: int) -> int:
+    """Return the time before which a request sees live events."""
+    return (time - DELAY) // _TICK * _TICK
+
+
+class KnownAges(NamedTuple):
+    """The ages that were last worked out for some items. An item's place is its row modulo the length."""
+
+    keys: Ints  # Its row, and one more than the visits that the request saw.
+    ages: Floats
+
+    @classmethod
+    def empty(cls) -> "KnownAges":
+        return cls(np.zeros((_KNOWN_AGES, 2), dtype=np.int64), np.empty((_KNOWN_AGES, 6), dtype=np.float32))
 
 
 class Clock(NamedTuple):
@@ -90,6 +109,11 @@ class LiveView:
             visits.lists, self.index.events.lists, self._heads, self.numbers, families.edges, families.rows
         )
 
+    @lazy
+    def known_ages(self) -> tuple[KnownAges, KnownAges]:
+        """Those of all visits, and those of the target types."""
+        return KnownAges.empty(), KnownAges.empty()
+
     def visit_counts(self, rows: Ints) -> Ints:
         numbers = self.numbers.take(rows, mode="clip")
         spans = self.index.visits.lists.spans[numbers]
@@ -136,8 +160,8 @@ def _commonest(index: LiveIndex, rows: Ints, size: int, end: int, span: int, cou
 def age_at(clock: Clock, request: int, time: int) -> float:
     """Return about how many visits came after a time."""
     high = 0
-    for mark in range(_MARKS):  # Counting has no branch, and so is quicker than a search.
-        high += clock.times[request, mark] > time
+    for step in (16, 8, 4, 2, 1, 1):  # A binary search among the marks, without a branch.
+        high += step * (clock.times[request, high + step - 1] > time)
     if high in (0, _MARKS):
         return float(clock.ages[request, max(high - 1, 0)])
     low = high - 1

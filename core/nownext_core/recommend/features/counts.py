@@ -36,14 +36,16 @@ def live_popularity(batch: Batch, candidates: Candidates) -> Floats:
         return ages
     live = batch.live.arrays(targets=True)
     stored = batch.reranker.counts
+    _, known = batch.live.known_ages
     of_targets = ages_of_visits(
-        live, batch.clock, candidates.rows, candidates.items, NTH_NEWEST_TARGET, stored, len(NTH_NEWEST)
+        live, batch.clock, candidates.rows, candidates.items, NTH_NEWEST_TARGET, stored, len(NTH_NEWEST), known
     )
     return np.concatenate([ages, np.log(of_targets + _AGE_OFFSET)])
 
 
 def log_ages(batch: Batch, rows: Ints, items: Ints) -> Floats:
-    ages = ages_of_visits(batch.index, batch.clock, rows, items, NTH_NEWEST, batch.reranker.counts, 0)
+    known, _ = batch.live.known_ages
+    ages = ages_of_visits(batch.index, batch.clock, rows, items, NTH_NEWEST, batch.reranker.counts, 0, known)
     ages += _AGE_OFFSET
     return np.log(ages, out=ages)
 
