@@ -17,14 +17,14 @@ from nownext_training.model.positions import at_position, serving_positions, sta
 from nownext_training.settings import Settings
 
 _WEIGHT_SETS = 4
-_WIDTHS = 48, 24
+_WIDTHS = 32, 16
 _LEAST_SPREAD = 0.05  # A nearly constant column would get weights so large that rounding changes scores.
 
 
 def ranker_settings(settings: Settings) -> Settings:
     """Return a run's settings, with the ranker's shape. Its periods suit gaps. The network has the calendar's."""
     shortest = max(4 * settings.resolution, 2 * MINUTE)
-    shape = {"window": STEPS, "layers": 2, "width": 32, "heads": 2, "kv_heads": None, "feed_forward": 64}
+    shape = {"window": STEPS, "layers": 1, "width": 32, "heads": 2, "kv_heads": None, "feed_forward": 64}
     periods = {"bank": "range", "min_wavelength": shortest, "max_wavelength": max(8 * WEEK, 1000 * shortest)}
     own = settings.model_copy(update={**shape, **periods, "dropout": 0.0, "local_time": False})
     return own.model_copy(update=encoding_class(settings.encoding).preferred_settings(own))

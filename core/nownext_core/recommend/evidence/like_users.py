@@ -23,7 +23,7 @@ class Search(NamedTuple):
     events: int  # The newest of each like user.
 
 
-FOR_CLICKS = Search(items=16, decay=0.8, visits=60, users=40, events=20)
+FOR_CLICKS = Search(items=10, decay=0.8, visits=40, users=30, events=16)
 FOR_BASKETS = Search(items=120, decay=0.99, visits=40, users=40, events=200)
 LATELY, SOON_AFTER = CELLS = range(2)
 _FOLLOWING = 6

@@ -34,7 +34,8 @@ class Reach(NamedTuple):
     only_targets: bool = False
 
 
-FOR_RANKER = Reach(np.array([100, 50, 30, 20, 16, 12, 12, 8, 8, 8]), 6)
+FOR_RANKER = Reach(np.array([64, 24, 16, 10, 8, 6, 4, 4, 4, 4]), 5)
+FOR_ONE_ITEM = Reach(np.array([100, 0, 0, 0, 0, 0, 0, 0, 0, 0]), 6)
 FOR_LAYERS = Reach(np.array([48, 16, 12, 8, 8, 0, 0, 0, 0, 0]), 3)
 
 
