@@ -31,27 +31,28 @@ def audiences(recommender, log, period, item_count, share):
     top = int(share * len(users))
     categories = [recommender.catalogue.values(i, ["categories"])["categories"] or [""] for i in log.item_ids]
 
-    def counts(chosen, days):
-        return np.bincount(log.users[chosen & is_past & (log.times > at - days * DAY)], minlength=len(log.user_ids))[
-            users
-        ]
+    def counts(events):
+        return np.bincount(log.users[events], minlength=len(log.user_ids))[users]
 
     # A shop runs campaigns for items that sell, so items are drawn by their sales in the period before.
     sales = np.bincount(log.items[is_past & (log.times > at - period)], minlength=len(log.item_ids))
     found = {}
     buyer_count = expected = 0
-    for item in np.random.default_rng(0).choice(len(sales), item_count, replace=False, p=sales / sales.sum()):
-        audience = Audience(recommender, log.item_ids[item], recommender.card.usual_type(), at, period)
-        audience.add(histories)
-        scores = {"audience": audience.probabilities()}
-        in_category = np.array([own[-1] == categories[item][-1] for own in categories])[log.items]
-        for days in (7, 30, 90, 365):
-            active = counts(is_past, days)
-            scores[f"most active, {days} days"] = active
-            scores[f"its category, {days} days"] = counts(in_category, days) + active / (active.max() + 1)
-            scores[f"the item, then its category, {days} days"] = (
-                1e4 * counts(log.items == item, days) + scores[f"its category, {days} days"]
-            )
+    items = np.random.default_rng(0).choice(len(sales), item_count, replace=False, p=sales / sales.sum())
+    audience = Audience(recommender, [log.item_ids[item] for item in items], recommender.card.usual_type(), at, period)
+    for start in range(0, len(users), 500):
+        audience.add(histories[start : start + 500])
+    periods = {days: np.flatnonzero(is_past & (log.times > at - days * DAY)) for days in (7, 30, 90, 365)}
+    activity = {days: counts(events) for days, events in periods.items()}
+    categories = np.unique([own[-1] for own in categories], return_inverse=True)[1]
+    for item, probabilities in zip(items, audience.probabilities(), strict=True):
+        scores = {"audience": probabilities}
+        for days, events in periods.items():
+            events = events[(categories == categories[item])[log.items[events]]]
+            by_category = counts(events) + activity[days] / (activity[days].max() + 1)
+            scores[f"most active, {days} days"] = activity[days]
+            scores[f"its category, {days} days"] = by_category
+            scores[f"the item, then its category, {days} days"] = 1e4 * counts(events[log.items[events] == item]) + by_category
         is_buyer = np.isin(users, log.users[is_next & (log.items == item)])
         buyer_count += is_buyer.sum()
         expected += scores["audience"].sum()
@@ -87,7 +88,7 @@ def main():
     parser.add_argument("bundle", type=Path)
     parser.add_argument("log", type=Path)
     parser.add_argument("--within", type=parse_duration, default=7 * DAY)
-    parser.add_argument("--items", type=int, default=20)
+    parser.add_argument("--items", type=int, default=200)
     parser.add_argument("--share", type=float, default=0.05, help="Of the users, in an audience.")
     parser.add_argument("--requests", type=int, default=2000)
     arguments = parser.parse_args()

@@ -1,10 +1,10 @@
-"""The users who are likeliest to want one item within a period.
+"""The users who are likeliest to want an item within a period.
 
 That takes three estimates: that the user comes back, how many items they then want, and that any one is this item.
 The model gives the last. The others are fitted on what the same users did in the period before.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from nownext_core.recommend.request import Request
 from nownext_core.util.arrays import Bools, Ints
 
 Numbers = NDArray[np.float64]
-_RIVALS = 100  # So many of a user's best items stand for all that compete with this one.
+_BEST = 50  # The model's test tells how often the next item is among so many.
 _NEWTON_STEPS = 20
 _PENALTY = 1.0
 
@@ -29,26 +29,31 @@ _PENALTY = 1.0
 class Audience:
     """Takes users a few at a time. `period` is in milliseconds."""
 
-    def __init__(self, recommender: Recommender, item_id: str, event_type: str, at: int, period: int) -> None:
+    def __init__(
+        self, recommender: Recommender, item_ids: Sequence[str], event_type: str, at: int, period: int
+    ) -> None:
         self._recommender = recommender
         self._at = at
         self._period = period
         self._event_type = event_type
         selection = recommender.model.selector.available()
-        head = selection.head_of(item_id.encode())
-        if recommender.catalogue.row(head) is None:
-            raise NownextError(f"Neither the model nor the store knows the item {quoted(item_id)}.")
-        members = selection.members_of(head.decode())
-        self._alone = RecommendOptions(k=1, candidates=members, target_type=event_type)
-        self._rivals = RecommendOptions(k=_RIVALS, exclude=[item_id], target_type=event_type)
-        self._shares: list[float] = []
+        self._head_of = selection.head_of
+        self._heads = [selection.head_of(item_id.encode()) for item_id in item_ids]
+        for item_id, head in zip(item_ids, self._heads, strict=True):
+            if recommender.catalogue.row(head) is None:
+                raise NownextError(f"Neither the model nor the store knows the item {quoted(item_id)}.")
+        members = [member for head in self._heads for member in selection.members_of(head.decode())]
+        self._own = RecommendOptions(k=len(item_ids), candidates=members, target_type=event_type)
+        self._best = RecommendOptions(k=_BEST, target_type=event_type)
+        self._share_of_the_best = recommender.card.metrics.get(f"hr@{_BEST}") or 1.0
+        self._shares: list[Numbers] = []
         self._now: list[Numbers] = []
         self._before: list[Numbers] = []
         self._wanted_since: list[int] = []
 
     def add(self, histories: Sequence[History]) -> None:
         """None may be empty, or have an event after the time."""
-        self._shares += self._shares_of_the_item(histories)
+        self._shares += self._shares_of_the_items(histories)
         start = self._at - self._period
         for history in histories:
             columns = StoredColumns(history.fields())
@@ -60,7 +65,7 @@ class Audience:
                 self._wanted_since.append(int(is_wanted[earlier:].sum()))
 
     def probabilities(self) -> Numbers:
-        """Return one for each user, in the order in which they came."""
+        """Return [items, users], with the users in the order in which they came."""
         wanted = np.array(self._wanted_since)
         if not wanted.any():
             raise NownextError(
@@ -73,7 +78,7 @@ class Audience:
         before, now = (np.column_stack([np.ones(len(rows)), rows - mean]) for rows in (before, now))
         comes_back = _sigmoid(now @ _logistic_weights(before, wanted > 0))
         count = np.exp(now @ _ridge(before[wanted > 0], np.log(wanted[wanted > 0]))).clip(1, wanted.max())
-        probabilities: Numbers = comes_back * (1 - (1 - np.array(self._shares)) ** count)
+        probabilities: Numbers = comes_back * (1 - (1 - np.array(self._shares).T) ** count)
         return probabilities
 
     def _is_wanted(self, name: str) -> bool:
@@ -90,21 +95,21 @@ class Audience:
         days = np.count_nonzero(np.diff(times // DAY))
         return np.log1p([ages[-1] / HOUR, ages[-1] / self._period, ages[0] / self._period, days, *counts])
 
-    def _shares_of_the_item(self, histories: Sequence[History]) -> list[float]:
-        """Return the chance that each user's next item is this one. A filter changes no score, so two lists compare."""
-        run = self._recommender.pipeline.run
-        alone, rivals = (
-            run(Request(options, history, self._at) for history in histories) for options in (self._alone, self._rivals)
+    def _shares_of_the_items(self, histories: Sequence[History]) -> Iterator[Numbers]:
+        """Yield the chance of each item to be a user's next. A filter changes no score, so two lists compare."""
+        own_pages, best_pages = (
+            self._recommender.pipeline.run(Request(options, history, self._at) for history in histories)
+            for options in (self._own, self._best)
         )
-        shares = []
-        for own, others in zip(alone, rivals, strict=True):
-            scores = np.array([score for _, score in (*own.entries(), *others.entries()) if score is not None])
-            if not own.entries() or own.entries()[0][1] is None:
-                shares.append(0.0)
-                continue
-            odds = scores if own.plan.strategy is Strategy.POPULAR else np.exp(scores - scores.max())
-            shares.append(float(odds[0] / max(odds.sum(), 1e-30)))
-        return shares
+        for own_page, best_page in zip(own_pages, best_pages, strict=True):
+            scores = {self._head_of(item_id.encode()): score for item_id, score in own_page.entries()}
+            own = np.array([scores.get(head) for head in self._heads], dtype=float)
+            best = np.array([score for _, score in best_page.entries()], dtype=float)
+            if own_page.plan.strategy is not Strategy.POPULAR:  # Its scores are counts.
+                highest = np.fmax.reduce(np.append(own, best))
+                own, best = np.exp(own - highest), np.exp(best - highest)
+            own = np.nan_to_num(own)
+            yield self._share_of_the_best * own / np.maximum(own, np.nansum(best) + 1e-30)
 
 
 def _sigmoid(values: Numbers) -> Numbers:

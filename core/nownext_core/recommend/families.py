@@ -1,8 +1,10 @@
 """Between a family and its members. The pipeline ranks a family as one item, and the page names one member."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.data.history import History
 from nownext_core.filters.selection import Selection
@@ -34,9 +36,9 @@ class Members:
         if head is None or not len(rows := selection.families.members(head)):
             return head_id
         blocked, bonus = selection.of_members
-        merits = (
+        merits: tuple[NDArray[Any], ...] = (
             np.zeros(len(rows)) if bonus is None else bonus[rows],
-            [self._last_had.get(row, 0) for row in rows.tolist()],
+            np.array([self._last_had.get(row, 0) for row in rows.tolist()]),
             rows == rows[0],
             self._live.visit_counts(rows),
             -rows,

@@ -51,7 +51,7 @@ async def find_audience(
     types = recommender.card.event_types
     purchases = (name for name in types.known if PURCHASE.search(name) and types.can_predict(name))
     event_type = event_type or next(purchases, recommender.card.usual_type())
-    audience = Audience(recommender, item_id, event_type, at, period)
+    audience = Audience(recommender, [item_id], event_type, at, period)
     recommender.catalogue.update({item_id: Item(available=True)})  # A campaign may come before the stock does.
 
     user_ids: list[str] = []
@@ -64,8 +64,8 @@ async def find_audience(
         user_ids += page
         with collector_paused():
             audience.add(list(page.values()))
-    probabilities = audience.probabilities()
-    best = np.lexsort((user_ids, -probabilities))[:top].tolist()
+    (probabilities,) = audience.probabilities()
+    best = np.lexsort((np.array(user_ids), -probabilities))[:top].tolist()
     return Found([(user_ids[n], float(probabilities[n])) for n in best if probabilities[n]], event_type, at, period)
 
 
