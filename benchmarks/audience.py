@@ -52,7 +52,9 @@ def audiences(recommender, log, period, item_count, share):
             by_category = counts(events) + activity[days] / (activity[days].max() + 1)
             scores[f"most active, {days} days"] = activity[days]
             scores[f"its category, {days} days"] = by_category
-            scores[f"the item, then its category, {days} days"] = 1e4 * counts(events[log.items[events] == item]) + by_category
+            scores[f"the item, then its category, {days} days"] = (
+                1e4 * counts(events[log.items[events] == item]) + by_category
+            )
         is_buyer = np.isin(users, log.users[is_next & (log.items == item)])
         buyer_count += is_buyer.sum()
         expected += scores["audience"].sum()

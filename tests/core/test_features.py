@@ -80,6 +80,7 @@ BY_HAND = {
         "n": np.log1p(LIKE_USERS @ [[0, 0], [1, 1], [1, 0]]).ravel(),
     },
     "taste": {"c": [1 / 3, 0, 1 / 3, log(2), 0, 1, 0], "d": [2 / 4, 0, 2 / 4, log(3), 0, 1 / 2, 0], "n": [0] * 7},
+    "repeat_share": {"a": [log(0.5 / 4.5)], "d": [log(0.5 / 1.5)]},
     "habit_counts": {
         "b": [1, log(2), 1 / 2, log(2), log(3), *(log1p(4 * (0.5 ** (1 / h) + 0.5 ** (2 / h))) for h in (2, 8, 32))],
         "a": [1, 0, 1, 0, 0, log(5), log(5), log(5)],
@@ -132,10 +133,9 @@ FOUND = {
 
 @pytest.fixture
 def pipeline(tmp_path):
-    rows = [(user, item, START + time, kind) for user, item, time, kind in EVERYONE]
-    log = read_log(write_csv(tmp_path / "log.csv", rows, ("user", "item", "time", "type")), LogOptions())
-
-    def make(sources=SOURCES, features=FEATURES):
+    def make(sources=SOURCES, features=FEATURES, more_events=()):
+        rows = [(user, item, START + time, kind) for user, item, time, kind in (*EVERYONE, *more_events)]
+        log = read_log(write_csv(tmp_path / "log.csv", rows, ("user", "item", "time", "type")), LogOptions())
         stage = RerankerCard(sources=tuple(sources), features=tuple(features))
         types = EventTypes(known=("view", "buy"), targets=("buy",))
         return Replay(tiny_model(SCORES, ARRAYS, CATALOGUE, reranker=stage, event_types=types), log).pipeline
@@ -162,6 +162,13 @@ def test_a_features_values(pipeline, name):
     columns = dict(zip(batch.items.ids(candidates.items.tolist()), features[name].T, strict=True))
     for item_id, expected in BY_HAND[name].items():
         np.testing.assert_allclose(columns[item_id], expected, atol=1e-5, err_msg=item_id)
+
+
+def test_a_visit_is_a_repeat_if_its_user_had_the_item_on_an_earlier_day(pipeline):
+    later = [("1", "a", DAY, "view"), ("1", "a", DAY + 9, "view"), ("2", "b", DAY, "view"), ("1", "a", 9 * DAY, "view")]
+    batch, candidates, features = described(pipeline(more_events=later), at=2 * DAY)
+    odds = dict(zip(batch.items.ids(candidates.items.tolist()), features["repeat_share"][0], strict=True))
+    np.testing.assert_allclose([odds["a"], odds["b"]], [log(1.5 / 4.5), log(0.5 / 3.5)], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", PAIR_FEATURES)

@@ -12,7 +12,7 @@ from nownext_core.data.times import DAY, HOUR, MINUTE, now
 from nownext_core.recommend.evidence import bounded, popularity, trimming
 from nownext_core.recommend.evidence.bounded import BoundedIndex, Size
 from nownext_core.recommend.evidence.changes import changes_of
-from nownext_core.recommend.evidence.index import NEVER, POSITION_BITS, TIE_BITS, LiveIndex
+from nownext_core.recommend.evidence.index import NEVER, POSITION_BITS, REPEAT, TIE_BITS, LiveIndex
 from nownext_core.recommend.evidence.popularity import popular_lately
 from support.indexes import as_lists, counting, events_of, items_by_user, number_of
 
@@ -57,7 +57,7 @@ def found_visits(index, lists):
     for item_id, pairs in zip(index.item_ids, as_lists(lists), strict=False):
         assert pairs == sorted(pairs, key=lambda pair: pair[0])
         for key, value in pairs:
-            user, position = divmod(value, 2**POSITION_BITS)
+            user, position = value >> POSITION_BITS, value % REPEAT
             time, item = events[user][position]
             assert index.item_ids[item >> 1] == item_id
             visits.setdefault(item_id.decode(), []).append((key >> TIE_BITS, int(index.marks[user]), time))
@@ -145,7 +145,7 @@ def test_trimming_keeps_the_newest_visits_with_their_neighbours_and_the_timeline
     def newest_with_neighbours(index, item_id):
         events = as_lists(index.events)
         for key, value in as_lists(index.visits)[index.item_numbers[item_id]][-5:]:
-            user, position = divmod(value, 2**POSITION_BITS)
+            user, position = value >> POSITION_BITS, value % REPEAT
             near = events[user][max(position - trimming.STEPS_KEPT, 0) : position + trimming.STEPS_KEPT + 1]
             yield key, [(time, index.item_ids[item >> 1]) for time, item in near]
 

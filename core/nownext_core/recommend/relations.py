@@ -7,7 +7,7 @@ from nownext_core.model.counts import NO_COUNTS
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence.found import Scratch
 from nownext_core.recommend.evidence.likeness import KIND_COUNT, PRICE, compare, find_like_items
-from nownext_core.recommend.evidence.links import FOR_RANKER, Reach, find_links
+from nownext_core.recommend.evidence.links import FOR_ONE_ITEM, Reach, find_links
 from nownext_core.recommend.histories import Steps
 from nownext_core.recommend.items import CatalogueItems
 from nownext_core.recommend.plan import Plan
@@ -39,10 +39,9 @@ class Relations:
             return np.zeros(live.size, dtype=np.float32)
         card = self._model.card
         of_targets = in_baskets and card.event_types.apart
-        reach = Reach(FOR_RANKER.users, FOR_RANKER.items, BASKET_GAP, of_targets) if in_baskets else FOR_RANKER
+        reach = Reach(FOR_ONE_ITEM.users, FOR_ONE_ITEM.items, BASKET_GAP, of_targets) if in_baskets else FOR_ONE_ITEM
         stored = self._model.reranker.counts if self._model.reranker and not in_baskets else NO_COUNTS
-        table = self._rows.T.repeat(STEPS, axis=1)  # Each subject is a history of its own.
-        steps = Steps(table, table, np.ones(count, dtype=np.int64))
+        steps = Steps.of_single_items(self._rows[0])
         clock = live.clock(np.full(count, self._plan.cutoff), card.resolution)
         arrays = live.arrays(targets=of_targets)
         found, users = find_links(

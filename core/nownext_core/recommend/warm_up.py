@@ -12,9 +12,10 @@ from nownext_core.model.card import ModelCard
 from nownext_core.model.counts import NO_COUNTS
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence import like_users, likeness, links
-from nownext_core.recommend.evidence.ages import NTH_NEWEST, ages_of_visits
+from nownext_core.recommend.evidence.ages import NTH_NEWEST, ages_of_visits, repeat_odds
 from nownext_core.recommend.evidence.found import Wanted, strongest, totals_for
 from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
+from nownext_core.recommend.evidence.memo import Memo
 from nownext_core.recommend.evidence.popularity import popular_lately
 from nownext_core.recommend.evidence.trimming import events_to_keep
 from nownext_core.recommend.evidence.view import LiveView
@@ -47,7 +48,8 @@ def warm_up() -> None:
     edges = histories.edges
     places = scratch(len(live.events.spans) + catalogue.tokens.count)
 
-    ages_of_visits(live, clock, zero, zero, NTH_NEWEST, NO_COUNTS, 0, view.known_ages[0])
+    ages_of_visits(live, clock, zero, zero, NTH_NEWEST, NO_COUNTS, 0, Memo.empty())
+    repeat_odds(live, clock, zero, zero, Memo.empty())
     selves = links.find_selves(live, histories.steps, (both, both))
     found = links.find_links(live, clock, histories.steps, selves, links.FOR_RANKER, NO_COUNTS, places).found
     like_users.find_like_users(live, clock, edges, both, selves, like_users.FOR_CLICKS, places)

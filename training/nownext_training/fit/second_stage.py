@@ -119,7 +119,7 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
     if earlier := _earlier_run(job, card, cases):
         record = earlier.record()
         card.reranker = record.card.reranker
-        weights: Arrays = {name: earlier.reranker_arrays()[name] for name in WEIGHTS}
+        weights: Arrays = {name: array for name, array in earlier.reranker_arrays().items() if name in WEIGHTS}
         if job.settings.trends:  # The layers know the scores of only that ranker.
             model = replace(model, ranker=earlier.ranker(record.settings))
         say("Second stage: kept from the earlier run, as too few validation events are new to its network.")

@@ -11,7 +11,8 @@ from nownext_core.model.counts import NO_COUNTS, StoredCounts
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence.ages import NTH_NEWEST, NTH_NEWEST_TARGET, ages_of_visits
 from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
-from nownext_core.recommend.evidence.links import FOR_RANKER, KINDS, MOST_STORED_LINKS, Links, find_links
+from nownext_core.recommend.evidence.links import FOR_ONE_ITEM, KINDS, MOST_STORED_LINKS, Links, find_links
+from nownext_core.recommend.evidence.memo import Memo
 from nownext_core.recommend.evidence.view import DELAY, LiveView
 from nownext_core.recommend.histories import Steps
 from nownext_core.recommend.items import KnownItems
@@ -35,10 +36,10 @@ def stored_counts(log: Log, card: ModelCard, item_ids: Sequence[str]) -> StoredC
     clock = view.clock(cutoffs, card.resolution)
     items = np.arange(len(item_ids))
     ages = [
-        ages_of_visits(view.arrays(targets=targets), clock, np.zeros_like(items), items, nth, NO_COUNTS, 0, known_ages)
-        for targets, nth, known_ages in zip(
-            (False, True), (NTH_NEWEST, NTH_NEWEST_TARGET), view.known_ages, strict=True
+        ages_of_visits(
+            view.arrays(targets=targets), clock, np.zeros_like(items), items, nth, NO_COUNTS, 0, Memo.empty()
         )
+        for targets, nth in ((False, NTH_NEWEST), (True, NTH_NEWEST_TARGET))
     ]
 
     def links_of(some: Ints) -> Links:
@@ -46,7 +47,7 @@ def stored_counts(log: Log, card: ModelCard, item_ids: Sequence[str]) -> StoredC
         live = view.arrays()
         own_clock = view.clock(cutoffs.repeat(len(some)), card.resolution)
         return find_links(
-            live, own_clock, steps, -steps.lengths, FOR_RANKER, NO_COUNTS, scratch(len(live.events.spans))
+            live, own_clock, steps, -steps.lengths, FOR_ONE_ITEM, NO_COUNTS, scratch(len(live.events.spans))
         )
 
     parts = np.array_split(items, len(items) // _ITEMS_AT_ONCE + 1)

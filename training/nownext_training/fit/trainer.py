@@ -36,6 +36,7 @@ Check = Callable[[TorchModel], None]  # It gets the tested model, and may raise.
 _FEWEST_CASES = 500
 _LEAST_GAIN = 0.003  # In the loss of a target, so about 0.3% of its chance.
 _PATIENCE_AFTER_A_RANKER = 3
+_GAIN_OF_A_START = 0.1  # In the network's own NDCG, from one epoch.
 _REFIT_BUDGET = 0.4  # Of the events that the epochs before it read.
 
 
@@ -164,7 +165,7 @@ class _Trainer:
                 validation["worth"] = worth.of(model)
             seconds = round(time.perf_counter() - started, 2)
             record.epochs.append(EpochFigures(epoch=epoch, seconds=seconds, loss=loss, validation=validation))
-            figure = f"validation NDCG@10 {found['ndcg@10']:.4f}, " if len(cases) else ""
+            figure = f"the network's validation NDCG@10 {found['ndcg@10']:.4f}, " if len(cases) else ""
             figure += f"adds {validation['worth']:.1%} to the ranker, " if worth else ""
             say(f"Epoch {epoch}: loss {loss:.3f}, {figure}{seconds:.1f} s")
             if record.best_epoch().epoch == epoch:
@@ -180,10 +181,11 @@ class _Trainer:
         at_the_cut = as_served(job.card, learner.average, vocabulary, content, job.data.late)
         model = fit_second_stage(job, replace(at_the_cut, ranker=self.ranker), content)
         if model.reranker:
-            log = job.data.log.where(job.data.counted)
-            counts = stored_counts(log, job.card, job.data.item_ids).arrays() if model.ranker else {}
+            counts = {}
+            if model.ranker:
+                counts = stored_counts(job.data.log.where(job.data.counted), job.card, job.data.item_ids).arrays()
             self.run.write_reranker({**model.reranker.arrays, **counts})
-        if model.ranker:
+        if model.ranker and model.ranker is not self.ranker:  # It is that of the earlier run.
             self.run.write_tensors(RANKER, model.ranker.state_dict())
         card = self.record.card
         card.reranker = model.card.reranker
@@ -215,10 +217,14 @@ class _Trainer:
         return done == 0 or (done < self._most_epochs() and done - self.record.best_epoch().epoch < settings.patience)
 
     def _adds_no_more(self) -> bool:
-        """Return whether the last epochs have added next to nothing to the ranker."""
+        """Return whether the last epochs have added next to nothing to the ranker, and the network has got going."""
         worths = [epoch.validation["worth"] for epoch in self.record.epochs if "worth" in epoch.validation]
         patience = self.job.settings.patience if "patience" in self.job.spec.choices else _PATIENCE_AFTER_A_RANKER
-        return len(worths) > patience and max(worths[-patience:]) < max(worths[:-patience]) + _LEAST_GAIN
+        if len(worths) <= patience:
+            return False
+        *earlier, last = (epoch.validation["ndcg@10"] for epoch in self.record.epochs)
+        is_starting = last > (1 + _GAIN_OF_A_START) * max(earlier)
+        return max(worths[-patience:]) < max(worths[:-patience]) + _LEAST_GAIN and not is_starting
 
     def refit(self, learner: Learner) -> None:
         """Go on from the best epoch with the held-out events too, as often as it saw the others if time allows."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nownext_core.data.events import is_placeholder, type_key
 from nownext_core.data.log import Log
@@ -19,11 +20,12 @@ from nownext_core.data.times import DAY
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import is_named
 from nownext_core.util.arrays import Bools, Ints, expand_ranges, starts_run
-from nownext_core.util.compiled import compiled, inlined
+from nownext_core.util.compiled import compiled, inlined, scratch
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, SortedLists, first_from
 
 TIE_BITS = 16  # A visit's key is its time, and then so many bits of its user's mark, which settle ties.
 POSITION_BITS = 32  # A visit's value is its user, and then the event's position among that user's.
+REPEAT = 2**31  # It is added to the position if the user had the item on an earlier day.
 NEVER = 2**63 - 1
 _PERIOD = 30 * DAY  # Models whose logs begin in the same one count from the same time.
 _LONGEST_TIE = 1000  # Of one user's events at one time, so many are searched for a duplicate.
@@ -174,12 +176,13 @@ class LiveIndex:
     def _change_visits(self, users: Ints, since: Ints, *, remove: bool) -> None:
         """Remove or insert the visits that follow from these users' events, each user's from a time on."""
         change = SortedLists.remove if remove else SortedLists.insert
-        items, keys, values = _visits(self.events.lists, users, since, self.marks, False)
+        has_had = scratch(len(self.item_ids))
+        items, keys, values = _visits(self.events.lists, users, since, self.marks, False, has_had)
         change(self.visits, items, keys, values)
         change(self.timeline, np.zeros_like(items), keys, items)
         _find_second_users(self.visits.lists, np.unique(items), self.shared_from)
         if self.counting.targets_apart:
-            change(self.target_visits, *_visits(self.events.lists, users, since, self.marks, True))
+            change(self.target_visits, *_visits(self.events.lists, users, since, self.marks, True, has_had))
 
     def _number_items(self, items: Ints, item_ids: Sequence[bytes]) -> Ints:
         used, places = np.unique(items, return_inverse=True)
@@ -232,7 +235,9 @@ def _are_new(events: Lists, users: Ints, times: Ints, values: Ints) -> Bools:
 
 
 @compiled
-def _visits(events: Lists, users: Ints, since: Ints, marks: Ints, only_targets: bool) -> tuple[Ints, Ints, Ints]:
+def _visits(
+    events: Lists, users: Ints, since: Ints, marks: Ints, only_targets: bool, has_had: NDArray[np.int32]
+) -> tuple[Ints, Ints, Ints]:
     """Return the items, keys and values of these users' visits, each user's from a time on."""
     spans, rows = events
     most = 0
@@ -249,12 +254,16 @@ def _visits(events: Lists, users: Ints, since: Ints, marks: Ints, only_targets: 
         if second == end:
             continue
         first = start if rows[second, KEY] >= since[place] else first_from(rows, start, end, since[place])
-        for at in range(first, end):
-            if is_visit(rows, start, at, only_targets):
-                found[0, count] = rows[at, VALUE] >> 1
+        for at in range(start, end):
+            item = rows[at, VALUE] >> 1
+            if at >= first and is_visit(rows, start, at, only_targets):
+                found[0, count] = item
                 found[1, count] = max(rows[at, KEY], rows[second, KEY]) << TIE_BITS | marks[user] % 2**TIE_BITS
-                found[2, count] = user << POSITION_BITS | at - start
+                found[2, count] = user << POSITION_BITS | REPEAT * has_had[item] | at - start
                 count += 1
+            has_had[item] |= not only_targets or rows[at, VALUE] & 1 == 1
+        for at in range(start, end):
+            has_had[rows[at, VALUE] >> 1] = 0
     return found[0, :count], found[1, :count], found[2, :count]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nownext_core.recommend.evidence.found import Found, Scratch, highest, no_evidence
-from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
+from nownext_core.recommend.evidence.index import POSITION_BITS, REPEAT, TIE_BITS
 from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, newest_visits, room_for_members
 from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.compiled import compiled, inlined
@@ -138,7 +138,7 @@ def _overlaps(
                 continue
             if not places[user]:
                 users[size] = user
-                positions[size] = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
+                positions[size] = live.visits.rows[visit, VALUE] % REPEAT
                 last_items[size] = -1
                 size += 1
                 places[user] = size

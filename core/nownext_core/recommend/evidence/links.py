@@ -9,7 +9,7 @@ from nownext_core.model.counts import StoredCounts
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.evidence.ages import needs_stored_counts
 from nownext_core.recommend.evidence.found import Found, Scratch, no_evidence
-from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS
+from nownext_core.recommend.evidence.index import POSITION_BITS, REPEAT, TIE_BITS
 from nownext_core.recommend.evidence.view import Clock, LiveArrays, age_at, newest_visits, room_for_members, row_of
 from nownext_core.recommend.histories import Steps
 from nownext_core.util.arrays import Floats, Ints
@@ -103,7 +103,7 @@ def _choose_users(live: LiveArrays, visits: Ints, own_user: int, most: int, orig
         is_read[user] = 0
         origins[place, START] = live.events.spans[user, START]
         origins[place, END] = live.events.spans[user, END]
-        origins[place, _EVENT] = origins[place, START] + position
+        origins[place, _EVENT] = origins[place, START] + position % REPEAT
     return count
 
 
@@ -124,7 +124,7 @@ def find_selves(live: LiveArrays, steps: Steps, histories: tuple[Ints, Ints]) ->
                 if live.visits.rows[visit, KEY] >> TIE_BITS != times[event]:
                     break
                 user = live.visits.rows[visit, VALUE] >> POSITION_BITS
-                position = live.visits.rows[visit, VALUE] % 2**POSITION_BITS
+                position = live.visits.rows[visit, VALUE] % REPEAT
                 if user >= len(live.events.spans) or not position:
                     continue
                 at = live.events.spans[user, START] + position - 1

@@ -16,7 +16,7 @@ import numpy as np
 
 from nownext_core.data.recent import RECENT_EVENTS
 from nownext_core.data.times import CLOCK_LEAD, END_OF_TIME, now
-from nownext_core.recommend.evidence.index import POSITION_BITS, TIE_BITS, CountedEvents, LiveIndex
+from nownext_core.recommend.evidence.index import POSITION_BITS, REPEAT, TIE_BITS, CountedEvents, LiveIndex
 from nownext_core.util.arrays import Bools, Ints
 from nownext_core.util.compiled import compiled_without_gil
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_from
@@ -73,7 +73,7 @@ def _rank_near_visits(visits: Lists, firsts: Ints, timeline_from: int, future: i
         for at in range(end - 1, spans[item, START] - 1, -1):
             rank = end - at
             user = rows[at, VALUE] >> POSITION_BITS
-            event = firsts[user] + rows[at, VALUE] % 2**POSITION_BITS
+            event = firsts[user] + rows[at, VALUE] % REPEAT
             if rows[at, KEY] >= timeline_from:
                 ranks[event] = 0
             elif rank > VISITS_KEPT:

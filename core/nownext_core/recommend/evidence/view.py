@@ -1,5 +1,6 @@
 """The live index as one model reads it: in the rows of its catalogue, and as of each request's time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -12,16 +13,15 @@ from nownext_core.data.times import DAY, SECOND
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.recommend.evidence.found import highest
 from nownext_core.recommend.evidence.index import NEVER, POSITION_BITS, TIE_BITS, LiveIndex
+from nownext_core.recommend.evidence.memo import Memo
 from nownext_core.util.arrays import Bools, Floats, Ints
 from nownext_core.util.compiled import compiled, inlined, scratch
-from nownext_core.util.lazy import lazy
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_from
 
 DELAY = 2 * SECOND  # Newer events are not counted, because they may not have reached every worker.
 _TICK = SECOND // 4  # Requests within one see the same events, and so can share work.
 OLDEST = 1_000_000  # The greatest age.
 _MARKS = 32
-_KNOWN_AGES = 2**15
 _MOST_MEMBERS = 64  # Of one family, so many with visits are read.
 _MARKED_AGES = np.minimum(30 * (2 ** (np.arange(_MARKS) / 2) - 1), OLDEST).astype(np.int64)
 
@@ -29,17 +29,6 @@ _MARKED_AGES = np.minimum(30 * (2 ** (np.arange(_MARKS) / 2) - 1), OLDEST).astyp
 def cutoff_at(time: int) -> int:
     """Return the time before which a request sees live events."""
     return (time - DELAY) // _TICK * _TICK
-
-
-class KnownAges(NamedTuple):
-    """The ages that were last worked out for some items. An item's place is its row modulo the length."""
-
-    keys: Ints  # Its row, and one more than the visits that the request saw.
-    ages: Floats
-
-    @classmethod
-    def empty(cls) -> "KnownAges":
-        return cls(np.zeros((_KNOWN_AGES, 2), dtype=np.int64), np.empty((_KNOWN_AGES, 6), dtype=np.float32))
 
 
 class Clock(NamedTuple):
@@ -99,6 +88,7 @@ class LiveView:
             np.minimum.at(self.listed_from, self._heads, self.listed_from[self.rows])
         self.listed_from[is_recorded] = -1
         self.listed_from[: len(is_known)][is_known] = -1
+        self.memos: defaultdict[str, Memo] = defaultdict(Memo.empty)  # Each loop that keeps one has a name for it.
         # With no cycle through `self`, a view that is replaced frees its arrays and its index at once.
         self.commonest = lru_cache(maxsize=64)(partial(_commonest, index, self._heads, self.size))
 
@@ -108,11 +98,6 @@ class LiveView:
         return LiveArrays(
             visits.lists, self.index.events.lists, self._heads, self.numbers, families.edges, families.rows
         )
-
-    @lazy
-    def known_ages(self) -> tuple[KnownAges, KnownAges]:
-        """Those of all visits, and those of the target types."""
-        return KnownAges.empty(), KnownAges.empty()
 
     def visit_counts(self, rows: Ints) -> Ints:
         numbers = self.numbers.take(rows, mode="clip")

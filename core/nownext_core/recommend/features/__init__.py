@@ -32,6 +32,7 @@ FEATURES = {
     "live_popularity": Feature(counts.live_popularity, {"ranker", "layers"}, {"live counts"}),
     "live_links": Feature(counts.live_links, {"layers"}, {"live counts"}),
     "like_users": Feature(counts.like_users, {"ranker"}, {"live counts"}),
+    "repeat_share": Feature(counts.repeat_share, {"ranker"}, {"live counts", "habits"}),
     "habit_counts": Feature(habits.habit_counts, {"ranker", "layers"}, {"habits"}),
     "habit_times": Feature(habits.habit_times, {"ranker", "layers"}, {"habits", "time"}),
     "habit_types": Feature(habits.habit_types, {"ranker", "layers"}, {"habits", "types"}),

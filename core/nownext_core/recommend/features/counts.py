@@ -5,7 +5,7 @@ import numpy as np
 from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
-from nownext_core.recommend.evidence.ages import NTH_NEWEST, NTH_NEWEST_TARGET, ages_of_visits
+from nownext_core.recommend.evidence.ages import NTH_NEWEST, NTH_NEWEST_TARGET, ages_of_visits, repeat_odds
 from nownext_core.recommend.evidence.links import AFTER, BEFORE, CELLS, KINDS, NEXT, PREVIOUS
 from nownext_core.util.arrays import Floats, Ints
 
@@ -36,16 +36,16 @@ def live_popularity(batch: Batch, candidates: Candidates) -> Floats:
         return ages
     live = batch.live.arrays(targets=True)
     stored = batch.reranker.counts
-    _, known = batch.live.known_ages
+    memo = batch.live.memos["ages of targets"]
     of_targets = ages_of_visits(
-        live, batch.clock, candidates.rows, candidates.items, NTH_NEWEST_TARGET, stored, len(NTH_NEWEST), known
+        live, batch.clock, candidates.rows, candidates.items, NTH_NEWEST_TARGET, stored, len(NTH_NEWEST), memo
     )
     return np.concatenate([ages, np.log(of_targets + _AGE_OFFSET)])
 
 
 def log_ages(batch: Batch, rows: Ints, items: Ints) -> Floats:
-    known, _ = batch.live.known_ages
-    ages = ages_of_visits(batch.index, batch.clock, rows, items, NTH_NEWEST, batch.reranker.counts, 0, known)
+    memo = batch.live.memos["ages"]
+    ages = ages_of_visits(batch.index, batch.clock, rows, items, NTH_NEWEST, batch.reranker.counts, 0, memo)
     ages += _AGE_OFFSET
     return np.log(ages, out=ages)
 
@@ -65,3 +65,8 @@ def like_users(batch: Batch, candidates: Candidates) -> Floats:
     totals = candidates.totals(batch.like_users, 2, batch.scratch())
     features: Floats = np.log1p(totals.reshape(-1, 4).T * _USER_SCALES)
     return features
+
+
+def repeat_share(batch: Batch, candidates: Candidates) -> Floats:
+    """Return the log-odds that a visit to the item is by a user who has had it before."""
+    return repeat_odds(batch.index, batch.clock, candidates.rows, candidates.items, batch.live.memos["repeats"])[None]
