@@ -11,7 +11,7 @@ from nownext_core.errors import NownextError
 from nownext_core.model.ranker import PAIR_UNIT, STEPS, RankerInputs
 from nownext_core.model.schema import REQUEST_TIMES, TIMES
 from nownext_core.model.windows import Windows
-from nownext_core.recommend.ranker_inputs import BLOCK
+from nownext_core.recommend.features.pairs import BLOCK
 from nownext_core.util.arrays import Floats
 from nownext_training.model.inputs import as_tensors
 from nownext_training.model.ranker import Ranker

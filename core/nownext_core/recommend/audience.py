@@ -113,7 +113,7 @@ class Audience:
 
 
 def _sigmoid(values: Numbers) -> Numbers:
-    return (1 + np.tanh(values / 2)) / 2
+    return np.asarray((1 + np.tanh(values / 2)) / 2)
 
 
 def _ridge(rows: Numbers, targets: Numbers, weights: Numbers | None = None) -> Numbers:
