@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from threading import Thread
 from time import monotonic
 from typing import Protocol, TypeVar
 
 import numpy as np
 
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.util.memory import release_freed_memory
@@ -41,7 +44,7 @@ class CatalogueFollower:
     def __init__(self, recommender: Recommender) -> None:
         self._recommender = recommender
         self._lock = asyncio.Lock()
-        self._copy = _Copy(recommender.catalogue)
+        self._copy = _Copy(recommender.catalogue, recommender.bundle)
         self._losses: int | None = None
         self._look_at = 0.0
         self.compaction: asyncio.Task[None] | None = None
@@ -63,7 +66,7 @@ class CatalogueFollower:
             return self._copy.revisions != before
 
     async def _new_copy(self) -> "_Copy":
-        return _Copy(await aside(self._recommender.bundle_catalogue))
+        return await aside(lambda: _Copy(self._recommender.bundle_catalogue(), self._recommender.bundle))
 
     async def _adopt(self) -> None:
         if self._recommender.catalogue is not self._copy.catalogue:
@@ -92,8 +95,11 @@ class CatalogueFollower:
 class _Copy:
     """One catalogue, and how far it has read the store."""
 
-    def __init__(self, catalogue: ColumnCatalogue) -> None:
+    def __init__(self, catalogue: ColumnCatalogue, bundle: Bundle) -> None:
         self.catalogue = catalogue
+        self._bundle = bundle
+        self._only_in_bundle = set(compress(catalogue.ids, catalogue.recorded()))
+        self._withdrawn: set[str] = set()  # Of those, after a feed has come without them.
         self.unused_when_new: int | None = None  # Another new one would have as much.
         self._revision = 0
         self._sets_revision: int | None = None
@@ -108,8 +114,11 @@ class _Copy:
         catalogue = self.catalogue
         # The mark is read first and used last, so that all of the file's records are here by then.
         is_marked = not catalogue.has_item_file and await call(store.has_item_file)
+        has_feed = bool(self._only_in_bundle) and await call(store.has_feed)
         if not await self._read_items(store, call):
             return False
+        if has_feed:
+            await aside(self._withdraw_what_left_the_feed)
         if not catalogue.is_settled:
             await aside(catalogue.settle)
         if is_marked:
@@ -126,7 +135,7 @@ class _Copy:
                 return False
             if not changes:
                 return True
-            await aside(partial(self.catalogue.update, changes, settles_later=True))
+            await aside(partial(self._update, changes))
             names = set[str]().union(*(item.attributes or () for item in changes.values()))
             if names - self.catalogue.columns.keys():  # No item has these at the moment.
                 for name, (kind, _) in (await call(store.items.attributes)).items():
@@ -134,6 +143,22 @@ class _Copy:
             self._revision = revision
             if len(changes) < ITEMS_A_PAGE:
                 return True
+
+    def _update(self, changes: Catalogue) -> None:
+        self._only_in_bundle.difference_update(changes)
+        returned = {i: Item(available=True).changed_by(changes[i]) for i in self._withdrawn.intersection(changes)}
+        self.catalogue.update(changes | returned, settles_later=True)
+        self._withdrawn.difference_update(returned)
+
+    def _withdraw_what_left_the_feed(self) -> None:
+        """`sync` cannot see the items that only the bundle has, so its limit of half applies here."""
+        pages = self._bundle.catalogue_pages() if self._only_in_bundle else ()
+        listed = {item_id for page in pages for item_id, item in page.items() if item.available is not False}
+        left = listed & self._only_in_bundle
+        if left and 2 * len(left) <= len(listed):
+            self._withdrawn = left
+            self.catalogue.update(dict.fromkeys(left, Item(available=False)), settles_later=True)
+        self._only_in_bundle = set()
 
     async def _read_sets(self, store: Store, call: Call) -> None:
         revision, versions = await call(partial(store.item_sets.versions, self._sets_revision))
