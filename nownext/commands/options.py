@@ -61,6 +61,7 @@ _LOG_FLAGS = {
     "type_col": "The event type column.",
     **{field.option: field.help for field in OPTIONAL_FIELDS},
     "returns_col": "A quantity or an amount. Where it is negative, the event is a return.  [default: the quantity]",
+    "guest_id": "The user id that all guests share, whose rows are skipped, or '' for none.  [default: guessed]",
     "time_format": "A strptime pattern, such as '%d/%m/%Y %H:%M'; or unix, or spreadsheet.",
     "timezone": "The zone of times that have no offset.  [default: UTC]",
     "delimiter": "What separates the fields.",

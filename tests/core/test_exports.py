@@ -220,6 +220,16 @@ def test_one_id_for_all_guests(tmp_path, busiest, events, kept, is_named):
     assert ("probably stands for all guests" in "".join(log.reading.notes)) == is_named
 
 
+@pytest.mark.parametrize(("busiest", "kept"), [("0", True), ("till 1", False)])
+def test_the_note_on_guests_offers_a_flag_that_does_the_opposite(tmp_path, busiest, kept):
+    content = CLEAN + "".join(f"{busiest},p1,{START + n}\n" for n in range(40))
+    (offered,) = shlex.split(re.search("--guest-id ('.*')", "".join(read(tmp_path, content).reading.notes))[1])
+    log = read(tmp_path, content, guest_id=offered)
+    assert (len(log), "guests" in "".join(log.reading.notes)) == (len(EVENTS) + 40 * kept, False)
+    with pytest.raises(NownextError, match="every row has the id of --guest-id"):
+        read(tmp_path, f"{HEADER}\n{busiest},p1,{START}\n", guest_id=busiest)
+
+
 def test_an_apostrophe_before_a_sign_is_dropped(tmp_path):
     log = read(tmp_path, "user,item,time,qty,value,timezone\n1,'007,5,'-1,'-2.50,'+05:30\n")
     assert (log.item_ids, log.type_names, log.values.tolist()) == (["007"], ["return"], [-2.5])

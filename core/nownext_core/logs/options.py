@@ -39,6 +39,7 @@ class LogOptions(_Columns):
     """
 
     returns_col: str | None = None
+    guest_id: str | None = None  # The empty text means that there is none.
     time_format: str | None = None
     timezone: str | None = None
     delimiter: str | None = None

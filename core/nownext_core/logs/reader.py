@@ -53,8 +53,7 @@ def read_log(data: Data, options: LogOptions, recorded: LogOptions | None = None
         _require_rows(table, user_ids, item_ids)
         choose_type_column(table, _USABLE)
         log = _as_log(table, user_ids, item_ids, time_format)
-        if not from_dump:
-            log = without_guests(table, log)
+        log = without_guests(table, log, (given.guest_id or "") if from_dump else options.guest_id)
         trusts_ids = from_dump or EVENT_ID.name in table.named
         log = _distinct_events(table, without_shared_ids(table, log, is_trusted=trusts_ids))
         if not trusts_ids:
