@@ -106,6 +106,12 @@ def test_an_item_must_be_both_in_stock_and_switched_on(tmp_path):
     assert [item.available for item in catalogue.values()] == [True, False, False, None, False]
 
 
+def test_a_switch_that_is_on_does_not_decide_an_unknown_word_for_stock(tmp_path):
+    rows = "a,soon,active\nb,soon,draft\nc,in stock,review\nd,,active\n"
+    catalogue, _ = read(tmp_path, "id,availability,status\n" + rows)
+    assert [item.available for item in catalogue.values()] == [None, False, True, True]
+
+
 @pytest.mark.parametrize(
     ("name", "cells", "is_offered"),
     [

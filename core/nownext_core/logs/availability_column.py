@@ -38,10 +38,17 @@ def read_availability(table: Table, rows: Mapping[str, int], *, is_guessed: bool
     found: dict[str, bool | None] = {}
     query = f"SELECT {', '.join(['name', 'raw.rowid', *columns])} FROM raw JOIN item_ids ON item_id = written"
     for item_id, row, *cells in table.db.execute(query).fetchall() if columns else ():
-        answers = {own[cell] for own, cell in zip(columns.values(), cells, strict=True) if cell in own}
+        answers = {name: own[cell] for (name, own), cell in zip(columns.items(), cells, strict=True) if cell in own}
         if answers and (row == rows[item_id] or "product" in table.labels):
-            found[item_id] = found.get(item_id) or (None if answers == {None} else False not in answers)
+            found[item_id] = found.get(item_id) or _joined(answers)
     return found
+
+
+def _joined(answers: Mapping[str, bool | None]) -> bool | None:
+    """A switch that is on does not say that an item is in stock, if the word for its stock is unknown."""
+    if False in answers.values():
+        return False
+    return answers.get("available", any(answers.values()) or None)
 
 
 def _main_column(table: Table, *, is_guessed: bool) -> Meanings:
