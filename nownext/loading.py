@@ -1,8 +1,9 @@
 """The work of `load` and `sync`, on a store that is open."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
+
+import numpy as np
 
 from nownext.workflows import open_items
 from nownext_core.data.catalogue import Catalogue
@@ -12,6 +13,7 @@ from nownext_core.data.times import CLOCK_LEAD, format_time, now
 from nownext_core.errors import NownextError, quoted
 from nownext_core.logs.items import ItemFile
 from nownext_core.logs.options import ItemOptions
+from nownext_core.recommend.evidence.index import Events
 from nownext_core.util.progress import counted, warn
 from nownext_core.util.urls import Location
 from nownext_service.journal.ownership import Journals
@@ -76,11 +78,9 @@ async def store_item_file(store: Store, file: ItemFile, stored: Catalogue, only:
         )
 
 
-async def sync_feed(
-    store: Store, feed: Location, options: ItemOptions, log: Log | None = None, *, force: bool = False
-) -> Synced:
+async def sync_feed(store: Store, feed: Location, options: ItemOptions, *, force: bool) -> Synced:
     """Make a store's catalogue equal to a feed. Without `force`, one that seems broken raises NownextError."""
-    file, stored = await read_item_file(store, feed, options, log)
+    file, stored = await read_item_file(store, feed, options, None)
     return await sync_items(store, file, stored, force=force)
 
 
@@ -89,8 +89,24 @@ async def read_item_file(
 ) -> tuple[ItemFile, Catalogue]:
     """Return the file and the store's records. Without a log, the store tells which column has the ids."""
     stored = await read_stored_items(store)
-    known: Log | Collection[str] = log or stored or (await read_recent(store)).item_ids
-    return open_items(items, options, known, stored=stored), stored
+    if known := log or stored:
+        return open_items(items, options, known, stored=stored), stored
+    events = await read_recent(store)
+    file = open_items(items, options, events.item_ids, stored=stored)
+    _warn_of_other_ids(file, events)
+    return file, stored
+
+
+def _warn_of_other_ids(file: ItemFile, events: Events) -> None:
+    """A store without records has nothing to withdraw, so only its events can show that a file is wrong."""
+    has_record = np.array([item_id in file.catalogue for item_id in events.item_ids], dtype=bool)
+    counts = np.bincount(events.items, minlength=len(has_record))
+    if 2 * counts[has_record].sum() < counts.sum():
+        missing = events.item_ids[int(np.where(has_record, 0, counts).argmax())]
+        warn(
+            f"most of the store's recent events are for items that the file lacks, such as {quoted(missing)}. "
+            f"The file has ids such as {quoted(next(iter(file.catalogue)))}. Check --items-id-col."
+        )
 
 
 def _without_future(log: Log) -> Log:

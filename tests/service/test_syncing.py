@@ -157,6 +157,12 @@ def test_a_pipe_whose_id_column_is_the_one_of_the_stores_events(local, tmp_path,
     assert "nothing to load" in refusal("load", "--store", local.url)
 
 
+@pytest.mark.parametrize(("item_id", "is_warned_of"), [("a", False), ("sku-a", True)])
+def test_a_first_feed_with_other_ids_than_the_events_gets_a_warning(local, tmp_path, item_id, is_warned_of):
+    nownext("load", write_csv(tmp_path / "log.csv", [("u", item_id, 9)]), "--store", local.url)
+    assert (f"the file lacks, such as '{item_id}'" in local.run(["sync"], HEADER + A + B).err) == is_warned_of
+
+
 def test_a_namespace_has_its_own_feed(local):
     local.sync(HEADER + A + B + C)
     assert "1 new, 0 changed, 0 withdrawn" in local.sync(HEADER + A, "--namespace", "de")
