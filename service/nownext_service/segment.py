@@ -13,7 +13,10 @@ Fields = Mapping[str, Any]
 
 _ITEM_FIELDS = ("product_id", "productId", "sku")
 # Names are compared by their letters alone. "Completed Order" is from the first version of Segment's e-commerce events.
-_SIGNS = {"ordercompleted": 1, "completedorder": 1, "orderrefunded": -1, "refundedorder": -1}
+_SIGNS = {
+    **dict.fromkeys(["ordercompleted", "completedorder"], 1),
+    **dict.fromkeys(["orderrefunded", "refundedorder", "ordercancelled", "ordercanceled", "cancelledorder"], -1),
+}
 _ONLY_SHOWN = {"productlistviewed", "productlistfiltered", "productssearched", "viewedproductcategory"}
 
 

@@ -152,6 +152,12 @@ def test_a_negative_quantity_is_a_return_as_in_a_log():
     assert [(event["type"], event["value"]) for event in found] == [("return", -8), ("Order Refunded", -8)]
 
 
+@pytest.mark.parametrize("name", ["Order Cancelled", "order_canceled"])
+def test_a_cancelled_order_takes_its_revenue_off(name):
+    values = [event["value"] for event in events_of(track("u", name, products=LINES))]
+    assert values == pytest.approx([-59.97, -5.5, -5.5])
+
+
 ANY = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.just([{}]) | st.just("1e999999999")
 LINE = st.dictionaries(st.sampled_from(["sku", "price", "quantity", "request_id", "order_id"]), ANY, min_size=3)
 
