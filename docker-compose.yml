@@ -27,6 +27,9 @@ services:
       NOWNEXT_ADMIN_KEY: ${NOWNEXT_ADMIN_KEY:-}
       NOWNEXT_PUBLIC_KEY: ${NOWNEXT_PUBLIC_KEY:-}
       NOWNEXT_USER_SECRET: ${NOWNEXT_USER_SECRET:-}
+      NOWNEXT_PUBLIC_FIELDS: ${NOWNEXT_PUBLIC_FIELDS:-}
+      NOWNEXT_PUBLIC_RATE: ${NOWNEXT_PUBLIC_RATE:-}
+      NOWNEXT_TRUSTED_PROXIES: ${NOWNEXT_TRUSTED_PROXIES:-}
     ports: ["127.0.0.1:8000:8000"]
     volumes: [models:/models, journal:/journal, ./data:/data:ro]
     read_only: true

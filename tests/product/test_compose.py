@@ -32,7 +32,8 @@ def test_ports_stay_on_loopback_and_health_checks_order_the_start():
 
 
 def test_your_files_and_keys_reach_the_service():
-    keys = {name: name.lower() for name in ("NOWNEXT_PUBLIC_KEY", "NOWNEXT_USER_SECRET", "NOWNEXT_ALLOW_ORIGIN")}
+    names = "PUBLIC_KEY", "USER_SECRET", "ALLOW_ORIGIN", "PUBLIC_FIELDS", "PUBLIC_RATE", "TRUSTED_PROXIES"
+    keys = {f"NOWNEXT_{name}": name.lower() for name in names}
     environment = services(LOG="/data/a.csv", ITEMS="/data/b.csv", **keys)["nownext"]["environment"]
     assert environment.items() >= {"NOWNEXT_LOG": "/data/a.csv", "NOWNEXT_ITEMS": "/data/b.csv", **keys}.items()
 
