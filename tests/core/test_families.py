@@ -9,6 +9,7 @@ import nownext
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.data.families import MOST_MEMBERS, parents_in
 from nownext_core.filters.catalogue import ColumnCatalogue
+from nownext_core.filters.search import values_of
 from support.cli import nownext as run
 from support.logs import START, write_csv
 from support.starter import history, ids_of, starter_shop
@@ -74,6 +75,28 @@ def test_the_listed_member_fits_the_rules_and_the_user(shop):
     assert hats() == []
 
 
+def test_a_family_is_pinned_once(shop):
+    reply = shop.recommend([], pin=[{"item_id": "hat-S", "position": 1}, {"item_id": "hat-L", "position": 2}])
+    assert [item_id for item_id in ids_of(reply) if "hat" in item_id] == ["hat-S"]
+    assert reply.warnings == ['The pin of "hat-L" does not apply: an earlier pin has its family.']
+
+
+def test_a_quota_takes_another_member_but_only_of_the_candidates(tmp_path):
+    colours = "red", "blue"
+    items = [
+        {"item_id": f"p{n}-{own}", "parent_id": f"p{n}", "attributes": {"colour": own}}
+        for n in range(9)
+        for own in colours
+    ]
+    shop = starter_shop(tmp_path, items)
+    for depth in (2, 9):
+        listed = ids_of(shop.recommend([], k=depth, max_per={"colour": 1}))
+        assert [item_id.partition("-")[2] for item_id in listed] == ["red", "blue"]
+    assert ids_of(shop.recommend([], k=2, max_per={"colour": 1}, candidates=[f"p{n}-red" for n in range(9)])) == [
+        "p0-red"
+    ]
+
+
 def test_a_family_has_the_place_of_its_first_member_in_a_sorted_list(shop):
     assert ids_of(shop.recommend([], sort="-price", filter="price < 30")) == ["shirt-L"]
     assert ids_of(shop.recommend([], sort="price", categories=["Clothes"])) == ["shirt", "hat-M"]
@@ -108,6 +131,7 @@ def test_a_category_covers_those_below_it(shop):
     assert ids_of(shop.recommend([], filter="'Clothes > Hats' in categories")) == ["hat-M"]
     assert set(ids_of(shop.recommend([], filter="'Clothes' not in categories"))) == {"cup", "lamp", "rug"}
     assert shop.recommend([], categories=["Hats"]).warnings
+    assert values_of(shop._core.catalogue, "categories", "clothes")["values"][0] == {"value": "Clothes", "items": 8}
 
 
 @pytest.mark.parametrize("parent", [0, "0", "", "null", "everything"])

@@ -167,6 +167,17 @@ class ColumnCatalogue:
                 self._are_families_stale = False
             return self._families
 
+    def family_of(self, item_id: str) -> str:
+        """Return the id that stands for an item's family, or its own."""
+        row = self.row(item_id.encode())
+        return item_id if row is None else self.ids[self.families().head(row)]
+
+    def family_ids(self) -> dict[str, str]:
+        """Return the same for every member of a family."""
+        families = self.families()
+        pairs = zip(families.rows.tolist(), families.heads(families.rows).tolist(), strict=True)
+        return {self.ids[row]: self.ids[head] for row, head in pairs}
+
     def settle(self) -> None:
         """End a run of updates, and work out the families without the lock. Only the writer calls it."""
         families = self._find_families() if self._are_families_stale and not self._is_settled else None

@@ -1,5 +1,6 @@
 """Category paths. An item in `Clothes > Hats` is also in `Clothes`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, filterfalse
@@ -34,6 +35,13 @@ class CategoryColumn(ListColumn):
     def among(self, values: Sequence[Any], size: int) -> Bools:
         wanted = set(values)
         return super().among(list(wanted.union(*(self._below.get(value, ()) for value in wanted))), size)
+
+    def counts(self, size: int) -> dict[Any, int]:
+        """An item counts for a path once for each of its categories on or below it."""
+        found: Counter[str] = Counter()
+        for category, count in super().counts(size).items():
+            found.update(dict.fromkeys(with_parents(category), count))
+        return found
 
     def has(self, text: str) -> bool:
         return any(map(super().has, (text, *self._below.get(text, ()))))

@@ -1,6 +1,6 @@
 """Between a family and its members. The pipeline ranks a family as one item, and the page names one member."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,15 @@ class Members:
     def __init__(
         self, selection: Selection, live: LiveView, history: History, candidates: Sequence[str] | None
     ) -> None:
+        self._selection = selection
         self._live = live
         row = selection.catalogue.row
         self._last_had = {row(item_id): place for place, item_id in enumerate(history.fields().item_ids, 1)}
         self._candidates = None if candidates is None else {row(item_id.encode()) for item_id in candidates}
 
-    def chosen(self, head_id: str, selection: Selection) -> str:
+    def chosen(self, head_id: str, fits: Callable[[str], bool]) -> str:
+        """Return the best member that fits the page's quotas, or the best one if none does."""
+        selection = self._selection
         catalogue = selection.catalogue
         head = catalogue.row(head_id.encode())
         if head is None or not len(rows := selection.families.members(head)):
@@ -45,5 +48,5 @@ class Members:
         )
         ranked = rows[np.lexsort(merits[::-1])[::-1]]
         allowed = ranked if blocked is None else ranked[~blocked[ranked]]
-        wanted = (row for row in allowed.tolist() if self._candidates is None or row in self._candidates)
-        return catalogue.ids[next(wanted, head)]
+        wanted = [catalogue.ids[row] for row in allowed.tolist() if self._candidates is None or row in self._candidates]
+        return next(filter(fits, wanted), wanted[0] if wanted else head_id)

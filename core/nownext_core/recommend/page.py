@@ -68,7 +68,7 @@ class Page:
             unscored = self._unscored(others, plan.depth - len(ranking), of_all=plan.strategy is Strategy.ORDERED)
             entries = [*ranking, *((item_id, None) for item_id in unscored)]
         named = len(ranking) if plan.options.sort not in (None, *SORTS) else 0  # An attribute's order names members.
-        self._offer(self._as_members(entries, eligibility.selection, named) if self._members else entries)
+        self._offer(self._as_members(entries, named) if self._members else entries)
 
         needs_more = len(self._taken) < self._room and len(entries) >= plan.depth  # The quotas have refused too many.
         if needs_more and not plan.refills:
@@ -129,12 +129,12 @@ class Page:
         rows = eligibility.complete().constraints(table).among(rows)
         return _first_ids(selection, rows, count)
 
-    def _as_members(self, entries: Sequence[Entry], selection: Selection, named: int) -> Iterator[Entry]:
+    def _as_members(self, entries: Sequence[Entry], named: int) -> Iterator[Entry]:
         """Yield a member in the place of each family's head. The first `named` entries are members already."""
         assert self._members
         yield from entries[:named]
         for item_id, score in entries[named:]:
-            yield self._members.chosen(item_id, selection), score
+            yield self._members.chosen(item_id, self._fits), score
 
     def _offer(self, entries: Iterable[Entry]) -> None:
         if not (self._max_per or self._own):
@@ -147,13 +147,19 @@ class Page:
                 self.passed_over = True
                 return
             values = self._limited_values(item_id)
-            if any(self._counts.get(name, {}).get(value, 0) >= self._max_per[name] for name, value in values):
+            if not self._has_room_for(values):
                 self.passed_over = True
             elif self._room_for_own <= 0 and self._is_own(item_id):
                 self._own_in_reserve.append((item_id, score))
             else:
                 self._count(item_id, values)
                 self._taken.append((item_id, score))
+
+    def _fits(self, item_id: str) -> bool:
+        return not self._max_per or self._has_room_for(self._limited_values(item_id))
+
+    def _has_room_for(self, values: Sequence[tuple[str, Any]]) -> bool:
+        return all(self._counts.get(name, {}).get(value, 0) < self._max_per[name] for name, value in values)
 
     def _is_own(self, item_id: str) -> bool:
         return self.plan.eligibility.selection.head_of(item_id.encode()) in self._own

@@ -20,14 +20,19 @@ def place_pins(
     left_out = set(eligibility.complete().left_out)
     causes = cache(partial(_causes, options, eligibility, subjects, shown))
     placed = []
+    pinned_heads = set()
     warnings = []
     position = 0
     for pin in sorted(options.pin or (), key=lambda pin: pin.position):
         if pin.item_id in shown:
             continue
+        head = eligibility.selection.head_of(pin.item_id.encode())
         if cause := _obstacle(pin.item_id, options, eligibility, left_out, causes):
             warnings.append(pin_warning(pin.item_id, cause))
+        elif head in pinned_heads:
+            warnings.append(pin_warning(pin.item_id, "an earlier pin has its family"))
         else:
+            pinned_heads.add(head)
             position = max(pin.position - len(shown), position + 1)
             placed.append((position, pin.item_id))
     return Pins(placed, warnings)
