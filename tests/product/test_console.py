@@ -197,6 +197,13 @@ def test_a_rule_is_written_without_syntax_and_the_preview_says_why_an_item_is_mi
     expect(page.get_by_label("Test").first).to_have_value("yes")
 
 
+def test_a_list_about_an_item_is_previewed_without_a_user(page, grocer):
+    grocer.ask("PUT", "/scenarios/product", {"k": 3, "exclude_seen": True, "exclude_recent": "2d"})
+    served = grocer.ask("POST", "/similar", {"item_id": "yogurt-7", "scenario": "product", "track": False})["items"]
+    page.goto(f"{grocer.url}/#rules?scenario=product&route=similar&item=yogurt-7")
+    expect(page.locator("#preview .name")).to_have_text([item["title"] for item in served])
+
+
 def test_the_form_and_the_service_read_a_filter_alike(page, grocer):
     def operands(node):
         if node.kind == "test":

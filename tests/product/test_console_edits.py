@@ -170,10 +170,10 @@ def test_a_typed_weight_stays_with_its_experiment(page, server):
 
 def test_of_two_tabs_that_start_a_test_of_one_name_the_second_is_refused(page, other, server):
     held = Held(other, "PUT", "experiment")
-    for tab, weight in ((other, "7"), (page, "2")):
+    for tab, days in ((other, "7"), (page, "2")):
         tab.goto(f"{server.url}/#experiment?start=1")
         tab.get_by_label("Name", exact=True).fill("spring")
-        tab.get_by_label("Weight").last.fill(weight)
+        tab.get_by_label("Horizon").fill(days)
         click(tab, "Start")
         if tab is other:
             late = held.next()
@@ -182,7 +182,17 @@ def test_of_two_tabs_that_start_a_test_of_one_name_the_second_is_refused(page, o
     expect(status(other)).to_contain_text("Not started. It was changed elsewhere")
     click(other, "Start")
     expect(status(other)).to_have_text("Not started. An experiment has that name. Choose another.")
-    assert server.ask("GET", "/experiment")["arms"]["b"]["weight"] == 2
+    assert server.ask("GET", "/experiment")["goal"]["horizon"] == "2d"
+
+
+def test_a_start_whose_reply_is_lost_is_found_however_its_horizon_is_spelled(page, server):
+    held = Held(page, "PUT", "experiment")
+    page.goto(f"{server.url}/#experiment?start=1")
+    page.get_by_label("Name", exact=True).fill("weekly")
+    page.get_by_label("Horizon").fill("7")
+    click(page, "Start")
+    held.lose_reply()
+    expect(page.get_by_role("heading", name="weekly")).to_be_visible()
 
 
 def test_a_rollback_serves_only_the_bundle_that_it_named(page, server):

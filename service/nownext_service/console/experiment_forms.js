@@ -3,7 +3,7 @@
 import { change } from "./changes.js";
 import { draft, isSame, typed } from "./drafts.js";
 import { share } from "./formats.js";
-import { field, form, notice, numberInput, quiet, select } from "./parts.js";
+import { field, form, inSeconds, notice, numberInput, quiet, select } from "./parts.js";
 import { call } from "./service.js";
 import { h } from "./view.js";
 
@@ -15,12 +15,20 @@ export function requireAWeight(weights) {
   if (!weights.some((weight) => Number(weight) > 0)) throw new Error("At least one weight must be above 0.");
 }
 
-// A write of a plan. It is found if the running experiment has that name and those arms.
+// What a plan means, however it is spelled.
+const meaningOf = ({ name, control, arms, goal, shadow }) => [
+  name,
+  control,
+  mapValues(arms, (arm) => [arm.weight, arm.model, arm.scenario]),
+  [goal.metric, goal.types, inSeconds(goal.horizon), goal.cap],
+  shadow,
+];
+
+// A write of a plan. It is found if the running experiment is the same in every part.
 export function planWrite({ revision, ...plan }) {
-  const arms = (own) => mapValues(own.arms, (arm) => [arm.weight, arm.model, arm.scenario ?? null]);
   const look = async () => {
     const found = await call("GET", "experiment");
-    return found.data.name === plan.name && isSame(arms(found.data), arms(plan)) && found;
+    return isSame(meaningOf(found.data), meaningOf(plan)) && found;
   };
   return { method: "PUT", path: "experiment", body: plan, look };
 }

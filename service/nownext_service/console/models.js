@@ -144,12 +144,15 @@ const modelIs = (name, test) => async () => {
   return test(Object.hasOwn(data.models, name) ? data.models[name] : undefined) && {};
 };
 
-const swapping = (name, bundle, tag) => ({
+// A bundle can be replaced under its name, so the version tells whether the swap has arrived.
+const swapping = (name, bundle, bundles, tag) => ({
   method: "PUT",
   path: pathTo("models", name),
   body: { bundle },
   tag,
-  look: modelIs(name, (status) => status?.wanted?.bundle === bundle),
+  look: modelIs(name, (status) =>
+    bundles.some((one) => one.bundle === bundle && isSameBundle(one, status?.wanted)),
+  ),
   done: "The workers have been told. The model's card shows what they serve.",
 });
 
@@ -168,7 +171,7 @@ function changeForm(name, { etag, wanted, loaded, earlier }, plan, { data, error
     !bundles.some((one) => isSameBundle(one, before));
   const isUnused = plan && ![...Object.values(plan.arms).map((arm) => arm.model), ...plan.shadow].includes(name);
   const swap = () => ({
-    ...swapping(name, chosen.value, etag),
+    ...swapping(name, chosen.value, bundles, etag),
     question: `Serve ${chosen.value} as ${name}? It is not judged first.`,
     after: chosen.clear,
   });
@@ -219,7 +222,8 @@ function addForm(bundles, models) {
   const taken = "A model has that name. Swap it above.";
   const add = () => {
     if (Object.hasOwn(models, name.value)) throw new Error(taken);
-    return { ...swapping(name.value, bundle.value, null), after: () => [name, bundle].forEach((one) => one.clear()) };
+    const after = () => [name, bundle].forEach((one) => one.clear());
+    return { ...swapping(name.value, bundle.value, bundles, null), after };
   };
   return form(
     { class: "card row", oninput: () => adding.forget() },

@@ -38,6 +38,11 @@ export function select(attributes, options) {
 // A duration is {amount, unit} in a form, and such as "2d" in the service.
 export const asDuration = ({ amount, unit }) => (amount ? `${Number(amount)}${unit}` : undefined);
 
+export function inSeconds(duration) {
+  const { amount, unit } = fromDuration(duration);
+  return amount * { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 }[unit];
+}
+
 export function fromDuration(text) {
   const [, amount = "", unit = "d"] = text?.match(/^([\d.]+)(\D+)$/) ?? [];
   return { amount, unit };

@@ -1,5 +1,7 @@
 // The list that a user would get under the rules that are being edited, and why an item is not in it.
 
+import { attributeTypes } from "./filter_form.js";
+import { quoted } from "./filters.js";
 import { count, minuteOf } from "./formats.js";
 import { itemPicker, nameOf, namedItem, recordsOf } from "./items.js";
 import { askArm, askList, explained, list, missingNote, parameterFields, pinWarning, requestFor } from "./lists.js";
@@ -15,6 +17,7 @@ export const ROUTES = new Map([
   ["complements", "Items that go with one item"],
 ]);
 const DEEPEST = 1000;
+const NEED_A_USER = ["exclude_seen", "only_seen", "exclude_recent", "seen_types"];
 
 // Returns the preview's `card`, and the service's `error` about these rules.
 export function preview(name, form) {
@@ -100,6 +103,7 @@ function question(name, form, arm, route, user) {
   if (route === "recommend") return { parameters, request: { ...request, ...user.fields } };
   if (!item) return { parameters, instead: quiet("Choose the page's item to see the list.") };
   const { sort, min_new, explain, target_type, candidates, ...related } = request;
+  if (!id) for (const rule of NEED_A_USER) delete related[rule];
   if (candidates) return { parameters, instead: quiet("A list about an item cannot be previewed with `candidates`.") };
   return {
     parameters,
@@ -126,19 +130,31 @@ function whereIs(id, route, request, { items }, user) {
   return shown(askList(route, pinned), ({ warnings = [] }) => {
     const refused = warnings.map(pinWarning).find((pin) => pin?.id === id);
     if (refused) return said(`It cannot be listed: ${refused.cause}`);
-    const deep = askList(route, { ...request, k: DEEPEST, max_per: {}, pin: [] });
-    return shown(deep, (all) =>
-      said(`The rules allow it, but ${obstacle(id, all.items, items.length, user)}. A pin brings it in.`),
+    const unlimited = { ...request, k: DEEPEST, max_per: {}, pin: [] };
+    const deep = askList(route, unlimited);
+    const only = askList(route, { ...unlimited, filter: `item_id = ${quoted(id)}` });
+    return shown(only, (alone) =>
+      shown(deep, (all) => {
+        const cause = alone.items.length ? rankOf(id, all.items, items.length) : leftOut(id, user);
+        return said(`The rules allow it, but ${cause}. A pin brings it in.`);
+      }),
     );
   });
 }
 
 // `all` is the ranking without pins and limits.
-function obstacle(id, all, length, { events }) {
+function rankOf(id, all, length) {
   const position = positionIn(all, id);
   if (position > length) return `it comes at about position ${count(position)}, and the list has ${length}`;
   if (position) return "pins, a limit on items that are alike, or the places for new items push it out";
-  if (all.length >= DEEPEST) return `it is not among the best ${count(DEEPEST)}`;
+  const cause = all.length >= DEEPEST ? `it is not among the best ${count(DEEPEST)}` : "it is not ranked";
+  return hasFamilies() ? `${cause}. Another size or colour of it may stand in its place` : cause;
+}
+
+const hasFamilies = () => attributeTypes().has("parent_id");
+
+// For an item that is missing even from a list that may hold no other.
+function leftOut(id, { events }) {
   if (events.some((event) => event.item_id === id)) return "the user has had it, and the model leaves such items out";
-  return "it is not ranked. Another size or colour of it may stand in its place";
+  return hasFamilies() ? "it is not ranked. The user may have had another size or colour of it" : "it is not ranked";
 }
