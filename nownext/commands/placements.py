@@ -1,3 +1,4 @@
+import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -16,6 +17,10 @@ _POSITIONS = 10
 def placements(
     journal: JournalPlace = DEFAULT_JOURNAL,
     days: Annotated[int, typer.Option(min=1, max=MAX_DAYS, help="In UTC, today included.")] = 7,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="NOWNEXT_STORE", help="Its items tell which ones are a family."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the lists, clicks, orders and credited revenue of each route and scenario."""
@@ -23,8 +28,10 @@ def placements(
     from nownext_service.journal.ownership import Journals
     from nownext_service.journal.snapshot import REPORT_THREADS, read
 
+    parents = asyncio.run(_parents_in(store)) if store else {}
     with console.status("Reading the journal"):
-        found = read(Journals(journal).newest(), partial(reports.placements, days=days), threads=REPORT_THREADS)
+        report = partial(reports.placements, days=days, family_ids=lambda: parents)
+        found = read(Journals(journal).newest(), report, threads=REPORT_THREADS)
     if as_json:
         print(found.model_dump_json(indent=2))
     elif not found.placements:
@@ -41,6 +48,16 @@ def placements(
             ),
         )
         print("\nRevenue is credited, less refunds. Some of it would have come anyway: an experiment tells how much.")
+
+
+async def _parents_in(store: str) -> dict[str, str]:
+    from nownext_core.data.families import parents_in
+    from nownext_service.offline.loading import read_stored_items
+    from nownext_service.store import open_store
+
+    async with open_store(store, create=False) as opened:
+        parents = parents_in([await read_stored_items(opened)])
+    return parents | {parent: parent for parent in parents.values()}
 
 
 def _rows(placement: Placement) -> list[list[str]]:

@@ -25,9 +25,11 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Show an experiment's counts, lifts and verdict."""
+    from nownext_core.data.families import parents_in
     from nownext_service.deployment.document import read_deployment
     from nownext_service.experiments.attribution import current_report
     from nownext_service.experiments.verdict import in_words
+    from nownext_service.offline.loading import read_stored_items
     from nownext_service.offline.writing import write_outcomes
 
     async def work() -> Report:
@@ -38,7 +40,8 @@ def report(
                 names = ", ".join(known.name for known in deployment.experiments) or "none; check --store"
                 raise NownextError(f"The store has no such experiment. It has {names}.")
             with console.status("Closing horizons"):
-                found = await current_report(opened, experiment)
+                parents = parents_in([await read_stored_items(opened)]) if experiment.goal.metric == "hit" else {}
+                found = await current_report(opened, experiment, lambda item_id: parents.get(item_id, item_id))
             if outcomes:
                 say(f"Wrote {await write_outcomes(opened, experiment, outcomes):,} users to {outcomes}")
             return found

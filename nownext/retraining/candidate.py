@@ -11,6 +11,7 @@ from nownext.retraining.items import with_live_codes
 from nownext.retraining.settings import fitted_to, inherited_choices
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.bundle.manifest import NEW_ITEM_BOOST
+from nownext_core.data.families import parents_in
 from nownext_core.data.log import Log
 from nownext_core.data.splits import Cases
 from nownext_core.data.times import format_time
@@ -149,7 +150,8 @@ class Candidate:
     def _advice(self) -> str:
         """Name the cause, if the new model had less to learn from than the live one."""
         trained = set(self.live.item_ids[: len(self.live.item_ids) - self.live.card.scorer.added])
-        if 2 * len(trained.intersection(self.log.item_ids)) < len(trained):
+        parents = parents_in([self.items.catalogue])  # A model knows a family by its parent.
+        if 2 * len(trained & {*self.log.item_ids, *map(parents.get, self.log.item_ids)}) < len(trained):
             return " The store has no events on most of the live model's items. Add its log with `nownext load`."
         return " A longer --history gives it more to learn from." if self.history else ""
 

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from nownext_core.api.quality import Quality
+from nownext_core.bundle.starter import write_starter
 from nownext_core.data.times import DAY, HOUR, MINUTE, now
 from nownext_service.journal.quality import updated
 from nownext_service.journal.snapshot import read
@@ -85,6 +86,21 @@ def test_a_refund_is_neither_a_click_nor_a_hit(tmp_path):
     (found,) = nownext("placements", "--journal", tmp_path, "--json").json()["placements"]
     assert (figures(found), found["positions"][0]["clicked_lists"]) == ((1, 1, 0, 0, -50, 50), 0)
     assert [day.hit_share for day in read(records.journal, partial(updated, Quality())).days] == [0]
+
+
+def test_a_list_is_credited_with_another_member_of_its_family(tmp_path):
+    write_starter(tmp_path / "starter")
+    places = "--store", f"sqlite:///{tmp_path / 'store.db'}", "--journal", tmp_path / "journal"
+    with Server(tmp_path, "--model", f"m={tmp_path / 'starter'}", *places) as server:
+        items = [{"item_id": "hat"}, {"item_id": "cup"}, *({"item_id": f"hat-{s}", "parent_id": "hat"} for s in "SM")]
+        server.ask("PUT", "/items", {"items": items})
+        eventually(lambda: server.top(user_id="u", exclude=["cup"], track=False) == ["hat"])
+        server.recommend(user_id="u", exclude=["cup"])
+        server.post("u", ("hat-M", None, "purchase", 20.0), ("cup", None, "purchase", 5.0))
+        eventually(lambda: server.ask("GET", "/placements")["placements"])
+        assert figures(server.ask("GET", "/placements")["placements"][0]) == (1, 1, 1, 1, 20, 0)
+        assert server.ask("GET", "/quality")["days"][0]["hit_share"] == 1
+    assert nownext("placements", *places, "--json").json()["placements"][0]["revenue"] == 20
 
 
 def test_a_folder_without_a_journal_is_refused(tmp_path):

@@ -103,6 +103,13 @@ def test_what_counts_as_a_conversion(event, hit, any_event):
     assert [measure(goal, 10_000, history, shown).converted for goal in goals] == [hit, any_event]
 
 
+def test_any_member_of_a_shown_family_is_a_hit():
+    shown = History.of([Event("hat-S", 10_000), Event("hat-L", 30_000)])
+    for item_id, is_hit in (("hat-M", True), ("cup-M", False)):
+        history = History.of([Event(item_id, 20_000)])
+        assert measure(Goal(), 10_000, history, shown, lambda own: own.partition("-")[0]).converted == is_hit
+
+
 def plan_of(**weights):
     return Plan(
         name="e", arms={name: {"weight": weight, "model": name} for name, weight in weights.items()}, control="a"

@@ -15,7 +15,7 @@ from nownext_core.data.times import HOUR, MINUTE, SECOND, format_time, now
 from nownext_service.deployment.document import Deployment, change_deployment
 from nownext_service.deployment.experiment import Experiment
 from nownext_service.experiments.clock import cautious_now, steady_now
-from nownext_service.experiments.measuring import measure
+from nownext_service.experiments.measuring import FamilyOf, measure
 from nownext_service.experiments.report import make_report
 from nownext_service.store.base import Store, StoreFullError
 
@@ -30,7 +30,7 @@ class _Progress(BaseModel):
     looks: list[Look] = []
 
 
-async def settle(store: Store, experiment: Experiment, seconds: float = math.inf) -> int:
+async def settle(store: Store, experiment: Experiment, family_of: FamilyOf, seconds: float = math.inf) -> int:
     """Close the horizons that are due, for about that long at most. Returns how many."""
     deadline, due_by, count = time.monotonic() + seconds, await cautious_now(store), 0
     while time.monotonic() < deadline and (due := await store.outcomes.due(experiment.id, due_by)):
@@ -38,7 +38,7 @@ async def settle(store: Store, experiment: Experiment, seconds: float = math.inf
             page = due[start : start + _HISTORIES_A_READ]
             histories = await store.histories([user.user_id for user, _ in page])
             measures = {
-                user.user_id: measure(experiment.goal, user.time, history, shown)
+                user.user_id: measure(experiment.goal, user.time, history, shown, family_of)
                 for (user, shown), history in zip(page, histories, strict=True)
             }
             await store.outcomes.settle(experiment.id, measures)
@@ -46,14 +46,16 @@ async def settle(store: Store, experiment: Experiment, seconds: float = math.inf
     return count
 
 
-async def current_report(store: Store, experiment: Experiment, seconds: float = math.inf) -> Report:
-    await settle(store, experiment, seconds)
+async def current_report(
+    store: Store, experiment: Experiment, family_of: FamilyOf, seconds: float = math.inf
+) -> Report:
+    await settle(store, experiment, family_of, seconds)
     report = make_report(experiment, await store.outcomes.totals(experiment.id))
     report.looks = [*(await _progress(store, experiment))[1].looks, _look(report)]
     return report
 
 
-async def advance_experiments(store: Store, deployment: Deployment) -> None:
+async def advance_experiments(store: Store, deployment: Deployment, family_of: FamilyOf = str) -> None:
     """Every worker calls this regularly. Whichever comes first does the work that is due."""
     for dropped in deployment.dropped[:1]:
         await store.outcomes.drop(dropped)
@@ -66,10 +68,10 @@ async def advance_experiments(store: Store, deployment: Deployment) -> None:
             await change_deployment(store, done)
     for experiment in deployment.experiments:
         if experiment.ended is None or steady_now() < experiment.ended + experiment.goal.wait + HOUR:
-            await _advance(store, experiment)
+            await _advance(store, experiment, family_of)
 
 
-async def _advance(store: Store, experiment: Experiment) -> None:
+async def _advance(store: Store, experiment: Experiment, family_of: FamilyOf) -> None:
     name, interval = _document(experiment.id), min(max(experiment.goal.horizon // 20, SECOND), MINUTE)
     revision, progress = await _progress(store, experiment)
     if abs(now() - progress.settled_at) < interval:  # The clock may have gone back.
@@ -78,7 +80,7 @@ async def _advance(store: Store, experiment: Experiment) -> None:
     with suppress(StoreFullError):  # Settling frees room, so a full store must not hold it up.
         if not await store.documents.write(name, progress.model_dump_json(), revision):
             return
-    await settle(store, experiment, interval / SECOND)
+    await settle(store, experiment, family_of, interval / SECOND)
     revision, progress = await _progress(store, experiment)
     if abs(now() - progress.looked_at) >= progress.spacing:
         look = _look(make_report(experiment, await store.outcomes.totals(experiment.id)))

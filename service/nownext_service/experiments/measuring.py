@@ -1,6 +1,7 @@
 """Reading one user's outcome from their history."""
 
 import math
+from collections.abc import Callable
 
 from nownext_core.api.plans import Goal
 from nownext_core.data.events import Event
@@ -10,16 +11,20 @@ from nownext_service.store.outcomes import Measures
 
 _PERIODS_BEFORE, _MOST_VALUE = 28, 1e15  # The square of a larger value would swamp every sum for good.
 
+FamilyOf = Callable[[str], str]  # Gives all members of a family one id.
 
-def measure(goal: Goal, first_exposure: int, history: History, shown: History) -> Measures:
+
+def measure(goal: Goal, first_exposure: int, history: History, shown: History, family_of: FamilyOf = str) -> Measures:
     events = history.since(first_exposure).until(first_exposure + goal.horizon + SECOND - 1).events()
     value = _value(goal, events)
     if goal.metric == "value":
         converted = value > 0
     else:
-        shown_at = {event.item_id: event.time for event in shown.events()}
+        newest_first = sorted(shown.events(), key=lambda event: -event.time)  # So a family keeps its first time.
+        shown_at = {family_of(event.item_id): event.time for event in newest_first}
         converted = any(
-            goal.counts(event.type) and (goal.metric == "event" or event.time >= shown_at.get(event.item_id, math.inf))
+            goal.counts(event.type)
+            and (goal.metric == "event" or event.time >= shown_at.get(family_of(event.item_id), math.inf))
             for event in events
         )
     cap = goal.cap or _MOST_VALUE

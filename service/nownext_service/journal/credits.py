@@ -1,7 +1,7 @@
 """Crediting each event to one list at most.
 
 It is the list that the event's `request_id` names, or else its user's newest list of the last 24 hours that held
-the item. A refund that has neither goes to the list of its purchase.
+the item or one of its family. A refund that has neither goes to the list of its purchase.
 """
 
 from collections.abc import Iterable
@@ -24,39 +24,42 @@ def timed_events(snapshot: Snapshot, since: int) -> str:
     `latest` is the last moment at which one can have happened, because many callers stamp whole seconds.
     """
     return f"""(
-        SELECT rowid AS event, owner, item_id, hash(owner, item_id) AS pair, value, request_id,
+        SELECT e.rowid AS event, owner, item_id, hash(owner, coalesce(family, item_id)) AS pair,
+            family NOTNULL AS has_family, value, request_id,
             epoch_us(timestamp) AS time,
             least(epoch_us(recorded_at), time + if(time % 1000000 = 0, 999999, 999)) AS latest
-        FROM {snapshot.events(snapshot.records(EVENTS, since))}
+        FROM {snapshot.events(snapshot.records(EVENTS, since))} e LEFT JOIN families USING (item_id)
     )"""
 
 
 def shown_before(snapshot: Snapshot, lists: str, events: str, days: Iterable[int]) -> str:
     """Return SQL with a row for each item of these days' lists on which its user may then have had an event.
 
-    Each row has the list's fields, and `owner`, `served`, `position`, and the `pair` of owner and item.
+    Each row has the list's fields, and `owner`, `served`, `position`, and the `pair` of owner and family.
     """
     shown = snapshot.table(f"SELECT {_OF_A_LIST}, '' AS item_id, 0 AS position FROM {lists} l LIMIT 0")
     for day in days:  # One day's users fit the processor's cache far better than a week's.
         start = day * DAY
-        near = f"""SELECT owner, item_id FROM {events}
+        near = f"""SELECT owner, item_id, has_family FROM {events}
                    WHERE latest >= {start * MICROSECONDS} AND time < {(start + 2 * DAY) * MICROSECONDS}"""
-        by_id = f"""WITH near AS ({near}) SELECT hash(id) AS id, list(item_id) AS own FROM (
-                        SELECT owner AS id, item_id FROM near
-                        UNION ALL SELECT visitor, item_id FROM near
+        by_id = f"""WITH near AS ({near})
+                    SELECT hash(id) AS id, list(item_id) AS own, bool_or(has_family) AS has_family FROM (
+                        SELECT owner AS id, item_id, has_family FROM near
+                        UNION ALL SELECT visitor, item_id, has_family FROM near
                             JOIN (SELECT DISTINCT visitor, owner FROM links) USING (owner)
                     ) GROUP BY ALL"""
         # For a busy user it takes the whole list, or the work would grow with lists times events.
+        # It does so for a family too, because the list may have another member.
         snapshot.run(
             f"""INSERT INTO {shown} SELECT {_OF_A_LIST}, item_id, list_position(item_ids, item_id) AS position FROM (
-                    SELECT l.*, unnest(if(len(own) <= {_FEW_ITEMS}, own, item_ids)) AS item_id
+                    SELECT l.*, unnest(if(len(own) <= {_FEW_ITEMS} AND NOT has_family, own, item_ids)) AS item_id
                     FROM {lists} l JOIN ({by_id}) ON id = hash(user_id)
                     WHERE timestamp >= {at(start)} AND timestamp < {at(start + DAY)}
                 ) l WHERE position NOTNULL"""
         )
     return f"""(
-        SELECT *, hash(owner, item_id) AS pair, epoch_us(timestamp) AS served
-        FROM {snapshot.owned(LISTS, shown)} WHERE NOT is_erased
+        SELECT *, hash(owner, coalesce(family, item_id)) AS pair, epoch_us(timestamp) AS served
+        FROM {snapshot.owned(LISTS, shown)} LEFT JOIN families USING (item_id) WHERE NOT is_erased
     )"""
 
 
@@ -90,7 +93,8 @@ def credit_events(snapshot: Snapshot, lists: str, start: int, days: Iterable[int
     snapshot.run(
         f"""INSERT INTO {credits} SELECT c.* REPLACE (r.event AS event, r.value AS value)
             FROM (FROM {others} ANTI JOIN {credits} USING (event) WHERE value < 0) r
-            ASOF JOIN (FROM {events} WHERE value > 0) purchase ON r.pair = purchase.pair AND r.time >= purchase.time
+            ASOF JOIN (FROM {events} WHERE value > 0) purchase
+                ON r.pair = purchase.pair AND r.item_id = purchase.item_id AND r.time >= purchase.time
             JOIN {credits} c ON c.event = purchase.event"""
     )
     return credits

@@ -1,7 +1,7 @@
 """What each placement earned. A placement is a route with a scenario."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -36,8 +36,9 @@ class _Group(NamedTuple):
     users: NDArray[np.uint64]  # A hash of each list's user, if it has one.
 
 
-def placements(snapshot: Snapshot, days: int) -> PlacementsReply:
+def placements(snapshot: Snapshot, days: int, family_ids: Callable[[], Mapping[str, str]] = dict) -> PlacementsReply:
     """Return the figures of the lists of the last so many days in UTC, today included."""
+    snapshot.read_families(family_ids())
     start = (now() // DAY - days + 1) * DAY
     lists = snapshot.records(LISTS, start)
     groups = _groups(snapshot, lists)

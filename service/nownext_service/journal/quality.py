@@ -1,5 +1,6 @@
 """Whether live models still work: hits, coverage and fallbacks by day. The store keeps the figures of past days."""
 
+from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 
 from nownext_core.api.quality import Day, Quality
@@ -16,8 +17,9 @@ _DAYS_TO_COMPARE = 7
 _FEWEST_EXPECTED_HITS = 30
 
 
-def updated(known: Quality, snapshot: Snapshot) -> Quality:
+def updated(known: Quality, snapshot: Snapshot, family_ids: Callable[[], Mapping[str, str]] = dict) -> Quality:
     """Return the figures, with all days after the last final one worked out anew."""
+    snapshot.read_families(family_ids())
     time = now()
     oldest = date_of(time - (DAYS_KEPT - 1) * DAY)
     last_final = max((row.day for row in known.days if row.final), default=date.min)

@@ -8,7 +8,7 @@ import json
 import os
 import secrets
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -90,6 +90,12 @@ class Snapshot:
         name = f"t_{secrets.token_hex(4)}"
         self.run(f"CREATE TABLE {name} AS {query}", *parameters)
         return name
+
+    def read_families(self, family_ids: Mapping[str, str]) -> None:
+        """Make the table `families`, in which the members of one have the same `family`."""
+        texts = """unnest(from_json(?, '["VARCHAR"]'))"""  # DuckDB reads JSON far quicker than a Python list.
+        columns = json.dumps(list(family_ids)), json.dumps(list(family_ids.values()))
+        self.run(f"CREATE OR REPLACE TABLE families AS SELECT {texts} AS item_id, {texts} AS family", *columns)
 
     def read_users(self) -> None:
         """Read the erasures and the merges. They come first, because tidying removes a merge last."""

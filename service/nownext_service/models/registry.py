@@ -10,6 +10,7 @@ from time import monotonic
 from nownext_core.api.models import FROM_FLAG
 from nownext_core.bundle.manifest import read_manifest
 from nownext_core.errors import NownextError
+from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.recommend.warm_up import warm_up
 from nownext_core.util.memory import release_freed_memory
 from nownext_service.deployment.document import Version, Wanted
@@ -46,6 +47,14 @@ class ModelRegistry:
     def serving(self, name: str) -> Version | None:
         runner = self.runners.get(name)
         return Version(bundle=self.bundles.get(name, FROM_FLAG), version=runner.card.version) if runner else None
+
+    def catalogue_with_families(self) -> ColumnCatalogue:
+        """Return the catalogue that knows most members of families. Bundles differ, and all are judged by one."""
+        catalogues = [runner.recommender.catalogue for runner in self.runners.values()] or [ColumnCatalogue([], {})]
+        return max(catalogues, key=lambda catalogue: len(catalogue.families().rows))
+
+    def family_of(self, item_id: str) -> str:
+        return self.catalogue_with_families().family_of(item_id)
 
     async def follow(self, wanted: Mapping[str, Wanted | None], in_use: list[str]) -> None:
         for name, target in wanted.items():

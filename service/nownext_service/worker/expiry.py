@@ -7,6 +7,7 @@ from nownext_core.data.times import HOUR, SECOND, now
 from nownext_service.deployment.document import read_deployment
 from nownext_service.experiments.attribution import settle
 from nownext_service.experiments.clock import cautious_now
+from nownext_service.experiments.measuring import FamilyOf
 from nownext_service.logs import log
 from nownext_service.metrics import Metrics
 from nownext_service.store.base import StoreFullError
@@ -18,8 +19,9 @@ _DOCUMENT = "expiry"  # Its text is the time at which the last sweep began.
 class Expiry:
     """Goes through the store now and then. Whichever worker comes first does it."""
 
-    def __init__(self, link: StoreLink, idle: int | None, metrics: Metrics) -> None:
+    def __init__(self, link: StoreLink, idle: int | None, family_of: FamilyOf, metrics: Metrics) -> None:
         self._link, self._idle, self._metrics = link, idle, metrics
+        self._family_of = family_of
         self._next_look = 0.0
 
     async def sweep_if_due(self) -> None:
@@ -39,7 +41,7 @@ class Expiry:
         store = self._link.store
         time, (_, deployment) = await cautious_now(store), await read_deployment(store)
         for experiment in deployment.experiments:  # An outcome is read from the history, so that has to wait for it.
-            await settle(store, experiment)
+            await settle(store, experiment, self._family_of)
             if experiment.ended is None or time < experiment.ended + experiment.goal.wait:
                 idle = max(idle, experiment.goal.wait)
         users = await store.expire(time - idle)

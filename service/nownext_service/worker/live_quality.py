@@ -11,6 +11,7 @@ from nownext_core.data.times import now
 from nownext_service.journal.files import date_of
 from nownext_service.journal.quality import change_in_hits, updated
 from nownext_service.metrics import Metrics
+from nownext_service.models.registry import ModelRegistry
 from nownext_service.store.base import StoreFullError, StoreReadOnlyError
 from nownext_service.store.link import StoreLink
 from nownext_service.worker.journaling import Journaling
@@ -25,9 +26,10 @@ _LISTS_TO_COUNT_ON_DEMAND = 100_000
 class LiveQuality:
     """Works the figures out from the journal, in a hundredth of a core at most."""
 
-    def __init__(self, link: StoreLink, journaling: Journaling, metrics: Metrics) -> None:
+    def __init__(self, link: StoreLink, journaling: Journaling, registry: ModelRegistry, metrics: Metrics) -> None:
         self._link = link
         self._journaling = journaling
+        self._registry = registry
         self._metrics = metrics
         self._lock = asyncio.Lock()
         self._quality = Quality()
@@ -62,7 +64,8 @@ class LiveQuality:
         quality = known = Quality.model_validate_json(text or "{}")
         erasures_seen = self._journaling.erasures_seen
         if journal := self._journaling.journal:
-            quality = await self._journaling.report_slowly(journal, partial(updated, known))
+            family_ids = self._registry.catalogue_with_families().family_ids
+            quality = await self._journaling.report_slowly(journal, partial(updated, known, family_ids=family_ids))
         final = Quality(days=[row for row in quality.days if row.final])
         if final != known:
             with suppress(StoreFullError, StoreReadOnlyError):

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from nownext_service.experiments.attribution import advance_experiments
 from nownext_service.experiments.recorder import Recorder
@@ -38,14 +39,14 @@ class Worker:
         self.registry = registry = ModelRegistry(settings, link, metrics)
         self.catalogue = CatalogueSync(link, registry)
         self.journaling = Journaling(settings, link, metrics)
-        self.quality = LiveQuality(link, self.journaling, metrics)
+        self.quality = LiveQuality(link, self.journaling, registry, metrics)
         self.recent = RecentSync(link)
         self.intake = Intake(link, registry, self.recent, self.journaling, metrics)
         self.arrivals = ArrivalCounts(link)
         self.deployment = DeploymentSync(settings, link, registry, metrics)
         self.recorder, self.shadows = Recorder(link, metrics), Shadows(metrics)
         self.replies = Replies(metrics, self.journaling, self.recorder)
-        self._expiry = Expiry(link, settings.expire_idle, metrics)
+        self._expiry = Expiry(link, settings.expire_idle, registry.family_of, metrics)
         self.empty_store = EmptyStore(settings.store, link)
         self.in_flight = InFlight()
         self.reporter = StatusReporter(link, registry, self.deployment.flags, self.in_flight, metrics)
@@ -99,4 +100,5 @@ class Worker:
         await self.deployment.follow_scenarios(self.catalogue.scenarios)
 
     async def _advance_experiments(self) -> None:
-        await self.link.call(lambda: advance_experiments(self.link.store, self.deployment.current), seconds=120)
+        advance = partial(advance_experiments, self.link.store, self.deployment.current, self.registry.family_of)
+        await self.link.call(advance, seconds=120)

@@ -137,4 +137,6 @@ async def get_report(name: str, request: Request) -> Report:
     if (experiment := deployment.named(name)) is None:
         raise ApiError(404, "unknown_experiment", "There is no such experiment.")
     await worker.recorder.try_flush()
-    return await worker.link.call(lambda: current_report(store, experiment, seconds=2), seconds=20)
+    return await worker.link.call(
+        lambda: current_report(store, experiment, worker.registry.family_of, seconds=2), seconds=20
+    )

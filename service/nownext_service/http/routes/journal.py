@@ -22,7 +22,9 @@ router = APIRouter(responses=documented(401, 403, 409, 422, 429, 503))
 @router.get("/placements", openapi_extra=needs(Key.ADMIN))
 async def get_placements(period: Annotated[Period, Query()], request: Request) -> PlacementsReply:
     """Lists, clicks, orders and credited revenue of each route and scenario. Credited revenue is not added revenue."""
-    return await worker_of(request).journaling.report(partial(placements, days=period.days))
+    worker = worker_of(request)
+    family_ids = worker.registry.catalogue_with_families().family_ids
+    return await worker.journaling.report(partial(placements, days=period.days, family_ids=family_ids))
 
 
 @router.get("/quality", openapi_extra=needs(Key.API))
