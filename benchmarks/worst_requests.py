@@ -33,6 +33,7 @@ from nownext_core.util.progress import progress_bar
 from nownext_service.store import open_store
 
 TARGET_MS = 50
+SECONDS_TO_SETTLE = 3  # A new worker first looks after its journal.
 SECONDS_AFTER = 0.3  # Some work follows the reply.
 
 
@@ -178,7 +179,7 @@ def replace_a_set(address: str, pid: int) -> None:
     send(connection, "DELETE /item-sets?name=changing", None)
     highest = megabytes()
     started = time.perf_counter()
-    while megabytes() > 1.1 * before and time.perf_counter() < started + 30:
+    while megabytes() > 1.1 * before and time.perf_counter() < started + 25:
         time.sleep(0.5)
     seconds = time.perf_counter() - started
     print(f"\nTen large sets: from {before:.0f} MB to {highest:.0f}, and {megabytes():.0f} after {seconds:.0f} s.")
@@ -208,6 +209,7 @@ def main() -> None:
             address = url.removeprefix("http://")
             visits = [{"user_id": number % 50, "item_id": ids[number * 7 % 200]} for number in range(500)]
             beside(address, process.pid, Call("", {"events": visits}, "POST /events"))
+            time.sleep(SECONDS_TO_SETTLE)
             _, quiet = beside(address, process.pid, Call("", None, "GET /healthz"))
             usual = median(wall for wall, _ in quiet)
             print(f"An ordinary reply takes {usual:.1f} ms.\n\n| Request | Status | Its own time, ms | Delay | CPU |")

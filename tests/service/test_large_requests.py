@@ -45,3 +45,10 @@ def test_a_long_call_of_events_names_each_rejection_by_its_place(server):
 def test_a_body_with_too_many_values_is_refused_by_name(server):
     status, reply = post(server, "/recommend", json.dumps({"exclude": [1] * 500_001}))
     assert (status, "500,000 values" in reply["detail"]) == (413, True)
+
+
+def test_one_users_many_events_are_all_stored_once(server):
+    events = [(f"large {n}", 1000 + n // 7) for n in range(2500)]
+    reply = server.post("large one", *events, *events[995:1005])
+    assert (reply["accepted"], reply["duplicates"]) == (2500, 10)
+    assert [event["item_id"] for event in server.history("large one")] == [item_id for item_id, _ in events]

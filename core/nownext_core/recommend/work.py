@@ -20,11 +20,14 @@ _CHARACTERS_OF_A_CLAUSE = 12
 _BYTES_OF_AN_EVENT = 25
 _DEPTH_UNDER_QUOTAS = 3
 _LONG_FOR_A_PLAN = 4000
+_LONG_HISTORY_BYTES = 2000 * _BYTES_OF_AN_EVENT
 _COSTLY = frozenset([*RecommendOptions.model_fields, "item_ids"]) - {"k", "at", "timezone", "exclude_seen"}
 
 
-def is_long(request: Request) -> bool:
+def is_long(request: Request, *, reads_whole_history: bool = False) -> bool:
     """Return whether a request would hold up the others of a batch."""
+    if reads_whole_history and len(request.history.packed) > _LONG_HISTORY_BYTES:
+        return True
     own = request.options
     if own.model_fields_set.isdisjoint(_COSTLY) and not request.scenarios:
         return own.k * _A_LISTED_ITEM > _LONG
@@ -54,7 +57,9 @@ def is_long_to_plan(request: Request, selector: Selector) -> bool:
     for_a_character = _A_CHARACTER_OF_A_FILTER + len(selector.catalogue) / _ROWS_IN_A_MICROSECOND
     # Each clause may name the same list.
     values = _values_in(options) * (1 + characters // _CHARACTERS_OF_A_CLAUSE)
-    if characters * for_a_character + values * _A_VALUE <= _LONG_FOR_A_PLAN:
+    with selector.catalogue.lock:  # A warning about a category looks for the nearest name.
+        may_warn = not all(map(selector.catalogue.categories.has, options.categories or ()))
+    if characters * for_a_character + values * _A_VALUE <= _LONG_FOR_A_PLAN and not may_warn:
         return False
     return not selector.has(criteria_of(options, request.scenarios, has_candidates=options.candidates is not None))
 

@@ -53,6 +53,7 @@ class Runner:
         self.known_share: float | None = None  # Of the newest events.
         bundle = Bundle(folder, settings.device, settings.threads, settings.cache_mb * 10**6)
         self.card = bundle.card
+        self._has_habits = bool(self.card.reranker and self.card.reranker.habits)
         self.recommender = Recommender(bundle)
         self.training = training_of(self.card)
         self.shadow_runs = 0
@@ -70,7 +71,7 @@ class Runner:
         self._unknown_items = metrics.unknown_items.labels(name)
 
     async def answer(self, request: Request) -> Result:
-        if not is_long(request):
+        if not is_long(request, reads_whole_history=self._has_habits):
             result = await self._answer_quickly(request)
             if CUT_SHORT not in result.get("warnings", ()):
                 return result

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,9 @@ from nownext_service.turns import BODIES, aside
 from nownext_service.worker.journaling import Journaling
 from nownext_service.worker.recent_sync import RecentSync
 
+_STATUSES = {status.value: status for status in WriteStatus}  # Far quicker than a call of the class.
 _EVENTS_AT_ONCE = 250
+_EVENTS_OF_A_USER_AT_ONCE = 1000  # More than a part holds, so no part has two runs of one user.
 _MANY_EVENTS = 2000
 _FAILED_CALLS_KEPT = 10_000
 _FAILED_CALLS_KEPT_FOR = 10 * MINUTE
@@ -126,8 +128,9 @@ class Intake:
             for user_id, numbered in by_user.items():
                 owner = written.owners.get(user_id, user_id)
                 own = written.statuses[user_id]
-                statuses.update(zip((at for at, _ in numbered), map(WriteStatus, own), strict=True))
-                self._recent.note(owner, [event for at, event in numbered if statuses[at] in written.to_count(user_id)])
+                statuses.update(zip((at for at, _ in numbered), map(_STATUSES.__getitem__, own), strict=True))
+                counted = written.to_count(user_id)
+                self._recent.note(owner, [event for at, event in numbered if statuses[at] in counted])
                 if self._journaling.journals:
                     if WriteStatus.REPEATED in own:
                         numbered = await self._as_stored(owner, numbered, own)
@@ -151,7 +154,7 @@ class Intake:
 
 
 def _parts(events: Sequence[NewEvent], arrival: int | None) -> list[_Part]:
-    """Group the events by user. All of one user's are in the same part."""
+    """Group the events by user, in parts that are quick to store."""
     by_user: dict[str, list[tuple[int, Event]]] = defaultdict(list)
     for position, new in enumerate(events):
         time = arrival if new.timestamp is None else new.timestamp
@@ -160,14 +163,25 @@ def _parts(events: Sequence[NewEvent], arrival: int | None) -> list[_Part]:
     parts = [_Part({}, {})]
     size = 0
     for user_id, numbered in by_user.items():
-        if size >= _EVENTS_AT_ONCE:
-            parts.append(_Part({}, {}))
-            size = 0
         numbered.sort(key=lambda pair: pair[1].time)  # The order of the store's statuses.
-        parts[-1].by_user[user_id] = numbered
-        parts[-1].histories[user_id] = History.of(event for _, event in numbered)
-        size += len(numbered)
+        for run in _runs(numbered) if arrival is None else [numbered]:
+            if size >= _EVENTS_AT_ONCE:
+                parts.append(_Part({}, {}))
+                size = 0
+            parts[-1].by_user[user_id] = run
+            parts[-1].histories[user_id] = History.of(event for _, event in run)
+            size += len(run)
     return parts
+
+
+def _runs(numbered: list[tuple[int, Event]]) -> Iterator[list[tuple[int, Event]]]:
+    """Cut one user's events where their time changes. Redis does nothing else while it stores a run."""
+    start = 0
+    for end in range(_EVENTS_OF_A_USER_AT_ONCE, len(numbered)):
+        if end - start >= _EVENTS_OF_A_USER_AT_ONCE and numbered[end][1].time != numbered[end - 1][1].time:
+            yield numbered[start:end]
+            start = end
+    yield numbered[start:]
 
 
 def _identity(event: Event) -> object:

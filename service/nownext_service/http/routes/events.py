@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 
 from nownext_core.api.events import NewEvent
 from nownext_core.api.fields import timezone_warning
@@ -86,15 +86,16 @@ def _warnings(stored: dict[int, NewEvent], unread_types: list[str]) -> list[str]
     return warnings
 
 
-@router.get("/history", response_model_exclude_none=True, openapi_extra=needs(Key.API))
-async def read_history(user: Annotated[OneUser, Query()], request: Request) -> HistoryReply:
+@router.get("/history", response_model=HistoryReply, openapi_extra=needs(Key.API))
+async def read_history(user: Annotated[OneUser, Query()], request: Request) -> Response:
     """The user's stored events, oldest first."""
     link = worker_of(request).link
     (history,) = await link.call(lambda: link.store.histories([user.user_id]), users=[user.user_id])
 
-    def reply() -> HistoryReply:
+    def reply() -> Response:
         events = [StoredEvent.model_validate(event.as_json()) for event in history.events()]
-        return HistoryReply(user_id=user.user_id, events=events)
+        text = HistoryReply(user_id=user.user_id, events=events).model_dump_json(exclude_none=True)
+        return Response(text, media_type="application/json")
 
     return reply() if len(history.packed) < _LONG_HISTORY_BYTES else await BODIES.run(reply)
 

@@ -1,5 +1,6 @@
 """The catalogue on Redis: a hash for each field, and the revision at which each item last changed."""
 
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -16,6 +17,7 @@ from nownext_core.data.catalogue import (
 )
 from nownext_service.store.items import ITEMS_A_PAGE, Attributes, Items
 from nownext_service.store.redis.connection import RedisConnection, script
+from nownext_service.turns import aside
 
 
 class RedisItems(Items):
@@ -32,7 +34,8 @@ class RedisItems(Items):
             self._keys.attribute_counts,
             *self._keys.item_fields.values(),
         ]
-        types = [part for name, kind in attribute_types(items).items() for part in (to_json(name), kind)]
+        found = attribute_types(items) if len(items) <= ITEMS_A_PAGE else await aside(partial(attribute_types, items))
+        types = [part for name, kind in found.items() for part in (to_json(name), kind)]
         for page in in_pages(items, ITEMS_A_PAGE):
             records = chain.from_iterable((item_id, *_pack(item)) for item_id, item in page.items())
             (refusal,) = await self._send(script("put_items", touched, [MAX_ATTRIBUTES, len(types), *types, *records]))
