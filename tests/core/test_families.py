@@ -97,6 +97,15 @@ def test_a_quota_takes_another_member_but_only_of_the_candidates(tmp_path):
     ]
 
 
+def test_a_parent_is_sold_out_with_its_last_size_unless_it_is_for_sale_itself(shop):
+    shop.put_items([{"item_id": f"shirt-{size}", "available": False} for size in "SM"])
+    assert "shirt" in ids_of(shop.recommend([]))
+    shop.put_items([{"item_id": "shirt-L", "available": False}])
+    assert "shirt" not in ids_of(shop.recommend([]))
+    shop.put_items([{"item_id": "shirt", "attributes": {"price": 19}}])
+    assert "shirt" in ids_of(shop.recommend([]))
+
+
 def test_a_family_has_the_place_of_its_first_member_in_a_sorted_list(shop):
     assert ids_of(shop.recommend([], sort="-price", filter="price < 30")) == ["shirt-L"]
     assert ids_of(shop.recommend([], sort="price", categories=["Clothes"])) == ["shirt", "hat-M"]

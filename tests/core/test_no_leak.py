@@ -13,7 +13,8 @@ from nownext_core.evaluation.replay import Replay
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model.event_types import EventTypes
-from nownext_core.recommend.ranker_inputs import BLOCK, ranker_inputs
+from nownext_core.recommend.features.pairs import BLOCK
+from nownext_core.recommend.ranker_inputs import ranker_inputs
 from nownext_core.recommend.request import Request
 from nownext_training.fit.second_stage import reranker_card
 from nownext_training.settings import Settings

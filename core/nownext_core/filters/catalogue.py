@@ -167,6 +167,13 @@ class ColumnCatalogue:
                 self._are_families_stale = False
             return self._families
 
+    def without_own_price(self, rows: Ints) -> list[int]:
+        """Hold the lock. A parent without one is not for sale itself."""
+        name = next((name for name, column in self.columns.items() if column is self._price), None)
+        if name is None:
+            return list(map(int, rows))
+        return [row for row in rows.tolist() if self._price.value(row) is None or self._kinship.is_filled(name, row)]
+
     def family_of(self, item_id: str) -> str:
         """Return the id that stands for an item's family, or its own."""
         row = self.row(item_id.encode())

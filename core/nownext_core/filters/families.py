@@ -8,7 +8,7 @@ import numpy as np
 
 from nownext_core.data.families import MOST_MEMBERS, PARENT
 from nownext_core.filters.columns import Column
-from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.arrays import Bools, Floats, Ints, starts_run
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 _NEVER_SHARED = "item_id", "available", PARENT
@@ -18,7 +18,7 @@ class Families:
     """The families at one moment. In the pipeline, one member stands for a whole family: its *head*."""
 
     def __init__(self, rows: Ints = _NO_ROWS, heads: Ints = _NO_ROWS, stand_ins: Ints = _NO_ROWS) -> None:
-        """Take each member's row and its head's. `stand_ins` are the parents without a record of their own."""
+        """Take each member's row and its head's, parents first. `stand_ins` are the parents without a record of their own."""
         order = np.argsort(heads, kind="stable")
         self.rows = rows[order]
         self.stand_ins = stand_ins
@@ -53,6 +53,15 @@ class Families:
         folded[self.rows] = False
         folded[self._heads_of_rows[marked[self.rows]]] = True
         return folded
+
+    def parents_without(self, marked: Bools) -> Ints:
+        """Return the parents of which no child is marked."""
+        if not self:
+            return _NO_ROWS
+        firsts = np.flatnonzero(starts_run(self._heads_of_rows))
+        of_children = marked[self.rows]
+        of_children[firsts] = False
+        return self.rows[firsts[~np.logical_or.reduceat(of_children, firsts)]]
 
     def highest_of(self, values: Floats, counted: Bools) -> Floats:
         """Return the values, in which each head has the highest of its counted members."""
@@ -94,6 +103,9 @@ class Kinship:
                     if len(self._children.get(parent, ())) - MOST_MEMBERS in (0, 1):  # It may begin or end.
                         changed.update(self._children[parent])
         return changed
+
+    def is_filled(self, name: str, row: int) -> bool:
+        return row in self._filled.get(name, ())
 
     def note_own(self, name: str, rows: Ints) -> None:
         if name in self._filled:

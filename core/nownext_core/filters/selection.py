@@ -67,8 +67,14 @@ class Selection:
             self.families = catalogue.families()
             self._needs_record = not has_candidates and catalogue.is_whole_range()
             self._listable = catalogue.recorded().copy() if self._needs_record else np.ones(self.size, dtype=bool)
+            sold_out = []
+            if self.families:
+                available = catalogue.columns["available"].among([True], self.size)
+                sold_out = catalogue.without_own_price(self.families.parents_without(available))
         self._listable[self.families.stand_ins] = has_candidates
-        self._take(condition, _effect(matcher, condition, boosts, self._listable))
+        for_sale = self._listable.copy()
+        for_sale[sold_out] = False
+        self._take(condition, _effect(matcher, condition, boosts, for_sale))
 
     def _take(self, condition: Condition, of_members: Effect) -> None:
         known = self.catalogue.known
