@@ -18,7 +18,7 @@ class Families:
     """The families at one moment. In the pipeline, one member stands for a whole family: its *head*."""
 
     def __init__(self, rows: Ints = _NO_ROWS, heads: Ints = _NO_ROWS, stand_ins: Ints = _NO_ROWS) -> None:
-        """Take each member's row and its head's, parents first. `stand_ins` are the parents without a record of their own."""
+        """Take each member's row and its head's, parents first. `stand_ins` are the parents without a record."""
         order = np.argsort(heads, kind="stable")
         self.rows = rows[order]
         self.stand_ins = stand_ins
