@@ -6,8 +6,12 @@ from functools import lru_cache
 from itertools import accumulate, chain, filterfalse
 from typing import Any
 
+import numpy as np
+
 from nownext_core.filters.columns import ListColumn
 from nownext_core.util.arrays import Bools, Ints
+
+_ROWS_AT_ONCE = 10_000
 
 
 @lru_cache(maxsize=8192)
@@ -37,10 +41,14 @@ class CategoryColumn(ListColumn):
         return super().among(list(wanted.union(*(self._below.get(value, ()) for value in wanted))), size)
 
     def counts(self, size: int) -> dict[Any, int]:
-        """An item counts for a path once for each of its categories on or below it."""
+        """An item counts once for a path, however many of its categories are below it."""
+        if not self._below:
+            return super().counts(size)
         found: Counter[str] = Counter()
-        for category, count in super().counts(size).items():
-            found.update(dict.fromkeys(with_parents(category), count))
+        for start in range(0, size, _ROWS_AT_ONCE):  # In parts, so that the other threads get their turns.
+            lists = self.values(np.arange(start, min(start + _ROWS_AT_ONCE, size)))
+            for categories, count in Counter(map(tuple, filter(None, lists))).items():
+                found.update(dict.fromkeys(chain.from_iterable(map(with_parents, categories)), count))
         return found
 
     def has(self, text: str) -> bool:

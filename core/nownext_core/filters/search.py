@@ -1,6 +1,7 @@
 """Reading the catalogue's records, for people who browse it."""
 
 import heapq
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -57,7 +58,9 @@ def values_of(catalogue: ColumnCatalogue, name: str, text: str) -> dict[str, Any
             raise FieldError("name", f"In name: {no_such_attribute(name, catalogue)}", "unknown_attribute")
         column = catalogue.columns[name]
         size = len(catalogue)
-    counts = column.counts(size)  # Without the lock, which requests need. A value that changes meanwhile may be missed.
+    # Without the lock, which requests need. A value that changes meanwhile may be missed, but categories can move.
+    count = partial(column.counts, size)
+    counts = catalogue.read(column, count) if name == "categories" else count()
     wanted = text.casefold()
     matching = [value for value in counts if wanted in str(value).casefold()] if wanted else list(counts)
     commonest = heapq.nlargest(_MOST_VALUES, matching, key=counts.__getitem__)
