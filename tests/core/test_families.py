@@ -81,6 +81,22 @@ def test_a_family_is_pinned_once(shop):
     assert reply.warnings == ['The pin of "hat-L" does not apply: an earlier pin has its family.']
 
 
+def test_a_pin_of_a_family_without_a_record_shows_a_member(shop):
+    pin = [{"item_id": "hat", "position": 2}]
+    reply = shop.recommend([], pin=pin)
+    assert [(item.item_id, item.pinned) for item in reply.items if "hat" in item.item_id] == [("hat-M", True)]
+    assert ids_of(reply)[1] == "hat-M"
+    assert not reply.warnings
+    assert ids_of(shop.recommend([], pin=pin, filter="size is null or size = 'L'"))[1] == "hat-L"
+    assert ids_of(shop.recommend([], pin=pin, candidates=["cup", "rug", "hat-S"]))[1] == "hat-S"
+    later = shop.recommend([], pin=pin, cursor=shop.recommend([], k=2, pin=pin, cursor="").next_cursor)
+    assert sorted(ids_of(later)) == ["lamp", "rug", "shirt"]
+    assert not later.warnings
+    assert shop.recommend([], pin=pin, categories=["Home"]).warnings == [
+        'The pin of "hat" does not apply: no item of that family is available and passes the rules.'
+    ]
+
+
 def test_a_quota_takes_another_member_but_only_of_the_candidates(tmp_path):
     colours = "red", "blue"
     items = [
@@ -141,6 +157,12 @@ def test_a_category_covers_those_below_it(shop):
     assert set(ids_of(shop.recommend([], filter="'Clothes' not in categories"))) == {"cup", "lamp", "rug"}
     assert shop.recommend([], categories=["Hats"]).warnings
     assert values_of(shop._core.catalogue, "categories", "clothes")["values"][0] == {"value": "Clothes", "items": 8}
+
+
+def test_an_item_counts_once_for_a_path(shop):
+    shop.put_items([{"item_id": "cup", "categories": ["Kitchen", "Kitchen > Tea", "Kitchen > Coffee"]}])
+    found = values_of(shop._core.catalogue, "categories", "kitchen")["values"]
+    assert {own["value"]: own["items"] for own in found} == {"Kitchen": 1, "Kitchen > Tea": 1, "Kitchen > Coffee": 1}
 
 
 @pytest.mark.parametrize("parent", [0, "0", "", "null", "everything"])

@@ -101,6 +101,11 @@ class Selection:
         rows = [] if head is None else self.families.members(head).tolist()
         return [self.catalogue.ids[row] for row in rows] or [head_id]
 
+    def is_stand_in(self, item_id: str) -> bool:
+        """Return whether an id only names a family, and is no item itself."""
+        row = self.catalogue.row(item_id.encode())
+        return row is not None and self.families.has_stand_in(np.array([row]))
+
     def allows(self, item_id: str) -> bool:
         """Return whether the condition allows this very item, whatever it does with the rest of its family."""
         row = self.catalogue.row(item_id.encode())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nownext_core.data.history import History
 from nownext_core.filters.selection import Selection
 from nownext_core.recommend.evidence.view import LiveView
+from nownext_core.util.lazy import lazy
 
 
 def as_families(history: History, selection: Selection) -> History:
@@ -27,9 +28,18 @@ class Members:
     ) -> None:
         self._selection = selection
         self._live = live
-        row = selection.catalogue.row
-        self._last_had = {row(item_id): place for place, item_id in enumerate(history.fields().item_ids, 1)}
-        self._candidates = None if candidates is None else {row(item_id.encode()) for item_id in candidates}
+        self._history = history
+        self._candidate_ids = candidates
+
+    @lazy
+    def _last_had(self) -> dict[int | None, int]:
+        row = self._selection.catalogue.row
+        return {row(item_id): place for place, item_id in enumerate(self._history.fields().item_ids, 1)}
+
+    @lazy
+    def _candidates(self) -> set[int | None] | None:
+        row = self._selection.catalogue.row
+        return None if self._candidate_ids is None else {row(item_id.encode()) for item_id in self._candidate_ids}
 
     def chosen(self, head_id: str, fits: Callable[[str], bool]) -> str:
         """Return the best member that fits the page's quotas, or the best one if none does."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nownext_core.api.options import RecommendOptions
 from nownext_core.data.events import is_placeholder
 from nownext_core.recommend.eligibility import Eligibility
+from nownext_core.recommend.families import Members
 
 
 class Pins(NamedTuple):
@@ -15,8 +16,9 @@ class Pins(NamedTuple):
 
 
 def place_pins(
-    options: RecommendOptions, eligibility: Eligibility, subjects: Sequence[str], shown: Sequence[str]
+    options: RecommendOptions, eligibility: Eligibility, members: Members, subjects: Sequence[str], shown: Sequence[str]
 ) -> Pins:
+    selection = eligibility.selection
     left_out = set(eligibility.complete().left_out)
     causes = cache(partial(_causes, options, eligibility, subjects, shown))
     placed = []
@@ -24,17 +26,24 @@ def place_pins(
     warnings = []
     position = 0
     for pin in sorted(options.pin or (), key=lambda pin: pin.position):
-        if pin.item_id in shown:
+        item_id = pin.item_id
+        head = selection.head_of(item_id.encode())
+        meant = [item_id]
+        if selection.is_stand_in(item_id) and item_id not in (options.candidates or ()):
+            meant = selection.members_of(head.decode())
+            item_id = members.chosen(head.decode(), lambda _: True)
+        if not set(meant).isdisjoint(shown):
             continue
-        head = eligibility.selection.head_of(pin.item_id.encode())
-        if cause := _obstacle(pin.item_id, options, eligibility, left_out, causes):
+        if len(meant) > 1 and not selection.allows(item_id):
+            warnings.append(pin_warning(pin.item_id, "no item of that family is available and passes the rules"))
+        elif cause := _obstacle(item_id, options, eligibility, left_out, causes):
             warnings.append(pin_warning(pin.item_id, cause))
         elif head in pinned_heads:
             warnings.append(pin_warning(pin.item_id, "an earlier pin has its family"))
         else:
             pinned_heads.add(head)
             position = max(pin.position - len(shown), position + 1)
-            placed.append((position, pin.item_id))
+            placed.append((position, item_id))
     return Pins(placed, warnings)
 
 

@@ -11,7 +11,7 @@ from nownext_core.errors import FieldError
 from nownext_core.recommend.cursor import MAX_PAGED_ITEMS, read_cursor
 from nownext_core.recommend.eligibility import Eligibility, eligibility_of
 from nownext_core.recommend.evidence.view import LiveView, cutoff_at
-from nownext_core.recommend.families import as_families
+from nownext_core.recommend.families import Members, as_families
 from nownext_core.recommend.history_reader import RecentEvents
 from nownext_core.recommend.pins import Pins, place_pins
 from nownext_core.recommend.request import Request
@@ -106,7 +106,8 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
         # A pin overrides the model's default of leaving out seen items, but not a request that says so.
         is_asked_for = excludes_seen and options.exclude_seen
         for_pins = eligibility.without_seen(history, network_events) if is_asked_for else eligibility
-        pins = place_pins(options, for_pins, subjects, shown or ())
+        members = Members(selection, live, request.history, options.candidates)
+        pins = place_pins(options, for_pins, members, subjects, shown or ())
         eligibility = eligibility.without(item_id for _, item_id in pins.placed)
     if excludes_seen:
         eligibility = eligibility.without_seen(history, network_events)
