@@ -63,6 +63,7 @@ def report_of(**arms):
         ((1000, 0), (1000, 500), "b is better than a: a conversion rate of 50.0%, against 0.0% for a."),
         ((1000, 5), (1000, 500), "% (at least +"),
         ((5000, 500), (5000, 540), "more users would show a lift of +8%"),
+        ((20, 2), (20, 8), "b has +300.0% (too few users to be sure). A large lift shows soon, and about"),
         ((10**6, 10**5), (10**6, 10**5), "enough users"),
         ((50, 0), (50, 0), "too few conversions"),
         ((0, 0), (0, 0), "1d after their first exposure"),

@@ -134,4 +134,7 @@ def outlook(goal: Goal, lifts: Comparisons, strata: Mapping[str, Strata], error_
         return f"No difference yet, and there are enough users to show a lift of {assumed:.0%}: {leader} has {own}."
     closed = sum(arm.users + control.users for arm, control in strata[leader])
     more = int(float(f"{max(closed * max(growth - 1, 0.05), 1):.2g}"))
-    return f"No difference yet; about {more:,} more users would show a lift of {assumed:+.0%} for {leader}."
+    forecast = f"about {more:,} more users would show a lift of {assumed:+.0%} for {leader}"
+    if abs(seen) > abs(assumed):  # Alone, the forecast would read as the time that the lift in the table needs.
+        return f"No difference yet; {leader} has {own}. A large lift shows soon, and {forecast}."
+    return f"No difference yet; {forecast}."
