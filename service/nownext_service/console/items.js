@@ -49,6 +49,7 @@ export function attributesOf({ categories, attributes }, most = MOST_ATTRIBUTES)
   const inWords = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : [value].flat().join(", "));
   const named = Object.entries(attributes)
     .filter(([, value]) => !/^https?:\/\//i.test(value))
+    .sort(([a], [b]) => (b === "price") - (a === "price")) // A feed has many attributes, and only the first are shown.
     .map(([name, value]) => `${name}: ${inWords(value)}`);
   const kept = named.slice(0, most).map((text) => (text.length > 60 ? `${text.slice(0, 60)}…` : text));
   return [categories.join(", "), ...kept, named.length > most && "…"].filter(Boolean).join(" · ");
