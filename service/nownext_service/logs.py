@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import traceback
 from typing import Any
 
@@ -11,7 +12,7 @@ log = logging.getLogger("nownext")
 
 
 class JsonFormatter(logging.Formatter):
-    """Writes a log record as one line of JSON."""
+    """Writes a log record as one line of JSON, or in a terminal as plain words."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -23,6 +24,8 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info and record.exc_info[0]:
             # An exception's own message is left out, as it may quote the request.
             line |= {"error": record.exc_info[0].__name__, "trace": traceback.format_tb(record.exc_info[2])}
+        if sys.stderr.isatty():  # A person is reading.
+            return " ".join(str(value) for name, value in line.items() if name not in ("level", "request_id"))
         return json.dumps(line)
 
 

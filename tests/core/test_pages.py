@@ -49,6 +49,11 @@ def test_trending_is_the_same_for_everyone_but_for_the_rules(shop):
     assert ids_of(shop.recommend([], sort="trending", candidates=["i30", "i2", "i5"])) == ["i5", "i2", "i30"]
 
 
+def test_a_boost_shows_a_new_product_to_a_new_visitor(shop):
+    assert "i30" not in ids_of(shop.recommend([], k=3))
+    assert ids_of(shop.recommend([], k=3, boost=[{"filter": "item_id = 'i30'", "factor": 100}]))[0] == "i30"
+
+
 def test_recent_lists_the_users_own_items_newest_first(tmp_path):
     shop = starter_shop(tmp_path, ITEMS, exclude_seen=True)
     events = history("i1", "i2", "i3", "i1", "i8")

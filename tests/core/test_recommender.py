@@ -123,6 +123,9 @@ class Shop:
         bonus = Counter()
         for boost in options.boost or ():
             bonus.update(dict.fromkeys(self.judge.passing(self.sql[boost.filter]), math.log(boost.factor)))
+        if source == "popular" and options.candidates is None and not options.only_seen:
+            average = self.recommender.model.popularity.average
+            scores |= {i: average for i in self.ids if bonus[i] > 1e-3 and not scores.get(i)}
         scores = {i: s + bonus[i] if source == "model" else s * math.exp(bonus[i]) for i, s in scores.items()}
         newest_first = [event.item_id for event in reversed(events)] if options.only_seen else None
         unscored = [i for i in dict.fromkeys(options.candidates or newest_first or UNKNOWN) if i not in scores]

@@ -21,7 +21,7 @@ from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, first_
 
 _WEIGHT_OF_TRAINING = 100  # The training log's popularity counts as much as this many recent events.
 _POPULAR_ITEMS = 5000
-_COUNT_OF_A_RECORD = 1e-6
+COUNT_OF_A_RECORD = 1e-6
 _SMALL_INDEX = 100_000  # Events. Counting them anew takes a few milliseconds.
 _PAUSE_FOR_A_SECOND_OF_WORK = 20
 _LONGEST_PAUSE_SECONDS = 2.0
@@ -53,12 +53,15 @@ class Popularity:
             new = ItemTable(sorted(new_ids))
             self.tables.append((new, np.array([recent[item_id] for item_id in new.ids])))
         self.highest = max(float(counts.max()) for _, counts in self.tables)
+        self.average = float(of_known.sum() / np.count_nonzero(of_known))
+        if len(known.ids) == 1:  # A starter knows no item.
+            self.average = sum(recent.values()) / max(len(recent), 1)
 
 
 def with_catalogue(recent: Mapping[str, float], catalogue: ColumnCatalogue) -> Mapping[str, float]:
     """Add items that have only a record, with a count of almost nothing. A trained model knows those already."""
     recorded = np.flatnonzero(catalogue.recorded())[:_POPULAR_ITEMS].tolist()
-    return {**{catalogue.ids[row]: _COUNT_OF_A_RECORD for row in recorded}, **recent}
+    return {**{catalogue.ids[row]: COUNT_OF_A_RECORD for row in recorded}, **recent}
 
 
 class _Count(NamedTuple):
