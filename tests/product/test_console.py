@@ -435,6 +435,7 @@ def test_keys_and_outages(page, tmp_path, meals):
             redis.call("FLUSHALL")
             expect(page.locator("#trouble")).to_contain_text("The store lost writes")
 
+            page.evaluate("window.patience = 0.2")
             server.signal(signal.SIGSTOP)
             page.locator("#minute").fill("15")
             expect(page.locator("#lists")).to_contain_text("Timeout")

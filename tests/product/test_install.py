@@ -91,4 +91,4 @@ def test_the_wheel_and_the_git_url(tmp_path, shop, semantic, empty_redis, smalle
 
     run(*pip, "uninstall", "-y", "nownext", cwd=tmp_path)
     run(*install, f"git+{source.as_uri()}", cwd=tmp_path)
-    assert "NDCG@10" in run(nownext, "evaluate", shop.bundle, shop.log, cwd=tmp_path).stdout
+    assert "events" in run(nownext, "inspect", shop.log, cwd=tmp_path).stdout

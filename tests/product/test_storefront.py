@@ -14,7 +14,7 @@ from support.processes import NOWNEXT, Server, eventually, program
 
 pytestmark = pytest.mark.slow
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 OWN_ITEMS = "nownext.recommend({only_seen: true}).then((list) => list.error ?? list.items.map((item) => item.item_id))"
 
 

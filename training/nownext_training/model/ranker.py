@@ -17,7 +17,7 @@ from nownext_training.model.positions import at_position, serving_positions, sta
 from nownext_training.settings import Settings
 
 _WEIGHT_SETS = 4
-_WIDTHS = 32, 16
+_WIDTHS = 48, 24
 _LEAST_SPREAD = 0.05  # A nearly constant column would get weights so large that rounding changes scores.
 
 

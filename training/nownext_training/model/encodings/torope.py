@@ -150,6 +150,10 @@ class SplitByDimension(ToRope):
 class SplitByLayer(ToRope):
     """Some layers rotate by the index, and the rest by the time."""
 
+    @classmethod
+    def preferred_settings(cls, asked: Settings) -> dict[str, Any]:
+        return {"layers": max(asked.layers, 2)}
+
     def initial_gates(self) -> Tensor:
         return self.split(self.settings.layers, "layers").view(-1, 1, 1)
 
