@@ -229,3 +229,11 @@ def test_pages_hold_every_eligible_item_once_while_the_history_and_the_model_cha
             events = events and [*events, Event(chance.choice(shops[0].ids), AT)]
             assert result["items"] or not listed
         assert sorted(listed) == sorted(shops[0].eligible(events, options, by_default=False)), options
+
+
+def test_unknown_items_do_not_use_up_the_networks_window(shop):
+    recommender = Recommender(Bundle(shop.bundle))
+    item_ids = ["i30", "i31", *(f"?{number}" for number in range(100))]
+    history = History.of(Event(item_id, AT - 1000 + place) for place, item_id in enumerate(item_ids))
+    events = recommender.plan(Request(RecommendOptions(), history, AT)).network_events
+    assert [recommender.bundle.item_ids[number] for number in events.items] == ["i30", "i31"]

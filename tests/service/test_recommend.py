@@ -64,14 +64,6 @@ def test_no_usable_history_gets_popular_items(server):
         assert (reply["source"], len(reply["items"])) == ("popular", 10)
 
 
-def test_unknown_items_do_not_use_up_the_window(server):
-    known = inline("i30", "i31")
-    unknown = [{"item_id": f"?{number}", "timestamp": START + 2 * DAY} for number in range(100)]
-    at = START + 3 * DAY
-    # The ranker reads the unknown items too, so the scores differ.
-    assert server.top(history=known + unknown, at=at, k=1) == server.top(history=known, at=at, k=1) == ["i32"]
-
-
 def test_seen_items_are_left_out_beyond_the_window_unless_asked(server):
     history = inline(*SHOP_ITEMS[:70])
     assert {*server.top(history=history, k=1000)} & {*SHOP_ITEMS} == {*SHOP_ITEMS[70:]}
