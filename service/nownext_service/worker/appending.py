@@ -79,8 +79,9 @@ class Appender:
         self._closing += [(self.writer, table) for table in closing]
         if self._is_running or self._records or self._lists or self._closing or self._failure:
             written = asyncio.get_running_loop().create_future()
+            if not self._waiting:  # The other writes of this turn of the loop share the round.
+                asyncio.get_running_loop().call_soon(self._start)
             self._waiting.append(written)
-            self._start()
             await written
 
     def _start_for_lists(self) -> None:
