@@ -24,9 +24,11 @@ def table(inputs: RankerInputs) -> Floats:
 
 
 def dataset(examples: Examples, like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-    is_real = np.isfinite(examples.offsets)
-    labels = (examples.hits[is_real] > 0).astype(int)
-    return lightgbm.Dataset(table(examples.inputs())[is_real], labels, group=is_real.sum(axis=1), reference=like)
+    """An example has its targets first. They go last here, or ties would make the first tree look best."""
+    is_real = np.isfinite(examples.offsets[:, ::-1])
+    labels = (examples.hits[:, ::-1][is_real] > 0).astype(int)
+    rows = table(examples.inputs())[:, ::-1][is_real]
+    return lightgbm.Dataset(rows, labels, group=is_real.sum(axis=1), reference=like)
 
 
 class Trees:
