@@ -25,10 +25,10 @@ def manifest(bundle):
     return json.loads((bundle / "manifest.json").read_text())
 
 
-def longer_log(folder):
-    """The shop's log, and then as much again from new users."""
-    rows = list(shop_rows())
-    return write_csv(folder / "log.csv", [*rows, *((f"n{user}", item, time + 1000 * DAY) for user, item, time in rows)])
+def longer_log(folder, new_users=250):
+    """The shop's log, and then the events of new users."""
+    later = ((f"n{user}", item, time + 1000 * DAY) for user, item, time in shop_rows(new_users))
+    return write_csv(folder / "log.csv", [*shop_rows(), *later])
 
 
 def test_every_kind_of_bundle_gives_the_same_lists(tmp_path, release, old):
@@ -87,7 +87,7 @@ def test_an_old_release_refuses_todays_runs_and_bundles(tmp_path, release, shop)
 
 def test_an_old_bundle_is_retrained_and_keeps_its_titles(tmp_path, old):
     store = f"sqlite:///{tmp_path}/store.db"
-    nownext("load", longer_log(tmp_path), "--store", store)
+    nownext("load", longer_log(tmp_path, new_users=600), "--store", store)  # Enough to rule out a loss.
     shutil.copytree(old / "plain", tmp_path / "models" / "first")
     with Server(tmp_path, "--model", "a=models/first", "--models-dir", "models", "--store", store) as server:
         with patch.dict(PRESETS, small=PRESETS["tiny"]):
