@@ -107,7 +107,7 @@ def as_served(
     elif content.attributes and untrained.any():
         scorer = ByAttributes(network, content.attributes, untrained)
     popularity = np.array(vocabulary.popularity, dtype=np.float32)
-    catalogue_ids = whole_range(card, vocabulary.ids, popularity, lambda: [vocabulary.catalogue])
+    catalogue_ids = whole_range(card, vocabulary.ids, popularity, [vocabulary.catalogue])
     return TorchModel(
         card, item_ids, network, None, untrained & ~described, catalogue_ids, scorer, vocabulary.catalogue
     )

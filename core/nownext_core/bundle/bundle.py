@@ -56,7 +56,7 @@ class Bundle:
     @cached_property
     def catalogue_ids(self) -> set[str] | None:
         """The only items that its lists hold, if it has the shop's whole range."""
-        return whole_range(self.card, self.item_ids, self.popularity, self.catalogue_pages)
+        return whole_range(self.card, self.item_ids, self.popularity, self.catalogue_pages())
 
     def scores(self, windows: Windows) -> Floats:
         """The network's, [batch, items]. They are exact even where there is an index."""

@@ -11,8 +11,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.model.card import RerankerCard
 from nownext_core.model.complements import Complements
 from nownext_core.model.fixed_ranker import FIXED_RANKER
-from nownext_core.model.layers import Layers
-from nownext_core.model.reranker import PRIORS, WEIGHTS
+from nownext_core.model.reranker import PRIORS, no_layers
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.model.windows import Windows
 from nownext_core.retrieval.retriever import Encoded
@@ -43,8 +42,7 @@ def write_starter(folder: Path, *, exclude_seen: bool = False, log_options: LogO
         reranker=RerankerCard(sources=_SOURCES, features=(), ranker=FIXED_RANKER),
     )
     assert manifest.scorer.kind == "exact"
-    no_layers = dict(zip(WEIGHTS, 2 * Layers.zeros(1), strict=True))
-    arrays = {PRIORS: np.ones((3, 2), dtype=np.float32), **no_layers}
+    arrays = {PRIORS: np.ones((3, 2), dtype=np.float32), **no_layers()}
     with new_folder(folder) as draft:
         Vocabulary(ids=[_NO_ITEM], popularity=[1.0]).write(draft / manifest.items)
         np.save(draft / manifest.scorer.vectors, np.zeros((1, 1), dtype=np.float32))

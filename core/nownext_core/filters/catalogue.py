@@ -26,6 +26,7 @@ from nownext_core.filters.categories import CategoryColumn
 from nownext_core.filters.columns import (
     CodedColumn,
     Column,
+    IdColumn,
     NumberColumn,
     TextColumn,
     grown,
@@ -74,7 +75,7 @@ class ColumnCatalogue:
         self._families = Families()
         self._are_families_stale = False
         self._is_settled = True
-        self.id_column = _IdColumn(self.ids, numbers, self._others)
+        self.id_column = IdColumn(self.ids, numbers, self._others)
         self._titles = TextColumn()
         self.categories = CategoryColumn()
         self.columns: dict[str, Column] = {
@@ -372,31 +373,3 @@ def _by_field(items: Sequence[Item]) -> dict[str, tuple[list[int], list[Any]]]:
             fields[name][0].extend(places)
             fields[name][1].extend(column)
     return fields
-
-
-class _IdColumn(TextColumn):
-    """Lets a filter read the ids. It does not hold its catalogue, so that one is freed as soon as it is replaced."""
-
-    def __init__(self, ids: Sequence[str], *rows: Mapping[bytes, int]) -> None:
-        super().__init__()
-        self._ids = ids
-        self._rows = rows
-        self._size = 0
-
-    def grow(self, size: int) -> None:
-        self.texts = grown(self.texts, size, None)
-        self.texts[self._size : size] = self._ids[self._size : size]
-        self._size = size
-
-    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
-        return False
-
-    def present(self, size: int) -> Bools:
-        return np.ones(size, dtype=bool)
-
-    def among(self, values: Sequence[Any], size: int) -> Bools:
-        item_ids = list(map(str.encode, values))
-        mask = np.zeros(size, dtype=bool)
-        for rows in self._rows:
-            mask[[row for row in map(rows.get, item_ids) if row is not None and row < size]] = True
-        return mask

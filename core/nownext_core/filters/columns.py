@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain, count, filterfalse, islice
 from typing import Any, Self, TypeVar
@@ -235,6 +235,34 @@ class TextColumn(Column):
     def in_order(self, size: int, *, descending: bool) -> Ints:
         rows = np.flatnonzero(self.present(size))
         return rows[text_order(self.texts[rows], descending=descending)]
+
+
+class IdColumn(TextColumn):
+    """Lets a filter read the ids. It does not hold its catalogue, so that one is freed as soon as it is replaced."""
+
+    def __init__(self, ids: Sequence[str], *rows: Mapping[bytes, int]) -> None:
+        super().__init__()
+        self._ids = ids
+        self._rows = rows
+        self._size = 0
+
+    def grow(self, size: int) -> None:
+        self.texts = grown(self.texts, size, None)
+        self.texts[self._size : size] = self._ids[self._size : size]
+        self._size = size
+
+    def write(self, rows: Ints, values: Sequence[Any]) -> bool:
+        return False
+
+    def present(self, size: int) -> Bools:
+        return np.ones(size, dtype=bool)
+
+    def among(self, values: Sequence[Any], size: int) -> Bools:
+        item_ids = list(map(str.encode, values))
+        mask = np.zeros(size, dtype=bool)
+        for rows in self._rows:
+            mask[[row for row in map(rows.get, item_ids) if row is not None and row < size]] = True
+        return mask
 
 
 class ListColumn(Column):

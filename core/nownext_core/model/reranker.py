@@ -24,6 +24,11 @@ _LAYER_PREFIXES = ("", "own_")
 WEIGHTS = tuple(prefix + name for prefix in _LAYER_PREFIXES for name in Layers._fields)
 
 
+def no_layers() -> Arrays:
+    """Return the weights of layers that leave a ranker's score as it is."""
+    return dict(zip(WEIGHTS, 2 * Layers.zeros(1), strict=True))
+
+
 class Groups(NamedTuple):
     """Each item's groups: its category, its brand, and the two together. Group 0 is none."""
 

@@ -3,7 +3,7 @@
 import gzip
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,10 +39,17 @@ class Vocabulary(KnownIds):
 
 
 def whole_range(
-    card: ModelCard, item_ids: Sequence[str], popularity: Floats, pages: Callable[[], Iterable[Catalogue]]
+    card: ModelCard, item_ids: Sequence[str], popularity: Floats, pages: Iterable[Catalogue]
 ) -> set[str] | None:
     """Return the ids of a model's records and of their parents, if its lists may hold no others."""
-    recorded = {item_id for page in pages() for item_id in page}.union(parents_in(pages()).values())
+    recorded: set[str] = set()
+
+    def noted(page: Catalogue) -> Catalogue:
+        recorded.update(page)
+        return page
+
+    parents = parents_in(map(noted, pages))  # In one pass, because a bundle's pages are slow to read.
+    recorded.update(parents.values())
     has_record = np.array([item_id in recorded for item_id in item_ids])
     return recorded if card.has_item_file and covers(has_record, popularity) else None
 

@@ -57,11 +57,12 @@ class Audience:
         start = self._at - self._period
         for history in histories:
             columns = StoredColumns(history.fields())
+            times = columns.times
             labels = columns.type_labels
             is_wanted = np.array(list(map(self._is_wanted, labels.names)))[labels.numbers]
-            self._now.append(self._activity(columns.times, is_wanted, self._at))
-            if earlier := int(columns.times.searchsorted(start, side="right")):
-                self._before.append(self._activity(columns.times[:earlier], is_wanted[:earlier], start))
+            self._now.append(self._activity(times, is_wanted, self._at))
+            if earlier := int(times.searchsorted(start, side="right")):
+                self._before.append(self._activity(times[:earlier], is_wanted[:earlier], start))
                 self._wanted_since.append(int(is_wanted[earlier:].sum()))
 
     def probabilities(self) -> Numbers:

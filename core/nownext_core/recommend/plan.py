@@ -19,7 +19,7 @@ from nownext_core.recommend.rules import select
 from nownext_core.recommend.scenarios import options_in_force
 from nownext_core.recommend.served_model import ServedModel
 
-_DEPTH_FOR_QUOTAS = 3  # Under max_per or min_new, so many times k items are ranked at first.
+DEPTH_FOR_QUOTAS = 3  # Under max_per or min_new, so many times k items are ranked at first.
 _DEPTH_FOR_LONG_HISTORIES = 3  # The same, where the page has to check which of them the user has seen.
 _FEWEST_FOR_LONG_HISTORIES = 20
 _NO_EVENTS = Fields([], [], [])
@@ -113,7 +113,7 @@ def make_plan(model: ServedModel, request: Request) -> Plan:
         eligibility = eligibility.without_seen(history, network_events)
 
     page_size = min(options.k, MAX_PAGED_ITEMS - len(shown or ()))
-    depth = page_size * _DEPTH_FOR_QUOTAS if options.max_per or options.min_new else page_size
+    depth = page_size * DEPTH_FOR_QUOTAS if options.max_per or options.min_new else page_size
     if shown is not None:
         depth += 1  # One more item tells whether there is a next page.
     return Plan(

@@ -2,6 +2,7 @@
 
 from nownext_core.api.options import ComplementsOptions, RecommendOptions, RuleOptions
 from nownext_core.filters.selection import Selector
+from nownext_core.recommend.plan import DEPTH_FOR_QUOTAS
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import criteria_of
 from nownext_core.recommend.scenarios import options_in_force
@@ -18,7 +19,6 @@ _A_CHARACTER_OF_A_FILTER = 5
 _ROWS_IN_A_MICROSECOND = 1000  # For each character of a filter.
 _CHARACTERS_OF_A_CLAUSE = 12
 _BYTES_OF_AN_EVENT = 25
-_DEPTH_UNDER_QUOTAS = 3
 _LONG_FOR_A_PLAN = 4000
 _LONG_HISTORY_BYTES = 2000 * _BYTES_OF_AN_EVENT
 _COSTLY = frozenset([*RecommendOptions.model_fields, "item_ids"]) - {"k", "at", "timezone", "exclude_seen"}
@@ -32,7 +32,7 @@ def is_long(request: Request, *, reads_whole_history: bool = False) -> bool:
     if own.model_fields_set.isdisjoint(_COSTLY) and not request.scenarios:
         return own.k * _A_LISTED_ITEM > _LONG
     options = options_in_force(own, request.scenarios)
-    for_an_item = _A_LISTED_ITEM * (_DEPTH_UNDER_QUOTAS if options.max_per or options.min_new else 1)
+    for_an_item = _A_LISTED_ITEM * (DEPTH_FOR_QUOTAS if options.max_per or options.min_new else 1)
     left_out = len(options.exclude or ()) * _A_VALUE + len(options.cursor or "") * _A_CHARACTER_OF_A_CURSOR
     microseconds = (
         options.k * (for_an_item + len(options.fields or ()) * _A_FIELD_OF_AN_ITEM)

@@ -11,7 +11,7 @@ from nownext_core.evaluation.metrics import summarise
 from nownext_core.evaluation.replay import Replay
 from nownext_core.model.card import ModelCard, RankerCard, RerankerCard
 from nownext_core.model.layers import Layers
-from nownext_core.model.reranker import EVENTS, IS_TRAINED, POPULARITY, PRIORS, WEIGHTS, Arrays
+from nownext_core.model.reranker import EVENTS, IS_TRAINED, POPULARITY, PRIORS, WEIGHTS, Arrays, no_layers
 from nownext_core.recommend.features import FEATURES, Reader
 from nownext_core.recommend.features.pairs import PAIR_FEATURES
 from nownext_core.recommend.features.steps import STEP_FEATURES
@@ -138,7 +138,7 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
         elif model.ranker:
             say("Second stage: the ranker alone, as the network knows the items of too few validation users.")
             card.reranker.features = ()
-            weights = dict(zip(WEIGHTS, 2 * Layers.zeros(1), strict=True))
+            weights = no_layers()
         else:
             warn(_TOO_FEW_USERS)
             return network

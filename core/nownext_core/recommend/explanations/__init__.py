@@ -22,7 +22,8 @@ class Explanation(NamedTuple):
 def explain(pipeline: Pipeline, plan: Plan, members: Sequence[str]) -> dict[str, Explanation]:
     head_of = plan.eligibility.selection.head_of
     listed = [head_of(item_id.encode()).decode() for item_id in members]
-    as_had = {head_of(item_id).decode(): item_id.decode() for item_id in plan.request.history.fields().item_ids}
+    had = plan.request.history.fields().item_ids if plan.eligibility.selection.families else []
+    as_had = {head_of(item_id).decode(): item_id.decode() for item_id in had}
     causes: dict[str, Sequence[tuple[str, Reason | None]]] = {}
     popular = set(listed) if plan.strategy is Strategy.POPULAR else set()
     reranker = pipeline.model.reranker
