@@ -31,7 +31,7 @@ services:
       NOWNEXT_PUBLIC_RATE: ${NOWNEXT_PUBLIC_RATE:-}
       NOWNEXT_TRUSTED_PROXIES: ${NOWNEXT_TRUSTED_PROXIES:-}
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [models:/models, journal:/journal, ./data:/data:ro]
+    volumes: [models:/models, journal:/journal, large-files:/var/tmp, ./data:/data:ro]
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -81,4 +81,5 @@ volumes:
   redis:
   models:
   journal:
+  large-files: # Temporary ones, of a long log. /tmp is memory.
   prometheus:

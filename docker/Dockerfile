@@ -1,4 +1,4 @@
-# Four images: `serve` (no PyTorch), `train`, and the two with CUDA. They write only to /tmp and to mounted folders.
+# Four images: `serve` (no PyTorch), `train`, and the two with CUDA. They write only to /tmp, /var/tmp and mounted folders.
 # BASE is any Debian or Ubuntu with Python 3.11 or newer and its venv module.
 ARG BASE=python:3.12-slim
 
@@ -43,7 +43,7 @@ COPY --from=train-packages /opt/nownext /opt/nownext
 # The two ONNX Runtime packages share one folder, so the first has to go.
 FROM builder AS serve-gpu-packages
 RUN /tools/bin/uv pip install ".[s3]" && /tools/bin/uv pip uninstall onnxruntime \
-    && /tools/bin/uv pip install "onnxruntime-gpu[cuda,cudnn]>=1.32" onnx && sh docker/trim.sh
+    && /tools/bin/uv pip install "onnxruntime-gpu[cuda,cudnn]>=1.32" && sh docker/trim.sh
 
 FROM server AS serve-gpu
 COPY --from=serve-gpu-packages /opt/nownext /opt/nownext

@@ -52,7 +52,7 @@ def _fingerprint(log: Log) -> str:
     """Unlike the log's own, it covers types and values too."""
     digest = hashlib.sha256(log.fingerprint().encode())
     for column in (log.type_labels, *log.optional.values()):
-        if isinstance(column, Labels):
-            digest.update(to_json(column.names))
+        for name in column.names if isinstance(column, Labels) else ():
+            digest.update(to_json(name))
         digest.update(np.ascontiguousarray(column.numbers if isinstance(column, Labels) else column).data)
     return digest.hexdigest()[:16]

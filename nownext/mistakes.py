@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from nownext_core.errors import NownextError
 
 _EXTRAS = {
-    **dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors", "matplotlib", "scipy"), "train"),
+    **dict.fromkeys(("torch", "onnxscript", "safetensors", "matplotlib", "scipy"), "train"),
     "sentence_transformers": "text",
     **dict.fromkeys(("fsspec", "s3fs"), "s3"),
 }

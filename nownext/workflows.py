@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from nownext.train_flags import TrainFlags
@@ -24,6 +23,7 @@ from nownext_core.evaluation.verdict import announce
 from nownext_core.logs.options import ItemOptions, LogOptions
 from nownext_core.model.card import ModelCard
 from nownext_core.model.schema import OFFSETS
+from nownext_core.util.disk import temporary_folder
 from nownext_core.util.folders import require_unused
 from nownext_core.util.progress import console, counted, say, warn
 from nownext_core.util.urls import Location, Url
@@ -54,7 +54,7 @@ def _as_plain_log(data: Data) -> Iterator[Data]:
     if not (isinstance(data, Location) and is_journal(data)):
         yield data
         return
-    with TemporaryDirectory(prefix="nownext-") as folder:
+    with temporary_folder() as folder:
         file = Path(folder, "journal.parquet")
         if not write_log(Journals(data).newest(), file):
             raise NownextError(f"The journal in {data} has no events.")

@@ -119,7 +119,9 @@ def _extend_index(
 ) -> None:
     from nownext_core.retrieval.index import Codes, with_more
 
-    np.save(folder / files.codes, with_more(Codes(array(files.centroids), array(files.codes)[kept]), vectors).codes)
+    centres = array(files.groups.centres) if files.groups and files.groups.residual else None
+    codes = with_more(Codes(array(files.centroids), array(files.codes)[kept]), vectors, centres)
+    np.save(folder / files.codes, codes.codes)
     if files.groups:
         groups = array(files.groups.of_items)
         np.save(folder / files.groups.of_items, groups[kept[kept < len(groups)]])

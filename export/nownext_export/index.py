@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from nownext_core.bundle.manifest import ExactScorerFiles, GroupFiles, IndexScorerFiles
-from nownext_core.model.windows import Windows
 from nownext_core.retrieval.retriever import Encoded
 from nownext_core.retrieval.top_k import best_numbers
 from nownext_core.util.arrays import Floats
@@ -26,36 +25,33 @@ def index_for(vectors: Floats, user_vectors: Floats, folder: Path) -> ExactScore
     if len(vectors) < 4 * _SHORTLISTS[0]:
         warn("the catalogue is too small for an index, so every item will be scored.")
         return ExactScorerFiles()
-    codes, threads = quantise(vectors), torch.get_num_threads()
+    groups = grouped(vectors)
+    codes = quantise(vectors, groups)
     best = [best_numbers(vectors @ user, 10) for user in user_vectors]
+    retriever = ShortlistRetriever(lambda _: Encoded(user_vectors), vectors, codes, 0, torch.get_num_threads(), groups)
 
-    def encode(_: Windows) -> Encoded:
-        return Encoded(user_vectors)
-
-    def recall_of(retriever: ShortlistRetriever) -> float:
+    def recall_of(shortlist: int, read: int) -> float:
         """Return the recall of the search alone. Lists would hide a poor search, by scoring every item instead."""
-        found = (retriever.search(user[None], retriever.shortlist) for user in user_vectors)
-        return float(np.mean(list(map(np.isin, best, found))))
+        retriever.shortlist = shortlist
+        retriever.groups = groups._replace(read=read)
+        return float(np.mean(list(map(np.isin, best, retriever.search(user_vectors, shortlist)))))
 
-    retriever = ShortlistRetriever(encode, vectors, codes, 0, threads)
-    for retriever.shortlist in (size for size in _SHORTLISTS if 4 * size <= len(vectors)):
-        if (recall := recall_of(retriever)) >= RECALL:
+    every = len(groups.centres)
+    for shortlist in (size for size in _SHORTLISTS if 4 * size <= len(vectors)):
+        if (recall := recall_of(shortlist, every)) >= RECALL:
             break
     else:
         warn(f"an index would find only {recall:.1%} of the top ten, so every item will be scored.")
         return ExactScorerFiles()
-    say(f"The index's shortlist of {retriever.shortlist:,} holds {recall:.1%} of the top ten on made-up histories.")
-    files, groups = IndexScorerFiles(shortlist=retriever.shortlist), grouped(vectors)
+    enough = (count for count in _GROUPS_READ if 4 * count <= every and recall_of(shortlist, count) >= RECALL)
+    read = min(2 * next(enough, every), every)  # The sample is small, and other users may need more.
+    say(f"The index's shortlist of {shortlist:,} holds {recall:.1%} of the top ten on made-up histories.")
+    if read < every:
+        say(f"A search reads {read:,} of its {every:,} groups of like items.")
+    group_files = GroupFiles(read=read, residual=True)
+    files = IndexScorerFiles(shortlist=shortlist, groups=group_files)
     np.save(folder / files.centroids, codes.centroids)
     np.save(folder / files.codes, codes.codes)
-
-    retriever = ShortlistRetriever(encode, vectors, codes, files.shortlist, threads, groups)
-    for read in (count for count in _GROUPS_READ if 4 * count <= len(groups.centres)):
-        retriever.groups = groups._replace(read=read)
-        if recall_of(retriever) >= RECALL:
-            files.groups = GroupFiles(read=2 * read)  # The sample is small, and other users may need more.
-            say(f"It reads {files.groups.read} of {len(groups.centres):,} groups of like items.")
-            np.save(folder / files.groups.centres, groups.centres)
-            np.save(folder / files.groups.of_items, groups.of_items.astype(np.int32))
-            break
+    np.save(folder / group_files.centres, groups.centres)
+    np.save(folder / group_files.of_items, groups.of_items.astype(np.int32))
     return files

@@ -1,7 +1,7 @@
 import asyncio
 
 from nownext.commands.options import JournalPlace, JournalSpool, StoreUrl
-from nownext_core.util.progress import counted, printable_line, say
+from nownext_core.util.progress import printable_line, say
 from nownext_service.settings import DEFAULT_JOURNAL
 from nownext_service.store import DEFAULT_STORE, open_store
 
@@ -21,8 +21,7 @@ def restore(
     async def work() -> None:
         async with open_store(store) as opened:
             restored, found = await journaled.restore(opened, journals)
-        counts = ", ".join(map(counted, found, ("event", "merge", "erasure")))
-        print(printable_line(f"Restored {counts} from {restored.folder}"))
+        print(printable_line(f"Restored {found} from {restored.folder}"))
 
     asyncio.run(work())
     say("A journal has no items, item sets, scenarios, swaps or experiments. Take those from a backup.")

@@ -1,9 +1,7 @@
-"""Reading the events of a store and its journal into memory."""
+"""Reading the events of a store and its journal as a log."""
 
-from array import array
 from collections import defaultdict
-from itertools import count
-from math import nan
+from itertools import chain, count
 from operator import attrgetter
 
 import numpy as np
@@ -14,6 +12,7 @@ from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS
 from nownext_core.data.history import History
 from nownext_core.data.log import Log, Reading, has_content
 from nownext_core.errors import SmallLogError
+from nownext_core.util.disk import GrowingArray, looked_up
 from nownext_core.util.progress import console, progress_bar, warn
 from nownext_service.journal.files import Journal
 from nownext_service.journal.ownership import Journals, read_claim
@@ -25,6 +24,7 @@ from nownext_service.store.base import Store
 
 # Event ids only tell duplicates apart, which a store does not hold. They would take more memory than all the rest.
 _FIELDS = [field for field in OPTIONAL_FIELDS if field is not EVENT_ID]
+_USERS_AT_ONCE = 50
 
 
 async def read_events(store: Store, journals: Journals | None = None) -> Log:
@@ -66,17 +66,17 @@ class _Texts:
 
     def __init__(self) -> None:
         self._known: dict[str, int] = defaultdict(count().__next__)
-        self._numbers = array("q")
+        self._numbers = GrowingArray()
 
     def extend(self, texts: list[str]) -> None:
-        self._numbers.extend(map(self._known.__getitem__, texts))
+        self._numbers.append(np.fromiter(map(self._known.__getitem__, texts), np.int64))
 
     def labels(self, *more: str) -> Labels:
         """Return the column with its texts sorted, as a file's are. `more` are listed even if no row has them."""
         names = sorted({*self._known, *more})
         places = {name: place for place, name in enumerate(names)}
         renumbered = np.array([places[name] for name in self._known], dtype=np.int64)
-        return Labels(names, renumbered[np.array(self._numbers, dtype=np.int64)])
+        return Labels(names, looked_up(renumbered, self._numbers.finish()))
 
 
 class _OptionalTexts:
@@ -98,29 +98,30 @@ class _OptionalNumbers:
 
     def __init__(self, name: str) -> None:
         self._content = attrgetter(name)
-        self._numbers = array("d")
+        self._numbers = GrowingArray()
 
     def extend(self, events: list[Event]) -> None:
-        self._numbers.extend(nan if number is None else number for number in map(self._content, events))
+        self._numbers.append(np.array(list(map(self._content, events)), dtype=np.float64))  # None becomes NaN.
 
     def column(self) -> NDArray[np.float64]:
-        return np.array(self._numbers)
+        return self._numbers.finish()
 
 
 def _as_log(histories: dict[str, History]) -> Log:
     user_ids = sorted(histories)
     items = _Texts()
     types = _Texts()
-    times = array("q")
+    users = GrowingArray()
+    times = GrowingArray()
     optional = {field: (_OptionalNumbers if field.is_number else _OptionalTexts)(field.name) for field in _FIELDS}
-    lengths = []
     with progress_bar() as bar:
-        for user_id in bar.track(user_ids, description="Events"):
-            events = histories.pop(user_id).events()
-            lengths.append(len(events))
+        for first in bar.track(range(0, max(len(user_ids), 1), _USERS_AT_ONCE), description="Events"):
+            some = [histories.pop(user_id).events() for user_id in user_ids[first : first + _USERS_AT_ONCE]]
+            events = list(chain.from_iterable(some))
+            users.append(np.arange(first, first + len(some)).repeat(np.fromiter(map(len, some), np.int64)))
             items.extend([event.item_id for event in events])
             types.extend([event.type for event in events])
-            times.extend(event.time for event in events)
+            times.append(np.array([event.time for event in events], dtype=np.int64))
             for growing in optional.values():
                 growing.extend(events)
     item_labels = items.labels()
@@ -128,11 +129,11 @@ def _as_log(histories: dict[str, History]) -> Log:
     columns = {field: growing.column() for field, growing in optional.items()}
     return Log(
         user_ids=user_ids,
-        item_ids=item_labels.names,
-        type_names=type_labels.names,
-        users=np.repeat(np.arange(len(user_ids)), lengths),
+        item_ids=list(item_labels.names),
+        type_names=list(type_labels.names),
+        users=users.finish(),
         items=item_labels.numbers,
-        times=np.array(times, dtype=np.int64),
+        times=times.finish(),
         types=type_labels.numbers,
         reading=Reading({}, {}, []),
         optional={field: column for field, column in columns.items() if has_content(column)},

@@ -6,6 +6,7 @@ from sklearn.metrics import ndcg_score, top_k_accuracy_score
 
 from nownext_core.data.splits import split_log
 from nownext_core.evaluation.baselines import Baselines
+from nownext_core.evaluation.baselines.timeline import Timeline
 from nownext_core.evaluation.metrics import MISS, Requests, summarise
 from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.evaluation.verdict import describe, judge
@@ -40,7 +41,7 @@ def log(tmp_path):
 def lists_of(log, types=None, exclude_seen=False, length=3):
     types = types or EventTypes()
     split = split_log(log, "leave-one-out", "ordered")
-    found = Baselines(log, split, types, exclude_seen).lists(Requests(log, split.test), "ordered")
+    found = Baselines(Timeline(log, types), split, types, exclude_seen).lists(Requests(log, split.test), "ordered")
     return {name: ["".join(log.item_ids[item] for item in row[:length]) for row in lists] for name, (lists, _) in found}
 
 

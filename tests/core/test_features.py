@@ -187,8 +187,7 @@ def test_the_values_of_a_feature_of_pairs(pipeline, name):
 @pytest.mark.parametrize("name", STEP_FEATURES)
 def test_the_values_of_a_feature_of_steps(pipeline, name):
     batch, _, _ = described(pipeline())
-    columns = [np.broadcast_to(column, (1, STEPS))[0, :2] for column in STEP_FEATURES[name].compute(batch)]
-    np.testing.assert_allclose(np.transpose(columns), STEPS_BY_HAND[name], atol=1e-5)
+    np.testing.assert_allclose(STEP_FEATURES[name].compute(batch)[:, 0, :2].T, STEPS_BY_HAND[name], atol=1e-5)
 
 
 def found_by(name, batch):

@@ -84,6 +84,8 @@ def test_names_and_parameters(text, params, expected):
     ("text", "code", "message"),
     [
         ("price < 3 and bland = 'x'", "unknown_attribute", "character 15.*'bland'. Did you mean 'brand'"),
+        ("'Comedy' in Genres", "unknown_attribute", "character 13.*read as 'categories'"),
+        ("movieId = '1'", "unknown_attribute", "read as 'item_id'"),
         ("brand = Acme", "unknown_attribute", "character 9.*single quotes"),
         ("in_set('nort')", "unknown_set", "'nort'. Did you mean 'north'"),
         ("price < '3'", "wrong_type", "'price' is a number, but the value is text"),

@@ -11,6 +11,7 @@ from nownext_core.retrieval.device import DeviceRetriever
 from nownext_core.retrieval.exact import ExactRetriever
 from nownext_core.retrieval.index import grouped, quantise
 from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.rounded import RoundedRetriever
 from nownext_core.retrieval.semantic.cold_items import RelevanceScale
 from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
 from nownext_core.retrieval.shortlist import ShortlistRetriever
@@ -50,6 +51,11 @@ def semantic(repeats, cold=0, per_codebook=False):
     return SemanticRetriever(encode, CODE_VECTORS, CENTROIDS, ITEM_CODES, cold_items, per_codebook)
 
 
+def in_groups(repeats, residual):
+    groups = grouped(VECTORS[:-50])._replace(read=60, residual=residual)
+    return ShortlistRetriever(encoder(repeats), VECTORS, quantise(VECTORS, groups), 500, 1, groups)
+
+
 def on_device(repeats, half=False):
     similarities = ExactRetriever(encoder(repeats), VECTORS.T).similarities
     return DeviceRetriever(encoder(repeats), VECTORS, similarities, os.environ.get("NOWNEXT_TEST_DEVICE", "cpu"), half)
@@ -59,10 +65,10 @@ RETRIEVERS = {
     "device": on_device,
     "device, float16": lambda repeats: on_device(repeats, half=True),
     "exact": lambda repeats: ExactRetriever(encoder(repeats), VECTORS.T),
+    "rounded": lambda repeats: RoundedRetriever(encoder(repeats), VECTORS),
     "shortlist": lambda repeats: ShortlistRetriever(encoder(repeats), VECTORS, quantise(VECTORS), 500, threads=1),
-    "shortlist in groups": lambda repeats: ShortlistRetriever(
-        encoder(repeats), VECTORS, quantise(VECTORS), 500, 1, grouped(VECTORS[:-50])._replace(read=60)
-    ),
+    "shortlist in groups": lambda repeats: in_groups(repeats, residual=True),
+    "shortlist in groups, as version 0.2 wrote": lambda repeats: in_groups(repeats, residual=False),
     "semantic": semantic,
     "semantic, 3 cold": lambda repeats: semantic(repeats, cold=3),
     "semantic, 600 cold": lambda repeats: semantic(repeats, cold=600),
@@ -129,7 +135,7 @@ def test_a_score_table_has_the_best_eligible_items_and_their_plain_scores(retrie
     every = table.of(np.repeat(np.arange(USERS), ITEMS), np.tile(NUMBERS, USERS)).reshape(USERS, ITEMS)
     for row, own in enumerate(constraints):
         best = by_sorting(scores[row] + (0 if own.bonus is None else own.bonus), own.without(skipped[1][[row]]), 10)
-        assert set(best) <= set(items[rows == row]) - {skipped[1][row]} == set(items[rows == row])
+        assert items[rows == row].tolist() == best
         np.testing.assert_allclose(every[row], np.where(own.allows(NUMBERS), scores[row], -np.inf), atol=1e-2)
 
 
@@ -152,3 +158,16 @@ def test_an_item_is_as_similar_as_can_be_to_itself_and_to_its_copy(retriever):
 def test_the_shortlist_is_what_gets_scored():
     misleading = ShortlistRetriever(encoder(False), VECTORS, quantise(-VECTORS), 256, threads=1)
     assert all(ranking[0][1] < 0 for ranking in misleading.top(WINDOWS, [Constraints()] * USERS, [10] * USERS))
+
+
+def test_a_long_list_does_not_lengthen_the_search_of_the_others_in_its_batch(monkeypatch):
+    retriever = RETRIEVERS["shortlist"](False)
+    searches, search = [], retriever.search
+
+    def noted(users, count, **more):
+        searches.append((len(users), count))
+        return search(users, count, **more)
+
+    monkeypatch.setattr(retriever, "search", noted)
+    retriever.top(WINDOWS, [Constraints()] * USERS, [15, 10, 1, 10, 10, 10])
+    assert searches == [(1, 750), (5, 500)]

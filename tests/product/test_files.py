@@ -1,10 +1,8 @@
 """What commands write, when they are stopped, run twice at once, run out of room, or meet odd text."""
 
 import re
-import resource
 import signal
 import subprocess
-from contextlib import contextmanager
 
 import duckdb
 import pytest
@@ -13,6 +11,7 @@ from nownext_core.util.folders import replaced_file
 from nownext_training.fit import trainer
 from nownext_training.run import Run
 from support.cli import NETWORK_ALONE, nownext, refusal
+from support.disks import little_room
 from support.logs import START, write_csv
 from support.processes import NOWNEXT, Process, eventually
 
@@ -26,16 +25,6 @@ def store(tmp_path_factory):
     log = write_csv(folder / "log.csv", [(f"u{n % 20_000}", f"i{n % 70}", START + n) for n in range(60_000)])
     nownext("load", log, "--store", f"sqlite:///{folder}/store.db")
     return f"sqlite:///{folder}/store.db"
-
-
-@contextmanager
-def little_room():
-    """A write past the limit fails as it does on a full disk. Yields the function that sets the limit."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    try:
-        yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_two_writers_of_one_path_leave_one_whole_file(tmp_path):

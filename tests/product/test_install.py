@@ -15,7 +15,7 @@ from support.groups import NEW, write_items
 from support.processes import Server
 
 pytestmark = [pytest.mark.install, pytest.mark.slow]
-LARGE = ("torch", "sympy", "networkx", "scipy", "onnx", "onnxscript", "matplotlib", "fonttools")
+LARGE = ("torch", "sympy", "networkx", "scipy", "onnxscript", "matplotlib", "fonttools")
 ROOT = Path(__file__).parents[2]
 
 

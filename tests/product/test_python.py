@@ -61,6 +61,7 @@ def test_every_train_flag_that_names_a_setting_sets_it():
 
 
 @pytest.mark.parametrize("library", TABLES)
+@pytest.mark.slow
 def test_a_table_trains_the_model_that_its_file_does(tmp_path, shop, library):
     events = TABLES[library](columns(shop_rows(), "who", "item_id", "timestamp"))
     items = TABLES[library](columns(shop_item_rows(), "item_id", "title", "categories"))
@@ -115,6 +116,7 @@ def test_a_large_table_keeps_its_order_and_a_rare_text_among_numbers():
         assert [item for _, item, _ in events_of(read_log(table, LogOptions()))] == list(map(str, items))
 
 
+@pytest.mark.slow
 def test_pandas_and_polars_need_no_pyarrow_and_recommending_no_pytorch(shop):
     script = f"""
 import sys

@@ -17,7 +17,10 @@ def loaded_redis(tmp_path_factory, shop_log):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, loaded_redis, shop):
-    """The shop model on the shop's histories. Tests that write use users and items of their own."""
+    """The shop model on the shop's histories. Tests that write use users and items of their own.
+
+    Their events reach the live index a little later, and change scores. So wait for that before comparing two replies.
+    """
     folder = tmp_path_factory.mktemp("server")
     with Server(folder, "--model", f"shop={shop.bundle}", "--store", loaded_redis.url) as running:
         yield running

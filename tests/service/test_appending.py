@@ -1,6 +1,7 @@
 """A worker's writes to the journal, while the disk hangs."""
 
 import asyncio
+import errno
 import json
 import os
 import threading
@@ -8,8 +9,8 @@ import threading
 import pytest
 
 from nownext_service import limits
-from nownext_service.journal.errors import JournalStalledError
-from nownext_service.journal.segments import segments_in
+from nownext_service.journal.errors import JournalError, JournalStalledError
+from nownext_service.journal.segments import Writer, segments_in
 from nownext_service.journal.tables import EVENTS, LISTS
 from nownext_service.worker.appending import Appender
 
@@ -50,3 +51,20 @@ async def test_a_write_that_hangs_is_refused_in_time_and_made_later(tmp_path, mo
     await appender.flush(closing=[EVENTS, LISTS])
     assert rows(EVENTS) == [{"n": 0}, {"n": 1}]
     assert rows(LISTS) == [{"n": 0}, {"n": 1}, {"n": 2}]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("error", [OSError(errno.ESTALE, "Stale file handle"), NotImplementedError("no flock")])
+async def test_writing_goes_on_after_a_segment_could_not_be_closed(tmp_path, monkeypatch, error):
+    def failing_close(writer, table):
+        raise error
+
+    appender = Appender(lambda _: None, lambda _: None)
+    appender.move_to(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "close", failing_close)
+        with pytest.raises(JournalError):
+            await appender.flush(closing=[EVENTS])
+    appender.add(EVENTS, [{"n": 0}])
+    await appender.flush(closing=[EVENTS])
+    assert [json.loads(file.read_bytes()) for file in segments_in(tmp_path, EVENTS)] == [{"n": 0}]

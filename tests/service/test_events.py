@@ -90,6 +90,7 @@ def test_a_placeholder_is_no_event_id(server):
     assert server.ask("POST", "/events", {"events": events})["accepted"] == 2
 
 
+@pytest.mark.slow
 def test_a_purchase_that_is_sent_again_after_a_503_is_stored_once(tmp_path, shop):
     with Redis(tmp_path) as redis:
         flags = "--model", f"a={shop.bundle}", "--store", redis.url

@@ -56,6 +56,7 @@ def close_horizons(store):
         nownext("report", "--store", store)
 
 
+@pytest.mark.slow
 def test_the_reports_counts_equal_the_simulators_own(replicas, tmp_path):
     *servers, store = replicas
     begin(replicas, plan("spring", goal={"types": ["click"], "horizon": "1h"}))
@@ -186,6 +187,7 @@ def test_a_mistaken_plan_changes_nothing(replicas, change, status, cause):
     assert cause in refused.json()["detail"]
 
 
+@pytest.mark.slow
 def test_an_old_experiment_stays_until_it_is_deleted(tmp_path, shop, empty_redis):
     with Server(
         tmp_path, "--model", f"a={shop.bundle}", "--model", f"b={shop.bundle}", "--store", empty_redis.url

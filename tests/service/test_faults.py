@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import ExitStack
+from unittest.mock import patch
 
 import pytest
 
@@ -223,6 +224,19 @@ async def test_a_request_that_fails_the_model_spares_its_batch(shop):
     )
     assert isinstance(broken, Exception)
     assert (len(first["items"]), len(third["items"])) == (1, 3)
+
+
+@pytest.mark.anyio
+async def test_a_list_that_is_made_again_is_whole_and_counts_its_history_once(groceries, monkeypatch):
+    monkeypatch.setattr("nownext_service.models.runner._QUICK_REFILLS", 0)
+    metrics = Metrics()
+    runner = Runner("a", groceries.bundle, ServeSettings(models={}), metrics)
+    boost = {"filter": "brand = 'Brand 0'", "factor": 10**6}
+    options = RecommendOptions(k=2, categories=["Yogurt"], max_per={"brand": 1}, boost=[boost])
+    with patch.object(runner, "_answer_alone", wraps=runner._answer_alone) as again:
+        result = await runner.answer(Request(options, History.of([Event("milk", 5)]), 9))
+    assert (again.call_count, len(result["items"]), result.get("warnings")) == (1, 2, None)
+    assert metrics.history_items.labels("a")._value.get() == 1
 
 
 def test_accepted_connections_do_not_wait_for_nagle():

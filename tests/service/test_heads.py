@@ -110,6 +110,7 @@ def test_a_request_before_a_refused_one_is_answered_first(server):
     assert [status for status, _ in replies] in ([200], [200, 431])
 
 
+@pytest.mark.slow
 def test_a_caller_that_stops_halfway_loses_its_connection(tmp_path, shop):
     hurried = "from nownext_service import limits; limits.HEADER_SECONDS = 1; from nownext.cli import main; main()"
     with Server(tmp_path, "--model", f"shop={shop.bundle}", command=(sys.executable, "-c", hurried, "serve")) as server:
@@ -120,7 +121,8 @@ def test_a_caller_that_stops_halfway_loses_its_connection(tmp_path, shop):
             assert [(status, body.get("code")) for status, body in unfinished] == [(200, None), (408, "header_timeout")]
             assert Replies(server, [b"\r\n"]) == []
             refused = request(ASKED, "Origin: https://other.example")
-            assert [status for status, _ in Replies(server, [refused[:-2], refused[-2:-1]])] == [403]
+            for parts in ([refused[:-2], refused[-2:-1]], [refused[:-1]]):  # It stops after the refusal, or before.
+                assert [status for status, _ in Replies(server, parts)] == [403]
             idle.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n")
             assert idle.recv(2**16).startswith(b"HTTP/1.1 200")
         assert '"level": "error"' not in server.log()

@@ -2,8 +2,11 @@
 
 import shutil
 from collections import Counter
+from dataclasses import replace
 from itertools import permutations
+from pathlib import Path
 
+import duckdb
 import pandas
 import pyarrow.dataset
 import pytest
@@ -11,11 +14,15 @@ import pytest
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import DAY, now
+from nownext_core.errors import NownextError
+from nownext_core.util.disk import temporary_folder
 from nownext_service.journal import publishing
 from nownext_service.journal.publishing import publish
-from nownext_service.journal.snapshot import read
+from nownext_service.journal.snapshot import opened, read
 from nownext_service.journal.tables import EVENTS, LISTS
 from nownext_service.journal.tidying import apply_erasures, tidy
+from nownext_service.journal.training import write_log
+from support.disks import little_room
 from support.journals import Records, all_text, in_files
 
 ODD = "o'dd \"\\\n\x00 é"
@@ -204,3 +211,32 @@ def test_an_event_that_comes_in_halves_is_one_as_in_a_store(records, is_publishe
     assert Counter(found) == expected
     records.publish()
     assert Counter(in_files(root_of(records), "events", fields)) == expected
+
+
+def test_a_full_disk_is_named_as_the_journals_or_as_that_of_temporary_files(tmp_path):
+    records = Records(tmp_path / "journal")
+    for number in range(2000):
+        records.event(f"u{number}", f"i{number}", now() - DAY + number)
+    records.writer.close()
+    with little_room() as leave, temporary_folder() as folder:
+        leave(4096)
+        with pytest.raises(NownextError, match="The journal cannot be written"):
+            records.publish()
+        with pytest.raises(NownextError, match="has no room for temporary files"):
+            write_log(records.journal, Path(folder, "log.parquet"))
+
+
+@pytest.mark.anyio
+async def test_an_open_snapshot_can_spill_to_disk_until_its_end(tmp_path):
+    journal = replace(Records(tmp_path).journal, memory_mb=30)
+    async with opened(journal, lambda _: None) as (snapshot, _):
+        ((folder,),) = snapshot.run("SELECT current_setting('temp_directory')")
+        snapshot.table("SELECT hash(range) FROM range(6000000)")
+        assert snapshot.run("FROM duckdb_temporary_files()")
+    assert not Path(folder).parent.exists()
+
+
+def test_a_snapshot_cannot_be_used_after_its_temporary_folder_has_gone(tmp_path):
+    snapshot = read(Records(tmp_path).journal, lambda snapshot: snapshot)
+    with pytest.raises(duckdb.ConnectionException):
+        snapshot.run("SELECT 1")

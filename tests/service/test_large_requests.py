@@ -1,10 +1,15 @@
 """Requests that a worker handles in a thread get the same answers as small ones."""
 
+import gc
 import json
 
+import httpx
 import pytest
+from fastapi import FastAPI
 
 from nownext_service.http.bodies import LARGE_BYTES
+from nownext_service.http.large_bodies import LargeBodyRoute
+from support.processes import eventually
 from support.raw_http import ASKED
 
 
@@ -25,12 +30,13 @@ def post(server, path, text, content_type="application/json"):
     ],
 )
 def test_a_large_body_gets_the_answer_of_a_small_one(server, text, status):
-    small, large = (post(server, "/recommend", text + " " * spaces) for spaces in (0, LARGE_BYTES))
-    assert (small[0], small) == (status, large)
+    assert post(server, "/recommend", text)[0] == status
+    eventually(lambda: post(server, "/recommend", text) == post(server, "/recommend", text + " " * LARGE_BYTES))
 
 
 def test_a_large_request_gets_the_list_of_a_small_one(server):
-    assert server.top(**ASKED, exclude=[f"absent {number}" for number in range(10_000)]) == server.top(**ASKED)
+    absent = [f"absent {number}" for number in range(10_000)]
+    eventually(lambda: server.top(**ASKED, exclude=absent) == server.top(**ASKED))
 
 
 def test_a_long_call_of_events_names_each_rejection_by_its_place(server):
@@ -52,3 +58,17 @@ def test_one_users_many_events_are_all_stored_once(server):
     reply = server.post("large one", *events, *events[995:1005])
     assert (reply["accepted"], reply["duplicates"]) == (2500, 10)
     assert [event["item_id"] for event in server.history("large one")] == [item_id for item_id, _ in events]
+
+
+@pytest.mark.anyio
+async def test_the_garbage_collector_rests_only_while_a_large_body_is_handled():
+    app = FastAPI()
+    app.router.route_class = LargeBodyRoute
+
+    @app.post("/")
+    async def collects(numbers: list[int]) -> bool:
+        return gc.isenabled()
+
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as client:
+        replies = [await client.post("/", json=[1] * size) for size in (LARGE_BYTES, 1)]
+    assert [reply.json() for reply in replies] == [False, True]

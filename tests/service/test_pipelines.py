@@ -48,6 +48,7 @@ def track(user_id, name, minute=0, **properties):
 
 
 @pytest.mark.parametrize(("sdk", "is_gzipped"), [(Segment, False), (Segment, True), (RudderStack, True)])
+@pytest.mark.slow
 def test_the_sdks_send_a_visit_a_login_and_an_order_and_a_repeat_doubles_nothing(keyed, sdk, is_gzipped):
     user_id = f"{sdk.__module__}-{is_gzipped}"
     visitor = {"anonymous_id": f"visitor-{user_id}"}

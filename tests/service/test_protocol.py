@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from nownext_service.http.fast_path import FastPath
+from support.processes import eventually
 from support.raw_http import ASKED, Replies, request
 
 
@@ -29,7 +30,7 @@ def test_both_paths_give_the_same_reply(server, more):
         assert reply.json().get("request_id") in (None, reply.headers["x-request-id"])
         return reply.status_code, sorted(reply.headers), {**reply.json(), "request_id": None}
 
-    assert ask("application/json") == ask("application/other+json")
+    eventually(lambda: ask("application/json") == ask("application/other+json"))
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ def test_two_workers_count_each_user_once_by_model_and_scenario(tmp_path, shop, 
     flags = "--model", f"m={shop.bundle}", "--store", empty_redis.url
     with Server(tmp_path, *flags) as first, Server(tmp_path, *flags) as second:
         first.ask("PUT", "/scenarios/home", {"k": 2})
+        eventually(lambda: now() % DAY < DAY - MINUTE, patience=90)  # Midnight would divide the counts.
         shown = set()
         for user in range(8):
             if user < 6:

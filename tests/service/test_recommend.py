@@ -9,6 +9,14 @@ from support.processes import Server, eventually
 from support.traffic import reply_on, together
 
 
+def wait_for_live_index(server, marker):
+    """Once two users have had this new item, the events of earlier tests are counted too."""
+    for user_id in (f"{marker} 1", f"{marker} 2"):
+        server.post(user_id, (marker, START + 800 * DAY), (f"of {user_id}", START + 800 * DAY + 1))
+    asked = {"user_id": "u0", "at": START + 900 * DAY, "candidates": [marker]}
+    eventually(lambda: server.recommend(**asked)["items"][0]["score"] is not None)
+
+
 def inline(*item_ids):
     return [{"item_id": item_id, "timestamp": START + day * DAY} for day, item_id in enumerate(item_ids)]
 
@@ -46,6 +54,7 @@ def test_a_posted_event_changes_the_next_reply(server):
 
 def test_an_inline_history_is_merged_and_not_stored(server):
     server.post("merged", ("i21", START + DAY))
+    wait_for_live_index(server, "after merged")
     both = server.recommend(user_id="merged", history=inline("i20", "i21", "i22"), at=START + 5 * DAY)
     assert both["items"] == server.recommend(history=inline("i20", "i21", "i22"), at=START + 5 * DAY)["items"]
     assert len(server.history("merged")) == 1
@@ -55,6 +64,7 @@ def test_scores_change_with_the_day_and_not_within_it(server):
     def scores(at):
         return server.recommend(history=inline("i1", "i2", "i3"), at=START + 9 * DAY + at)["items"]
 
+    wait_for_live_index(server, "before the days")
     assert scores(0) == scores(14 * HOUR + 37 * 60) != scores(DAY)
 
 
@@ -72,6 +82,7 @@ def test_seen_items_are_left_out_beyond_the_window_unless_asked(server):
 
 @pytest.mark.parametrize("who", [{"user_id": "new"}, {"history": inline("i1")}], ids=["popular", "model"])
 def test_filters_are_exact(server, who):
+    wait_for_live_index(server, f"before {next(iter(who))}")
     who = {**who, "at": START + DAY}
     everything = [item for item in server.top(**who, k=1000) if item in SHOP_ITEMS]
     others = [item for item in server.top(**who, k=1000) if item not in SHOP_ITEMS]
@@ -99,9 +110,7 @@ def test_odd_ids_come_back_as_sent(server):
 
 def test_concurrent_requests_share_model_runs_and_get_their_own_answers(server):
     bodies = [{"user_id": f"u{user}", "at": START + 900 * DAY, "k": 3} for user in range(100)]
-    for user_id in ("last", "very last"):  # Once these are counted, so are the events of earlier tests.
-        server.post(user_id, ("marker", START + 800 * DAY), (f"of {user_id}", START + 800 * DAY + 1))
-    eventually(lambda: server.recommend(**bodies[0], candidates=["marker"])["items"][0]["score"] is not None)
+    wait_for_live_index(server, "marker")
     alone, runs = [server.top(**body) for body in bodies], server.metric("batch_size_count")
     connections = together(server, bodies)
     assert [[item["item_id"] for item in reply_on(connection)["items"]] for connection in connections] == alone

@@ -88,11 +88,12 @@ def test_a_store_that_had_no_journal_brings_its_events_merges_and_erasures(log, 
 
 def test_what_was_written_without_the_journal_reaches_training_at_once_and_the_journal_later(log, journal, first):
     nownext("load", log, "--store", first, "--journal", journal)
-    more = write_csv(log.with_name("more.csv"), [("u9", "i1", START)])
+    more = write_csv(log.with_name("more.csv"), [("u9", "i1", START), ("u3", "i1", START + 99)])
     nownext("load", more, "--store", first, "--no-journal")
     in_store(first, lambda store: erase_user(store, "u2"))
     in_store(first, lambda store: merge_users(store, "u0", "u1"))
-    assert in_store(first, lambda store: read_events(store, Journals(journal))).user_ids == ["u1", "u3", "u9"]
+    learned = in_store(first, lambda store: read_events(store, Journals(journal)))
+    assert (learned.user_ids, learned.offsets.tolist()) == (["u1", "u3", "u9"], [0, 20, 31, 32])
     nownext("load", log, "--store", first, "--journal", journal)
     assert nownext("inspect", journal, "--json").json()["users"] == 3
 

@@ -212,3 +212,12 @@ def test_rules_hold_while_the_store_is_away(groceries, tmp_path):
         assert all(
             item["attributes"]["price"] < 3 and item["item_id"] in grocery.YOGURTS[6:] for item in reply["items"]
         )
+
+
+@pytest.mark.parametrize("size", [0, 1, 4001])
+def test_a_set_comes_back_whole_and_in_order(replicas, size):
+    members = [f'{number} "é\\]' for number in range(size)]
+    with Client(replicas[0].url) as client:
+        client.put_item_set('a "name"', members[::-1])
+        assert client.item_set('a "name"') == sorted(members)
+        client.delete_item_set('a "name"')

@@ -202,6 +202,7 @@ def web_server(replies):
             server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_schedule_outlasts_failed_rounds(local, tmp_path):
     whole = HEADER + A + B + C
     replies = [

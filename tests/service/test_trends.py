@@ -95,16 +95,16 @@ def test_evaluation_sees_nothing_from_the_requests_own_moment_or_later(tmp_path,
 
 
 def test_a_new_product_reaches_the_right_users_on_every_replica_and_after_a_restart(tmp_path, trendy, store):
-    at = now() // 1000
+    at = now() // 1000 - 180  # Each request names it: the model knows only gaps of one minute.
     command("load", trendy.log, "--store", store)
     flags = (tmp_path, "--model", f"a={trendy.bundle}", "--store", store)
     with Server(*flags) as first, Server(*flags) as second:
         second.post("reader", ("hats", at - 60))
-        assert second.top(user_id="reader")[0] == "hats 14"  # From `load`. It too is newer than the model.
+        assert second.top(user_id="reader", at=at)[0] == "hats 14"  # From `load`. It too is newer than the model.
         first.ask("POST", "/events", {"events": list(crowd(at - 900))})
-        eventually(lambda: second.top(user_id="reader")[0] == "new hats")
-        assert second.top(history=history("bags", until=at))[0] == "new bags"
-        assert second.top(history=history("bags", "new bags", until=at))[0] == "new hit"
+        eventually(lambda: second.top(user_id="reader", at=at)[0] == "new hats")
+        assert second.top(history=history("bags", until=at), at=at)[0] == "new bags"
+        assert second.top(history=history("bags", "new bags", until=at), at=at)[0] == "new hit"
         assert second.recommend(history=history("new bags", until=at))["source"] == "model"
         second.ask("PUT", "/items", {"items": [{"item_id": "new bags", "available": False}]})
         eventually(lambda: "new bags" not in second.top(history=history("bags", until=at), k=100))
@@ -142,7 +142,7 @@ def test_a_worker_is_ready_only_with_the_histories_that_the_feed_does_not_have(t
 
     asyncio.run(write_histories())
     with Server(tmp_path, "--model", f"a={trendy.bundle}", "--store", store) as server:
-        assert "new hats" in server.top(history=history("hats", until=at), k=200)
+        assert "new hats" in server.top(history=history("hats", until=at), at=at, k=200)
         eventually(lambda: server.metric("live_index_events") == 80)
 
 
@@ -198,7 +198,7 @@ def test_one_bot_moves_no_list_and_its_erasure_takes_its_counts(tmp_path, trendy
     with Server(tmp_path, "--model", f"a={trendy.bundle}", "--store", store) as server:
 
         def lists():
-            return server.top(user_id="nobody", k=200), server.top(history=history("hats", until=at), k=200)
+            return server.top(user_id="nobody", k=200), server.top(history=history("hats", until=at), at=at, k=200)
 
         server.post("bot", *((item, at - 1200 + n) for n in range(500) for item in ("hats", f"junk {n % 50}")))
         server.post("bot", *(("hit 3", at - 600 + n) for n in range(500)))

@@ -1,4 +1,4 @@
-"""What a write adds to the disk and to memory. benchmarks/writes.py measures its time."""
+"""What a write adds to the disk and to memory."""
 
 import sqlite3
 from contextlib import closing

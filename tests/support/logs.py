@@ -55,3 +55,21 @@ def visits(days, items=40):
         for user in range(40):
             first, time = chance.randrange(items), START + day * DAY + 600 * user
             yield from ((f"{day}-{user}", f"p{(first + n) % items}", time + n) for n in range(5))
+
+
+def messy_log(path):
+    """Write a log with types, baskets, duplicates, returns, missing time zones, and some shared event ids."""
+    chance = random.Random(3)
+    rows = []
+    for user in range(300):
+        item, time = chance.randrange(60), START + chance.randrange(30 * DAY)
+        for _ in range(chance.randint(1, 20)):
+            item, time = (item + chance.choice([0, 1, 1, 2])) % 60, time + chance.choice([0, 0, 70, HOUR, DAY])
+            kind, zone = chance.choice(["view", "view", "purchase"]), chance.choice(["", "+02:00", "Asia/Tokyo"])
+            event_id = chance.choice(["", f"e{len(rows)}"]) if len(rows) % 200 else "shared"
+            row = f"u{user}", f"i{item}", time, kind, item + 0.5, zone, event_id, chance.choice([1] * 20 + [-1])
+            rows += [row] * chance.choice([1] * 20 + [2])
+    chance.shuffle(rows)
+    return write_csv(
+        path, rows, ("user_id", "item_id", "timestamp", "type", "value", "timezone", "event_id", "quantity")
+    )

@@ -1,6 +1,5 @@
 """What can be checked of the GPU code without a GPU. benchmarks/gpu.py does the rest."""
 
-import sys
 from unittest.mock import patch
 
 import numpy as np
@@ -17,7 +16,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.model import runtime
 from nownext_core.retrieval.device import DeviceRetriever
-from nownext_core.retrieval.device_graphs import with_half_weights
+from nownext_core.retrieval.graphs import with_half_weights
 from nownext_training.fit.learner import Objective
 from nownext_training.hardware import claim_hardware, repeatable
 from nownext_training.model.encodings import ENCODINGS
@@ -128,10 +127,3 @@ def test_float16_takes_the_weights_and_leaves_the_angles(shop):
     ).graph
     half = {value.name for value in graph.value_info if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
     assert {node.op_type for node in graph.node if half & {*node.input}} == {"MatMul", "Cast"}
-
-
-@pytest.mark.parametrize("device", ["cuda", "cuda-fp16"])
-def test_a_gpu_needs_onnx_and_says_so(cuda_on_the_cpu, shop, monkeypatch, device):
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(api.NownextError, match="pip install onnx"):
-        Bundle(shop.bundle, device)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nownext_core.bundle.bundle import Bundle
+from nownext_core.retrieval.index import Index, grouped, quantise, with_more
 from nownext_export.index import index_for
 from nownext_training.run import Run
 from support.cli import nownext, refusal
@@ -42,17 +43,29 @@ def test_a_bundle_with_an_index_serves_the_exact_lists(tmp_path, smallest):
         assert len(server.ask("POST", "/similar", {"item_id": served[0]})["items"]) == 10
     assert served == [bundle.item_ids[number] for number in np.argsort(-scores)[:10]]
 
-    with patch("nownext_export.index.RECALL", 0):  # These vectors are too near to noise to be given groups otherwise.
+    with patch("nownext_export.index.RECALL", 0):  # These vectors are so near to noise that it would read all groups.
         nownext("export", tmp_path / "run", "--out", tmp_path / "grouped", "--index")
-    grouped = Bundle(tmp_path / "grouped").retriever
-    user = grouped.vectors[[5]]
-    nearest = np.argsort(-grouped.groups.centres @ user[0])[: grouped.groups.read]
-    assert set(grouped.groups.of_items[grouped.search(user, 10)]) <= set(nearest)
-    assert len(grouped.search(user, 3000)) == len(bundle.item_ids)
+    retriever = Bundle(tmp_path / "grouped").retriever
+    user = retriever.vectors[[5]]
+    nearest = np.argsort(-retriever.groups.centres @ user[0])[: retriever.groups.read]
+    assert set(retriever.groups.of_items[retriever.search(user, 10)[0]]) <= set(nearest)
+    assert len(retriever.search(user, 3000)[0]) == len(bundle.item_ids)
 
 
-def test_an_index_has_groups_only_where_they_lose_nothing(tmp_path):
+def test_an_index_reads_few_groups_only_where_that_loses_nothing(tmp_path):
     random = np.random.default_rng(0)
     noise, shelves = (random.standard_normal((count, 16), dtype=np.float32) for count in (10_000, 50))
-    assert index_for(noise, noise[:20], tmp_path).groups is None
+    assert index_for(noise, noise[:20], tmp_path).groups.read == 100
     assert index_for(np.tile(shelves, (200, 1)) + noise / 10, shelves[:20], tmp_path).groups.read <= 16
+
+
+def test_an_index_tells_the_items_of_one_shelf_apart_and_so_those_that_are_added():
+    random = np.random.default_rng(0)
+    shelves = random.standard_normal((8, 16), dtype=np.float32)
+    vectors = np.tile(shelves, (2000, 1)) + random.standard_normal((16_000, 16), dtype=np.float32) / 50
+    groups = grouped(vectors[:8000])
+    codes = with_more(quantise(vectors[:8000], groups), vectors[8000:], groups.centres)
+    found = Index(vectors, codes, groups).search(shelves, 200, None, len(groups.centres))
+    best = np.argsort(-shelves @ vectors.T)[:, :10]
+    assert (best >= 8000).sum() > 20
+    assert np.mean(list(map(np.isin, best, found))) > 0.95

@@ -98,5 +98,6 @@ def test_a_request_takes_its_own_zone_or_else_that_of_the_newest_event(tmp_path,
         assert server.recommend(user_id="u", timezone="Mars/Olympus")["warnings"]
 
 
+@pytest.mark.slow
 def test_http_gives_the_evaluators_list_for_every_case(tmp_path, empty_redis, travels):
     compare_with_http(travels, tmp_path, empty_redis.url)

@@ -29,7 +29,7 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(tmp_path, c
     starts, ends = sequences.epoch(generator)[0]
     ours = Objective(network, sequences)(sequences.batch(starts, ends, generator, torch.device("cpu")))
 
-    items, times, plain = torch.from_numpy(sequences.items), torch.from_numpy(sequences.times), 0
+    items, times, plain = torch.from_numpy(sequences.items()), torch.from_numpy(sequences.times), 0
     cases = [(first, end + 1) for first, last in zip(starts, ends, strict=True) for end in range(first, last)]
     for start, target in cases:
         window = items[None, start:target]
@@ -44,6 +44,7 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(tmp_path, c
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_customers_usual_items_come_back_though_no_one_shares_them(tmp_path):
     chance = random.Random(0)
     usual = [chance.sample(range(3000), 8) for _ in range(300)]

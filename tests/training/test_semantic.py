@@ -173,6 +173,7 @@ def test_a_model_of_the_wrong_kind_or_a_damaged_one_is_refused(tmp_path, shop, s
     assert "checksum" in refusal("add-items", tmp_path / "cut", *rest)
 
 
+@pytest.mark.slow
 def test_training_names_items_without_content(tmp_path, semantic):
     assert "need --items" in refusal("train", semantic.log, "--out", tmp_path / "run", "--preset", "rpg")
     assert "Add --items FILE" in refusal("train", semantic.log, "--out", tmp_path / "run", "--text-model", "any")
@@ -200,6 +201,7 @@ def test_the_verdict_and_the_bundle_have_the_item_files_items_without_events(tmp
     )
 
 
+@pytest.mark.slow
 def test_from_keeps_the_codes_and_makes_more_the_same_way(tmp_path, semantic, grown):
     log = write_csv(tmp_path / "log.csv", group_rows(TRAINED + NEW))
     items = write_items(tmp_path / "items.jsonl", TRAINED + NEW, title=None)

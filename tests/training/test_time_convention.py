@@ -46,7 +46,7 @@ def test_the_stamp_tells_the_targets_time_and_nothing_of_its_item(encoding):
 
 def sequences_of(tmp_path, rows, settings):
     log = read_log(write_csv(tmp_path / "log.csv", rows), LogOptions())
-    return Sequences(log, log.items, np.ones(len(log), dtype=bool), settings)
+    return Sequences(log, np.arange(len(log.item_ids)), np.ones(len(log), dtype=bool), settings)
 
 
 def varied_rows():
@@ -66,7 +66,7 @@ def test_packed_training_rows_compute_what_serving_does(tmp_path, encoding):
     assert len(batch.inputs["items"]) < len(starts)
     trained = network.predict(batch.inputs, batch.at, batch.visible).vectors.flatten(0, 1)[batch.sources]
 
-    items, times = torch.from_numpy(sequences.items), torch.from_numpy(sequences.times)
+    items, times = torch.from_numpy(sequences.items()), torch.from_numpy(sequences.times)
     cases = [(start, target) for start, end in zip(starts, ends, strict=True) for target in range(start + 1, end + 1)]
     served = [
         network(inputs(items[None, s:t], times[None, s:t], torch.tensor([t - s]), times[t, None]))[0] for s, t in cases

@@ -38,6 +38,7 @@ def test_a_run_keeps_its_settings_figures_and_plot(shop):
     assert (shop.run / "epochs.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_seen_items_follow_the_share_of_repeats_and_it_is_said(tmp_path, shop_log, meal_log):
     assert "Repeats: 0% of events. Seen items are left out" in train(shop_log, tmp_path / "a", "--epochs", 1).err
     assert "Seen items are kept" in train(meal_log, tmp_path / "b", "--epochs", 1).err
@@ -96,6 +97,7 @@ def test_resume_refuses_another_log_or_other_settings(shop, meal_log):
     assert "seed was 0" in refusal("train", shop.log, *flags, "--seed", 5)
 
 
+@pytest.mark.slow
 def test_from_carries_on_with_new_items(tmp_path, shop):
     newcomers = [
         (f"n{u}", item, START + t * DAY) for u in range(60) for t, item in enumerate(["i1", "new", "i5", "i6", "i7"])

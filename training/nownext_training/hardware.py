@@ -1,11 +1,14 @@
 """Where training runs: the device, its precision, and the other processes under torchrun."""
 
+import math
 import os
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 
 import torch
 from torch import distributed
@@ -18,6 +21,16 @@ for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
 
 # The others wait while the first process validates and tests. If a process dies, torchrun ends them.
 _LONGEST_WAIT = timedelta(days=2)
+_CONTAINERS_LIMIT = Path("/sys/fs/cgroup/cpu.max")
+
+
+def _usable_cores() -> int:
+    """PyTorch's count follows OMP_NUM_THREADS, which torchrun sets to 1."""
+    threads = torch.get_num_threads()
+    with suppress(OSError, ValueError):  # No container limits the processor's time.
+        quota, period = map(int, _CONTAINERS_LIMIT.read_text().split())
+        threads = min(threads, math.ceil(quota / period))
+    return min(threads, len(os.sched_getaffinity(0))) if sys.platform == "linux" else threads
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Hardware:
     device: torch.device
     rank: int = 0
     processes: int = 1
+    cores: int = field(default_factory=_usable_cores)  # For this process.
 
     @property
     def leads(self) -> bool:

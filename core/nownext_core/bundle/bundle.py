@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ from nownext_core.bundle.encoder import Encoder, ItemColumns, open_encoder
 from nownext_core.bundle.manifest import Manifest, read_array, read_checked, read_manifest, reranker_file
 from nownext_core.bundle.starter import NoNetwork
 from nownext_core.data.catalogue import Catalogue
-from nownext_core.errors import NownextError
 from nownext_core.model.complements import Complements
 from nownext_core.model.counts import StoredCounts
 from nownext_core.model.fixed_ranker import rank_with_fixed_weights
@@ -23,7 +21,10 @@ from nownext_core.model.vocabulary import CATALOGUE, catalogue_pages, read_items
 from nownext_core.model.windows import Windows
 from nownext_core.retrieval.exact import ExactRetriever
 from nownext_core.retrieval.retriever import Encode, Retriever
+from nownext_core.retrieval.rounded import RoundedRetriever
 from nownext_core.util.arrays import Floats
+
+_FEWEST_ITEMS_TO_ROUND = 2500
 
 
 class Bundle:
@@ -64,11 +65,9 @@ class Bundle:
 
 
 def _for_device(graph: bytes, device: Device) -> bytes:
-    if device != "cpu" and not find_spec("onnx"):
-        raise NownextError(f"--device {device} needs one more package. Run: pip install onnx")
     if device != "cuda-fp16":
         return graph
-    from nownext_core.retrieval.device_graphs import with_half_weights
+    from nownext_core.retrieval.graphs import with_half_weights
 
     return with_half_weights(graph)
 
@@ -100,7 +99,10 @@ def _open_retriever(folder: Path, card: Manifest, encode: Encode, item_columns: 
     """The imports are late, to spare other workers FAISS's memory."""
     files, array = card.scorer, partial(read_array, folder, card)
     if files.kind == "exact":
-        return ExactRetriever(encode, np.ascontiguousarray(array(files.vectors).T))
+        vectors = item_columns[VECTORS] if VECTORS in item_columns else array(files.vectors)
+        if len(vectors) < _FEWEST_ITEMS_TO_ROUND:
+            return ExactRetriever(encode, np.ascontiguousarray(vectors.T))
+        return RoundedRetriever(encode, vectors, threads)
     if files.kind == "semantic":
         from nownext_core.retrieval.semantic.cold_items import RelevanceScale
         from nownext_core.retrieval.semantic.retriever import ColdItems, SemanticRetriever
@@ -113,5 +115,5 @@ def _open_retriever(folder: Path, card: Manifest, encode: Encode, item_columns: 
 
     index = Codes(array(files.centroids), array(files.codes))
     vectors = item_columns[VECTORS] if VECTORS in item_columns else array(files.vectors)
-    groups = Groups(array(own.centres), array(own.of_items), own.read) if (own := files.groups) else None
+    groups = Groups(array(own.centres), array(own.of_items), own.read, own.residual) if (own := files.groups) else None
     return ShortlistRetriever(encode, vectors, index, files.shortlist, threads, groups)

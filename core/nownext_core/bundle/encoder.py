@@ -1,5 +1,6 @@
 """Running a bundle's graph on windows, with as little work as gives the same answer."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -71,7 +72,7 @@ class _Cached(NamedTuple):
 
 
 class CachingEncoder(Encoder):
-    """An Encoder that keeps the keys and values of recent windows. One thread at a time may use it.
+    """An Encoder that keeps the keys and values of recent windows. Several threads may use it at once.
 
     Entries are found and checked by their events, not by user, so none can be stale.
     """
@@ -81,6 +82,7 @@ class CachingEncoder(Encoder):
         slots, _, groups, _, head_width = graph.get_inputs()[-1].shape
         self._no_past = np.empty((slots, 1, groups, 0, head_width), dtype=np.float32)
         self.cache: LRUCache[bytes, _Cached] = LRUCache(cache_bytes, getsizeof=lambda entry: entry.past.nbytes)
+        self._lock = threading.Lock()
 
     def _groups(self, lengths: Ints) -> Iterator[Ints]:
         return iter(np.arange(len(lengths))[:, None])  # Each row has a past of its own length.
@@ -93,12 +95,14 @@ class CachingEncoder(Encoder):
         if settled := len(events) - 1 - past.shape[3]:
             past = np.concatenate([past, added[:, :, :, :settled]], axis=3)
         if len(events) >= _EVENTS_IN_A_KEY and past.nbytes <= self.cache.maxsize:
-            self.cache[key] = _Cached(events, past)
+            with self._lock:
+                self.cache[key] = _Cached(events, past)
         return Encoded(*outputs)
 
     def _take(self, key: bytes, events: Ints) -> Floats:
         """A position's state also depends on the event after it, so the last shared one is left out."""
-        entry = self.cache.pop(key, None)
+        with self._lock:
+            entry = self.cache.pop(key, None)
         if entry is None:
             return self._no_past
         length = min(len(events), len(entry.events))

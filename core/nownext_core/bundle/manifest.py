@@ -54,6 +54,7 @@ class GroupFiles(BaseModel):
     centres: FileName = "group_centres.npy"
     of_items: FileName = "item_groups.npy"
     read: int = Field(ge=1)
+    residual: bool = False  # Whether the codes are of each item's difference from its centre.
 
 
 class IndexScorerFiles(AddedItems):

@@ -21,9 +21,8 @@ _SOURCES = "own", "neighbours", "trending", "like_users", "like_items", "new_ite
 _NO_ITEM = "undefined"  # A model's arrays cannot be empty, and no list ever holds this id.
 
 
-def write_starter(folder: Path, *, exclude_seen: bool = False, log_options: LogOptions | None = None) -> None:
-    """The first model takes over `log_options`, for the time zone of the log."""
-    manifest = Manifest(
+def starter_manifest(*, exclude_seen: bool = False, log_options: LogOptions | None = None) -> Manifest:
+    return Manifest(
         is_starter=True,
         encoding="none",
         window=50,
@@ -41,6 +40,11 @@ def write_starter(folder: Path, *, exclude_seen: bool = False, log_options: LogO
         has_item_file=False,
         reranker=RerankerCard(sources=_SOURCES, features=(), ranker=FIXED_RANKER),
     )
+
+
+def write_starter(folder: Path, *, exclude_seen: bool = False, log_options: LogOptions | None = None) -> None:
+    """The first model takes over `log_options`, for the time zone of the log."""
+    manifest = starter_manifest(exclude_seen=exclude_seen, log_options=log_options)
     assert manifest.scorer.kind == "exact"
     arrays = {PRIORS: np.ones((3, 2), dtype=np.float32), **no_layers()}
     with new_folder(folder) as draft:

@@ -1,8 +1,10 @@
 """What is known about items, apart from their events."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
+from operator import attrgetter
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -62,6 +64,25 @@ def in_pages(catalogue: Catalogue, size: int) -> Iterator[Catalogue]:
     remaining = iter(catalogue.items())
     while page := dict(islice(remaining, size)):
         yield page
+
+
+def by_field(items: Sequence[Item]) -> dict[str, tuple[list[int], list[Any]]]:
+    """Return, for each field and attribute, the places of the items that set it, and their values."""
+    fields: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for name in ("title", "categories", "available"):
+        values = list(map(attrgetter(name), items))
+        if places := [place for place, value in enumerate(values) if value is not None]:
+            fields[name] = places, [values[place] for place in places]
+    attributes = [item.attributes or {} for item in items]
+    by_names = defaultdict(list)  # Most records name the same attributes, so whole rows can be turned into columns.
+    for place, own in enumerate(attributes):
+        by_names[tuple(own)].append(place)
+    for own_names, places in by_names.items():
+        columns = zip(*(attributes[place].values() for place in places), strict=True)
+        for name, column in zip(own_names, columns, strict=True):
+            fields[name][0].extend(places)
+            fields[name][1].extend(column)
+    return fields
 
 
 def parse_attribute_name(name: object) -> str:

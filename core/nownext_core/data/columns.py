@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.codec import TIME_DIGITS, timezone_of, unpack_event
+from nownext_core.data.codec import EXTENSION, TIME_DIGITS, timezone_of, unpack_event
 from nownext_core.data.events import DEFAULT_TYPE, Event, Labels
 from nownext_core.data.history import Fields
 from nownext_core.data.timezones import filled_timezones
@@ -69,7 +69,10 @@ class StoredColumns(ListedColumns):
     @property
     def times(self) -> Ints:
         # Four more zeros make each time sixteen hex digits, which is one int64.
-        digits = b"0000".join([b"", *[ending[:TIME_DIGITS] for ending in self._fields.endings]])
+        endings = self._fields.endings
+        digits = b"0000".join([b"", *endings])
+        if EXTENSION in digits:
+            digits = b"0000".join([b"", *[ending[:TIME_DIGITS] for ending in endings]])
         return np.frombuffer(bytes.fromhex(digits.decode()), ">i8").astype(np.int64)
 
 

@@ -1,6 +1,7 @@
 """Ids and events. An id is the caller's text; a number is a model's dense index for it."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from nownext_core.data.fields import OPTIONAL_FIELDS
 from nownext_core.data.times import format_time
-from nownext_core.util.arrays import Bools, Ints
+from nownext_core.util.arrays import Ints
 
 MAX_ID_BYTES = 256
 DEFAULT_TYPE = "interaction"
@@ -40,11 +41,8 @@ class Event(NamedTuple):
 class Labels(NamedTuple):
     """A column of texts, as the distinct texts and each row's position among them."""
 
-    names: list[str]
+    names: Sequence[str]
     numbers: Ints
-
-    def where(self, kept: Bools | slice) -> "Labels":
-        return Labels(self.names, self.numbers[kept])
 
 
 class EventColumns(Protocol):

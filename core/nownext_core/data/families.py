@@ -8,6 +8,7 @@ import numpy as np
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.events import is_placeholder, parse_id
 from nownext_core.data.log import Log
+from nownext_core.util.disk import looked_up
 
 PARENT = "parent_id"
 MOST_MEMBERS = 2500  # More share a category, or a stand-in for no parent.
@@ -43,4 +44,5 @@ def by_family(log: Log, parents: Mapping[str, str]) -> Log:
         return log
     ids = [parents.get(item_id, item_id) for item_id in log.item_ids]
     numbers = {item_id: number for number, item_id in enumerate(sorted(set(ids)))}
-    return replace(log, item_ids=list(numbers), items=np.array([numbers[item_id] for item_id in ids])[log.items])
+    items = looked_up(np.array([numbers[item_id] for item_id in ids]), log.items)
+    return replace(log, item_ids=list(numbers), items=items)

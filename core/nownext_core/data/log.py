@@ -1,12 +1,14 @@
-"""A log in memory, as columns."""
+"""A log as columns. Those of a long log are mapped from disk, so work on all of its events goes part by part."""
 
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise
+from operator import getitem, itemgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +17,9 @@ from nownext_core.data.events import Labels, type_key
 from nownext_core.data.fields import TIMEZONE, VALUE, OptionalField
 from nownext_core.data.timezones import filled_timezones
 from nownext_core.errors import NownextError
+from nownext_core.util import disk
 from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.disk import in_parts, joined, looked_up, on_disk, slices
 from nownext_core.util.progress import counted
 
 # One optional field of every event. An event without it has NaN, or number 0, which is the empty text.
@@ -36,9 +40,17 @@ class Reading:
         return "\n".join([f"{counts}; rows skipped: {skipped}" if skipped else counts, *self.notes])
 
 
+def counts_of(numbers: Ints, size: int, chosen: Bools | None = None) -> Ints:
+    """Return how often each number below `size` is among the chosen ones."""
+    counts = np.zeros(size, dtype=np.int64)
+    for rows in slices(len(numbers)):
+        counts += np.bincount(numbers[rows] if chosen is None else numbers[rows][chosen[rows]], minlength=size)
+    return counts
+
+
 def without_unused(names: list[str], numbers: Ints) -> tuple[list[str], Ints]:
-    used = np.bincount(numbers, minlength=len(names)) > 0
-    return (names, numbers) if used.all() else (list(compress(names, used)), (np.cumsum(used) - 1)[numbers])
+    used = counts_of(numbers, len(names)) > 0
+    return (names, numbers) if used.all() else (list(compress(names, used)), looked_up(np.cumsum(used) - 1, numbers))
 
 
 def has_content(column: Column) -> bool:
@@ -85,8 +97,10 @@ class Log:
         return self.labels(TIMEZONE) or Labels([""], np.broadcast_to(np.int64(0), len(self)))
 
     def with_timezones_filled(self) -> "Log":
-        zones = self.labels(TIMEZONE)
-        return self if zones is None else self.with_column(TIMEZONE, filled_timezones(zones, self.users))
+        if (zones := self.labels(TIMEZONE)) is None:
+            return self
+        numbers = self.by_users(lambda part: filled_timezones(part.timezone_labels, part.users).numbers)
+        return self.with_column(TIMEZONE, Labels(zones.names, numbers))
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -101,29 +115,86 @@ class Log:
     @cached_property
     def tied(self) -> Bools:
         """Which events share their time with the same user's event before."""
-        return np.concatenate([[False], (np.diff(self.times) == 0) & (np.diff(self.users) == 0)])
+        return np.append(False, (self.times[1:] == self.times[:-1]) & (self.users[1:] == self.users[:-1]))
+
+    @cached_property
+    def sorted_times(self) -> Ints:
+        return on_disk(np.sort(self.times))
+
+    @cached_property
+    def clocks(self) -> NDArray[np.int32]:
+        """For each event, the number of everyone's events up to its time."""
+
+        def count(times: Ints) -> NDArray[np.int32]:
+            order = times.argsort()  # Searches in order are far quicker.
+            counts = np.empty(len(times), dtype=np.int32)
+            counts[order] = self.sorted_times.searchsorted(times[order], side="right")
+            return counts
+
+        return in_parts(count, self.times)
 
     @property
     def span(self) -> int:
         return int(self.times.max() - self.times.min())
 
     @cached_property
-    def first_interactions(self) -> Ints:
+    def first_interactions(self) -> NDArray[np.int32]:
         """For each event, the position of its user's first event on its item."""
-        pairs = self.users * len(self.item_ids) + self.items
-        _, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
-        return firsts[places]
+
+        def within(part: Log) -> Ints:
+            pairs = part.users * len(part.item_ids) + part.items
+            _, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
+            return firsts[places]
+
+        return joined((events.start + within(part)).astype(np.int32) for events, part in self.parts())
 
     def repeat_share(self, chosen: Bools | slice = slice(None)) -> float:
         """The share of events whose user had interacted with the item before."""
-        return float((self.first_interactions < np.arange(len(self)))[chosen].mean())
+        return float((self.first_interactions < np.arange(len(self), dtype=np.int32))[chosen].mean())
 
-    def recent_popularity(self, chosen: Bools | slice = slice(None)) -> Floats:
+    def item_counts(self, chosen: Bools) -> Ints:
+        return counts_of(self.items, len(self.item_ids), chosen)
+
+    def shares_later(self, chosen: Bools) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+        """Yield each part's positions, and for its chosen events the share of all chosen events that are newer."""
+        up_to = np.zeros(len(self) + 1, dtype=np.int32)
+        for events in slices(len(self)):
+            np.add.at(up_to, self.clocks[events][chosen[events]], np.int32(1))
+        np.cumsum(up_to, dtype=np.int32, out=up_to)
+        for events in slices(len(self)):
+            yield events, 1 - up_to[self.clocks[events][chosen[events]]] / up_to[-1]
+
+    def recent_popularity(self, chosen: Bools | None = None) -> Floats:
         """Events for each item. An event's weight halves with every twentieth of the log that follows it."""
-        times = self.times[chosen]
-        share_later = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
-        counts = np.bincount(self.items[chosen], 0.5 ** (20 * share_later), len(self.item_ids))
+        chosen = np.ones(len(self), dtype=bool) if chosen is None else chosen
+        counts = np.zeros(len(self.item_ids))
+        for events, shares in self.shares_later(chosen):
+            np.add.at(counts, self.items[events][chosen[events]], 0.5 ** (20 * shares))
         return counts.astype(np.float32)
+
+    def newest(self, chosen: Bools, count: int) -> Bools:
+        """Return which events are the newest so many of the chosen ones, or have the time of one of those."""
+        if np.count_nonzero(chosen) <= count:
+            return chosen
+        times = self.times[chosen]
+        times.partition(-count)
+        newest: Bools = chosen & (self.times >= times[-count])
+        return newest
+
+    def parts(self, size: int | None = None) -> Iterator[tuple[slice, "Log"]]:
+        """Yield logs of whole users, with about `size` events each, and their positions. All keep the list of items."""
+        firsts = np.unique(self.users[:: size or disk.PART]).tolist()
+        if len(firsts) <= 1:
+            yield slice(0, len(self)), self
+            return
+        for first, end in pairwise([*firsts, len(self.user_ids)]):
+            events = slice(int(self.offsets[first]), int(self.offsets[end]))
+            part = self._with_columns(itemgetter(events))
+            yield events, replace(part, user_ids=self.user_ids[first:end], users=part.users - first)
+
+    def by_users(self, function: "Callable[[Log], NDArray[Any]]") -> NDArray[Any]:
+        """Return function(log), for a function that treats each user by themselves."""
+        return joined(function(part) for _, part in self.parts())
 
     def of_types(self, names: list[str] | None) -> "Log":
         """Only the events of these types, with only their users and items."""
@@ -138,23 +209,27 @@ class Log:
             )
         return self.where(kept)
 
-    def where(self, kept: Bools | slice) -> "Log":
+    def where(self, kept: Bools) -> "Log":
         """Only these events, with only their users and items."""
-        user_ids, users = without_unused(self.user_ids, self.users[kept])
-        item_ids, items = without_unused(self.item_ids, self.items[kept])
+        log = self if kept.all() else self._with_columns(lambda column: in_parts(getitem, column, kept))
+        user_ids, users = without_unused(log.user_ids, log.users)
+        item_ids, items = without_unused(log.item_ids, log.items)
+        if users is self.users and items is self.items:
+            return self
+        return replace(log, user_ids=user_ids, item_ids=item_ids, users=users, items=items)
+
+    def _with_columns(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Log":
+        def changed(column: Any) -> Any:
+            return Labels(column.names, change(column.numbers)) if isinstance(column, Labels) else change(column)
+
         return replace(
             self,
-            user_ids=user_ids,
-            item_ids=item_ids,
-            users=users,
-            items=items,
-            times=self.times[kept],
-            types=self.types[kept],
-            optional={
-                field: column.where(kept) if isinstance(column, Labels) else column[kept]
-                for field, column in self.optional.items()
-            },
-            returns=self.returns and self.returns.where(kept),
+            users=change(self.users),
+            items=change(self.items),
+            times=change(self.times),
+            types=change(self.types),
+            optional={field: changed(column) for field, column in self.optional.items()},
+            returns=self.returns and changed(self.returns),
         )
 
     def fingerprint(self) -> str:

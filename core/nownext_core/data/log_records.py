@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from itertools import repeat
+from math import isnan
+from typing import Any
 
 import numpy as np
 
 from nownext_core.data.codec import EXTENSION, pack_numbers, pack_record, pack_texts, pack_type
-from nownext_core.data.events import Labels
+from nownext_core.data.events import Event, Labels
 from nownext_core.data.fields import OPTIONAL_FIELDS, OptionalField
 from nownext_core.data.history import History
 from nownext_core.data.log import Column, Log
@@ -34,6 +36,19 @@ class LogRecords:
         columns = [_packed(field, column, events) for field, column in self._optional]
         joined = columns[0] if len(columns) == 1 else map(b"".join, zip(*columns, strict=True))
         return [fields and fields + EXTENSION for fields in joined]
+
+
+def events_of(log: Log) -> list[Event]:
+    def contents(column: Column | None) -> Iterable[Any]:
+        if column is None:
+            return repeat(None)
+        if isinstance(column, Labels):
+            return [column.names[number] or None for number in column.numbers.tolist()]
+        return [None if isnan(number) else number for number in column.tolist()]
+
+    item_ids = contents(Labels(log.item_ids, log.items))
+    optional = (contents(log.optional.get(field)) for field in OPTIONAL_FIELDS)
+    return list(map(Event, item_ids, log.times.tolist(), contents(log.type_labels), *optional))
 
 
 class PackedLog:

@@ -55,8 +55,8 @@ def newest_records(log: Log, chosen: Bools, present: Ints) -> Iterator[bytes]:
 
     Only the newest events go into the feed, oldest first. If there are others, a last record says so.
     """
-    counted = np.flatnonzero(chosen & within_daily_limit(log))
-    events = counted[log.times[counted] <= now() + CLOCK_LEAD]
+    counted = chosen & log.by_users(within_daily_limit)
+    events = np.flatnonzero(log.newest(counted & (log.times <= now() + CLOCK_LEAD), RECENT_EVENTS))
     events = events[np.argsort(log.times[events], kind="stable")][-RECENT_EVENTS:]
     # Events that are present already must not count twice, and most of those have a time of the log's.
     times = np.sort(np.concatenate([log.times[events], present[~np.isin(present, log.times[events])]]))
@@ -65,5 +65,5 @@ def newest_records(log: Log, chosen: Bools, present: Ints) -> Iterator[bytes]:
     columns = (column[events].tolist() for column in (log.users, log.items, log.times, log.types))
     for user, item, time, kind in zip(*columns, strict=True):
         yield pack_recent(marks[user], Event(log.item_ids[item], time, log.type_names[kind]))
-    if len(events) < len(counted):
+    if len(events) < np.count_nonzero(counted):
         yield pack_loaded()

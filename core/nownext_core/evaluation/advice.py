@@ -56,7 +56,10 @@ def _where(part: str, name: str, figures: Figures, baseline: Figures) -> str:
 
 def _signal_is_off(signal: str, card: ModelCard) -> str:
     if card.too_few_users:
-        return f"{signal} would find those, but the log has too few users to learn them. Train on a longer log."
+        return (
+            f"{signal} would find those. If you passed --no-trends, leave it out. "
+            "Otherwise the log has too few users to learn them. Train on a longer log."
+        )
     flag = "--habits" if signal == "Habits" else "--trends"
     return f"{signal} would find those, and this model has none. Train with {flag}."
 

@@ -11,8 +11,10 @@ from nownext_core.data.splits import Cases, Split, cases_of
 from nownext_core.data.times import format_time
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.baselines import Baselines
+from nownext_core.evaluation.baselines.timeline import Timeline
 from nownext_core.evaluation.metrics import Requests, summarise
 from nownext_core.evaluation.replay import Model, Replay, RequestSettings, coverage_of
+from nownext_core.evaluation.served_log import ServedLog
 from nownext_core.evaluation.verdict import judge
 from nownext_core.model.card import ModelCard
 from nownext_core.util.arrays import Bools, Ints
@@ -36,19 +38,18 @@ def figures(log: Log, cases: Cases, ranks: Ints) -> dict[str, Any]:
     return {**summarise(ranks), "later": summarise(ranks[is_later(log, cases)])}
 
 
-def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
+def evaluate(model: Model, served: ServedLog, split: Split) -> dict[str, Any]:
     """Return the test figures, beside those of the baselines. The log has only events that the model reads."""
+    log = served.log
     card = model.card
     types = card.event_types
     cases = affordable(split.test, len(model.item_ids))
     if not len(split.validation):  # The baselines learn nothing, so any earlier cases can tune them.
-        lately = split.training & (
-            log.times >= np.sort(log.times[split.training])[-_EVENTS_TO_TUNE_ON:].min(initial=2**62)
-        )
+        lately = log.newest(split.training, _EVENTS_TO_TUNE_ON)
         split = replace(split, validation=cases_of(log, card.ties, lately & types.is_target(log.type_labels)))
     requests = Requests(log, cases)
     parts = _Parts(log, split, cases)
-    replay = Replay(model, log)
+    replay = Replay(model, served)
     # The baselines are not told which type comes next. So the model is told only for `by_type`.
     ranked = replay.ranks(cases, RequestSettings(names_type=False))
     by_type = {}
@@ -58,9 +59,10 @@ def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
     ranks = {}
     baselines = {}
     with console.status("Trying the baselines"):
-        found_lists = Baselines(log, split, types, card.exclude_seen, unlisted).lists(requests, card.ties)
+        timeline = Timeline(log, types)
+        found_lists = Baselines(timeline, split, types, card.exclude_seen, unlisted).lists(requests, card.ties)
         for name, (lists, settings) in found_lists:
-            ranks[name] = requests.ranks(lists, log.items)
+            ranks[name] = requests.ranks(lists)
             baselines[name] = {
                 **parts.figures(ranks[name], coverage_of(lists, len(log.item_ids))),
                 "settings": settings,
@@ -75,7 +77,7 @@ def evaluate(model: Model, log: Log, split: Split) -> dict[str, Any]:
         "verdict": judge(log.users[cases.targets], ranked.ranks, ranks),
     }
     if not card.exclude_seen:
-        found["discovery"] = _discovery(replay, split, cases, unlisted)
+        found["discovery"] = _discovery(replay, timeline, split, cases, unlisted)
     return found
 
 
@@ -103,7 +105,7 @@ def reported_figures(model: Model, whole_log: Log) -> dict[str, Any]:
     is_own_log = whole_log.of_types(card.types).fingerprint() == card.log_fingerprint
     split = _unlearned_split(card, log, is_own_log=is_own_log)
     if len(split.test):
-        return evaluate(model, log, split)
+        return evaluate(model, ServedLog(log), split)
     if card.refit and card.metrics and is_own_log:
         say("No event is new to this model. These are its figures from training, from before it learned the test.")
         return card.metrics
@@ -141,14 +143,16 @@ def _unlisted(model: Model, log: Log) -> Bools | None:
     return np.array([item_id not in listed for item_id in log.item_ids], dtype=bool)
 
 
-def _discovery(replay: Replay, split: Split, cases: Cases, unlisted: Bools | None) -> dict[str, Any]:
+def _discovery(
+    replay: Replay, timeline: Timeline, split: Split, cases: Cases, unlisted: Bools | None
+) -> dict[str, Any]:
     """Return the figures of the targets that are new to their user, in lists that leave the user's own items out."""
-    log = replay.log
+    log = timeline.log
     validation, test = (Requests(log, some[_is_new(log, some)]) for some in (split.validation, cases))
-    baselines = Baselines(log, split, replay.pipeline.model.card.event_types, exclude_seen=True, unlisted=unlisted)
+    baselines = Baselines(timeline, split, replay.pipeline.model.card.event_types, exclude_seen=True, unlisted=unlisted)
     lists, _ = baselines.live_popular(validation, test)
     found = summarise(replay.ranks(test.cases, RequestSettings(exclude_seen=True, names_type=False)).ranks)
-    return {**found, "live_popular": summarise(test.ranks(lists, log.items))}
+    return {**found, "live_popular": summarise(test.ranks(lists))}
 
 
 class _Parts:
@@ -156,7 +160,7 @@ class _Parts:
 
     def __init__(self, log: Log, split: Split, cases: Cases) -> None:
         new, kinds = _is_new(log, cases), log.types[cases.targets]
-        trained = np.bincount(log.items[split.training], minlength=len(log.item_ids))[log.items[cases.targets]]
+        trained = log.item_counts(split.training)[log.items[cases.targets]]
         self._parts = {"later": is_later(log, cases), "repeat": ~new, "new": new, "born_after_training": trained == 0}
         self._groups = {
             "by_type": {

@@ -29,9 +29,10 @@ class Requests:
         chosen = np.random.default_rng(0).permutation(len(self)) < limit
         return Requests(self._log, self.cases[chosen[self.rows]])
 
-    def ranks(self, lists: Ints, items: Ints) -> Ints:
-        """Each target's place in its request's list. `items` has each event's item, in the lists' numbers."""
-        hits = lists[self.rows] == items[self.cases.targets, None]
+    def ranks(self, lists: Ints, numbers: Ints | None = None) -> Ints:
+        """Each target's place in its request's list. `numbers` has the lists' own number for each item of the log."""
+        items = self._log.items[self.cases.targets, None]
+        hits = lists[self.rows] == (items if numbers is None else numbers[items])
         return np.where(hits.any(axis=1), hits.argmax(axis=1) + 1, MISS)
 
 

@@ -12,16 +12,16 @@ from nownext_core.api.options import RecommendOptions
 from nownext_core.data.catalogue import Catalogue, Item
 from nownext_core.data.families import PARENT, parents_in
 from nownext_core.data.log import Log
-from nownext_core.data.log_records import PackedLog
 from nownext_core.data.splits import Cases
 from nownext_core.evaluation.metrics import LIST_LENGTH, Requests
+from nownext_core.evaluation.served_log import ServedLog
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.selection import Selector
 from nownext_core.model.card import ModelCard
 from nownext_core.model.counts import NO_COUNTS
 from nownext_core.model.reranker import Reranker
 from nownext_core.model.windows import Windows
-from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
+from nownext_core.recommend.evidence.index import Counting
 from nownext_core.recommend.evidence.popularity import Popularity
 from nownext_core.recommend.items import KnownItems
 from nownext_core.recommend.pipeline import Pipeline
@@ -86,13 +86,13 @@ class Ranked(NamedTuple):
 class Replay:
     """A model that serves a log. Each request sees only the live events from before its time."""
 
-    def __init__(self, model: Model, log: Log | PackedLog, other: Model | None = None) -> None:
+    def __init__(self, model: Model, log: Log | ServedLog, other: Model | None = None) -> None:
         """The log must have only events that the model reads. The records of `other` join its own, as a store's do.
 
-        To replay one log many times, pass a PackedLog.
+        To replay one log many times, pass a ServedLog.
         """
-        self._packed = log if isinstance(log, PackedLog) else PackedLog(log)
-        self.log = log = self._packed.log
+        self._served = log if isinstance(log, ServedLog) else ServedLog(log)
+        self.log = log = self._served.log
         known = KnownItems(model.item_ids, model.hidden)
         catalogue = ColumnCatalogue(known.ids, known.rows)
         stage = model.card.reranker if model.reranker else None
@@ -119,10 +119,13 @@ class Replay:
                 popularity=Popularity(known, np.ones(len(known.ids), dtype=np.float32), recent={}),
             )
         )
-        if stage and stage.live_counts:
-            index = LiveIndex(Counting(model.card))
-            index.add(Events.of(log))
-            self.pipeline.model.follow(index)
+        self._counting = Counting(model.card) if stage and stage.live_counts else None
+        if not len(self._served.trimmed_at):
+            self._enter(period=0)
+
+    def _enter(self, period: int) -> None:
+        if self._counting:
+            self.pipeline.model.follow(self._served.index(self._counting, period))
 
     def ranks(self, cases: Cases, settings: RequestSettings = _AS_USUAL) -> Ranked:
         """Return each target's place in its list. Any member of its family counts."""
@@ -135,7 +138,7 @@ class Replay:
         def number(item_id: str) -> int:
             return numbers.setdefault(head_of(item_id.encode()), len(numbers))
 
-        items = np.array(list(map(number, log.item_ids)))[log.items]
+        heads = np.array(list(map(number, log.item_ids)))
         lists = np.full((len(requests), settings.k), -1)
         with progress_bar() as bar:
             task = bar.add_task("Ranking", total=len(requests))
@@ -147,22 +150,36 @@ class Replay:
         listable = len(model.known.ids)
         if model.reranker:
             listable = len(model.known.numbers.keys() | map(str.encode, log.item_ids))
-        return Ranked(requests.ranks(lists, items), coverage_of(lists, listable))
+        return Ranked(requests.ranks(lists, heads), coverage_of(lists, listable))
 
     def plans(self, cases: Cases, settings: RequestSettings) -> Iterator[tuple[list[int], list[Plan]]]:
-        """Yield the positions of some cases and their plans, until each case has had its turn.
+        """Yield the positions of some cases and their plans, until each case has had its turn."""
+        for groups in self.periods(cases):
+            for rows in groups:
+                yield self.plans_of(cases, rows, settings)
+
+    def periods(self, cases: Cases) -> Iterator[list[Ints]]:
+        """Yield the positions of each period's cases, in groups. Meanwhile the model reads that period's live index."""
+        lengths = cases.ends - cases.starts
+        periods = self._served.periods(self.log.times[cases.targets]) * bool(self._counting)
+        for period in np.unique(periods).tolist():
+            self._enter(period)
+            rows = np.flatnonzero(periods == period)
+            rows = rows[np.argsort(lengths[rows], kind="stable")]  # Like lengths together need little padding.
+            costs = np.maximum(lengths[rows] / _EVENTS_AT_ONCE, 1 / _REQUESTS_AT_ONCE)
+            yield np.split(rows, np.flatnonzero(np.diff(costs.cumsum().astype(int))) + 1)
+
+    def plans_of(self, cases: Cases, rows: Ints, settings: RequestSettings) -> tuple[list[int], list[Plan]]:
+        """Return the positions of a group's cases, and their plans.
 
         A case that would get the popular list is left out, and so is a miss: that list is not the model's.
         """
-        order = np.argsort(cases.ends - cases.starts, kind="stable")  # Like lengths together need little padding.
-        costs = np.maximum((cases.ends - cases.starts)[order] / _EVENTS_AT_ONCE, 1 / _REQUESTS_AT_ONCE)
-        for rows in np.split(order, np.flatnonzero(np.diff(costs.cumsum().astype(int))) + 1):
-            plans = [make_plan(self.pipeline.model, request) for request in self._requests(cases, rows, settings)]
-            if settings.lags is not None:
-                lags = settings.lags[rows].tolist()
-                plans = [plan._replace(cutoff=max(plan.cutoff - lag, 0)) for plan, lag in zip(plans, lags, strict=True)]
-            kept = [place for place, plan in enumerate(plans) if plan.strategy is not Strategy.POPULAR]
-            yield rows[kept].tolist(), [plans[place] for place in kept]
+        plans = [make_plan(self.pipeline.model, request) for request in self._requests(cases, rows, settings)]
+        if settings.lags is not None:
+            lags = settings.lags[rows].tolist()
+            plans = [plan._replace(cutoff=max(plan.cutoff - lag, 0)) for plan, lag in zip(plans, lags, strict=True)]
+        kept = [place for place, plan in enumerate(plans) if plan.strategy is not Strategy.POPULAR]
+        return rows[kept].tolist(), [plans[place] for place in kept]
 
     def _requests(self, cases: Cases, rows: Ints, settings: RequestSettings) -> Iterator[Request]:
         log = self.log
@@ -189,7 +206,7 @@ class Replay:
             zones.numbers[cases.targets],
         )
         for user, start, end, time, kind, zone in zip(*(column.tolist() for column in columns), strict=True):
-            yield Request(options(kind, zone), self._packed.history(user, start, end), time)
+            yield Request(options(kind, zone), self._served.history(user, start, end), time)
 
 
 def coverage_of(lists: Ints, catalogue: int) -> float:

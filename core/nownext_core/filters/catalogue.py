@@ -1,11 +1,9 @@
 """One model's view of the catalogue: records and item sets, in the form that filters read."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +13,7 @@ from nownext_core.data.catalogue import (
     TYPE_OF,
     AttributeType,
     Catalogue,
-    Item,
+    by_field,
     covers,
     in_pages,
     require_fitting,
@@ -34,22 +32,16 @@ from nownext_core.filters.columns import (
     next_revision,
 )
 from nownext_core.filters.families import Families, Kinship
-from nownext_core.filters.tokens import ItemTokens, TokenArrays
+from nownext_core.filters.item_sets import EMPTY, ItemSet, count_with
+from nownext_core.filters.tokens import ItemTokens, TokenArrays, token_columns
 from nownext_core.logs import names
 from nownext_core.logs.columns import Role
-from nownext_core.util.arrays import Bools, Bytes, Floats, Ints
+from nownext_core.util.arrays import Bools, Floats, Ints
 
 Found = TypeVar("Found")
 _RECORDS_AT_ONCE = 250  # Under the lock, for which requests wait.
 _IDS_AT_ONCE = 2000
-_BRAND = Role("brand", names.BRAND)
 _PRICE = Role("price", names.PRICE)
-_MOST_TEXTS_TO_COMPARE = 16  # Attributes. The brand is always one of them.
-
-
-class _ItemSet(NamedTuple):
-    bits: Bytes  # One for each row that there was at its last change.
-    revision: int
 
 
 class ColumnCatalogue:
@@ -70,7 +62,7 @@ class ColumnCatalogue:
         self.tokens = ItemTokens()
         self.placeholders: list[int] = []  # The rows after the model's, of ids such as `undefined`.
         self._price = NumberColumn()
-        self._sets: dict[str, _ItemSet] = {}
+        self._sets: dict[str, ItemSet] = {}
         self._kinship = Kinship()
         self._families = Families()
         self._are_families_stale = False
@@ -124,10 +116,7 @@ class ColumnCatalogue:
             texts = self.tokens.unused() + sum(column.unused() for column in self.columns.values())
         needed[: self.known] = True
         needed[live_rows] = True
-        bits = np.packbits(needed, bitorder="little")
-        for own in sets:
-            bits[: len(own.bits)] |= own.bits
-        return len(needed) - int(np.bitwise_count(bits).sum()) + texts
+        return len(needed) - count_with(needed, sets) + texts
 
     def token_arrays(self) -> TokenArrays:
         """Hold the lock while they are read."""
@@ -242,7 +231,7 @@ class ColumnCatalogue:
         with self.lock:
             self._is_settled = not settles_later
         for page in in_pages(changes, _RECORDS_AT_ONCE):
-            fields = _by_field(list(page.values()))
+            fields = by_field(list(page.values()))
             with self.lock:
                 rows = self._rows([item_id.encode() for item_id in page])
                 if not self._are_families_stale and not self._recorded[rows].all():
@@ -275,14 +264,7 @@ class ColumnCatalogue:
         return self._kinship.gaps([*rows.tolist(), *moved], self.columns, self._price)
 
     def _write_tokens(self, rows: Ints) -> None:
-        texts = sorted(
-            name
-            for name, column in self.columns.items()
-            if column.type in ("text", "list") and name not in (*OWN_FIELDS, PARENT)
-        )
-        chosen = [*(texts[at] for at in _BRAND.matches(texts)[:1]), *texts][:_MOST_TEXTS_TO_COMPARE]
-        columns = {name: self.columns[name] for name in ("title", "categories", *chosen)}
-        tokens = self.tokens.number({name: column.values(rows) for name, column in columns.items()})
+        tokens = self.tokens.number({name: self.columns[name].values(rows) for name in token_columns(self.columns)})
         with self.lock:
             self.tokens.write(rows, tokens)
 
@@ -295,19 +277,15 @@ class ColumnCatalogue:
         return own.revision if (own := self._sets.get(name)) else None
 
     def members(self, name: str) -> Bools:
-        if (own := self._sets.get(name)) is None or not len(own.bits):
-            return np.zeros(len(self), dtype=bool)
-        return np.unpackbits(own.bits, count=len(self), bitorder="little").view(bool)
+        return self._sets.get(name, EMPTY).members(len(self))
 
     def change_set(self, name: str, changes: Iterable[tuple[bool, Sequence[bytes]]], replace: bool = False) -> None:
         """Each change says whether its items are members from now on."""
         located = [(self.add_rows(item_ids), is_member) for is_member, item_ids in changes]
         with self.lock:
-            members = np.zeros(len(self), dtype=bool) if replace else self.members(name)
-            for rows, is_member in located:
-                members[rows] = is_member
             self.revision = next_revision()
-            self._sets[name] = _ItemSet(np.packbits(members, bitorder="little"), self.revision)
+            earlier = EMPTY if replace else self._sets.get(name, EMPTY)
+            self._sets[name] = earlier.changed(located, len(self), self.revision)
 
     def delete_set(self, name: str) -> None:
         with self.lock:
@@ -354,22 +332,3 @@ class ColumnCatalogue:
         self._recorded = grown(self._recorded, len(self), False)
         for column in self.columns.values():
             column.grow(len(self))
-
-
-def _by_field(items: Sequence[Item]) -> dict[str, tuple[list[int], list[Any]]]:
-    """Return, for each field and attribute, the places of the items that set it, and their values."""
-    fields: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for name in ("title", "categories", "available"):
-        values = list(map(attrgetter(name), items))
-        if places := [place for place, value in enumerate(values) if value is not None]:
-            fields[name] = places, [values[place] for place in places]
-    attributes = [item.attributes or {} for item in items]
-    by_names = defaultdict(list)  # Most records name the same attributes, so whole rows can be turned into columns.
-    for place, own in enumerate(attributes):
-        by_names[tuple(own)].append(place)
-    for own_names, places in by_names.items():
-        columns = zip(*(attributes[place].values() for place in places), strict=True)
-        for name, column in zip(own_names, columns, strict=True):
-            fields[name][0].extend(places)
-            fields[name][1].extend(column)
-    return fields

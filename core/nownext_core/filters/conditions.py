@@ -13,7 +13,10 @@ from nownext_core.filters.budget import Budget
 from nownext_core.filters.catalogue import ColumnCatalogue
 from nownext_core.filters.columns import ORDERS
 from nownext_core.filters.syntax import Mistake, Node, Operand, Test, parse
+from nownext_core.logs import names
+from nownext_core.logs.columns import Role
 
+_RENAMED = Role("item_id", names.ITEM), Role("categories", names.CATEGORIES)
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "!=": "!="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -66,7 +69,10 @@ def leaves(condition: Condition) -> Iterator[Leaf]:
 
 
 def no_such_attribute(name: str, catalogue: ColumnCatalogue) -> str:
-    hint = suggestion(name, list(catalogue.columns)) or " Text goes in single quotes. GET /attributes lists the names."
+    hint = suggestion(name, list(catalogue.columns))
+    if not hint and (role := next((role for role in _RENAMED if role.matches([name])), None)):
+        hint = f" An item file's column of this name is read as {quoted(role.name)}."
+    hint = hint or " Text goes in single quotes. GET /attributes lists the names."
     return f"there is no attribute {quoted(name)}.{hint}"
 
 
@@ -171,7 +177,9 @@ class _Binder:
     def _require_comparable(self, left: Operand, right: Operand) -> None:
         for operand in (left, right):
             if self._type(operand) == "list":
-                way = f"'VALUE' in {operand.content}" if operand.kind == "attribute" else "`in`"
+                way = "`in`"
+                if operand.kind == "attribute":
+                    way = f"'VALUE' in {operand.content}, and join several such tests with `or`"
                 raise Mistake(operand.place, f"{self._described(operand)}. Use {way}.", "wrong_type")
         if len({self._type(left), self._type(right)} - {None}) > 1:
             raise Mistake(right.place, f"{self._described(left)}, but {self._described(right)}.", "wrong_type")

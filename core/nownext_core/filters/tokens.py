@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nownext_core.data.catalogue import OWN_FIELDS
+from nownext_core.data.families import PARENT
 from nownext_core.filters.categories import with_parents
-from nownext_core.filters.columns import grown
+from nownext_core.filters.columns import Column, grown
+from nownext_core.logs import names
+from nownext_core.logs.columns import Role
 from nownext_core.model.attributes import TOKENS_AN_ITEM, words_of
 from nownext_core.util.arrays import Floats, Ints
 from nownext_core.util.sorted_lists import Lists, SortedLists
@@ -19,6 +23,8 @@ CATEGORY, ATTRIBUTE, WORD = KINDS = range(3)
 KIND_BITS = 2  # A token is its number, and then its kind.
 _MOST_OF_A_KIND = 8, 8, TOKENS_AN_ITEM - 16
 _LONGEST_VALUE = 60  # A longer text is a description or an address, which no other item has.
+_MOST_ATTRIBUTES = 16  # The brand is always one of them.
+_BRAND = Role("brand", names.BRAND)
 
 
 class TokenArrays(NamedTuple):
@@ -97,6 +103,17 @@ class ItemTokens:
             change(numbers, rows[places], np.zeros_like(numbers))
             np.add.at(self._counts, numbers, step)
             self._log_counts[numbers] = np.log(np.maximum(self._counts[numbers], 1))
+
+
+def token_columns(columns: Mapping[str, Column]) -> list[str]:
+    """Return the names of the columns that give tokens."""
+    texts = sorted(
+        name
+        for name, column in columns.items()
+        if column.type in ("text", "list") and name not in (*OWN_FIELDS, PARENT)
+    )
+    brands = [texts[at] for at in _BRAND.matches(texts)]
+    return ["title", "categories", *[*brands[:1], *texts][:_MOST_ATTRIBUTES]]
 
 
 def _labels(name: str, values: Sequence[Any]) -> list[Sequence[str]]:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pydantic_core import to_json
 
 from nownext_core.errors import NownextError
 from nownext_core.logs.files import File, Format
+from nownext_core.util.disk import temporary_folder
 
 # Browsers read these in the same way. Latin-1 has only control characters where Windows has € and curly quotes.
 _SUPERSETS = {"iso8859-1": "cp1252", "utf-8-sig": "utf-8"}
@@ -25,7 +25,7 @@ def converted(file: File, kind: Format, charset: str | None) -> Iterator[File]:
     if kind in ("json", "parquet") or (kind == "delimited" and codec == "utf-8"):
         yield file
         return
-    with TemporaryDirectory(prefix="nownext-") as folder:
+    with temporary_folder() as folder:
         copy = replace(file, path=Path(folder, "converted"))
         if kind == "workbook":
             from nownext_core.logs.workbooks import write_sheet  # Its library is slow to import.

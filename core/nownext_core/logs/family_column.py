@@ -2,7 +2,7 @@
 
 from nownext_core.data.families import parse_parent
 from nownext_core.logs.columns import plain
-from nownext_core.logs.id_column import number_ids
+from nownext_core.logs.id_column import make_id_table
 from nownext_core.logs.names import ITEM_ID
 from nownext_core.logs.table import Table
 
@@ -14,7 +14,7 @@ def read_parents(table: Table) -> list[str | None] | None:
     label = table.labels.get("parent")
     if label in (None, table.labels["item_id"]):
         return None
-    number_ids(table, "parent")
+    make_id_table(table, "parent")
     query = "SELECT name FROM raw LEFT JOIN parents ON parent = written ORDER BY raw.rowid"
     parents = [parse_parent(name) for (name,) in table.db.execute(query).fetchall()]
     if "parent" not in plain(label):

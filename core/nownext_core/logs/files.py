@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import NamedTemporaryFile
 from typing import IO, Any, Literal
 from urllib.parse import unquote
 
@@ -20,6 +20,7 @@ import pyzstd
 from nownext_core.errors import NownextError
 from nownext_core.logs.source import Column, literal, path_literal
 from nownext_core.logs.structured import json_objects
+from nownext_core.util.disk import temporary_folder
 from nownext_core.util.progress import progress_bar
 from nownext_core.util.urls import Location, Url
 from nownext_core.util.web import download
@@ -110,7 +111,7 @@ def is_stream(path: Path) -> bool:
 def files_of(path: Location) -> Iterator[list[File]]:
     """A file, a folder, a glob or a stream. Streams and URLs are copied, because a file is read more than once."""
     if isinstance(path, Url):
-        with TemporaryDirectory(prefix="nownext-") as scratch:
+        with temporary_folder() as scratch:
             yield _downloaded(path, Path(scratch))
         return
     if not is_stream(path):
@@ -118,7 +119,7 @@ def files_of(path: Location) -> Iterator[list[File]]:
         return
     if path == STANDARD_INPUT and sys.stdin.isatty():
         raise NownextError("The file is to come from standard input, but nothing is piped in.")
-    with NamedTemporaryFile(prefix="nownext-") as copy:
+    with temporary_folder() as scratch, NamedTemporaryFile(dir=scratch) as copy:
         if path == STANDARD_INPUT:
             shutil.copyfileobj(sys.stdin.buffer, copy)
         else:

@@ -1,8 +1,9 @@
 """Numbering a column of ids, after undoing what a spreadsheet or a trip through floats did to them."""
 
 import re
-
-import numpy as np
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, groupby
 
 from nownext_core.data.events import MAX_ID_BYTES, PLACEHOLDERS
 from nownext_core.errors import quoted
@@ -12,14 +13,28 @@ from nownext_core.logs.table import Table
 SPACES = literal(" \t\u00a0")
 NULL_MARKS = "('\\N', 'NULL')"  # The only ones that no one uses as an id.
 MISSING_MARKS = "('\\N', 'NULL', 'NA', 'N/A', '#N/A', 'NaN', 'nan', '<NA>', 'null', 'None')"
+_IDS_AT_ONCE = 10_000
 _BLANK = r"[\s\v\x1c-\x1f\x85\p{Z}]*"  # What Python's strip removes.
 _PLACEHOLDER = literal(f"(?i){_BLANK}({'|'.join(map(re.escape, sorted(PLACEHOLDERS)))}){_BLANK}")
 
 
 def number_ids(table: Table, role: str, default: str | None = None) -> list[str]:
-    """Returns the ids in order, and makes the table {role}s (written, name, number). A missing id has no row.
+    """Return the ids in order, and make their table."""
+    make_id_table(table, role, default)
+    return list(ids_in_order(table, role))
 
-    The work is done on distinct values, which are far fewer than rows.
+
+def ids_in_order(table: Table, role: str) -> Iterator[str]:
+    """Yield the ids of a role's table. No other query may run before the last one."""
+    found = table.db.execute(f"SELECT name FROM {role}s ORDER BY number")
+    rows = chain.from_iterable(iter(partial(found.fetchmany, _IDS_AT_ONCE), []))
+    return (name for (name,), _ in groupby(rows))
+
+
+def make_id_table(table: Table, role: str, default: str | None = None) -> None:
+    """Make the table {role}s (written, name, number). A missing id has no row.
+
+    The work is done on distinct values, which are often far fewer than rows.
     """
     names, label = f"{role}s", table.labels.get(role)
     table.db.execute(
@@ -64,6 +79,3 @@ def number_ids(table: Table, role: str, default: str | None = None) -> list[str]
             FROM (SELECT written, coalesce(name, {literal(default)}) AS name FROM written) WHERE name NOTNULL;
             DROP TABLE written"""
     )
-    fetched = table.db.sql(f"SELECT name, number FROM {names} ORDER BY number").fetchnumpy()
-    ids: list[str] = fetched["name"][np.diff(fetched["number"], prepend=-1) != 0].tolist()
-    return ids

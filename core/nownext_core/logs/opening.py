@@ -17,8 +17,11 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.source import MAX_LINE_BYTES, Source
 from nownext_core.logs.structured import json_source, parquet_source, untyped_json_source
 from nownext_core.logs.table import FILE_ERRORS, RowError, Table
+from nownext_core.util.disk import is_disk_full, temporary_folder
 from nownext_core.util.urls import Location
 
+_MOST_BYTES = 3 * 10**9  # Beyond this, DuckDB uses the disk.
+_MOST_THREADS = 8  # Each needs its own part of that memory.
 _NOT_TEXT = r"Invalid unicode|not \S+ encoded|Failure in decode"
 _STRUCTURED = {"parquet": parquet_source, "json": json_source, "xml": untyped_json_source}
 _QUOTED_LINES = "quoted new lines"
@@ -41,8 +44,7 @@ def open_table(
 
     with ExitStack() as stack:
         files = stack.enter_context(files_of(data)) if isinstance(data, Location) else []
-        db = stack.enter_context(duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}))
-        db.execute("SET enable_progress_bar = false")
+        db = stack.enter_context(_database())
         try:
             db.execute("SET TimeZone = ?", [options.timezone or "UTC"])
         except duckdb.Error:
@@ -64,11 +66,30 @@ def open_table(
             problem = str(error) if isinstance(error, RowError) else f"{name}: {own_flags(str(error))}"
             raise NownextError(problem) from None
         except duckdb.Error as error:
-            if files and not isinstance(error, FILE_ERRORS):
+            if is_disk_full(error) or (files and not isinstance(error, FILE_ERRORS)):
                 raise
             cause = f": {_explain(error)}" if files else f" cannot be read ({str(error).splitlines()[0]})."
             raise NownextError(name + own_flags(cause)) from None
         yield table
+
+
+@contextmanager
+def _database() -> Iterator[duckdb.DuckDBPyConnection]:
+    with (
+        temporary_folder() as folder,
+        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": folder}) as db,
+    ):
+        # Its own limit follows the container's memory, but leaves little for our arrays.
+        ((usual,),) = db.execute("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
+        db.execute(f"SET memory_limit = '{min(usual * 3 // 4, _MOST_BYTES)}B'")
+        db.execute("SET enable_progress_bar = false")
+        db.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
+        try:
+            yield db
+        except duckdb.OutOfMemoryException as error:
+            if is_disk_full(error):
+                raise
+            raise NownextError(f"Too little memory to read the file. DuckDB says: {error}".splitlines()[0]) from None
 
 
 def _append(table: Table, file: File, kind: Format, options: LogOptions) -> None:

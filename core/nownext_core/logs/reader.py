@@ -1,5 +1,6 @@
 """From an interaction log, in files or in a table, to a Log."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +29,7 @@ from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 from nownext_core.logs.time_column import milliseconds, refuse_unreadable
 from nownext_core.logs.type_column import MINUS_MARKS, advise_on_negative, choose_type_column, is_negative, with_returns
-from nownext_core.util.arrays import Ints
+from nownext_core.util.disk import GrowingArray, slices
 
 _HAS_USER, _HAS_ITEM = (f"coalesce(\"{role}\", '') IN (SELECT written FROM {role}s)" for role in ("user", "item"))
 _USABLE = f"{_HAS_USER} AND {_HAS_ITEM}"
@@ -107,21 +108,16 @@ def _as_log(table: Table, user_ids: list[str], item_ids: list[str], time_format:
     selections = {role: selection for role, selection in _SELECTIONS.items() if role in table.labels}
     selections |= {field.name: selection for field, selection in optional.items()}
     columns = _sorted_columns(table, time_format, selections)
-    table.db.execute("DROP TABLE raw")
-
-    def numbers(name: str) -> Ints:
-        return columns.pop(name).astype(np.int64, copy=False)
-
-    times = numbers("times")
+    times = columns["times"]
     fields = {field: selection.as_column(columns.pop(field.name)) for field, selection in optional.items()}
     log = Log(
         user_ids,
         item_ids,
         type_names,
-        users=numbers("users"),
-        items=numbers("items"),
+        users=columns["users"],
+        items=columns["items"],
         times=times,
-        types=numbers("type") if "type" in columns else np.zeros(len(times), np.int64),
+        types=columns.get("type", np.broadcast_to(np.int64(0), len(times))),
         reading=Reading({}, {}, []),
         optional={field: column for field, column in fields.items() if has_content(column)},
     )
@@ -133,9 +129,9 @@ def _as_log(table: Table, user_ids: list[str], item_ids: list[str], time_format:
 
 
 def _distinct_events(table: Table, log: Log) -> Log:
-    duplicate = find_duplicates(log)
+    duplicate = log.by_users(find_duplicates)
     table.skipped["duplicate"] = int(duplicate.sum())
-    log = log.where(~duplicate if table.skipped["duplicate"] else slice(None))
+    log = log.where(~duplicate)
     type_names, types = without_unused(log.type_names, log.types)
     return replace(log, type_names=type_names, types=types)
 
@@ -145,16 +141,30 @@ def _sorted_columns(table: Table, time_format: str | None, selections: dict[str,
     ms = milliseconds(table, time_format, _USABLE)
     selected = "".join(f', {selection.expression} AS "{role}"' for role, selection in selections.items())
     joins = " ".join(selection.join for selection in selections.values())
-    fetched = table.db.sql(
-        f"""SELECT users.number AS users, items.number AS items, coalesce({ms}, -1) AS times {selected}
-            FROM raw JOIN users ON raw.user = users.written JOIN items ON raw.item = items.written {joins}
-            ORDER BY users.number, times, raw.rowid"""
-    ).fetchnumpy()
-    columns = {name: np.asarray(column) for name, column in fetched.items()}
+    # In one statement, a join with a row's own event id and the sort would each need most of the memory.
+    table.db.execute(
+        f"""CREATE TABLE joined AS
+            SELECT raw.rowid AS row, users.number AS users, items.number AS items, coalesce({ms}, -1) AS times
+                {selected}
+            FROM raw JOIN users ON raw.user = users.written JOIN items ON raw.item = items.written {joins};
+            CREATE TABLE sorted AS SELECT * EXCLUDE (row) FROM joined ORDER BY users, times, row;
+            DROP TABLE joined"""
+    )
+    columns = _fetch_sorted(table)
     if columns["times"].min() < 0 or columns["times"].max() >= END_OF_TIME:
         refuse_unreadable(table, ms, time_format, _USABLE)
     if table.one("SELECT count(*) FROM raw")[0] - table.rows_above > len(columns["times"]):
         counts = f"count(*) FILTER (NOT {_HAS_USER}), count(*) FILTER ({_HAS_USER} AND NOT {_HAS_ITEM})"
         no_user, no_item = table.one(f"SELECT {counts} FROM raw")
         table.skipped |= {"with no user": no_user - table.empty_rows("user", "item", "time"), "with no item": no_item}
+    table.db.execute("DROP TABLE raw; DROP TABLE sorted")
     return columns
+
+
+def _fetch_sorted(table: Table) -> dict[str, NDArray[Any]]:
+    columns: defaultdict[str, GrowingArray] = defaultdict(GrowingArray)
+    for rows in slices(table.one("SELECT count(*) FROM sorted")[0]):
+        fetched = table.db.sql(f"FROM sorted WHERE rowid >= {rows.start} AND rowid < {rows.stop}").fetchnumpy()
+        for name, part in fetched.items():
+            columns[name].append(np.asarray(part, np.int64 if part.dtype.kind == "i" else None))
+    return {name: column.finish() for name, column in columns.items()}

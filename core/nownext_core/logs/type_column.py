@@ -14,6 +14,7 @@ from nownext_core.logs.names import TYPES_OF_RECORD, TYPES_THAT_UNDO
 from nownext_core.logs.source import literal
 from nownext_core.logs.table import Table
 from nownext_core.util.arrays import Bools
+from nownext_core.util.disk import in_parts
 from nownext_core.util.progress import counted
 
 MINUS_MARKS = "-(\N{MINUS SIGN}"
@@ -47,13 +48,14 @@ def with_returns(table: Table, log: Log, negative: Bools, *, is_named: bool) -> 
         table.note(f"Column {label} is negative in {rows}. Such a row is a return, and has the type {RETURN_TYPE}.")
     advise_on_negative(table, log, negative & ~retyped, "quantity")
     if VALUE in log.optional:
-        log = log.with_column(VALUE, np.where(negative, 0 - np.abs(log.values), log.values))
+        values = in_parts(lambda chosen, own: np.where(chosen, 0 - np.abs(own), own), negative, log.values)
+        log = log.with_column(VALUE, values)
     names = log.type_names if RETURN_TYPE in log.type_names else [*log.type_names, RETURN_TYPE]
     return replace(
         log,
         type_names=names,
-        types=np.where(retyped, names.index(RETURN_TYPE), log.types),
-        returns=Labels(["", *log.type_names], np.where(negative, log.types + 1, 0)),
+        types=in_parts(lambda chosen, own: np.where(chosen, names.index(RETURN_TYPE), own), retyped, log.types),
+        returns=Labels(["", *log.type_names], in_parts(lambda chosen, own: chosen * (own + 1), negative, log.types)),
     )
 
 

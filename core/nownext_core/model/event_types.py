@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from nownext_core.data.events import DEFAULT_TYPE, RETURN_TYPE, Labels, type_key
-from nownext_core.data.log import Log
+from nownext_core.data.log import Log, counts_of
 from nownext_core.util.arrays import Bools, Ints
+from nownext_core.util.disk import looked_up
 
 
 class EventTypes(BaseModel):
@@ -51,8 +52,8 @@ class EventTypes(BaseModel):
 
     def is_default(self, labels: Labels) -> Bools:
         """Return which events are of the type that is predicted for a request that names none."""
-        is_default: Bools = self.number(labels) == self.number_of(self.to_predict(None))
-        return is_default
+        default = self.number_of(self.to_predict(None))
+        return np.array([self.number_of(name) == default for name in labels.names], dtype=bool)[labels.numbers]
 
     def can_predict(self, name: str) -> bool:
         return type_key(self.to_predict(name)) == type_key(name)
@@ -71,7 +72,7 @@ def is_named(name: str, names: Sequence[str]) -> bool:
 
 def with_one_spelling(log: Log) -> Log:
     """Return the log with each type in its commonest spelling."""
-    counts = np.bincount(log.types, minlength=len(log.type_names))
+    counts = counts_of(log.types, len(log.type_names))
     spellings: dict[str, str] = {}
     for number in np.argsort(-counts, kind="stable").tolist():
         spellings.setdefault(type_key(log.type_names[number]), log.type_names[number])
@@ -79,7 +80,7 @@ def with_one_spelling(log: Log) -> Log:
         return log
     places = {key: place for place, key in enumerate(spellings)}
     numbers = np.array([places[type_key(name)] for name in log.type_names])
-    return replace(log, type_names=list(spellings.values()), types=numbers[log.types])
+    return replace(log, type_names=list(spellings.values()), types=looked_up(numbers, log.types))
 
 
 def _is_among(labels: Labels, names: Sequence[str]) -> Bools:

@@ -12,7 +12,7 @@ from nownext_core.model.card import ModelCard
 from nownext_core.model.counts import StoredCounts
 from nownext_core.model.layers import Layers
 from nownext_core.model.ranker import Rank
-from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.arrays import Floats, Ints
 
 Arrays = Mapping[str, NDArray[Any]]
 PRIORS = "priors"  # [3, items + 1]. The last column is for all unknown items.
@@ -89,15 +89,15 @@ class Reranker:
             priors[[POPULARITY, EVENTS]] = 0
         self.priors: Floats = priors
 
-    def corrections(self, features: Floats, is_own: Bools) -> Floats:
-        """Return what to add to each base score. `features` is [columns, candidates], and is overwritten."""
+    def corrections(self, features: Floats, own_places: Ints) -> Floats:
+        """Return what to add to each base score. `features` is [columns, candidates]."""
         for_others, for_own = self._layers
-        of_own = for_own.corrections(features.compress(is_own, axis=1)) if is_own.any() else 0
         corrections = for_others.corrections(features)
-        corrections[is_own] = of_own
+        if len(own_places):
+            corrections[own_places] = for_own.corrections(features.take(own_places, axis=1))
         return corrections
 
     @cached_property
     def _layers(self) -> list[Layers]:
         """They are read late, because training describes candidates before it has any."""
-        return [Layers(*(self.arrays[prefix + name] for name in Layers._fields)) for prefix in _LAYER_PREFIXES]
+        return [Layers.of(self.arrays[prefix + name] for name in Layers._fields) for prefix in _LAYER_PREFIXES]

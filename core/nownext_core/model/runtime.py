@@ -26,7 +26,7 @@ def provider_of(device: Device) -> str:
     if provider not in onnxruntime.get_available_providers():
         raise NownextError(
             f"--device {device}: this ONNX Runtime was built without CUDA. Use --device cpu, or run: "
-            "pip uninstall onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]' onnx"
+            "pip uninstall onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]'"
         )
     return provider
 

@@ -1,6 +1,7 @@
 """Requests that go through the pipeline together, as named columns. Sources and features read these."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class Batch:
         card = self.model.card
         events = [plan.network_events for plan in self.plans]
         lengths = np.array([len(own.items) for own in events])
-        items = np.array([item for own in events for item in own.items])
+        items = np.fromiter(chain.from_iterable(own.items for own in events), np.int64)
         stored = StoredColumns(_joined([own.fields for own in events]))
         local_time = OFFSETS in card.inputs.events
         predicted = ListedColumns([self._predicted(plan, local_time=local_time) for plan in self.plans])
@@ -127,7 +128,7 @@ class Batch:
         histories = Histories(
             items=items,
             times=columns.times,
-            types=types.number(columns.type_labels) if types.known else np.zeros_like(items),
+            types=types.number(columns.type_labels) if types.known else np.zeros(len(items), np.int64),
             lengths=np.array([len(plan.reranker_events.item_ids) for plan in self.plans]),
             request_times=self.request_times,
             request_types=np.array(

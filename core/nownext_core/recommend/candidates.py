@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.evidence.found import Found, Scratch, totals_for
 from nownext_core.recommend.items import ItemTable, Scored
-from nownext_core.recommend.plan import Plan
-from nownext_core.util.arrays import Bools, Floats, Ints, pair_keys, split_keys, starts_run
+from nownext_core.retrieval.constraints import Constraints, add_bonus_to_cells, allowed_cells
+from nownext_core.util.arrays import ITEM_BITS, Bools, Floats, Ints, pair_keys, split_keys
+from nownext_core.util.compiled import compiled
 from nownext_core.util.lazy import lazy
 
-_BASE_SCORE_OF_UNKNOWN = -6.0
+_BASE_SCORE_OF_UNKNOWN = np.float32(-6)
 _NONE = np.empty(0, dtype=np.int64)
 _NO_SCORES = np.empty(0, dtype=np.float32)
 
@@ -39,24 +40,18 @@ class Candidates:
     @classmethod
     def united(cls, batch: Batch, found: Sequence[Ints]) -> "Candidates":
         """Join the keys that several sources have found, and apply each request's eligibility. They are sorted."""
-        keys = np.sort(np.concatenate(found))
-        keys = keys[starts_run(keys)]
-        rows, items = split_keys(keys)
-        is_own = np.zeros(len(keys), dtype=bool)
-        if batch.has_habits:
-            is_own[keys.searchsorted(batch.histories.own_items.keys)] = True
-        is_known = batch.items.is_known(items)
-        base_scores = np.full(len(keys), _BASE_SCORE_OF_UNKNOWN, dtype=np.float32)
-        if is_known.any():
-            table = batch.base_scores
-            base_scores[is_known] = table.of(rows[is_known], items[is_known]) - table.highest[rows[is_known]]
-        if len(unknown := np.flatnonzero(~is_known)):
-            is_listed = batch.is_listed(rows[unknown], items[unknown]) | is_own[unknown]
-            base_scores[unknown[~(is_listed & _are_eligible(batch, keys[unknown]))]] = -np.inf
-        kept = np.isfinite(base_scores) | is_own  # Habits describe every item of a history.
-        rows = rows[kept]
-        edges = rows.searchsorted(np.arange(len(batch) + 1))
-        candidates = cls(rows, items[kept], base_scores[kept], edges, np.flatnonzero(is_own[kept]))
+        keys = np.concatenate(found)
+        keys.sort()
+        own_keys = batch.histories.own_items.keys if batch.has_habits else _NONE
+        keys, is_own, rows, items, unknown = _sorted_out(keys, own_keys, batch.model.known.is_known)
+        of_known = highest = of_unknown = _NO_SCORES
+        if len(items):
+            of_known = batch.base_scores.of(rows, items)
+            highest = batch.base_scores.highest
+        if len(unknown):
+            is_listed = batch.is_listed(*split_keys(keys[unknown])) | is_own[unknown]
+            of_unknown = np.where(is_listed & _are_eligible(batch, keys[unknown]), _BASE_SCORE_OF_UNKNOWN, -np.inf)
+        candidates = cls(*_kept(keys, is_own, of_known, highest, unknown, of_unknown, len(batch)))
         if any(plan.eligibility.selection.boosts for plan in batch.plans):
             candidates.bonus = _bonus(batch, candidates.keys)
         return candidates
@@ -85,29 +80,89 @@ class Candidates:
         return np.array(of_requests, dtype=np.float32).take(self.rows, axis=1)
 
 
-def _by_table(batch: Batch, keys: Ints) -> Iterator[tuple[Plan, ItemTable, slice, Ints]]:
-    """Yield each plan with each table of items, the part of some sorted keys that it has, and their numbers in it."""
+@compiled
+def _sorted_out(keys: Ints, own_keys: Ints, is_known: Bools) -> tuple[Ints, Bools, Ints, Ints, Ints]:
+    """Take sorted keys, and return the distinct ones, and whether each is one of `own_keys`.
+
+    Then follow the rows and items of those that the network knows, and the places of the others.
+    """
+    is_own = np.empty(len(keys), dtype=np.bool_)
+    rows = np.empty(len(keys), dtype=np.int64)
+    items = np.empty(len(keys), dtype=np.int64)
+    unknown = np.empty(len(keys), dtype=np.int64)
+    size = 0
+    last = -1
+    for key in keys:
+        keys[size] = key
+        size += key != last
+        last = key
+    known = 0
+    own = 0
+    for place in range(size):
+        key = keys[place]
+        while own < len(own_keys) and own_keys[own] < key:
+            own += 1
+        is_own[place] = own < len(own_keys) and own_keys[own] == key
+        rows[known], items[known] = divmod(key, 1 << ITEM_BITS)
+        unknown[place - known] = place
+        known += items[known] < len(is_known) and is_known[items[known]]
+    return keys[:size], is_own[:size], rows[:known], items[:known], unknown[: size - known]
+
+
+@compiled
+def _kept(
+    keys: Ints, is_own: Bools, of_known: Floats, highest: Floats, unknown: Ints, of_unknown: Floats, requests: int
+) -> tuple[Ints, Ints, Floats, Ints, Ints]:
+    """Return the first fields of Candidates. Ineligible items go, but habits describe every item of a history."""
+    rows = np.empty(len(keys), dtype=np.int64)
+    items = np.empty(len(keys), dtype=np.int64)
+    base_scores = np.empty(len(keys), dtype=np.float32)
+    edges = np.zeros(requests + 1, dtype=np.int64)
+    own_places = np.empty(len(keys), dtype=np.int64)
+    size = 0
+    own = 0
+    others = 0
+    for place, key in enumerate(keys):
+        row, item = divmod(key, 1 << ITEM_BITS)
+        if others < len(unknown) and unknown[others] == place:
+            base_scores[size] = of_unknown[others]
+            others += 1
+        else:
+            base_scores[size] = of_known[place - others] - highest[row]
+        rows[size] = row
+        items[size] = item
+        own_places[own] = size
+        own += is_own[place]
+        size += is_own[place] or np.isfinite(base_scores[size])
+        edges[row + 1] = size
+    for row in range(requests):
+        edges[row + 1] = max(edges[row + 1], edges[row])
+    return rows[:size], items[:size], base_scores[:size], edges, own_places[:own]
+
+
+def _by_table(batch: Batch, keys: Ints) -> Iterator[tuple[ItemTable, Bools, Ints, Ints]]:
+    """Yield each table of items that has some of these sorted keys, which of them, their rows, and numbers in it."""
     items = batch.items
-    _, numbers = split_keys(keys)
-    for table, first, end in ((items.rows, 0, items.first_other), (items.others, items.first_other, len(items))):
-        if first < end:
-            bounds = keys.searchsorted(pair_keys(np.arange(len(batch))[:, None], np.array([first, end])))
-            for plan, (start, stop) in zip(batch.plans, bounds.tolist(), strict=True):
-                if start < stop:
-                    yield plan, table, slice(start, stop), numbers[start:stop] - first
+    rows, numbers = split_keys(keys)
+    is_other = numbers >= items.first_other
+    for table, first, chosen in ((items.rows, 0, ~is_other), (items.others, items.first_other, is_other)):
+        if chosen.any():
+            yield table, chosen, rows[chosen], numbers[chosen] - first
 
 
 def _are_eligible(batch: Batch, keys: Ints) -> Bools:
-    is_eligible = np.ones(len(keys), dtype=bool)
-    for plan, table, part, numbers in _by_table(batch, keys):
-        if (constraints := plan.eligibility.constraints(table)).restricts():
-            is_eligible[part] = constraints.allows(numbers)
+    is_eligible = np.empty(len(keys), dtype=bool)
+    for table, chosen, rows, numbers in _by_table(batch, keys):
+        constraints = [plan.eligibility.constraints(table) for plan in batch.plans]
+        is_eligible[chosen] = allowed_cells(constraints, rows, numbers)
     return is_eligible
 
 
 def _bonus(batch: Batch, keys: Ints) -> Floats:
-    bonus = np.zeros(len(keys), dtype=np.float32)
-    for plan, table, part, numbers in _by_table(batch, keys):
-        if (of_table := table.effect(plan.eligibility.selection).bonus) is not None:
-            bonus[part] = of_table[numbers]
+    bonus = np.empty(len(keys), dtype=np.float32)
+    for table, chosen, rows, numbers in _by_table(batch, keys):
+        boosts = [Constraints(bonus=table.effect(plan.eligibility.selection).bonus) for plan in batch.plans]
+        of_table = np.zeros(len(rows), dtype=np.float32)
+        add_bonus_to_cells(boosts, rows, numbers, of_table)
+        bonus[chosen] = of_table
     return bonus

@@ -1,10 +1,7 @@
 """Between a family and its members. The pipeline ranks a family as one item, and the page names one member."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import repeat
 
 from nownext_core.data.history import History
 from nownext_core.filters.selection import Selection
@@ -49,14 +46,20 @@ class Members:
         if head is None or not len(rows := selection.families.members(head)):
             return head_id
         blocked, bonus = selection.of_members
-        merits: tuple[NDArray[Any], ...] = (
-            np.zeros(len(rows)) if bonus is None else bonus[rows],
-            np.array([self._last_had.get(row, 0) for row in rows.tolist()]),
-            rows == rows[0],
-            self._live.visit_counts(rows),
-            -rows,
-        )
-        ranked = rows[np.lexsort(merits[::-1])[::-1]]
-        allowed = ranked if blocked is None else ranked[~blocked[ranked]]
-        wanted = [catalogue.ids[row] for row in allowed.tolist() if self._candidates is None or row in self._candidates]
-        return next(filter(fits, wanted), wanted[0] if wanted else head_id)
+        parent = rows[0]
+        if blocked is not None:
+            rows = rows[~blocked[rows]]
+        if self._candidates is not None:
+            rows = rows[[row in self._candidates for row in rows.tolist()]]
+        if not len(rows):
+            return head_id
+
+        # NumPy's sorts let go of the GIL so briefly that a thread which waits for it never gets its turn.
+        boosts = repeat(0) if bonus is None else bonus[rows].tolist()
+        last_had = map(self._last_had.get, rows.tolist(), repeat(0))
+        visits = self._live.visit_counts(rows).tolist()
+        merits = list(zip(boosts, last_had, (rows == parent).tolist(), visits, (-rows).tolist(), strict=False))
+        best: str = catalogue.ids[-max(merits)[-1]]
+        if fits(best):
+            return best
+        return next(filter(fits, (catalogue.ids[-merit[-1]] for merit in sorted(merits, reverse=True))), best)

@@ -1,12 +1,14 @@
 """The histories of a batch, as columns."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from nownext_core.model.ranker import STEPS
 from nownext_core.util.arrays import Bools, Ints, distinct, pair_keys
+from nownext_core.util.compiled import compiled
 from nownext_core.util.lazy import lazy
 
 NEWEST_EVENTS = 10  # Only habits read more of a history than so many events on known items, and those between them.
@@ -19,12 +21,12 @@ class Steps(NamedTuple):
     events: Ints  # [requests, STEPS]: the position of each step's last event. Padding repeats the last step.
     items: Ints
     lengths: Ints
+    newest_first: Ints  # The items again, newest first, and then -1.
 
     @classmethod
     def of_single_items(cls, items: Ints) -> "Steps":
         """Return a history of one step for each item."""
-        table = items[:, None].repeat(STEPS, axis=1)
-        return cls(table, table, np.ones_like(items))
+        return cls(*_find_steps(items.astype(np.int64), np.arange(len(items) + 1)))
 
 
 class OwnItems(NamedTuple):
@@ -56,38 +58,18 @@ class Histories:
         return replace(self, items=self.items[kept], times=self.times[kept], types=self.types[kept], lengths=lengths)
 
     @lazy
-    def last_events(self) -> Ints:
-        """The position of each history's newest event."""
-        ends: Ints = self.lengths.cumsum()
-        return ends - 1
-
-    @lazy
     def edges(self) -> Ints:
         """Request r has the events from edges[r] up to edges[r + 1]."""
-        return np.concatenate([[0], self.last_events + 1])
+        return np.array([0, *accumulate(self.lengths.tolist())])
 
     @lazy
-    def step_ends(self) -> Ints:
-        """The position of the last event of every step."""
-        is_end = np.ones(len(self.items), dtype=bool)
-        is_end[:-1] = self.items[1:] != self.items[:-1]
-        is_end[self.last_events] = True
-        return np.flatnonzero(is_end)
+    def last_events(self) -> Ints:
+        """The position of each history's newest event."""
+        return self.edges[1:] - 1
 
     @lazy
     def steps(self) -> Steps:
-        edges = self.step_ends.searchsorted(self.edges)
-        ends = edges[1:]
-        lengths = np.minimum(ends - edges[:-1], STEPS)
-        events = self.step_ends[np.minimum((ends - lengths)[:, None] + np.arange(STEPS), ends[:, None] - 1)]
-        return Steps(events, self.items[events], lengths)
-
-    @lazy
-    def newest_items(self) -> Ints:
-        """[requests, STEPS]: the items of the steps, newest first, and then -1."""
-        steps = self.steps
-        places = steps.lengths[:, None] - 1 - np.arange(STEPS)
-        return np.where(places >= 0, steps.items[np.arange(len(places))[:, None], places], -1)
+        return Steps(*_find_steps(self.items, self.edges))
 
     @lazy
     def rows(self) -> Ints:
@@ -108,3 +90,27 @@ class Histories:
         last_events = np.empty(len(keys), dtype=np.int64)
         last_events[of_events] = positions
         return OwnItems(keys, of_events, first_events, last_events)
+
+
+@compiled
+def _find_steps(items: Ints, edges: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    requests = len(edges) - 1
+    events = np.empty((requests, STEPS), dtype=np.int64)
+    step_items = np.empty((requests, STEPS), dtype=np.int64)
+    lengths = np.empty(requests, dtype=np.int64)
+    newest_first = np.empty((requests, STEPS), dtype=np.int64)
+    ends = np.empty(STEPS, dtype=np.int64)
+    for request in range(requests):
+        length = 0
+        for event in range(edges[request + 1] - 1, edges[request] - 1, -1):
+            if not length or items[event] != items[event + 1]:
+                ends[length] = event
+                length += 1
+                if length == STEPS:
+                    break
+        lengths[request] = length
+        for step in range(STEPS):
+            events[request, step] = ends[max(length - 1 - step, 0)]
+            step_items[request, step] = items[events[request, step]]
+            newest_first[request, step] = items[ends[step]] if step < length else -1
+    return events, step_items, lengths, newest_first

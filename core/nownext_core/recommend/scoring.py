@@ -1,6 +1,7 @@
 """Stage 4, score: turn each candidate's features into a score, and put the candidates in order."""
 
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from nownext_core.recommend.features import Features
 from nownext_core.recommend.items import Scored
 from nownext_core.recommend.plan import Strategy
 from nownext_core.recommend.ranker_inputs import ranker_inputs
-from nownext_core.util.arrays import Floats, Ints, expand_ranges, falling_order
+from nownext_core.retrieval.cells import best_of
+from nownext_core.util.arrays import Floats, Ints, split_list
 
 _PEERS = 10
 _BEHIND_THE_HISTORY = 20.0  # It is the same for every candidate, so that a filter changes no score.
@@ -26,7 +28,7 @@ def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
     has_network = batch.strategy is Strategy.SECOND_STAGE
     scores = first_scores(batch, candidates, features)
     if has_network or not reranker.rank:
-        scores = scores + reranker.corrections(layer_inputs(batch, features, scores), candidates.is_own)
+        scores = scores + reranker.corrections(layer_inputs(batch, features, scores), candidates.own_places)
     if reranker.has_lifted_items:
         for start, end in pairwise(candidates.edges.tolist()):
             _lift(reranker, candidates.items[start:end], candidates.base_scores[start:end], scores[start:end])
@@ -34,7 +36,8 @@ def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
         # The layers cannot weigh bestsellers against unknown items, if their log had few. Bestsellers come last.
         is_linked = candidates.totals(batch.links.found, CELLS, batch.scratch()).any(axis=(1, 2))
         scores[~(candidates.is_own | is_linked)] -= _BEHIND_THE_HISTORY
-    scores[np.isinf(candidates.base_scores)] = -np.inf
+    if len(candidates.own_places):  # Only those can be ineligible.
+        scores[np.isinf(candidates.base_scores)] = -np.inf
     return scores if candidates.bonus is None else scores + candidates.bonus
 
 
@@ -53,16 +56,12 @@ def layer_inputs(batch: Batch, features: Features, first: Floats) -> Floats:
     return np.concatenate([*(features[name] for name in card.features), *([first[None]] if card.ranker else ())])
 
 
-def best_first(batch: Batch, candidates: Candidates, scores: Floats) -> list[Scored]:
+def best_first(batch: Batch, candidates: Candidates, scores: Floats) -> Sequence[Scored]:
     """Return each request's best eligible candidates. Of equal scores, the lower item number comes first."""
     if candidates.rankings is not None:
         return candidates.rankings
-    eligible = np.bincount(candidates.rows[np.isfinite(scores)], minlength=len(batch))
-    lengths = np.minimum(batch.ranking_lengths, eligible).tolist()
-    _, chosen = expand_ranges(candidates.edges[:-1], np.array(lengths))
-    order = falling_order(candidates.rows, scores)[chosen]
-    pairs = list(zip(batch.items.ids(candidates.items[order].tolist()), scores[order].tolist(), strict=True))
-    return [pairs[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
+    _, items, best, lengths = best_of(candidates.rows, candidates.items, scores, np.array(batch.ranking_lengths))
+    return split_list(list(zip(batch.items.ids(items.tolist()), best.tolist(), strict=True)), lengths)
 
 
 def _lift(reranker: Reranker, items: Ints, base_scores: Floats, scores: Floats) -> None:

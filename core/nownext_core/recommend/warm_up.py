@@ -4,61 +4,80 @@ from functools import cache
 
 import numpy as np
 
+from nownext_core.api.options import RecommendOptions
+from nownext_core.bundle.starter import NoNetwork, starter_manifest
 from nownext_core.data.catalogue import Item
-from nownext_core.data.resolution import Resolution
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
 from nownext_core.data.times import DAY
 from nownext_core.filters.catalogue import ColumnCatalogue
-from nownext_core.model.card import ModelCard
-from nownext_core.model.counts import NO_COUNTS
-from nownext_core.model.ranker import STEPS
-from nownext_core.recommend.evidence import like_users, likeness, links
-from nownext_core.recommend.evidence.ages import NTH_NEWEST, ages_of_visits, repeat_odds
-from nownext_core.recommend.evidence.found import Wanted, strongest, totals_for
+from nownext_core.filters.selection import Selector
+from nownext_core.model.card import RankerCard, RerankerCard
+from nownext_core.model.reranker import PRIORS, Reranker, no_layers
+from nownext_core.model.windows import Windows
 from nownext_core.recommend.evidence.index import Counting, Events, LiveIndex
-from nownext_core.recommend.evidence.memo import Memo
-from nownext_core.recommend.evidence.popularity import popular_lately
+from nownext_core.recommend.evidence.popularity import Popularity, popular_lately
 from nownext_core.recommend.evidence.trimming import events_to_keep
-from nownext_core.recommend.evidence.view import LiveView
-from nownext_core.recommend.features import pairs
-from nownext_core.recommend.histories import Histories
-from nownext_core.util.compiled import scratch
+from nownext_core.recommend.features import FEATURES
+from nownext_core.recommend.features.pairs import PAIR_FEATURES
+from nownext_core.recommend.features.steps import STEP_FEATURES
+from nownext_core.recommend.items import KnownItems
+from nownext_core.recommend.pipeline import Pipeline
+from nownext_core.recommend.request import Request
+from nownext_core.recommend.served_model import ServedModel
+from nownext_core.recommend.sources import SOURCES
+from nownext_core.retrieval.dot_products import DotProducts
+from nownext_core.retrieval.exact import ExactRetriever
+from nownext_core.retrieval.retriever import Encoded
+from nownext_core.retrieval.rounded import as_scores, round_users
+
+_ITEMS = "a", "b"
 
 
 @cache
 def warm_up() -> None:
-    """Call each loop once, on two items. It takes about half a minute if the cache is empty."""
-    both = np.arange(2)
-    zero = np.zeros(1, dtype=np.int64)
-    index = LiveIndex(Counting(ModelCard.model_construct(types=None)))  # type: ignore[call-arg]
-    events = Events(np.array([1, 1, 2, 2]), np.tile(both, 2), zero.repeat(4), np.arange(4), ["a", "b"], ["view"])
+    """Make a list with a model of two items that has every signal. It takes half a minute if the cache is empty."""
+    model = _model()
+    model.follow(_index(Counting(model.card)))
+    history = History.of(Event(item_id, time, "view") for time, item_id in enumerate(_ITEMS))
+    Pipeline(model).run([Request(RecommendOptions(), history, DAY)])
+
+    # Only a larger catalogue has these.
+    one = np.ones((1, 1), dtype=np.float32)
+    zero = np.zeros((1, 1), dtype=np.int64)
+    _, units, offsets, _ = round_users(one, one[0], one[0], 1.0, 1.0)
+    as_scores(zero.astype(np.int32), units, offsets)
+    DotProducts(one, Windows({"items": zero}, zero[0], {}), Encoded(one, one)).of(zero[0], zero[0])
+
+
+def _model() -> ServedModel:
+    features = tuple(name for name, feature in FEATURES.items() if "stored attributes" not in feature.needs)
+    ranker = RankerCard(steps=tuple(STEP_FEATURES), features=features, pairs=tuple(PAIR_FEATURES))
+    stage = RerankerCard(sources=tuple(SOURCES), features=(), ranker=ranker)
+    card = starter_manifest().model_copy(update={"reranker": stage})
+    arrays = {PRIORS: np.ones((3, len(_ITEMS) + 1), dtype=np.float32), **no_layers()}
+    known = KnownItems(_ITEMS)
+    catalogue = ColumnCatalogue(known.ids, known.rows)
+    catalogue.update(dict.fromkeys(_ITEMS, Item(title="tea")))
+    ones = np.ones((1, len(_ITEMS)), dtype=np.float32)
+    return ServedModel(
+        card=card,
+        known=known,
+        retriever=ExactRetriever(NoNetwork().encode, ones),
+        reranker=Reranker(card, arrays, len(_ITEMS), rank=lambda inputs: inputs.features[0]),
+        complements=None,
+        selector=Selector(catalogue),
+        popularity=Popularity(known, ones[0], recent={}),
+    )
+
+
+def _index(counting: Counting) -> LiveIndex:
+    index = LiveIndex(counting)
+    users = np.array([1, 1, 2, 2])
+    events = Events(users, np.array([0, 1, 0, 1]), np.zeros_like(users), np.arange(4), list(_ITEMS), ["view"])
     index.add(events)
     index.erase(np.array([2]))
     index.add(events)  # Lists that have room take another loop.
     popular_lately(index)
     events_to_keep(index, 2, 2)
-
-    catalogue = ColumnCatalogue([], {})
-    catalogue.update({"a": Item(title="tea"), "b": Item(title="tea")})
-    tokens = catalogue.token_arrays()
-    view = LiveView(index, catalogue, np.zeros(0, dtype=bool), lists_records=True)
-    view.commonest(2, 2, 2)
-    live = view.arrays()
-    clock = view.clock(zero + DAY, Resolution(step=1, origin=0))
-    histories = Histories(both, both, both, zero + 2, zero, zero)
-    edges = histories.edges
-    places = scratch(len(live.events.spans) + catalogue.tokens.count)
-
-    ages_of_visits(live, clock, zero, zero, NTH_NEWEST, NO_COUNTS, 0, Memo.empty())
-    repeat_odds(live, clock, zero, zero, Memo.empty())
-    selves = links.find_selves(live, histories.steps, (both, both))
-    found = links.find_links(live, clock, histories.steps, selves, links.FOR_RANKER, NO_COUNTS, places).found
-    like_users.find_like_users(live, clock, edges, both, selves, like_users.FOR_CLICKS, places)
-    wanted = Wanted(zero, zero, view.listed_from, edges, both)
-    strongest(found, np.ones((links.CELLS, 2), dtype=np.float32), wanted, places)
-    totals_for(found, edges, both, links.CELLS, places)
-    out = pairs.Pairs(np.zeros((1, STEPS, links.CELLS, pairs.BLOCK), dtype=np.uint8), both, 0)
-    pairs.write_same_items(histories.newest_items, edges, both, out)
-    pairs.write_links(found, edges, both, places, out)
-    likeness.find_like_items(tokens, live, zero, histories.newest_items, 2, places)
-    pairs.write_likeness(likeness.compare(tokens, edges, both, histories.newest_items, places), both, out)
-    likeness.tastes(tokens, edges, both, edges, both, places)
+    return index

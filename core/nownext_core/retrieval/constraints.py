@@ -1,11 +1,11 @@
 """Which items a list may hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nownext_core.util.arrays import Bools, Floats, Ints
+from nownext_core.util.arrays import ITEM_BITS, Bools, Floats, Ints, pair_keys
 
 _MOST_PAIRS_TO_COMPARE = 4096  # Up to here, comparing every pair is quicker than np.isin.
 
@@ -18,8 +18,8 @@ class Constraints(NamedTuple):
     candidates: Sequence[int] | None = None  # If given, no other item is eligible.
     bonus: Floats | None = None  # For each item, what its boosts add to its score.
 
-    def without(self, numbers: Ints) -> "Constraints":
-        return self._replace(excluded=[*self.excluded, *numbers.tolist()])
+    def without(self, numbers: Iterable[int]) -> "Constraints":
+        return self._replace(excluded=[*self.excluded, *numbers])
 
     def among(self, numbers: Ints) -> Ints:
         """The eligible ones of these items, in the same order."""
@@ -61,6 +61,34 @@ def mask_rows(scores: Floats, constraints: Sequence[Constraints]) -> None:
         else:
             own.mask(scores[row])
     scores.put(cells, -np.inf)
+
+
+def allowed_cells(constraints: Sequence[Constraints], rows: Ints, items: Ints) -> Bools:
+    """`allows` for cells, which are sorted and distinct. All rows exclude their items in one step."""
+    allowed = np.ones(len(items), dtype=bool)
+    excluded = [(row << ITEM_BITS) + item for row, own in enumerate(constraints) for item in own.excluded]
+    if excluded and len(items):
+        keys = pair_keys(rows, items)
+        places = keys.searchsorted(excluded)
+        allowed[places[keys.take(places, mode="clip") == excluded]] = False
+    for own, cells in _by_row(constraints, rows):
+        if own.candidates is not None:
+            allowed[cells] &= _is_in(items[cells], own.candidates)
+        if own.blocked is not None:
+            allowed[cells] &= ~own.blocked[items[cells]]
+    return allowed
+
+
+def add_bonus_to_cells(constraints: Sequence[Constraints], rows: Ints, items: Ints, scores: Floats) -> None:
+    """The rows must rise."""
+    for own, cells in _by_row(constraints, rows):
+        if own.bonus is not None:
+            scores[cells] += own.bonus[items[cells]]
+
+
+def _by_row(constraints: Sequence[Constraints], rows: Ints) -> Iterator[tuple[Constraints, slice]]:
+    edges = rows.searchsorted(np.arange(len(constraints) + 1)).tolist()
+    return zip(constraints, map(slice, edges, edges[1:]), strict=True)
 
 
 def _is_in(numbers: Ints, members: Sequence[int]) -> Bools:

@@ -10,8 +10,8 @@ from cachetools import LRUCache
 
 from nownext_core.model.runtime import BoundGraph, Device, OnDevice, open_graph
 from nownext_core.model.windows import Windows
-from nownext_core.retrieval.constraints import Constraints
-from nownext_core.retrieval.device_graphs import cells_graph, score_graph, top_graph
+from nownext_core.retrieval.constraints import Constraints, allowed_cells
+from nownext_core.retrieval.graphs import cells_graph, score_graph, top_graph
 from nownext_core.retrieval.retriever import Encode, Retriever
 from nownext_core.retrieval.score_table import Cells, ScoreTable, cells_in
 from nownext_core.retrieval.top_k import Ranking
@@ -110,14 +110,12 @@ class _DeviceScores(ScoreTable):
 
     def best(self, n: Sequence[int], skipped: Cells | None = None) -> Cells:
         constraints = [
-            own if skipped is None else own.without(skipped[1][skipped[0] == row])
+            own if skipped is None else own.without(skipped[1][skipped[0] == row].tolist())
             for row, own in enumerate(self.constraints)
         ]
         return cells_in(self._retriever.best_of(self._scores, constraints, n))
 
     def of(self, rows: Ints, items: Ints) -> Floats:
         scores = self._retriever.cells_of(self._scores, rows, items) if len(rows) else np.empty(0, np.float32)
-        for row, own in enumerate(self.constraints):
-            part = slice(*np.searchsorted(rows, [row, row + 1]))
-            scores[part][~own.allows(items[part])] = -np.inf
+        scores[~allowed_cells(self.constraints, rows, items)] = -np.inf
         return scores

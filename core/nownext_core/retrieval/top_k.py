@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nownext_core.retrieval.constraints import Constraints, mask_rows
-from nownext_core.util.arrays import Floats, Ints
+from nownext_core.retrieval.cells import Best, Rounding, best_cells
+from nownext_core.retrieval.constraints import Constraints, add_bonus_to_cells, mask_rows
+from nownext_core.util.arrays import Floats, Ints, split_list
 
 Ranking = list[tuple[int, float]]  # (item number, score), best first
-_GROUPS, _LOWEST = 512, np.finfo(np.float32).min
 
 
 def top_k(scores: Floats, k: int, constraints: Constraints) -> Ranking:
@@ -20,38 +20,33 @@ def top_k(scores: Floats, k: int, constraints: Constraints) -> Ranking:
     return list(zip(best.tolist(), scores[best].tolist(), strict=True))
 
 
-def top_k_of_rows(scores: Floats, n: Sequence[int], constraints: Sequence[Constraints]) -> list[Ranking]:
+def top_k_of_rows(
+    scores: Floats, n: Sequence[int], constraints: Sequence[Constraints], rounding: Rounding | None = None
+) -> list[Ranking]:
     """`top_k` of each row, in a few steps for all."""
-    if len(n) == 1:
-        return [top_k(scores[0], n[0], constraints[0])]
     mask_rows(scores, constraints)
-    for row, own in enumerate(constraints):
-        if own.bonus is not None:
-            scores[row] += own.bonus
-    rows, items = best_cells(scores, n)
-    values = scores[rows, items]
-    order = np.lexsort((items, -values, rows))
-    pairs = list(zip(items[order].tolist(), values[order].tolist(), strict=True))
-    edges = np.bincount(rows, minlength=len(n)).cumsum().tolist()
-    return [pairs[start : min(start + count, end)] for start, end, count in zip([0, *edges], edges, n, strict=False)]
+    return rankings_in(best_cells(scores, np.array(n), add_bonus(scores, constraints, rounding)))
 
 
-def best_cells(scores: Floats, n: Sequence[int]) -> tuple[Ints, Ints]:
-    """(Rising rows, items) that hold at least each row's n best finite scores. It reads most scores only once."""
-    batch, size = scores.shape
-    if batch == 1 or size < 4 * _GROUPS or 4 * max(n) > _GROUPS:
-        best = list(map(best_numbers, scores, n))
-        return np.repeat(np.arange(batch), list(map(len, best))), np.concatenate(best)
-    # An item's group is its number modulo _GROUPS. The n best items are in the n best groups.
-    whole = size - size % _GROUPS
-    of_groups = np.maximum.reduce(scores[:, :whole].reshape(batch, -1, _GROUPS), axis=1)
-    np.maximum(of_groups[:, : size - whole], scores[:, whole:], out=of_groups[:, : size - whole])
-    floors = np.maximum(np.sort(of_groups)[np.arange(batch), np.negative(n)], _LOWEST)
-    rows, groups = np.divmod(np.flatnonzero(of_groups >= floors[:, None]), _GROUPS)
-    items = groups[:, None] + np.arange(0, size, _GROUPS)
-    found = scores.take(items + (rows * size)[:, None], mode="clip")
-    kept = np.flatnonzero((found >= floors[rows, None]) & (items < size))
-    return rows[kept // items.shape[1]], items.take(kept)
+def rankings_in(best: Best) -> list[Ranking]:
+    _, items, scores, lengths = best
+    return split_list(list(zip(items.tolist(), scores.tolist(), strict=True)), lengths)
+
+
+def add_bonus(scores: Floats, constraints: Sequence[Constraints], rounding: Rounding | None) -> Rounding | None:
+    """Add each row's bonus in place, and return the rounding of the sums."""
+    boosted = [(row, own.bonus) for row, own in enumerate(constraints) if own.bonus is not None]
+    for row, bonus in boosted:
+        scores[row] += bonus
+    if not (boosted and rounding):
+        return rounding
+
+    def exact(rows: Ints, items: Ints) -> Floats:
+        found = rounding.exact(rows, items)
+        add_bonus_to_cells(constraints, rows, items, found)
+        return found
+
+    return Rounding(rounding.errors, exact)
 
 
 def best_numbers(scores: Floats, k: int) -> Ints:

@@ -1,5 +1,8 @@
 """Array types, and index arithmetic on rows of unequal length."""
 
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +10,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
+Value = TypeVar("Value")
 ITEM_BITS = 28
 
 
@@ -26,13 +30,9 @@ def stable_order(keys: Ints) -> Ints:
     return order
 
 
-def falling_order(rows: Ints, values: Floats) -> Ints:
-    """Return the stable order by row, and then by falling value. Sorting one packed key is far quicker than lexsort."""
-    place_bits = len(rows).bit_length()
-    bits = (np.float32(0) - values).astype(np.float32, copy=False).view(np.int32).astype(np.int64)
-    bits ^= bits >> 31 & 2**31 - 1  # Now they sort as their numbers do.
-    order: Ints = np.sort(((rows << 32) + bits << place_bits) + np.arange(len(rows))) & (1 << place_bits) - 1
-    return order
+def split_list(values: list[Value], lengths: Ints) -> list[list[Value]]:
+    """Cut a list into parts of these lengths."""
+    return [values[start:end] for start, end in pairwise([0, *accumulate(lengths.tolist())])]
 
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
@@ -30,7 +31,12 @@ def compiled(loop: Loop) -> Loop:
 
 def inlined(step: Loop) -> Loop:
     """For a small step of other loops, which makes no array. A real call would count references to each of its own."""
-    return _compile(step, forceinline=True, _nrt=False)
+    return register_jitable(forceinline=True, _nrt=False, error_model="numpy")(step)
+
+
+def compiled_for_sums(loop: Loop) -> Loop:
+    """For a loop whose floats may be added in any order, and so many at a time."""
+    return _compile(loop, fastmath={"reassoc", "contract"})
 
 
 def compiled_without_gil(loop: Loop) -> Loop:
@@ -39,10 +45,11 @@ def compiled_without_gil(loop: Loop) -> Loop:
 
 
 def _compile(loop: Loop, **options: Any) -> Loop:
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}  # Only C would call that wrapper.
     try:
-        return cast(Loop, njit(loop, cache=True, error_model="numpy", **options))
+        return cast(Loop, njit(loop, cache=True, **options))
     except RuntimeError:  # No folder can be written to.
-        return cast(Loop, njit(loop, error_model="numpy", **options))
+        return cast(Loop, njit(loop, **options))
 
 
 _scratch = np.zeros(0, dtype=np.int32)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from nownext_core.errors import NownextError
 
+NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+
 
 def require_local(target: Path) -> None:
     """Path has made one slash of a URL's two."""
@@ -69,7 +71,7 @@ def naming_a_full_disk(target: Path) -> Iterator[None]:
     except NownextError:
         raise
     except Exception as error:
-        for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        for cause in NO_ROOM:
             if cause in str(error):
                 raise NownextError(f"Cannot write {target}: {cause}. Make room, and run the command again.") from None
         raise

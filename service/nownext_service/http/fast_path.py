@@ -16,7 +16,7 @@ from nownext_service.http.auth import Auth
 from nownext_service.http.bodies import LARGE_BYTES, check_objects
 from nownext_service.http.errors import as_refusal, error_response, internal_error
 from nownext_service.http.keys import RouteKeys
-from nownext_service.http.middleware import log_failure, new_request_id, record_reply
+from nownext_service.http.middleware import log_failure, record_reply, request_ids
 from nownext_service.http.routes import recommend
 from nownext_service.store.base import StoreError
 from nownext_service.worker.worker import Worker
@@ -31,6 +31,7 @@ class FastPath:
 
     def __init__(self, worker: Worker, keys: RouteKeys) -> None:
         self._worker, self._auth = worker, Auth(worker.settings)
+        self._request_ids = request_ids()
         self._key = keys.needed_for({"method": "POST", "path": _ROUTE})
         self.urls = {f"{root}{_ROUTE}".encode() for root in ("", worker.settings.root_path or "")}
 
@@ -57,7 +58,7 @@ class FastPath:
         return request
 
     async def answer(self, request: RecommendRequest, started: float) -> Reply:
-        request_id = new_request_id()
+        request_id = next(self._request_ids)
         try:
             body = to_json(await recommend.answer(self._worker, request, request_id), inf_nan_mode="null")
             status, headers = 200, _HEADERS % len(body)

@@ -50,8 +50,13 @@ class HeadProtocol(HttpToolsProtocol):
             return
         if self._bytes_outside_body > limits.HEADER_BYTES:
             self._refuse(_too_large())
-        elif self._head_timer is None and self._is_unwatched():
-            self._head_timer = self.loop.call_later(limits.HEADER_SECONDS, self._time_out)
+        else:
+            self._watch()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self._in_body:
+            self._watch()
 
     def on_message_begin(self) -> None:
         self._in_head = True
@@ -112,6 +117,10 @@ class HeadProtocol(HttpToolsProtocol):
 
     def _is_answering(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
+
+    def _watch(self) -> None:
+        if self._head_timer is None and self._is_unwatched():
+            self._head_timer = self.loop.call_later(limits.HEADER_SECONDS, self._time_out)
 
     def _is_unwatched(self) -> bool:
         """Return whether the caller has begun something that no other timer waits for."""

@@ -1,12 +1,14 @@
 """Parsing and checking a large body in a thread, which leaves the event loop to other requests."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
+from nownext_core.util.memory import collector_paused
 from nownext_service.http.bodies import LARGE_BYTES, loads_in_turns
 from nownext_service.http.errors import invalid_fields
 from nownext_service.turns import BODIES
@@ -19,7 +21,10 @@ class LargeBodyRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_any_size(request: Request) -> Response:
-            return await handle(_Parsed(request, self))
+            parsed = _Parsed(request, self)
+            # A pass of the garbage collector over a large body's objects would stall every request.
+            with collector_paused() if len(await parsed.body()) >= LARGE_BYTES else nullcontext():
+                return await handle(parsed)
 
         return handle_any_size
 

@@ -1,6 +1,7 @@
 """What every request passes through: an id, access, limits, metrics and the log."""
 
 import secrets
+from collections.abc import Iterator
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -17,6 +18,8 @@ from nownext_service.metrics import labelled
 from nownext_service.worker.worker import Worker
 
 _NEVER_QUEUED = frozenset({"/healthz", "/readyz", "/metrics"})
+_ID_BYTES = 12
+_IDS_AT_ONCE = 64
 
 
 class Middleware:
@@ -27,6 +30,7 @@ class Middleware:
     ) -> None:
         self._public_app = public_app
         self._public = public
+        self._request_ids = request_ids()
         self._app, self._keys, self._auth, self._bodies = app, keys, Auth(worker.settings), Bodies()
         self._in_flight, self._settings, self._worker = worker.in_flight, worker.settings, worker
 
@@ -35,7 +39,7 @@ class Middleware:
             await self._app(scope, receive, send)
             return
         started, status = perf_counter(), 0
-        scope["request_id"] = request_id = new_request_id()
+        scope["request_id"] = request_id = next(self._request_ids)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -95,9 +99,10 @@ class Middleware:
             self._in_flight.leave()
 
 
-def new_request_id() -> str:
-    """Nobody can guess it, so a page can name only the lists that it was given."""
-    return secrets.token_hex(12)
+def request_ids() -> Iterator[str]:
+    """Nobody can guess them, so a page can name only the lists that it was given. One system call serves many."""
+    while True:
+        yield from secrets.token_bytes(_ID_BYTES * _IDS_AT_ONCE).hex(" ", _ID_BYTES).split()
 
 
 def log_failure(request_id: str) -> None:

@@ -9,7 +9,7 @@ from nownext_service.journal.files import Journal
 from nownext_service.journal.histories import EVENT_FIELDS
 from nownext_service.journal.publishing import drop_events, lock_of, publish
 from nownext_service.journal.segments import Writer
-from nownext_service.journal.snapshot import Snapshot, read
+from nownext_service.journal.snapshot import Snapshot, opened, read
 from nownext_service.journal.tables import (
     ERASURES,
     EVENTS,
@@ -55,9 +55,9 @@ class Bulk:
 async def copy_events(store: Store, journal: Journal) -> None:
     """Copy the store's events. Those that the journal has under a visitor's id do not come again under the user's."""
 
-    def merged_events(snapshot: Snapshot) -> tuple[Snapshot, str]:
+    def merged_events(snapshot: Snapshot) -> str:
         records = f"(FROM {snapshot.records(EVENTS)} WHERE user_id IN (SELECT visitor FROM links))"
-        return snapshot, snapshot.events(records)
+        return snapshot.events(records)
 
     def new_rows(histories: dict[str, History]) -> list[Row]:
         query = f"SELECT owner, {EVENT_FIELDS} FROM {merged} WHERE owner IN (SELECT unnest(?::VARCHAR[]))"
@@ -65,8 +65,7 @@ async def copy_events(store: Store, journal: Journal) -> None:
         pairs = ((user_id, event) for user_id, history in histories.items() for event in history.events())
         return event_rows([(*pair, None) for pair in pairs if pair not in known])
 
-    snapshot, merged = await in_thread(read, journal, merged_events)
-    async with Bulk(journal) as bulk:
+    async with opened(journal, merged_events) as (snapshot, merged), Bulk(journal) as bulk:
         async for page in store.scan():
             await bulk.add(EVENTS, await in_thread(new_rows, page))
 

@@ -1,7 +1,5 @@
 """What can go wrong with the journal's storage."""
 
-import errno
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +7,10 @@ from contextlib import contextmanager
 import duckdb
 
 from nownext_core.errors import NownextError
+from nownext_core.util.disk import is_out_of_temporary_room, no_room_for_temporary_files
+from nownext_core.util.folders import NO_ROOM
 from nownext_core.util.urls import StorageError
 from nownext_service.store.base import StoreError
-
-_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 class JournalError(StoreError):
@@ -58,7 +56,9 @@ def journal_errors() -> Iterator[None]:
     except JournalError:
         raise
     except (OSError, duckdb.Error, NownextError) as error:
-        if cause := next((text for text in _NO_ROOM if text in str(error)), None):
+        if is_out_of_temporary_room(error):
+            raise JournalError(str(no_room_for_temporary_files())) from error
+        if cause := next((text for text in NO_ROOM if text in str(error)), None):
             raise JournalFullError(f"The journal cannot be written: {cause}. Make room on its disk.") from error
         if isinstance(error, NownextError):
             raise

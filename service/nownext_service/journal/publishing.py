@@ -72,8 +72,11 @@ def _publish(table: Table, segments: list[Path], snapshot: Snapshot) -> None:
 
 def _publish_events(snapshot: Snapshot, new: str, old: str, files: list[File], names: list[str]) -> None:
     """An event that comes again with more fields takes the place of the one that the files have."""
+    # `load` writes users in order, so this skips nearly all of its other files, though they cover the same times.
+    (users,) = snapshot.run(f"SELECT min(user_id), max(user_id) FROM {new}")
+    old = f"(FROM {old} WHERE user_id BETWEEN $1::VARCHAR AND $2::VARCHAR)"
     alike = f"FROM {old} SEMI JOIN {new} USING ({_STEM}) UNION FROM {old} SEMI JOIN {new} USING (user_id, event_id)"
-    both = snapshot.table(f"FROM ({alike}) UNION ALL BY NAME FROM {new}")
+    both = snapshot.table(f"FROM ({alike}) UNION ALL BY NAME FROM {new}", *users)
     order = "file IS NULL, recorded_at"
     snapshot.run(join_halves(both, "user_id", order, changeable="file IS NULL"))
     duplicates = duplicates_in(both, "user_id", order)

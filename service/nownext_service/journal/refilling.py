@@ -9,12 +9,13 @@ from nownext_core.data.events import Event
 from nownext_core.data.history import WriteStatus
 from nownext_core.data.recent import EVENTS_A_DAY, RECENT_EVENTS, pack_loaded, pack_recent, user_mark
 from nownext_core.data.times import now
+from nownext_core.util.progress import counted
 from nownext_service.deployment.document import read_deployment
 from nownext_service.errors import ApiError
 from nownext_service.journal.files import Journal
 from nownext_service.journal.histories import parts_of
 from nownext_service.journal.segments import segments_in
-from nownext_service.journal.snapshot import Snapshot, read
+from nownext_service.journal.snapshot import Snapshot, opened
 from nownext_service.journal.tables import ERASURES, EVENTS, MERGES, at
 from nownext_service.journal.threads import in_thread
 from nownext_service.merging import add_events, add_from_visitors, carry_out
@@ -36,6 +37,9 @@ class Refilled(NamedTuple):
     merges: int = 0
     erasures: int = 0
 
+    def __str__(self) -> str:
+        return ", ".join(map(counted, self, ("event", "merge", "erasure")))
+
 
 class _Link(NamedTuple):
     visitor: str
@@ -46,20 +50,20 @@ class _Link(NamedTuple):
 async def refill(store: Store, journal: Journal, since: int, idle: int | None = None) -> Refilled:
     """Give the store what was recorded from this time on. A whole refill leaves out users who are `idle`."""
 
-    def prepare(snapshot: Snapshot) -> tuple[Snapshot, str]:
+    def prepare(snapshot: Snapshot) -> str:
         events = snapshot.events(snapshot.records(EVENTS, recorded_since=since))
         if idle and not since:
             recent = f"SELECT owner FROM {events} WHERE timestamp >= {at(max(now() - idle, 0))}"
             snapshot.run(f"DELETE FROM {events} WHERE owner NOT IN ({recent})")
-        return snapshot, events
+        return events
 
     if await in_thread(_is_empty, journal):
         return Refilled()
-    snapshot, events = await in_thread(read, journal, prepare)
-    erasures = await _redo_erasures(store, snapshot, since)
-    added = await _add_events(store, snapshot, events)
-    await _count(store, snapshot, events)
-    merges = await _redo_merges(store, snapshot, since)
+    async with opened(journal, prepare) as (snapshot, events):
+        erasures = await _redo_erasures(store, snapshot, since)
+        added = await _add_events(store, snapshot, events)
+        await _count(store, snapshot, events)
+        merges = await _redo_merges(store, snapshot, since)
     return Refilled(added, merges, erasures)
 
 

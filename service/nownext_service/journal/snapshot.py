@@ -7,20 +7,22 @@ its owner was erased after it.
 import json
 import os
 import secrets
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
 
 from nownext_core.logs.source import literal, path_literal
+from nownext_core.util.disk import temporary_folder
 from nownext_core.util.urls import Url
 from nownext_service.journal.duplicates import duplicates_in, join_halves
 from nownext_service.journal.errors import journal_errors
 from nownext_service.journal.files import File, Journal, day_of
 from nownext_service.journal.segments import segments_in
 from nownext_service.journal.tables import ERASURES, EVENTS, LISTS, MERGES, TIME, Table, at
+from nownext_service.journal.threads import in_thread
 from nownext_service.store.erasures import Erasure
 
 Result = TypeVar("Result")
@@ -69,11 +71,11 @@ class Snapshot:
     - `erased`: the erased ids among the records that `records` has returned.
     """
 
-    def __init__(self, journal: Journal, threads: int) -> None:
+    def __init__(self, journal: Journal, threads: int, scratch: str) -> None:
+        """`scratch` is a private folder, for what does not fit in memory."""
         self.journal = journal
-        scratch = Path(tempfile.gettempdir(), f"nownext-{secrets.token_hex(6)}")  # DuckDB makes it, and removes it.
         memory = f"{journal.memory_mb}MB"
-        settings: dict[str, Any] = {"threads": threads, "memory_limit": memory, "temp_directory": str(scratch)}
+        settings: dict[str, Any] = {"threads": threads, "memory_limit": memory, "temp_directory": scratch}
         self.db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
         self.db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         self.db.execute("CREATE MACRO user_hash(id) AS left(sha256(id), 32)")
@@ -210,17 +212,38 @@ class Snapshot:
 
 
 def read(journal: Journal, work: Callable[[Snapshot], Result], *, threads: int = 1, users: bool = True) -> Result:
-    """Do some work on a snapshot. It starts again if one of its files is replaced meanwhile."""
+    """Do some work on a snapshot, which is closed afterwards."""
+    with journal_errors(), temporary_folder() as scratch:
+        snapshot, result = _attempt(journal, work, scratch, threads, users)
+        snapshot.db.close()
+        return result
+
+
+@asynccontextmanager
+async def opened(journal: Journal, prepare: Callable[[Snapshot], Result]) -> AsyncIterator[tuple[Snapshot, Result]]:
+    """Yield a snapshot for further queries, with the result of preparing it. Those must read only its tables."""
+    folders = ExitStack()
+    try:
+        scratch = await in_thread(folders.enter_context, temporary_folder())
+        yield await in_thread(_attempt, journal, prepare, scratch)
+    finally:
+        await in_thread(folders.close)  # The database is not closed: a cancelled caller's thread may still use it.
+
+
+def _attempt(
+    journal: Journal, work: Callable[[Snapshot], Result], scratch: str, threads: int = 1, users: bool = True
+) -> tuple[Snapshot, Result]:
+    """It starts again if one of the snapshot's files is replaced meanwhile."""
     with journal_errors():
         for attempts_left in reversed(range(_ATTEMPTS)):
-            snapshot = Snapshot(journal, threads)
+            snapshot = Snapshot(journal, threads, scratch)
             try:
                 if users:
                     snapshot.read_users()
-                return work(snapshot)
+                return snapshot, work(snapshot)
             except (duckdb.Error, FileNotFoundError):
                 snapshot.db.close()  # Or a kept error would hold its memory.
-                if not attempts_left:
+                if not (attempts_left and Path(scratch).exists()):  # A cancelled caller has removed it.
                     raise
     raise AssertionError("unreachable")
 

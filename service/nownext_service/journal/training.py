@@ -1,5 +1,6 @@
 """A journal's events, for training."""
 
+from functools import partial
 from pathlib import Path
 
 from nownext_core.data.history import History
@@ -35,12 +36,14 @@ async def with_journal(store: Store, journal: Journal, stored: dict[str, History
         histories: dict[str, History] = {}
         for parts in parts_of(snapshot, snapshot.events(snapshot.records(EVENTS)), _EVENTS_AT_ONCE):
             for user_id, _, history in parts:
-                histories[user_id] = _joined(histories.get(user_id), history)
+                histories[user_id] = whole = _joined(histories.get(user_id), history)
+                if user_id in stored and whole.packed.endswith(stored[user_id].packed):
+                    del stored[user_id]  # So that most histories are in memory only once.
         erased = snapshot.run("SELECT user_hash, epoch_ms(max(until)) FROM erasures GROUP BY user_hash")
         links = snapshot.run("SELECT visitor, owner FROM links WHERE until = 'infinity' AND NOT is_erased")
         return histories, dict(erased), dict(links)
 
-    recorded, erased, links = await in_thread(lambda: read(journal, work, threads=REPORT_THREADS))
+    recorded, erased, links = await in_thread(partial(read, journal, work, threads=REPORT_THREADS))
     async for erasures in store.erasures.scan():
         erased |= {mark: until for mark, _, until in erasures if until > erased.get(mark, -1)}
     async for page in store.merges.links():

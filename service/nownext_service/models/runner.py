@@ -71,13 +71,14 @@ class Runner:
         self._unknown_items = metrics.unknown_items.labels(name)
 
     async def answer(self, request: Request) -> Result:
-        if not is_long(request, reads_whole_history=self._has_habits):
+        is_short = not is_long(request, reads_whole_history=self._has_habits)
+        if is_short:
             result = await self._answer_quickly(request)
             if CUT_SHORT not in result.get("warnings", ()):
                 return result
         if LONG_LISTS.waiting >= self._most_long_lists:
             raise ApiError(429, "overloaded", "Too many large requests are waiting. Retry shortly.")
-        return await LONG_LISTS.run(partial(self._answer_alone, request))
+        return await LONG_LISTS.run(partial(self._answer_alone, request, is_counted=is_short))
 
     async def _answer_quickly(self, request: Request) -> Result:
         recommender = self.recommender
@@ -94,9 +95,10 @@ class Runner:
             return (await aside(partial(recommender.recommend, [plan])))[0]
         return await self._batcher.submit((plan, perf_counter()))
 
-    def _answer_alone(self, request: Request) -> Result:
+    def _answer_alone(self, request: Request, *, is_counted: bool) -> Result:
         plan = self.recommender.plan(request)
-        self._count_events([plan])
+        if not is_counted:
+            self._count_events([plan])
         return self.recommender.recommend([plan])[0]
 
     def _warm_up(self) -> float:

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress, pairwise, repeat
 
 import numpy as np
 
 from nownext_core.data.catalogue import Catalogue, Item, attribute_types, in_pages, require_fitting
 from nownext_core.data.history import History, WriteStatus
 from nownext_core.data.log import Log
-from nownext_core.data.log_records import LogRecords
+from nownext_core.data.log_records import LogRecords, events_of
 from nownext_core.data.recent import newest_records
 from nownext_core.errors import NownextError
 from nownext_core.logs.stored_types import retyping
+from nownext_core.util.memory import collector_paused
 from nownext_core.util.progress import progress_bar
 from nownext_service.journal.copying import Bulk
 from nownext_service.journal.tables import EVENTS, SentEvent, event_rows
@@ -28,36 +30,34 @@ _USERS_A_READ = 500
 
 async def load_events(store: Store, log: Log, journal: Bulk | None = None) -> Counter[WriteStatus]:
     """Each user goes in whole and atomically, so a load that was cut short can simply be run again."""
-    statuses = []
+    tally: Counter[WriteStatus] = Counter()
     owners: dict[str, str] = {}
     to_count = []
     with progress_bar() as bar:
         task = bar.add_task("Loading", total=len(log))
-        for histories in histories_of(log):
+        for part, histories in histories_of(log):
             written = await add_events(store, histories)
+            statuses = "".join(map(written.statuses.__getitem__, part.user_ids))
             if journal:
-                await journal.add(EVENTS, event_rows(_to_record(histories, written)))
-            statuses.append("".join(written.statuses.values()))
+                with collector_paused():
+                    rows = event_rows(_to_record(part, statuses))
+                await journal.add(EVENTS, rows)
+            tally.update({status: statuses.count(status) for status in WriteStatus})
             owners |= written.owners
             to_count.append(np.fromiter(_is_counted(written), dtype=bool))
-            bar.advance(task, len(statuses[-1]))
+            bar.advance(task, len(part))
         as_stored = replace(log, user_ids=[owners.get(user_id, user_id) for user_id in log.user_ids])
         records = list(newest_records(as_stored, np.concatenate(to_count), (await read_recent(store)).times))
         for start in bar.track(range(0, len(records), RECORDS_A_PAGE), description="Live counts"):
             await store.recent.add(records[start : start + RECORDS_A_PAGE])
-    of_events = "".join(statuses)
-    return Counter({status: of_events.count(status) for status in WriteStatus})
+    return tally
 
 
-def _to_record(histories: dict[str, History], written: Written) -> list[SentEvent]:
+def _to_record(log: Log, statuses: str) -> list[SentEvent]:
     """Return the events for the journal. They include duplicates, as an earlier load may have been cut short."""
     left_out = WriteStatus.ERASED + WriteStatus.REPEATED
-    return [
-        (user_id, event, None)
-        for user_id, history in histories.items()
-        for event, status in zip(history.events(), written.statuses[user_id], strict=True)
-        if status not in left_out
-    ]
+    events = zip(map(log.user_ids.__getitem__, log.users.tolist()), events_of(log), repeat(None))
+    return list(compress(events, [status not in left_out for status in statuses]))
 
 
 def _is_counted(written: Written) -> Iterator[bool]:
@@ -67,19 +67,13 @@ def _is_counted(written: Written) -> Iterator[bool]:
         yield from map(counted.__contains__, statuses)
 
 
-def histories_of(log: Log) -> Iterator[dict[str, History]]:
-    """Yield the log's histories by user id, as many at a time as suit one call to a store."""
+def histories_of(log: Log) -> Iterator[tuple[Log, dict[str, History]]]:
+    """Yield parts of the log that suit one call to a store, each with its histories by user id."""
     records = LogRecords(log)
-    offsets = log.offsets.tolist()
-    histories, events = {}, 0
-    for user_id, start, end in zip(log.user_ids, offsets, offsets[1:], strict=False):
-        histories[user_id] = History(b"".join(records.of(slice(start, end))))
-        events += end - start
-        if events >= _EVENTS_A_CALL:
-            yield histories
-            histories, events = {}, 0
-    if histories:
-        yield histories
+    for events, part in log.parts(_EVENTS_A_CALL) if len(log) else ():
+        packed = records.of(events)
+        histories = (History(b"".join(packed[start:end])) for start, end in pairwise(part.offsets.tolist()))
+        yield part, dict(zip(part.user_ids, histories, strict=True))
 
 
 async def read_stored_items(store: Store) -> Catalogue:
@@ -125,7 +119,7 @@ async def require_kept(store: Store, log: Log, catalogue: Catalogue) -> None:
             counts += [history.count() for history in histories]
     # An erasure or a merge also leaves a history short. Only after a loss does the store accept its events again.
     is_short = np.array(counts) < np.minimum(np.diff(log.offsets), cap)
-    for short in histories_of(log.where(is_short[log.users])):
+    for _, short in histories_of(log.where(is_short[log.users])):
         if WriteStatus.ACCEPTED in "".join((await add_events(store, short)).statuses.values()):
             raise _not_kept("all of the events")
     if any(counts) and not (await store.recent.read(0)).records:

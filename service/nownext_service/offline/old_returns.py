@@ -26,7 +26,7 @@ async def correct_old_returns(store: Store, log: Log, journal: Bulk | None = Non
     log = log.where(np.isin(log.users, log.users[log.returns.numbers > 0]))
     assert log.returns
     file_types = map(log.returns.names.__getitem__, log.returns.numbers.tolist())
-    users = (pair for histories in histories_of(log) for pair in histories.items())
+    users = (pair for _, histories in histories_of(log) for pair in histories.items())
     wrong: list[tuple[str, Event]] = []
     with progress_bar() as bar:
         for user_id, loaded in bar.track(users, total=len(log.user_ids), description="Returns"):

@@ -69,8 +69,9 @@ def members_of(packed: bytes) -> list[bytes]:
 
 
 def _in_order(packed: bytes) -> list[str]:
-    ids = np.array([item_id.decode() for item_id in members_of(packed)], dtype=object)
-    return list(ids[text_order(ids)])
+    """Each step is a loop of Python, because NumPy's would keep the GIL."""
+    ids = np.fromiter((item_id.decode() for item_id in members_of(packed)), dtype=object)
+    return [ids.item(place) for place in text_order(ids)]
 
 
 class ItemSets(ABC):

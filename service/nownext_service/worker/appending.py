@@ -12,7 +12,7 @@ from nownext_service.journal.errors import JournalError, JournalStalledError, jo
 from nownext_service.journal.segments import Writer, as_lines
 from nownext_service.journal.tables import LISTS, Row, Table
 
-_SECONDS_BETWEEN_LISTS = 0.005  # Waking the thread for each list would cost more than its write.
+_SECONDS_BETWEEN_LISTS = 0.025  # Waking the thread for each list would cost more than its write.
 _SLOW_SECONDS = 0.25
 _MOST_WAITING_FOR_A_SLOW_DISK = 100  # Each has a place in the queue that /recommend needs too.
 
@@ -112,9 +112,12 @@ class Appender:
         def work() -> None:
             failure = None
             try:
-                _write(writer, parts, closing, needs_probe=needs_probe)
+                with journal_errors():
+                    _write(writer, parts, closing, needs_probe=needs_probe)
             except JournalError as error:
                 failure = error.with_traceback(None)
+            except Exception as error:  # A round that never ended would stop all later ones.
+                failure = JournalError(f"The journal cannot be used: {type(error).__name__}. Check --journal.")
             loop.call_soon_threadsafe(self._end, failure, record_count, list_count)
 
         self._thread.submit(work)
@@ -164,11 +167,10 @@ def _write(
     for table, lines in parts:
         by_table[table].append(lines)
     try:
-        with journal_errors():
-            for table, own in by_table.items():
-                writer.append_lines(table, b"".join(own))
-            if needs_probe:
-                writer.probe()
+        for table, own in by_table.items():
+            writer.append_lines(table, b"".join(own))
+        if needs_probe:
+            writer.probe()
     finally:
         for owner, closed in closing:
             owner.close(closed)

@@ -168,7 +168,7 @@ class JournalUpkeep:
                 self._mend_at = monotonic() + min(monotonic() - started + 0.5, _LOOK_SECONDS)
         self._metrics.journal_refilled.inc(found.events)
         if any(found):
-            log.warning("The journal has given the store %d events, %d merges and %d erasures back", *found)
+            log.warning("The journal has given the store back %s. It has no items, sets or scenarios", str(found))
 
     async def publish_if_due(self) -> None:
         journaling = self._journaling

@@ -47,7 +47,7 @@ def run_trial(job: Job, content: Content | None, folder: Path, hardware: Hardwar
 
 
 def _measure(job: Job, model: TorchModel) -> dict[str, Any]:
-    replay = Replay(model, job.data.packed)
+    replay = Replay(model, job.data.served)
     split = job.data.split
     validation, test = (affordable(cases, len(model.item_ids)) for cases in (split.validation, split.test))
     ranks = {name: replay.ranks(test, RequestSettings(lead=lead)).ranks for name, lead in LEADS.items()}

@@ -59,7 +59,7 @@ def fit_complements(users: Ints, items: Ints, times: Ints, item_count: int) -> C
         links = (together.data[other] / (counts[rows] + _SHRINKAGE)) ** 2 / shares[columns] ** 0.3
         order = np.argsort(rows - links / (2 * links.max(initial=1)), kind="stable")  # By row, the strongest first.
         best = order[places_in_runs(starts_run(rows[order])) < _NEIGHBOURS]
-        parts.append((rows[best], columns[best], links[best]))
+        parts.append((rows[best].astype(np.int32), columns[best].astype(np.int32), links[best].astype(np.float32)))
     rows, columns, links = map(np.concatenate, zip(*parts, strict=True))
-    offsets, priors = np.searchsorted(rows, np.arange(item_count + 1)), 0.1 * shares**1.7
-    return Complements(offsets, columns.astype(np.int32), links.astype(np.float32), priors.astype(np.float32))
+    offsets, priors = np.searchsorted(rows, np.arange(item_count + 1, dtype=np.int32)), 0.1 * shares**1.7
+    return Complements(offsets, columns, links, priors.astype(np.float32))

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from nownext_core.data.catalogue import Catalogue
 from nownext_core.data.log import Log
-from nownext_core.data.log_records import PackedLog
 from nownext_core.data.splits import split_log
 from nownext_core.errors import SmallLogError
+from nownext_core.evaluation.served_log import ServedLog
 from nownext_core.model.complements import Complements
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.util.arrays import Bools
@@ -19,6 +20,7 @@ from nownext_training.data.sequences import Sequences
 from nownext_training.settings import Settings
 
 _REFIT_REPLAY = 0.25
+_MOST_BASKET_EVENTS = 10_000_000  # Their pairs are counted in memory.
 
 
 class Dataset:
@@ -30,7 +32,9 @@ class Dataset:
         is_target = settings.event_types.is_target(log.type_labels)
         self.split = split_log(log, settings.split, settings.ties, is_target, learned_until)
         # Leave-one-out has no cut: it trains on every period of the log.
-        in_time = log.where(self.split.training).item_ids if settings.split == "time" else log.item_ids
+        in_time = log.item_ids
+        if settings.split == "time":
+            in_time = list(compress(in_time, log.item_counts(self.split.training)))
         self.item_ids = list(dict.fromkeys([*earlier_ids, *(log.item_ids if settings.late_items else in_time)]))
         # A model that was trained at the cut could not have known the others, so it is judged without them.
         at_the_cut = {*earlier_ids, *in_time}
@@ -46,9 +50,9 @@ class Dataset:
             )
 
     @cached_property
-    def packed(self) -> PackedLog:
+    def served(self) -> ServedLog:
         """The log in the form that replays of it share."""
-        return PackedLog(self.log)
+        return ServedLog(self.log)
 
     @cached_property
     def events(self) -> KnownEvents:
@@ -60,7 +64,7 @@ class Dataset:
         numbers = item_numbers(self.log, self.item_ids)
         every = np.ones(len(self.log), dtype=bool)
         replay = min(self._settings.replay, _REFIT_REPLAY) if self._settings.split == "time" else 1.0
-        learned_until = int(self.log.times[self.split.training].max())
+        learned_until = int(self.log.times.max(where=self.split.training, initial=0))
         return Sequences(self.log, numbers, every, self._settings.model_copy(update={"replay": replay}), learned_until)
 
     def vocabulary(self, catalogue: Catalogue) -> Vocabulary:
@@ -70,10 +74,11 @@ class Dataset:
         return Vocabulary(ids=self.item_ids, popularity=rounded, catalogue=catalogue)
 
     def complements(self) -> Complements | None:
-        log, numbers = self.log, {item_id: number for number, item_id in enumerate(self.item_ids)}
-        items = np.array([numbers.get(item_id, -1) for item_id in log.item_ids])[log.items]
-        chosen = self.counted & basket_events(log, self._settings.event_types) & (items >= 0)
-        return fit_complements(log.users[chosen], items[chosen], log.times[chosen], len(numbers))
+        log = self.log
+        numbers = item_numbers(log, self.item_ids)
+        chosen = self.counted & basket_events(log, self._settings.event_types) & (numbers >= 0)[log.items]
+        chosen = log.newest(chosen, _MOST_BASKET_EVENTS)
+        return fit_complements(log.users[chosen], numbers[log.items[chosen]], log.times[chosen], len(self.item_ids))
 
     @property
     def counted(self) -> Bools:

@@ -12,10 +12,9 @@ from nownext_core.util.arrays import Bools, Ints
 
 
 def item_numbers(log: Log, item_ids: Sequence[str], hidden: Bools | None = None) -> Ints:
-    """Return the number of each event's item, or -1. `hidden` marks items that are to count as unknown."""
+    """Return the number of each of the log's items, or -1. `hidden` marks items that are to count as unknown."""
     known = {item_id: number for number, item_id in enumerate(item_ids) if hidden is None or not hidden[number]}
-    numbers: Ints = np.array([known.get(item_id, -1) for item_id in log.item_ids])[log.items]
-    return numbers
+    return np.array([known.get(item_id, -1) for item_id in log.item_ids])
 
 
 class KnownEvents:
@@ -23,7 +22,7 @@ class KnownEvents:
 
     def __init__(self, log: Log, item_ids: Sequence[str], schema: InputSchema, hidden: Bools | None = None) -> None:
         self.log = log = log.with_timezones_filled()
-        self.numbers = item_numbers(log, item_ids, hidden)
+        self.numbers = item_numbers(log, item_ids, hidden)[log.items]
         kept = self.numbers >= 0
         self._events = {name: column[kept] for name, column in schema.event_columns(self.numbers, log).items()}
         self._as_requests = schema.request_columns(log)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from nownext_core.data.log import Log
 from nownext_core.data.splits import step_starts
-from nownext_core.model.schema import ITEMS, REQUEST_TIMES, TIMES, TYPES
+from nownext_core.model.schema import EVENT_COLUMNS, ITEMS, REQUEST, TIMES, TYPES
 from nownext_core.util.arrays import Bools, Floats, Ints, expand_ranges
+from nownext_core.util.disk import GrowingArray, in_parts
 from nownext_training.model.positions import Positions
 from nownext_training.settings import Settings
 
@@ -33,29 +35,45 @@ class Sequences:
     def __init__(
         self, log: Log, item_numbers: Ints, training: Bools, settings: Settings, learned_until: int = 0
     ) -> None:
-        """An epoch takes only the share `replay` of the windows that have no target after `learned_until`."""
+        """`item_numbers` has one for each of the log's items. The `training` events lead each user's history.
+
+        An epoch takes only the share `replay` of the windows that have no target after `learned_until`.
+        """
+        self.settings = settings
         self._learned_until = learned_until
-        self.settings, log = settings, log.with_timezones_filled()
-        events, requests = settings.inputs.event_columns(item_numbers, log), settings.inputs.request_columns(log)
-        self._events = {name: column[training] for name, column in events.items() if name != TIMES}
-        self._requests = {name: column[training] for name, column in requests.items() if name != REQUEST_TIMES}
-        self.items, self.times = self._events[ITEMS], log.times[training]
-        users = log.users[training]
-        # The position before a step predicts all of that step: one event, or a whole basket.
-        steps = np.flatnonzero(step_starts(log, settings.ties)[training])
-        sizes = np.diff(steps, append=len(users))
-        predictable = (steps > 0) & (users[steps] == users[steps - 1])
-        sources = steps[predictable] - 1
-        self.target_counts = np.zeros(len(users), dtype=np.int64)
-        self.target_counts[sources] = sizes[predictable]
-        self._chances = None if settings.half_life is None else _chances(self.times, settings.half_life)
-        if settings.negative_types:
-            wanted = ~settings.event_types.is_negative(log.type_labels)[training]
-            self._chances = wanted * (np.float32(1) if self._chances is None else self._chances)
-        expected = self.target_counts * (1 if self._chances is None else np.roll(self._chances, -1))
-        self._targets_before = np.concatenate([[0.0], np.cumsum(expected)])
-        last_sources = sources[np.diff(users[sources], append=-1) != 0]
-        self._starts, self._ends = np.searchsorted(users, users[last_sources]), last_sources + 1
+        self._log = log
+        self._numbers = item_numbers
+        self._training = training
+        self.times = log.times
+        self._columns = {
+            name: _column(log, name, settings) for name in settings.inputs.events if name not in (ITEMS, TIMES)
+        }
+        self._chances = _chances(log, training, settings)
+        target_counts, targets_before, starts, ends = (GrowingArray() for _ in range(4))
+        targets_before.append(sums := np.zeros(1))
+        for events, part in log.parts():
+            counts = _target_counts(part, training[events], settings)
+            target_counts.append(counts)
+            expected = counts if self._chances is None else counts * np.roll(self._chances[events], -1)
+            targets_before.append(sums := np.cumsum(np.append(sums[-1], expected))[1:])
+            sources = np.flatnonzero(counts)
+            last_sources = sources[np.diff(part.users[sources], append=-1) != 0]
+            starts.append(events.start + part.offsets[part.users[last_sources]])
+            ends.append(events.start + last_sources + 1)
+        self.target_counts = target_counts.finish()
+        self._targets_before = targets_before.finish()
+        self._starts = starts.finish()
+        self._ends = ends.finish()
+
+    def items(self, events: Ints | slice = slice(None)) -> Ints:
+        return self._numbers[self._log.items[events]]
+
+    def item_counts(self, size: int) -> Ints:
+        """Return the training events of each item number below `size`."""
+        counts = np.zeros(size, dtype=np.int64)
+        is_known = self._numbers >= 0
+        counts[self._numbers[is_known]] = self._log.item_counts(self._training)[is_known]
+        return counts
 
     @property
     def target_count(self) -> float:
@@ -115,26 +133,29 @@ class Sequences:
         columns = torch.arange(length, device=device)
         distance = columns[:, None] - columns
         visible = (distance >= 0) & (distance <= at.order[:, None, :, None])
-        predictors, targets = expand_ranges(events + 1, self.target_counts[events])
+        predictors, targets = expand_ranges(events + 1, self.target_counts[events].astype(np.int64))
         if self._chances is not None:
             kept = random.random(len(targets)) < self._chances[targets]
             kept[np.argmax(self._chances[targets] > 0)] = True  # No step is empty.
             predictors, targets = predictors[kept], targets[kept]
         predicted = events + 1
-        if TYPES in self._events and self.settings.ties == "basket":
+        if TYPES in self._columns and self.settings.ties == "basket":
             # A query has one type. Of a basket with several, it predicts the events of a random one.
             drawn = random.permutation(len(targets))
             predicted[predictors[drawn]] = targets[drawn]
-            kept = self._events[TYPES][targets] == self._events[TYPES][predicted[predictors]]
+            kept = self._columns[TYPES][targets] == self._columns[TYPES][predicted[predictors]]
             predictors, targets = predictors[kept], targets[kept]
-        inputs = {name: spread(column[events]) for name, column in self._events.items()}
-        inputs |= {name: spread(column[predicted]) for name, column in self._requests.items()}
+        inputs = {ITEMS: spread(self.items(events))}
+        for name, column in self._columns.items():
+            inputs[name] = spread(column[events])
+            if REQUEST + name in self.settings.inputs.requests:
+                inputs[REQUEST + name] = spread(column[predicted])
         return Batch(
             inputs,
             at,
             visible,
             torch.from_numpy(slots[predictors]).to(device),
-            torch.from_numpy(self.items[targets]).to(device),
+            torch.from_numpy(self.items(targets)).to(device),
         )
 
     def _stamps(self, events: Ints, random: np.random.Generator) -> Ints:
@@ -146,11 +167,31 @@ class Sequences:
         return stamps
 
 
-def _chances(times: Ints, half_life: float) -> Floats:
+def _column(log: Log, name: str, settings: Settings) -> Ints:
+    return log.by_users(lambda part: EVENT_COLUMNS[name](part.with_timezones_filled(), settings.inputs))
+
+
+def _target_counts(log: Log, training: Bools, settings: Settings) -> NDArray[np.int32]:
+    """Return how many events each position predicts. That before a step predicts one event, or a whole basket."""
+    steps = np.flatnonzero(step_starts(log, settings.ties))
+    sizes = np.diff(steps, append=len(log))
+    predictable = training[steps] & (steps > log.offsets[log.users[steps]])
+    counts = np.zeros(len(log), dtype=np.int32)
+    counts[steps[predictable] - 1] = sizes[predictable]
+    return counts
+
+
+def _chances(log: Log, training: Bools, settings: Settings) -> Floats | None:
     """Of being a target in an epoch. Age is the share of events that are newer, which a stray date cannot upset."""
-    ages = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
-    chances: Floats = np.maximum(0.5 ** (ages / half_life), _LEAST_CHANCE).astype(np.float32)
-    return chances
+    wanted = training & ~settings.event_types.is_negative(log.type_labels)
+    if settings.half_life is None:
+        return in_parts(lambda part: part.astype(np.float32), wanted) if settings.negative_types else None
+    chances = GrowingArray()
+    for events, ages in log.shares_later(training):
+        part = np.zeros(events.stop - events.start, dtype=np.float32)
+        part[training[events]] = np.maximum(0.5 ** (ages / settings.half_life), _LEAST_CHANCE)
+        chances.append(part * wanted[events])
+    return chances.finish()
 
 
 def _pack(lengths: Ints, row_length: int) -> Iterator[tuple[int, int]]:

@@ -70,7 +70,7 @@ def untrained_cases(job: Job) -> Cases:
 def collect_examples(job: Job, model: TorchModel, cases: Cases) -> list[Example]:
     """Put the cases to the pipeline, and keep what its second stage would have scored."""
     rounds = [one for one in _rounds(job, model, cases) if len(one.requests)]
-    usual = Replay(model, job.data.packed)
+    usual = Replay(model, job.data.served)
     examples: list[Example] = []
 
     def keep(batch: Batch, candidates: Candidates, features: Features, targets: Targets) -> None:
@@ -80,7 +80,7 @@ def collect_examples(job: Job, model: TorchModel, cases: Cases) -> list[Example]
     with progress_bar() as bar:
         task = bar.add_task("Second stage: candidates", total=sum(len(one.requests) for one in rounds))
         for answering, requests, settings in rounds:
-            replay = usual if answering is model else Replay(answering, job.data.packed)
+            replay = usual if answering is model else Replay(answering, job.data.served)
             record(replay, requests, settings, keep, lambda count: bar.advance(task, count))
     return examples
 

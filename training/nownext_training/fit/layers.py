@@ -67,8 +67,8 @@ def fit_layers(choices: Sequence[Choice], seed: int) -> Layers | None:
     first_bias, last, direct = found["first.bias"] - first @ mean, found["last"], found["direct"] * scale
     second_bias = found["second.bias"] + second @ first_bias
     constant = np.array([last @ second_bias - direct @ mean])
-    return Layers(
-        bounds[:, :, None], first, -first_bias[:, None], second, -second_bias[:, None], last, direct, constant
+    return Layers.of(
+        [bounds[:, :, None], first, -first_bias[:, None], second, -second_bias[:, None], last, direct, constant]
     )
 
 

@@ -29,7 +29,7 @@ class Objective(nn.Module):
     def __init__(self, network: Decoder, sequences: Sequences) -> None:
         super().__init__()
         self.network = network
-        counts = torch.from_numpy(np.bincount(sequences.items, minlength=network.items.num_embeddings))
+        counts = torch.from_numpy(sequences.item_counts(network.items.num_embeddings))
         settings = network.settings
         self.loss = FullSoftmax() if settings.loss == "full" else SampledSoftmax(counts, settings.negatives)
 

@@ -41,7 +41,7 @@ class NetworkWorth:
         self._parts: list[_Part] = []
         own = float(np.mean(cases.ends - cases.starts)) if job.settings.habits and len(cases) else 0
         requests = Requests(job.data.log, cases).sample(int(_MOST_CANDIDATES / (100 + own / 2)))
-        replay = Replay(model.with_sources_of_evidence(), job.data.packed)
+        replay = Replay(model.with_sources_of_evidence(), job.data.served)
         record(replay, requests, RequestSettings(k=1, names_type=False), self._keep, lambda _: None)
 
     def _keep(self, batch: Batch, candidates: Candidates, features: Features, targets: Targets) -> None:

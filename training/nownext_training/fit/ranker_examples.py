@@ -1,6 +1,7 @@
 """The ranker's training examples: the training period, replayed with only what was known at each time."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,14 @@ from nownext_core.evaluation.replay import Replay, RequestSettings
 from nownext_core.model.ranker import RankerInputs
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
+from nownext_core.recommend.evidence.bounded import LARGEST
 from nownext_core.recommend.features import Features
 from nownext_core.recommend.features.pairs import BLOCK
 from nownext_core.recommend.ranker_inputs import ranker_inputs
 from nownext_core.util.arrays import Bools, Bytes, Floats, Ints, places_in_runs, starts_run
 from nownext_core.util.progress import progress_bar
-from nownext_training.fit.recording import Targets, record
+from nownext_training.fit.forking import Draw, share_work
+from nownext_training.fit.recording import Targets, record_group
 from nownext_training.setup.job import Job
 from nownext_training.torch_model import TorchModel
 
@@ -50,25 +53,65 @@ class Examples(NamedTuple):
         return RankerInputs(self.steps, self.times, self.lengths, self.request_times, requests, features, self.pairs)
 
 
-def replay_training(job: Job, model: TorchModel) -> Examples | None:
+class _Recorded(NamedTuple):
+    """A batch with all of its candidates, before chance has a part."""
+
+    inputs: RankerInputs
+    slots: Ints  # For each candidate, like the next two: its place in the inputs' blocks.
+    rows: Ints
+    is_own: Bools
+    targets: Targets
+    like_users: slice  # That feature's columns.
+
+    @property
+    def has_hit(self) -> Bools:
+        return np.bincount(self.rows[self.targets.hits > 0], minlength=len(self.targets.users)) > 0
+
+    @property
+    def usable(self) -> Ints:
+        """The candidates that an example may have."""
+        return np.flatnonzero(self.targets.is_eligible & self.has_hit[self.rows])
+
+
+def replay_training(job: Job, model: TorchModel, processes: int = 1) -> Examples | None:
     """Return examples from the training events. The network has no part in them, as it learns those events."""
     blind = replace(model, hidden=np.ones(len(model.item_ids), dtype=bool))
-    replay = Replay(blind.with_sources_of_evidence(), job.data.packed)
+    replay = Replay(blind.with_sources_of_evidence(), job.data.served)
     places = _PLACES_FOR_BASKETS if job.card.ties == "basket" else _PLACES
     random = np.random.default_rng(job.settings.seed)
     rounds = _rounds(job, job.settings.ranker_requests * _PLACES // places)
     parts: list[Examples] = []
 
-    def keep(batch: Batch, candidates: Candidates, features: Features, targets: Targets) -> None:
-        # A bundle's own counts have no users, so the ranker must also do without those.
-        features["like_users"] *= (random.random(len(batch)) >= _SHARE_WITHOUT_USERS)[candidates.rows]
-        parts.append(_sampled(*ranker_inputs(batch, candidates, features), candidates, targets, places, random))
+    def take(group: Ints, found: list[Examples]) -> None:
+        parts.extend(found)
+        bar.advance(task, len(group))
 
     with progress_bar() as bar:
         task = bar.add_task("Ranker: replaying", total=sum(len(requests) for requests, _ in rounds))
         for requests, settings in rounds:
-            record(replay, requests, settings, keep, lambda count: bar.advance(task, count))
+            for groups in replay.periods(requests.firsts):
+                work = partial(_examples_of, replay, requests, settings, places)
+                share_work(work, groups, random.random, take, processes)
     return Examples(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+
+def _examples_of(
+    replay: Replay, requests: Requests, settings: RequestSettings, places: int, group: Ints, draw: Draw
+) -> list[Examples]:
+    batches: list[_Recorded] = []
+
+    def keep(batch: Batch, candidates: Candidates, features: Features, targets: Targets) -> None:
+        card = batch.reranker.card.ranker
+        assert card
+        first = sum(len(features[name]) for name in card.features[: card.features.index("like_users")])
+        like_users = slice(first, first + len(features["like_users"]))
+        inputs, slots = ranker_inputs(batch, candidates, features)
+        batches.append(_Recorded(inputs, slots, candidates.rows, candidates.is_own, targets, like_users))
+
+    record_group(replay, requests, group, settings, keep)
+    counts = [len(batch.targets.users) + len(batch.usable) for batch in batches]
+    numbers = np.split(draw(sum(counts)), np.cumsum(counts, dtype=np.int64))
+    return [_sampled(batch, places, own) for batch, own in zip(batches, numbers, strict=False)]
 
 
 def _rounds(job: Job, most: int) -> list[tuple[Requests, RequestSettings]]:
@@ -77,8 +120,11 @@ def _rounds(job: Job, most: int) -> list[tuple[Requests, RequestSettings]]:
     types = job.card.event_types
     is_target = types.is_target(log.type_labels)
 
+    # Each further period of a long log would need another live index.
+    lately = log.newest(job.data.split.training, LARGEST.events)
+
     def requests(chosen: Bools, count: float) -> Requests:
-        return Requests(log, cases_of(log, job.card.ties, job.data.split.training & chosen)).sample(int(count))
+        return Requests(log, cases_of(log, job.card.ties, lately & chosen)).sample(int(count))
 
     usual = requests(is_target, most)
     rounds = [(usual, RequestSettings(k=1, names_type=False))]
@@ -88,22 +134,18 @@ def _rounds(job: Job, most: int) -> list[tuple[Requests, RequestSettings]]:
     return rounds
 
 
-def _sampled(
-    inputs: RankerInputs,
-    slots: Ints,
-    candidates: Candidates,
-    targets: Targets,
-    places: int,
-    random: np.random.Generator,
-) -> Examples:
+def _sampled(batch: _Recorded, places: int, random_numbers: NDArray[np.float64]) -> Examples:
     """Keep a sample of each request's targets, of its own items, and of the others."""
+    inputs, slots, rows, is_own, targets, like_users = batch
+    of_requests, of_candidates = np.split(random_numbers, [len(targets.users)])
+    # A bundle's own counts have no users, so the ranker must also do without those.
+    inputs.features[like_users] *= (of_requests >= _SHARE_WITHOUT_USERS)[inputs.requests, None]
     is_hit = targets.hits > 0
-    has_hit = np.bincount(candidates.rows[is_hit], minlength=len(targets.users)) > 0
-    chosen = np.flatnonzero(targets.is_eligible & has_hit[candidates.rows])
+    has_hit = batch.has_hit
+    chosen = batch.usable
     # Each request has four groups: new targets, own targets, own items, and the rest, which gets the places left.
-    is_own = candidates.is_own
-    groups = (4 * (has_hit.cumsum() - 1)[candidates.rows] + np.where(is_hit, is_own, 3 - is_own))[chosen]
-    order = np.argsort(groups + random.random(len(groups)))
+    groups = (4 * (has_hit.cumsum() - 1)[rows] + np.where(is_hit, is_own, 3 - is_own))[chosen]
+    order = np.argsort(groups + of_candidates)
     chosen = chosen[order]
     groups = groups[order]
     sizes = np.bincount(groups, minlength=4 * has_hit.sum()).reshape(-1, 4)

@@ -28,12 +28,22 @@ def record(
     replay: Replay, requests: Requests, settings: RequestSettings, keep: Keep, advance: Callable[[int], None]
 ) -> None:
     """Call `keep` for each batch of a second stage whose candidates hold a target, and `advance` as it goes."""
+    for groups in replay.periods(requests.firsts):
+        for group in groups:
+            record_group(replay, requests, group, settings, keep)
+            advance(len(group))
+
+
+def record_group(replay: Replay, requests: Requests, group: Ints, settings: RequestSettings, keep: Keep) -> None:
+    """Do the same for one of the groups that `replay.periods` has just yielded."""
     log = replay.log
-    users = log.users[requests.firsts.targets]
+    rows, plans = replay.plans_of(requests.firsts, group, settings)
     head_of = replay.pipeline.model.selector.available().head_of
-    targets: list[list[bytes]] = [[] for _ in users]
-    for row, item in zip(requests.rows.tolist(), log.items[requests.cases.targets].tolist(), strict=True):
+    targets: dict[int, list[bytes]] = {row: [] for row in rows}
+    cases = np.isin(requests.rows, rows)
+    for row, item in zip(requests.rows[cases].tolist(), log.items[requests.cases.targets[cases]].tolist(), strict=True):
         targets[row].append(head_of(log.item_ids[item].encode()))
+    done: set[int] = set()
 
     def score(batch: Batch, candidates: Candidates, features: Features) -> Floats:
         if not (features and len(candidates.items)):
@@ -53,10 +63,8 @@ def record(
         places = candidates.keys.searchsorted(keys)
         hits = np.bincount(places[candidates.keys.take(places, mode="clip") == keys], minlength=len(is_eligible))
         if (hits := hits * is_eligible).any():
-            keep(batch, candidates, features, Targets(users[own_rows], hits.astype(np.float32), is_eligible))
+            users = log.users[requests.firsts.targets[own_rows]]
+            keep(batch, candidates, features, Targets(users, hits.astype(np.float32), is_eligible))
         return candidates.base_scores
 
-    for rows, plans in replay.plans(requests.firsts, settings):
-        done: set[int] = set()
-        replay.pipeline.run(plans, score)
-        advance(len(rows))
+    replay.pipeline.run(plans, score)

@@ -84,7 +84,7 @@ def item_priors(job: Job, size: int, *, refitted: bool = False) -> Floats:
     priors = np.zeros((3, size + 1), dtype=np.float32)
     priors[IS_TRAINED, : len(numbers)] = ~data.late | refitted
     priors[POPULARITY, places] = np.log1p(10 * log.recent_popularity(learned))
-    priors[EVENTS, places] = np.log1p(np.bincount(log.items[learned], minlength=len(log.item_ids)))
+    priors[EVENTS, places] = np.log1p(log.item_counts(learned))
     priors[:, -1] = 0
     return priors
 
@@ -97,9 +97,9 @@ def without_layers(job: Job, network: TorchModel, content: Content) -> TorchMode
     return model.with_second_stage({PRIORS: item_priors(job, len(model.item_ids)), **content.for_second_stage(stage)})
 
 
-def train_ranker(job: Job, model: TorchModel) -> Ranker | None:
+def train_ranker(job: Job, model: TorchModel, processes: int) -> Ranker | None:
     """Return a ranker that has learned from the training events, or None if too few users have any."""
-    examples = replay_training(job, model)
+    examples = replay_training(job, model, processes)
     if examples is None or len(np.unique(examples.users)) < _FEWEST_USERS:
         return None
     say(f"Ranker: fitting on {counted(len(examples.users), 'request')}")
@@ -136,7 +136,7 @@ def fit_second_stage(job: Job, network: TorchModel, content: Content) -> TorchMo
             say(f"Second stage: fitting on {counted(len(examples), 'request')}")
             weights = fit_weights(examples, job.settings.seed, after_a_ranker=bool(model.ranker))
         elif model.ranker:
-            say("Second stage: the ranker alone, as the network knows the items of too few validation users.")
+            say("Second stage: too few validation users to weigh the network. The ranker alone sets the order.")
             card.reranker.features = ()
             weights = no_layers()
         else:
@@ -173,7 +173,7 @@ def _with_lift(job: Job, model: TorchModel, cases: Cases) -> TorchModel:
     if len(cases) < _FEWEST_TO_CHECK_A_LIFT:
         return lifted if len(model.item_ids) <= (1 + _SHARE_LIFTED_UNCHECKED) * len(job.data.item_ids) else model
     cases = cases.sample(_CASES_TO_CHECK_A_LIFT)
-    before, after = (summarise(Replay(one, job.data.packed).ranks(cases).ranks)["ndcg@10"] for one in (model, lifted))
+    before, after = (summarise(Replay(one, job.data.served).ranks(cases).ranks)["ndcg@10"] for one in (model, lifted))
     if after >= (1 - _COST_OF_A_LIFT) * before:
         return lifted
     say(f"Items without events get no lift, because it would cost {1 - after / before:.0%} on validation.")

@@ -12,6 +12,7 @@ import numpy as np
 from nownext_core.errors import NownextError
 from nownext_core.evaluation.evaluator import evaluate, figures, warn_of_unread_types
 from nownext_core.evaluation.replay import Replay, RequestSettings
+from nownext_core.evaluation.served_log import EVENTS_TO_LOOK_BACK
 from nownext_core.evaluation.verdict import announce
 from nownext_core.model.reranker import PRIORS
 from nownext_core.util.progress import progress_bar, say, stage, warn
@@ -74,6 +75,7 @@ def _train(job: Job, content: Content, learner: Learner, run: Run, begun: bool, 
         if state:
             learner.restore(state)
         trainer.fit(learner, content)
+        learner.optimizer.state.clear()  # It is twice the size of the weights.
         if hardware.leads:
             before_refit(trainer.finish(learner, content))
     if job.settings.refit:
@@ -130,7 +132,7 @@ class _Trainer:
         stage.text = "Training the ranker."
         if self.record.epochs and (self.run.folder / RANKER).exists():
             self.ranker = self.run.ranker(job.settings)
-        elif ranker := train_ranker(job, model):
+        elif ranker := train_ranker(job, model, self.hardware.cores):
             self.run.write_tensors(RANKER, ranker.state_dict())
             self.ranker = ranker
         return replace(model, ranker=self.ranker) if self.ranker else None
@@ -154,7 +156,7 @@ class _Trainer:
                 record.epochs.append(EpochFigures(epoch=epoch, seconds=0, loss=loss, validation={}))
                 continue
             model = TorchModel(job.card, job.data.item_ids, learner.average, hidden=job.data.late)
-            ranks = Replay(model, job.data.packed).ranks(cases, RequestSettings(k=10)).ranks
+            ranks = Replay(model, job.data.served).ranks(cases, RequestSettings(k=10)).ranks
             found = figures(job.data.log, cases, ranks)
             validation = {
                 "hr@10": found["hr@10"],
@@ -183,7 +185,8 @@ class _Trainer:
         if model.reranker:
             counts = {}
             if model.ranker:
-                counts = stored_counts(job.data.log.where(job.data.counted), job.card, job.data.item_ids).arrays()
+                lately = job.data.log.newest(job.data.counted, EVENTS_TO_LOOK_BACK)
+                counts = stored_counts(job.data.log.where(lately), job.card, job.data.item_ids).arrays()
             self.run.write_reranker({**model.reranker.arrays, **counts})
         if model.ranker and model.ranker is not self.ranker:  # It is that of the earlier run.
             self.run.write_tensors(RANKER, model.ranker.state_dict())
@@ -203,7 +206,7 @@ class _Trainer:
         if not len(cases):
             warn("the run of --from has learned every test case, so there are no figures. Give it a newer log.")
             return {}
-        return evaluate(model, log, replace(split, test=cases))
+        return evaluate(model, job.data.served, replace(split, test=cases))
 
     def _most_epochs(self) -> int:
         settings = self.job.settings

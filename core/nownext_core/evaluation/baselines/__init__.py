@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nownext_core.data.log import Log
 from nownext_core.data.splits import Split, Ties
 from nownext_core.data.times import parse_duration
 from nownext_core.evaluation.baselines import baskets, sessions
@@ -43,15 +42,15 @@ class Baselines:
     """
 
     def __init__(
-        self, log: Log, split: Split, types: EventTypes, exclude_seen: bool, unlisted: Bools | None = None
+        self, timeline: Timeline, split: Split, types: EventTypes, exclude_seen: bool, unlisted: Bools | None = None
     ) -> None:
         """`unlisted` marks the items that the shop no longer has. Neither model nor baseline lists those."""
+        self._timeline = timeline
+        self._log = log = timeline.log
         self._unlisted = np.zeros(len(log.item_ids), dtype=bool) if unlisted is None else unlisted
-        self._log = log
         self._split = split
         self._types = types
         self._exclude_seen = exclude_seen
-        self._timeline = Timeline(log, types)
         self._negative = self._timeline.is_negative
         self._is_target = types.is_target(log.type_labels)
         popularity = log.recent_popularity(split.training & ~self._negative)
@@ -63,7 +62,9 @@ class Baselines:
 
     def lists(self, requests: Requests, ties: Ties) -> Iterator[tuple[str, Listed]]:
         """Yield each baseline's name and lists."""
-        frozen = self._each(requests, lambda start, end, _: self._best(self._popularity, start, end))
+        by_popularity = np.argsort(-self._popularity, kind="stable")
+        by_popularity = by_popularity[~self._unlisted[by_popularity]]
+        frozen = self._each(requests, lambda start, end, _: by_popularity[: LIST_LENGTH + end - start])
         yield "popular", Listed(frozen, {})
         yield "own_frequent", Listed(self._each(requests, self._own_frequent, frozen), {})
         yield "transitions", Listed(self._each(requests, self._frozen_transitions, frozen), {})
@@ -84,7 +85,7 @@ class Baselines:
         yield "live_transitions", transitions
         choices = [{"half_life": half_life, "last_items": n} for half_life in _HALF_LIVES[1:] for n in (1, 5)]
         yield "live_covisits", tuned(partial(self._neighbours, lags=_WITHIN_FIVE), choices)
-        frequencies = np.bincount(self._log.items[self._split.training], minlength=len(self._log.item_ids))
+        frequencies = self._log.item_counts(self._split.training)
         by_sessions = sessions.SessionNeighbours(self._timeline, frequencies)
         yield "session_neighbours", tuned(partial(self._by_scores, by_sessions.scores), sessions.CHOICES)
         if ties == "basket":
@@ -112,7 +113,7 @@ class Baselines:
         return Listed(self._live_popular(requests, **best), best)
 
     def _best_of(self, validation: Requests, tried: Iterable[Ints]) -> int:
-        return int(np.argmax([ndcg(validation.ranks(lists, self._log.items), 10).sum() for lists in tried]))
+        return int(np.argmax([ndcg(validation.ranks(lists), 10).sum() for lists in tried]))
 
     def _each(self, requests: Requests, baseline: Baseline, fill: Ints | None = None) -> Ints:
         lists: Ints = self._together(requests, [baseline], fill)[0]
@@ -135,11 +136,6 @@ class Baselines:
     def _left_out(self, start: int, end: int) -> Ints:
         own = self._log.items[start:end]
         return own if self._exclude_seen else own[self._negative[start:end]]
-
-    def _best(self, scores: Floats, start: int, end: int) -> Ints:
-        scores = np.where(self._unlisted, np.float32(-np.inf), scores)
-        scores[self._left_out(start, end)] = -np.inf
-        return best_numbers(scores, LIST_LENGTH)
 
     def _by_weight(self, items: Ints, weights: Floats | None = None) -> Ints:
         items, places = distinct(items)
@@ -202,20 +198,23 @@ class Baselines:
         return *distinct(log.items[near[counted]]), now - clocks[counted]
 
     def _live_popular(self, requests: Requests, half_life: int, targets_only: bool) -> Ints:
-        by_time = self._timeline.by_time
-        items = self._log.items[by_time]
-        clocks = self._timeline.clocks[by_time]
-        counted: Bools = (self._is_target if targets_only else ~self._negative)[by_time]
+        timeline = self._timeline
+        counted: Bools = self._is_target if targets_only else ~self._negative
         counts, done = np.zeros(len(self._popularity), dtype=np.float32), 0
         ties = self._popularity * np.float32(1e-20)
+        unlisted = np.flatnonzero(self._unlisted)
 
         def baseline(start: int, end: int, time: int) -> Ints:
-            nonlocal done
-            if (now := self._timeline.now(time)) > done:
-                counts[:] = counts * np.float32(0.5 ** ((now - done) / half_life)) + ties
-                new = slice(max(done, now - 60 * half_life), now)
-                np.add.at(counts, items[new], (counted[new] * 0.5 ** ((now - clocks[new]) / half_life)).astype("f4"))
+            nonlocal done, counts
+            if (now := timeline.now(time)) > done:
+                counts[unlisted] = 0
+                counts *= np.float32(0.5 ** ((now - done) / half_life))
+                counts += ties
+                new = timeline.by_time[max(done, now - 60 * half_life) : now]
+                weights = counted[new] * 0.5 ** ((now - timeline.clocks[new]) / half_life)
+                np.add.at(counts, self._log.items[new], weights.astype("f4"))
                 done = now
-            return self._best(counts, start, end)
+            counts[unlisted] = -np.inf
+            return best_numbers(counts, LIST_LENGTH + len(self._left_out(start, end)))
 
         return self._each(requests, baseline)

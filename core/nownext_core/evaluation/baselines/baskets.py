@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nownext_core.evaluation.baselines.timeline import Timeline
-from nownext_core.util.arrays import Floats, Ints, expand_ranges, starts_run
+from nownext_core.util.arrays import Floats, Ints, expand_ranges
+from nownext_core.util.disk import on_disk
 
 CHOICES = [
     {"basket_decay": basket, "group_decay": group, "neighbours": neighbours, "own_share": share}
@@ -36,7 +37,7 @@ class UserNeighbours:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._baskets = starts_run(timeline.log.users, timeline.log.times).cumsum()
+        self._baskets = on_disk((~timeline.log.tied).cumsum())
         self._step = max(len(timeline.log) // _UPDATES, 1)
         # Requests come in the order of time, and each setting asks for the same again.
         self._vectors = lru_cache(3)(self._make_vectors)

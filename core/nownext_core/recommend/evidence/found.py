@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nownext_core.retrieval.cells import floor_of_best
 from nownext_core.util.arrays import ITEM_BITS, Floats, Ints
 from nownext_core.util.compiled import compiled
 
@@ -54,13 +55,14 @@ def strongest(found: Found, weights: Floats, wanted: Wanted, places: Scratch) ->
         count = 0
         for piece in range(start, end):
             item = found.items[piece]
-            if not places[item]:
-                items[count] = item
-                count += 1
-                places[item] = count
+            is_new = not places[item]  # No branch follows it, because it cannot be predicted.
+            items[count] = item
+            count += is_new
+            place = places[item] + count * is_new
+            places[item] = place
             cell = found.cells[piece]
-            totals[places[item] - 1] += found.values[piece, 0] * weights[cell, 0]
-            totals[places[item] - 1] += found.values[piece, 1] * weights[cell, 1]
+            total = totals[place - 1] + found.values[piece, 0] * weights[cell, 0]
+            totals[place - 1] = total + found.values[piece, 1] * weights[cell, 1]
         for item in wanted.own_items[wanted.own_edges[request] : wanted.own_edges[request + 1]]:
             if places[item]:
                 totals[places[item] - 1] = 0
@@ -97,7 +99,7 @@ def highest(values: Floats, count: int) -> Ints:
     """Return the places of the `count` highest values above zero, highest first. Of equal ones, the first wins."""
     best = np.empty(count + 1, dtype=np.int64)
     size = 0
-    floor = 0.0
+    floor = max(np.nextafter(floor_of_best(values, count), np.float32(0)), np.float32(0))
     for place, value in enumerate(values):
         if value > floor:
             at = size

@@ -19,7 +19,7 @@ from nownext_core.data.recent import EVENTS_A_DAY, user_mark
 from nownext_core.data.times import DAY
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import is_named
-from nownext_core.util.arrays import Bools, Ints, expand_ranges, starts_run
+from nownext_core.util.arrays import Bools, Ints, distinct, expand_ranges, starts_run
 from nownext_core.util.compiled import compiled, inlined, scratch
 from nownext_core.util.sorted_lists import END, KEY, START, VALUE, Lists, SortedLists, first_from
 
@@ -180,12 +180,12 @@ class LiveIndex:
         items, keys, values = _visits(self.events.lists, users, since, self.marks, False, has_had)
         change(self.visits, items, keys, values)
         change(self.timeline, np.zeros_like(items), keys, items)
-        _find_second_users(self.visits.lists, np.unique(items), self.shared_from)
+        _find_second_users(self.visits.lists, distinct(items)[0], self.shared_from)
         if self.counting.targets_apart:
             change(self.target_visits, *_visits(self.events.lists, users, since, self.marks, True, has_had))
 
     def _number_items(self, items: Ints, item_ids: Sequence[bytes]) -> Ints:
-        used, places = np.unique(items, return_inverse=True)
+        used, places = distinct(items)
         ids = [item_ids[item] for item in used.tolist()]
         if new := [item_id for item_id in ids if item_id not in self.item_numbers]:
             first = len(self.item_ids)
@@ -198,9 +198,9 @@ class LiveIndex:
         return numbers
 
     def _number_users(self, marks: Ints) -> Ints:
-        distinct, places = np.unique(marks, return_inverse=True)
-        users = self._find_users(distinct)
-        if len(new := distinct[users < 0]):
+        own, places = np.unique(marks, return_inverse=True)
+        users = self._find_users(own)
+        if len(new := own[users < 0]):
             users[users < 0] = numbers = len(self.marks) + np.arange(len(new))
             self._by_mark = np.insert(self._by_mark, self.marks.searchsorted(new, sorter=self._by_mark), numbers)
             self.marks = np.append(self.marks, new)

@@ -100,18 +100,14 @@ class LiveView:
         )
 
     def visit_counts(self, rows: Ints) -> Ints:
-        numbers = self.numbers.take(rows, mode="clip")
-        spans = self.index.visits.lists.spans[numbers]
-        return np.where(numbers >= 0, spans[:, END] - spans[:, START], 0)
+        numbers = self.numbers[np.minimum(rows, self.size - 1)]
+        spans = self.index.visits.lists.spans
+        # Taking whole rows would let go of the GIL so briefly that a thread which waits for it never gets its turn.
+        counts: Ints = (spans[:, END][numbers] - spans[:, START][numbers]) * ((numbers >= 0) & (rows < self.size))
+        return counts
 
     def clock(self, cutoffs: Ints, resolution: Resolution) -> Clock:
-        clock = Clock(cutoffs, *_read_timeline(self.index.timeline.lists, cutoffs, _MARKED_AGES))
-        if resolution.step > DELAY:
-            # In a log of whole days, today's events are stamped at midnight, and may have come after the request.
-            starts = cutoffs + DELAY - (cutoffs + DELAY - resolution.origin) % resolution.step
-            if (is_stamped := (clock.times[:, 0] == starts) & (starts < cutoffs)).any():
-                return self.clock(np.where(is_stamped, starts, cutoffs), resolution)
-        return clock
+        return Clock(*_read_timeline(self.index.timeline.lists, cutoffs, resolution.step, resolution.origin))
 
     def is_listed(self, rows: Ints, cutoffs: Ints | int) -> Bools:
         """Return whether each item may be listed for anyone."""
@@ -228,19 +224,26 @@ def newest_visits(live: LiveArrays, item: int, cutoff: int, places: Ints, member
 
 
 @compiled
-def _read_timeline(timeline: Lists, cutoffs: Ints, marked_ages: Ints) -> tuple[Ints, Ints, Floats]:
+def _read_timeline(timeline: Lists, asked: Ints, step: int, origin: int) -> tuple[Ints, Ints, Ints, Floats]:
     start = timeline.spans[0, START]
-    visits = np.empty(len(cutoffs), dtype=np.int64)
-    times = np.empty((len(cutoffs), len(marked_ages)), dtype=np.int64)
+    cutoffs = np.empty(len(asked), dtype=np.int64)
+    visits = np.empty(len(asked), dtype=np.int64)
+    times = np.empty((len(asked), _MARKS), dtype=np.int64)
     ages = np.empty(times.shape, dtype=np.float32)
-    for request, cutoff in enumerate(cutoffs):
+    for request, cutoff in enumerate(asked):
+        cutoffs[request] = cutoff
         end = first_from(timeline.rows, start, timeline.spans[0, END], cutoff << TIE_BITS)
+        # In a log of whole days, today's events are stamped at midnight, and may have come after the request.
+        midnight = cutoff + DELAY - (cutoff + DELAY - origin) % step
+        if step > DELAY and end > start and timeline.rows[end - 1, KEY] >> TIE_BITS == midnight:
+            cutoffs[request] = midnight
+            end = first_from(timeline.rows, start, end, midnight << TIE_BITS)
         visits[request] = end - start
-        for mark, age in enumerate(marked_ages):
-            at = max(end - 1 - age, start)
+        for mark in range(_MARKS):
+            at = max(end - 1 - _MARKED_AGES[mark], start)
             times[request, mark] = timeline.rows[at, KEY] >> TIE_BITS if end > start else 0
             ages[request, mark] = max(end - 1 - at, 0)
-    return visits, times, ages
+    return cutoffs, visits, times, ages
 
 
 @compiled

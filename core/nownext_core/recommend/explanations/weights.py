@@ -50,7 +50,7 @@ def _variants(batch: Batch, inputs: RankerInputs) -> tuple[list[tuple[str, Reaso
     """Return the pairs as they are, and then without each kind of evidence from each item of the newest steps."""
     card = batch.reranker.card.ranker
     assert card
-    newest = batch.histories.newest_items[0]
+    newest = batch.histories.steps.newest_first[0]
     distinct = list(dict.fromkeys(newest[newest >= 0].tolist()))
     suspects = []
     variants = [inputs.pairs]

@@ -32,7 +32,7 @@ class Pairs(NamedTuple):
 
 def same_item(batch: Batch, candidates: Candidates, out: Pairs) -> None:
     """Write 2 where the candidate is the step's item."""
-    write_same_items(batch.histories.newest_items, candidates.edges, candidates.items, out)
+    write_same_items(batch.histories.steps.newest_first, candidates.edges, candidates.items, out)
 
 
 def links(batch: Batch, candidates: Candidates, out: Pairs) -> None:
@@ -43,7 +43,7 @@ def links(batch: Batch, candidates: Candidates, out: Pairs) -> None:
 def alike(batch: Batch, candidates: Candidates, out: Pairs) -> None:
     """Write twice the likeness of the two items' categories, attributes, words and prices."""
     catalogue = batch.live.catalogue
-    subjects = batch.histories.newest_items
+    subjects = batch.histories.steps.newest_first
     with catalogue.lock:
         likeness = compare(catalogue.token_arrays(), candidates.edges, candidates.items, subjects, batch.scratch())
     write_likeness(likeness, batch.histories.steps.lengths[candidates.rows], out)

@@ -1,5 +1,7 @@
 """What the network and its training say of a candidate."""
 
+import numpy as np
+
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.candidates import Candidates
 from nownext_core.util.arrays import Floats
@@ -9,7 +11,7 @@ _LOWEST_BASE_SCORE = -20
 
 def base_score(batch: Batch, candidates: Candidates) -> Floats:
     """Return the network's score, less its best score for the request."""
-    return candidates.base_scores.clip(min=_LOWEST_BASE_SCORE)[None]
+    return np.maximum(candidates.base_scores, _LOWEST_BASE_SCORE)[None]
 
 
 def item_priors(batch: Batch, candidates: Candidates) -> Floats:

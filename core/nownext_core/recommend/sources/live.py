@@ -8,7 +8,7 @@ from nownext_core.model.ranker import STEPS
 from nownext_core.recommend.batch import Batch
 from nownext_core.recommend.evidence.found import Found, Wanted, strongest
 from nownext_core.recommend.evidence.likeness import find_like_items
-from nownext_core.util.arrays import Floats, Ints, pair_keys
+from nownext_core.util.arrays import ITEM_BITS, Floats, Ints
 
 
 class Period(NamedTuple):
@@ -45,7 +45,7 @@ def of_like_users(batch: Batch) -> Ints:
 
 def like_items(batch: Batch) -> Ints:
     """Find the items whose records are most like those of the user's newest items."""
-    subjects = batch.histories.newest_items[:, : len(_WEIGHTS_OF_LIKE_ITEMS)].copy()
+    subjects = batch.histories.steps.newest_first[:, : len(_WEIGHTS_OF_LIKE_ITEMS)].copy()
     catalogue = batch.live.catalogue
     with catalogue.lock:
         tokens = catalogue.token_arrays()
@@ -55,19 +55,21 @@ def like_items(batch: Batch) -> Ints:
 
 def trending(batch: Batch) -> Ints:
     """Find what is popular now. With habits, a user with a long history has had the first ones, and gets more."""
-    commonest = batch.live.commonest
     lengths = batch.histories.lengths.tolist() if batch.has_habits else [0] * len(batch)
-    rows = []
-    found = []
-    for row, (end, length) in enumerate(zip(batch.clock.visits.tolist(), lengths, strict=True)):
-        own = [commonest(end, *period) for period in PERIODS]
-        if end < PERIODS[-1].visits:
-            own.append(batch.reranker.counts.trending)
-        if length >= _LONG_HISTORY:
-            own.append(commonest(end, *_LONG_PERIOD)[: length // 3])
-        rows += [row] * len(own)
-        found += own
-    return pair_keys(np.repeat(rows, list(map(len, found))), np.concatenate(found))
+    # Most requests of a batch see the same visits.
+    asked = list(zip(batch.clock.visits.tolist(), (n // 3 if n >= _LONG_HISTORY else 0 for n in lengths), strict=True))
+    items = {one: _trending(batch, *one) for one in set(asked)}
+    return np.concatenate([items[one] + (row << ITEM_BITS) for row, one in enumerate(asked)])
+
+
+def _trending(batch: Batch, visits: int, more: int) -> Ints:
+    commonest = batch.live.commonest
+    found = [commonest(visits, *period) for period in PERIODS]
+    if visits < PERIODS[-1].visits:
+        found.append(batch.reranker.counts.trending)
+    if more:
+        found.append(commonest(visits, *_LONG_PERIOD)[:more])
+    return np.concatenate(found)
 
 
 def _best(batch: Batch, found: Found, weights: Floats, count: int) -> Ints:

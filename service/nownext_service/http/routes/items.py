@@ -4,7 +4,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
+from pydantic_core import to_json
 
 from nownext_core.api.catalogue import (
     AnySet,
@@ -36,6 +37,7 @@ from nownext_service.turns import BODIES, aside
 
 router = APIRouter(route_class=LargeBodyRoute, responses=documented(401, 403, 404, 409, 413, 422, 429, 503))
 _ITEMS_A_PAGE = 25
+_IDS_AT_ONCE = 2000
 
 
 @router.put("/items", openapi_extra=needs(Key.ADMIN))
@@ -96,8 +98,8 @@ async def put_item_set(change: SetChange, request: Request) -> SetName:
     return SetName(name=change.name)
 
 
-@router.get("/item-sets", openapi_extra=needs(Key.API))
-async def get_item_sets(asked: Annotated[AnySet, Query()], request: Request) -> ItemSetReply | ItemSetsReply:
+@router.get("/item-sets", response_model=ItemSetReply | ItemSetsReply, openapi_extra=needs(Key.API))
+async def get_item_sets(asked: Annotated[AnySet, Query()], request: Request) -> Response | ItemSetsReply:
     """One set's members or, without a name, the names of all sets."""
     link, name = worker_of(request).link, asked.name
     if name is None:
@@ -105,7 +107,13 @@ async def get_item_sets(asked: Annotated[AnySet, Query()], request: Request) -> 
         return ItemSetsReply(item_sets=[SetName(name=own) for own in sorted(versions or ())])
     if (members := await link.call(lambda: link.store.item_sets.members(name), BULK_SECONDS)) is None:
         raise ApiError(404, "unknown_set", "There is no such item set.", "name")
-    return ItemSetReply(name=name, items=members)
+    return Response(await aside(partial(_set_as_json, name, members)), media_type="application/json")
+
+
+def _set_as_json(name: str, members: list[str]) -> bytes:
+    """Write an ItemSetReply in parts. One call for all members would keep the GIL."""
+    parts = (to_json(members[at : at + _IDS_AT_ONCE])[1:-1] for at in range(0, len(members), _IDS_AT_ONCE))
+    return b'{"name":%b,"items":[%b]}' % (to_json(name), b",".join(parts))
 
 
 @router.delete("/item-sets", openapi_extra=needs(Key.ADMIN))

@@ -1,9 +1,21 @@
-"""The graphs for a GPU. They are made when a bundle is opened, so that bundles of every release can use them."""
+"""The graphs that score items. They are made when a bundle is opened, so that bundles of every release can use them."""
 
+import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper, parser
 
 _HEAD = '<ir_version: 9, opset_import: ["" : 18]>'
+
+
+def integer_graph(columns: NDArray[np.int8], zero: int) -> bytes:
+    """The product of bytes with fixed columns, which ONNX Runtime then lays out for the processor only once."""
+    model = parser.parse_model(f"""{_HEAD}
+        multiply (uint8[B, W] users) => (int32[B, N] sums) <uint8 zero = {{{zero}}}> {{
+            sums = MatMulInteger(users, columns, zero)
+        }}""")
+    model.graph.initializer.append(numpy_helper.from_array(columns, "columns"))
+    return bytes(model.SerializeToString())
 
 
 def score_graph(half: bool) -> bytes:
