@@ -1,6 +1,8 @@
-"""The figures of docs/accuracy.md. It takes hours, and goes on from where it was stopped.
+"""The figures of the shop logs in docs/accuracy.md. A seed takes about half an hour on one core.
 
-    python benchmarks/accuracy.py DATA --out FOLDER [--seeds 0 1 2] [--only /shop]
+It goes on from where it was stopped.
+
+    python benchmarks/accuracy.py DATA --out FOLDER [--seeds 0 1 2] [--only taobao]
 
 DATA has a folder for each log, with its interactions.csv.gz and its item files.
 """
@@ -12,34 +14,17 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from harness import NETWORK_ALONE, nownext
+from harness import nownext
 
-SHOP, LAST = "--no-refit", "--split leave-one-out"  # The figures are taken before a refit.
-PAPERS = f"{LAST} --stamp event --no-context"
-ITEMS, ATTRIBUTES = "--items items.csv.gz", "--items attributes.csv.gz"
-TEXT = "--text-model sentence-transformers/all-MiniLM-L6-v2"
-ALONE = " ".join(NETWORK_ALONE)
-LEAVE_ONE_OUT = {"defaults": LAST, "network": f"{LAST} {ALONE}", "index-rope": f"{LAST} --encoding index-rope {ALONE}"}
-AMAZON = {**LEAVE_ONE_OUT, "papers-ids": PAPERS, "papers-attributes": f"{PAPERS} {ATTRIBUTES} {TEXT}"}
-RPG = f"{LAST} --preset rpg {ITEMS} {ALONE}"
+SHOP = "--no-refit"  # The figures are taken before a refit.
+ITEMS = "--items items.csv.gz"
 SETTINGS = {
-    "yoochoose": {"shop": SHOP},
-    "trivago": {"shop": SHOP, "shop-items": f"{SHOP} {ITEMS}"},
-    "taobao": {"shop": f"{SHOP} --target-types purchase"},
-    "online-retail": {"shop": f"{SHOP} {ITEMS}"},
-    "complete-journey": {"shop": f"{SHOP} {ITEMS} --epochs 2"},
-    "amazon-beauty": {
-        "shop": f"{SHOP} {ATTRIBUTES}",
-        **AMAZON,
-        "rpg-defaults": RPG,
-        **{
-            f"rpg-{encoding}": f"{RPG} --encoding {encoding} --stamp event --keep-seen"
-            for encoding in ("rote", "index-ape", "torope-split-dim")
-        },
-    },
-    "amazon-toys": AMAZON,
-    "amazon-sports": AMAZON | {"papers-attributes": f"{PAPERS} {ATTRIBUTES}"},  # It has no titles.
-    "foursquare-nyc": LEAVE_ONE_OUT,
+    "yoochoose": SHOP,
+    "trivago": f"{SHOP} {ITEMS}",
+    "taobao": f"{SHOP} --target-types purchase",
+    "online-retail": f"{SHOP} {ITEMS}",
+    "complete-journey": f"{SHOP} {ITEMS} --epochs 2",
+    "amazon-beauty": f"{SHOP} --items attributes.csv.gz",
 }
 
 
@@ -74,17 +59,17 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--only", default="", help="run only names such as amazon-toys/defaults that hold this")
+    parser.add_argument("--only", default="", help="run only the logs whose names hold this")
     arguments = parser.parse_args()
     found = defaultdict(list)
     for seed in arguments.seeds:
-        for log, settings in SETTINGS.items():
-            for setting, flags in settings.items():
-                if arguments.only in (name := f"{log}/{setting}"):
-                    folder, run = arguments.data / log, arguments.out / f"{name}-{seed}"
-                    words = [folder / word if word.endswith(".csv.gz") else word for word in flags.split()]
-                    nownext("train", folder / "interactions.csv.gz", "--out", run, "--seed", seed, "--resume", *words)
-                    found[name].append(json.loads((run / "run.json").read_text())["card"]["metrics"])
+        for name, flags in SETTINGS.items():
+            if arguments.only in name:
+                folder = arguments.data / name
+                run = arguments.out / f"{name}-{seed}"
+                words = [folder / word if word.endswith(".csv.gz") else word for word in flags.split()]
+                nownext("train", folder / "interactions.csv.gz", "--out", run, "--seed", seed, "--resume", *words)
+                found[name].append(json.loads((run / "run.json").read_text())["card"]["metrics"])
     for name, runs in found.items():
         print(f"{name}\n  {summary(runs)}")
 

@@ -77,7 +77,7 @@ def min_new(recommender, log, count):
         results = recommender.recommend(Request(options, packed.history(*own), int(at)) for *own, at in asked)
         lists = np.array([[numbers.get(item["item_id"], -1) for item in result["items"]] for result in results])
         own = [np.isin(row, log.items[a:b]).mean() for row, a, b in zip(lists, firsts.starts, firsts.ends, strict=True)]
-        ranks = requests.ranks(lists, log.items)
+        ranks = requests.ranks(lists)
         print(
             f"min_new {least}: {np.mean(own):.0%} own items, NDCG@10 {summarise(ranks)['ndcg@10']:.4f}, "
             f"{(ranks[~is_new] <= 10).sum()} repeats and {(ranks[is_new] <= 10).sum()} first purchases found"

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,6 @@ import numpy as np
 
 from generated import write_log
 from harness import NETWORK_ALONE, NOWNEXT, check, nownext
-from inference import milliseconds
 from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.times import HOUR, now
 from nownext_core.model import runtime
@@ -37,8 +37,14 @@ ENCODINGS = "torope-split-dim", "rote", "relative-bias", "torope-split-kv"
 DEVICES: tuple[runtime.Device, ...] = "cpu", "cuda", "cuda-fp16"
 
 
+def milliseconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - started)
+
+
 def train(log: Path, name: str, device: str, *flags: object) -> Path:
-    nownext("train", log, "--out", log.with_name(name), "--device", device, "--epochs", 1, *NETWORK_ALONE, *flags)
+    nownext("train", log, "--out", log.with_name(name), "--device", device, "--epochs", 1, *flags)
     return log.with_name(name)
 
 
@@ -66,9 +72,10 @@ def random_windows(batch: int, length: int, items: int, seed: int = 0) -> Window
 def training_and_parity(folder: Path, device: str) -> None:
     log = write_log(folder / "log.csv", 20_000, 500)
     for encoding in ENCODINGS:
-        run = Run(train(log, encoding, device, "--encoding", encoding))
+        signals = () if encoding == ENCODINGS[0] else NETWORK_ALONE  # The first has the ranker too.
+        run = Run(train(log, encoding, device, "--encoding", encoding, *signals))
         cpu, cuda, half = (Bundle(bundle, name) for bundle in [exported(run.folder)] for name in DEVICES)
-        difference = check_parity(run.model().network, cuda, run.sample())
+        difference = check_parity(run.model(), cuda, run.sample())
         check(f"{encoding}: opened on a CPU, and the GPU's graph differs by {difference:.1e}", difference <= TOLERANCE)
         share = shared_share([cpu.retriever, half.retriever], run.sample(), Constraints())
         check(f"{encoding}: float16 keeps {share:.1%} of the top ten", share >= 0.95)
@@ -79,7 +86,7 @@ def training_and_parity(folder: Path, device: str) -> None:
 def gpt2(folder: Path, device: str) -> None:
     (folder / "gpt2.toml").write_text("cache = false" + "\nlayers = 1" * (device == "cpu"))
     log = write_log(folder / "short.csv", 600, 100)
-    bundle = exported(train(log, "gpt2", device, "--preset", "gpt2", "--config", folder / "gpt2.toml"))
+    bundle = exported(train(log, "gpt2", device, "--preset", "gpt2", "--config", folder / "gpt2.toml", *NETWORK_ALONE))
     for name in DEVICES:
         retriever = Bundle(bundle, name).retriever
         for batch in (1, 2 if "cpu" in (name, device) else 32):

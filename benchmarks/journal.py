@@ -76,7 +76,7 @@ def placements(folder: Path, lists: int) -> None:
     """
     journal = Journals(folder).named("20260101-00000000")
     journal.about()
-    snapshot = Snapshot(journal, threads=2)
+    snapshot = Snapshot(journal, 2, str(folder.with_name("scratch")))
     start = now() // DAY * DAY - 6 * DAY
     step = (now() - start) * 1000 // lists
     snapshot.run("CREATE MACRO item(n, place) AS 'sku-' || (hash(n, place) % 50000)")

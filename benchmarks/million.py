@@ -1,105 +1,92 @@
-"""Scoring and top k for one request among a million items: the index beside exact scoring, on one thread.
+"""A server with a million items beside one with 12,000. It needs wrk and two cores.
 
-    python benchmarks/million.py FOLDER
+    python benchmarks/million.py FOLDER [--only-train]
 
-It first trains on a generated log, for about 15 minutes, and keeps the vectors in FOLDER. The index is fitted to other
-users than those that are measured.
+It first trains both models for one epoch, with the default signals, and keeps them in FOLDER. That takes a quarter of
+an hour. The logs are generated, and have as many events for each item.
 """
 
 import argparse
-from functools import partial
+import os
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
+import duckdb
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
-from generated import write_log
-from inference import milliseconds
-from nownext_core.logs.options import LogOptions
-from nownext_core.logs.reader import read_log
-from nownext_core.model.windows import Windows
-from nownext_core.retrieval.constraints import Constraints
+from generated import EVENTS_A_USER, write_log
+from harness import nownext, redis_server
+from nownext_core.api.options import RecommendOptions
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_core.data.times import now
+from nownext_core.recommend.recommender import Recommender
+from nownext_core.recommend.request import Request
 from nownext_core.retrieval.exact import ExactRetriever
-from nownext_core.retrieval.index import Codes, Groups
-from nownext_core.retrieval.retriever import Encoded
-from nownext_core.retrieval.shortlist import ShortlistRetriever
-from nownext_core.util.progress import progress_bar
-from nownext_export.index import index_for
-from nownext_training.fit.learner import Learner
-from nownext_training.hardware import Hardware
-from nownext_training.model.inputs import as_tensors
-from nownext_training.setup.job import JobSpec, plan_job
-from nownext_training.setup.weights import initial_network
+from racing import Started, ours, race
 
-QUICK = {"layers": 1, "window": 20, "batch_events": 16_384, "context": False, "negatives": 1024, "dropout": 0.0}
-EPOCHS, FOR_THE_INDEX, MEASURED = 3, 64, 500
+SIZES = {"12,000 items": 13_800, "a million items": 1_150_000}  # Some items get no event.
+_EVENTS_AN_ITEM = 3.5
+_QUICK = "epochs = 1\nrefit = false\nranker_requests = 10000\nvalidation_cases = 2000\nbatch_events = {}\n"
+_STEPS_AN_EPOCH = 125
+_USERS_TO_ASK = 50_000
+_LISTS_TO_COMPARE = 300
 
 
-def train(folder: Path) -> None:
-    log = read_log(write_log(folder / "log.csv", 5_000_000, 1_300_000, skew=3), LogOptions())
-    job = plan_job(
-        JobSpec(log, LogOptions(), {"split": "leave-one-out", "exclude_seen": False, "repeats": False, **QUICK})
-    )
-    learner = Learner(initial_network(job), job.data.sequences, Hardware(torch.device("cpu")))
-    with progress_bar() as bar:
-        for epoch in range(1, EPOCHS + 1):
-            task = bar.add_task(f"Epoch {epoch} of {EPOCHS}")
-            learner.train_epoch(epoch, lambda done, total, task=task: bar.update(task, completed=done, total=total))
-    cases, network = job.data.split.test.sample(2000), learner.average
-    np.savez(
-        folder / "vectors.npz",
-        items=network.items.weight.numpy(),
-        users=network(as_tensors(job.data.events.windows(cases, job.settings.window))).numpy(),
-        targets=job.data.events.numbers[cases.targets],
-        popular=np.argsort(-np.bincount(job.data.sequences.items))[:10],
-    )
+def prepare(folder: Path, items: int) -> None:
+    if not (folder / "bundle").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        events = int(items * _EVENTS_AN_ITEM)
+        write_log(folder / "log.csv", events, items)
+        (folder / "quick.toml").write_text(_QUICK.format(events // _STEPS_AN_EPOCH))
+        nownext("train", folder / "log.csv", "--out", folder / "run", "--config", folder / "quick.toml", "--resume")
+        nownext("export", folder / "run", "--out", folder / "bundle")
 
 
-def measure(folder: Path) -> None:
-    items, users, targets, popular = np.load(folder / "vectors.npz").values()
-    files = index_for(items, users[:FOR_THE_INDEX], folder)
-    codes = Codes(np.load(folder / files.centroids), np.load(folder / files.codes))
-    about = files.groups
-    groups = about and Groups(np.load(folder / about.centres), np.load(folder / about.of_items), about.read)
-
-    def encode(window: Windows) -> Encoded:  # The network's own time is left out.
-        return Encoded(users[window.items[0]])
-
-    exact = ExactRetriever(encode, np.ascontiguousarray(items.T))
-    retrievers = exact, ShortlistRetriever(encode, items, codes, files.shortlist, 1, groups)
-    windows = [Windows({"items": np.array([[user]])}, np.ones(1, np.int64), {}) for user in range(len(users))]
-    random = np.random.default_rng(0)
-    filters = {"No filter": None, "A filter that keeps a random tenth": random.random(len(items)) >= 0.1}
-    if groups:  # Like a category, which may be far from what the user likes.
-        filters["One that keeps a tenth of the groups"] = (random.random(len(groups.centres)) >= 0.1)[groups.of_items]
-    for name, blocked in filters.items():
-        taken, recalls = [], []
-        for window in windows[FOR_THE_INDEX:][:MEASURED]:
-            question = window, [Constraints(blocked)], [10]
-            with threadpool_limits(1):
-                taken.append([milliseconds(partial(retriever.top, *question)) for retriever in retrievers])
-            best, found = (dict(retriever.top(*question)[0]) for retriever in retrievers)
-            recalls.append(len(best.keys() & found) / 10)
-        slow, quick = np.array(taken).T
-        print(
-            f"{name}: exact {np.median(slow):.1f} ms, index {np.median(quick):.2f} ms; {np.median(slow / quick):.1f}× "
-            f"faster, and {slow.sum() / quick.sum():.1f}× in all; recall@10 {np.mean(recalls):.3f}",
-            flush=True,
-        )
-    lists = (dict(exact.top(window, [Constraints()], [10])[0]) for window in windows)
-    hits = np.mean([target in best for target, best in zip(targets.tolist(), lists, strict=True)])
-    print(f"{len(items):,} items; HR@10 is {hits:.3f}, and popularity's {np.isin(targets, popular).mean():.3f}")
+def kept_by_the_index(folder: Path) -> float:
+    """Return the share of the top ten that stays, against the same model when it scores every item."""
+    query = "SELECT list((item_id, timestamp)) FROM read_csv(?) GROUP BY user_id ORDER BY hash(user_id) LIMIT ?"
+    users = duckdb.execute(query, [str(folder / "log.csv"), _LISTS_TO_COMPARE]).fetchall()
+    histories = [History.of(Event(item_id, time * 1000) for item_id, time in events) for (events,) in users]
+    requests = [Request(RecommendOptions(exclude_seen=True), history, now()) for history in histories]
+    bundle = Bundle(folder / "bundle")
+    recommender = Recommender(bundle)
+    with_index = recommender.recommend(requests)
+    recommender.model.retriever = ExactRetriever(bundle.encoder.encode, bundle.retriever.item_vectors.T)
+    shares = []
+    for found, exact in zip(with_index, recommender.recommend(requests), strict=True):
+        ids = [{item["item_id"] for item in result["items"]} for result in (found, exact)]
+        shares.append(len(set.intersection(*ids)) / 10)
+    return float(np.mean(shares))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "vectors.npz").exists():
-        train(folder)
-    measure(folder)
+    parser.add_argument("--only-train", action="store_true")
+    arguments = parser.parse_args()
+    folders = {name: arguments.folder / str(items) for name, items in SIZES.items()}
+    for name, items in SIZES.items():
+        prepare(folders[name], items)
+    if arguments.only_train:
+        return
+    small, large = SIZES
+    print(f"The index keeps {kept_by_the_index(folders[large]):.1%} of the top ten.")
+    os.sched_setaffinity(0, {1})  # Redis and wrk inherit it.
+    with ExitStack() as stack:
+        servers = []
+        for name, folder in folders.items():
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            store = stack.enter_context(redis_server(scratch))
+            nownext("load", folder / "log.csv", "--store", store)
+            count = min(int(SIZES[name] * _EVENTS_AN_ITEM) // EVENTS_A_USER, _USERS_TO_ASK)
+            users = [f"u{number}" for number in range(count)]
+            servers.append(Started(ours(name, folder / "bundle", store), stack, users, scratch))
+            servers[-1].wait_until_idle()
+        rounds = race(servers, count=7, seconds=3)
+    print(f"Throughput with {large}, against {small}: {rounds.ratio(large, small, 'rate')}")
 
 
 if __name__ == "__main__":

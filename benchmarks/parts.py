@@ -63,7 +63,7 @@ def main() -> None:
 
     def ranks_of(model: TorchModel) -> Ints:
         alone = replace(model, hidden=np.ones(len(model.item_ids), dtype=bool)).with_sources_of_evidence()
-        return Replay(alone, job.data.packed).ranks(cases, RequestSettings(k=10, names_type=False)).ranks
+        return Replay(alone, job.data.served).ranks(cases, RequestSettings(k=10, names_type=False)).ranks
 
     def line(name: str, other: TorchModel) -> None:
         ranks = ranks_of(other)

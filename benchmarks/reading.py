@@ -54,14 +54,14 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             log = write_log(Path(scratch, "log.csv"), rows, 200_000)
             runs = {name: measured([sys.executable, "-c", TIMED.format(code), log]) for name, code in READS.items()}
-            ours, bare, table = (float(output.split()[-1]) for *_, output in runs.values())
+            ours, bare, table = (float(usage.output.split()[-1]) for usage in runs.values())
             print(
-                f"{rows:,} rows: read in {ours:.1f} s and {runs['ours'][1]:.2f} GB; "
+                f"{rows:,} rows: read in {ours:.1f} s and {runs['ours'].own_memory:.2f} GB; "
                 f"{ours / bare:.1f}× the bare read, {ours / table:.1f}× the read into a table"
             )
             with redis_server(Path(scratch)) as url, redis.Redis.from_url(url, socket_timeout=120) as client:
                 empty = client.info("memory")["used_memory"]
-                seconds, memory, _ = measured([*NOWNEXT, "load", log, "--store", url])
+                seconds, _, memory, *_ = measured([*NOWNEXT, "load", log, "--store", url])
                 size = (client.info("memory")["used_memory"] - empty) / rows
                 client.flushall()
                 print(

@@ -1,9 +1,8 @@
 """What rules cost a server. It needs wrk.
 
-    python benchmarks/rules.py BUNDLE LOG ITEMS [--commit COMMIT]
+    python benchmarks/rules.py BUNDLE LOG ITEMS
 
 ITEMS has the columns brand and price. The server has core 0. Redis, wrk and the sender of changes share core 1.
-With --commit, that commit's server answers the requests without rules too, in turns.
 """
 
 import argparse
@@ -17,16 +16,13 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
-import httpx
-
 import load
-from harness import free_port, nownext, redis_server, running
+from harness import nownext, redis_server, server
 from nownext.client import Client
 from nownext_core.logs.items import read_items
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_core.util.progress import say
-from release import commands, in_turns
 
 BRANCHES, CHANGES_A_SECOND, CHANGES_A_CALL = 20, 1000, 50
 
@@ -55,35 +51,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for name in ("bundle", "log", "items"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--commit")
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments, random = parser.parse_args(), Random(0)
     os.sched_setaffinity(0, {1})
     users, catalogue = read_log(arguments.log, LogOptions()).user_ids, read_items(arguments.items)[0].catalogue
     items, categories = list(catalogue), Counter(name for item in catalogue.values() for name in item.categories or ())
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        folder, urls = Path(scratch), {}
-        store, programs = stack.enter_context(redis_server(folder)), commands(arguments.commit or "HEAD", folder)
-        for database, name in enumerate(programs if arguments.commit else ["today"]):
-            port, own_store = free_port(), f"{store}/{database}"
-            urls[name] = f"http://127.0.0.1:{port}"
-            nownext("load", arguments.log, "--items", arguments.items, "--store", own_store)
-            command = [
-                *programs[name],
-                "serve",
-                "--model",
-                f"a={arguments.bundle}",
-                "--store",
-                own_store,
-                "--port",
-                port,
-            ]
-            stack.enter_context(
-                running(
-                    command, lambda name=name: httpx.get(f"{urls[name]}/readyz", trust_env=False).raise_for_status()
-                )
-            )
-        shop = stack.enter_context(Client(urls["today"]))
+        folder = Path(scratch)
+        store = stack.enter_context(redis_server(folder))
+        nownext("load", arguments.log, "--items", arguments.items, "--store", store)
+        url, process = stack.enter_context(server("--model", f"a={arguments.bundle}", "--store", store))
+        os.sched_setaffinity(process.pid, {0})
+        shop = stack.enter_context(Client(url))
         for branch in range(BRANCHES):
             shop.put_item_set(branch, random.sample(items, len(items) // 2))
         shop.put_scenario(
@@ -97,16 +76,12 @@ def main() -> None:
         assert len(shop.recommend(**ruled[0]).items) == 10
         plain = load.write_script(folder / "plain.lua", ({"user_id": user} for user in users))
         scenario = load.write_script(folder / "scenario.lua", ruled)
-        cases = {name: (url, plain, False) for name, url in urls.items()} | {
-            "scenario": (urls["today"], scenario, False),
-            "changes": (urls["today"], scenario, True),
-        }
-        for url in urls.values():
-            load.finish(load.start(url, plain, 32, 10))  # A user's first exposure costs more than later ones.
+        cases = {"no rules": (plain, False), "scenario": (scenario, False), "changes": (scenario, True)}
+        load.finish(load.start(url, plain, 32, 10))  # A user's first exposure costs more than later ones.
         rates, p99s, made = defaultdict(list), defaultdict(list), []
         for number in range(arguments.rounds):
-            for name in in_turns(list(cases), number):
-                url, script, with_changes = cases[name]
+            for name in list(cases)[:: -1 if number % 2 else 1]:
+                script, with_changes = cases[name]
                 started = load.start(url, script, 16, 3)
                 if with_changes:
                     made.append(send_changes(shop, items, started))
@@ -116,9 +91,7 @@ def main() -> None:
                 rates[name].append(figures.rate)
                 p99s[name].append(figures.p99)
                 say(f"Round {number + 1}, {name}: {figures.rate:,.0f} requests a second, p99 {figures.p99} ms")
-    if arguments.commit:
-        print(ratio("Throughput without rules, against the earlier commit", rates["today"], rates["before"]))
-    print(ratio("Throughput of the scenario, against no rules", rates["scenario"], rates["today"]))
+    print(ratio("Throughput of the scenario, against no rules", rates["scenario"], rates["no rules"]))
     print(ratio(f"p99 with {median(made):,.0f} changes a second, against none", p99s["changes"], p99s["scenario"]))
 
 

@@ -179,7 +179,7 @@ def replace_a_set(address: str, pid: int) -> None:
     send(connection, "DELETE /item-sets?name=changing", None)
     highest = megabytes()
     started = time.perf_counter()
-    while megabytes() > 1.1 * before and time.perf_counter() < started + 25:
+    while megabytes() > 1.1 * before and time.perf_counter() < started + 60:
         time.sleep(0.5)
     seconds = time.perf_counter() - started
     print(f"\nTen large sets: from {before:.0f} MB to {highest:.0f}, and {megabytes():.0f} after {seconds:.0f} s.")

@@ -1,7 +1,7 @@
 """What every peer server runs: our network and weights, on our histories, with seen items left out.
 
-The variables PEER_RUN, PEER_BUNDLE, PEER_STORE and PEER_DEVICE say where they are. PEER_RUNTIME, PEER_BATCH and
-PEER_WAIT_MS say how they run.
+The variables PEER_RUN, PEER_BUNDLE and PEER_STORE say where they are. PEER_RUNTIME, PEER_BATCH and PEER_WAIT_MS say
+how they run.
 """
 
 import os
@@ -18,9 +18,9 @@ from nownext_service.store.redis.keys import Keys
 KEYS = Keys()
 
 K = 10
-STORE, DEVICE = os.environ["PEER_STORE"], os.environ["PEER_DEVICE"]
+STORE = os.environ["PEER_STORE"]
 RUNTIME, BATCH, WAIT_MS = os.environ["PEER_RUNTIME"], int(os.environ["PEER_BATCH"]), int(os.environ["PEER_WAIT_MS"])
-Listed = list[dict[str, object]]
+Listed = dict[str, list[dict[str, object]]]
 
 
 class Recommender:
@@ -32,11 +32,10 @@ class Recommender:
 
             torch.set_num_threads(1)
             self.model = Run(Path(os.environ["PEER_RUN"])).model()
-            self.model.network.to(DEVICE)
         else:
             from nownext_core.bundle.bundle import Bundle
 
-            self.model = Bundle(Path(os.environ["PEER_BUNDLE"]), DEVICE)
+            self.model = Bundle(Path(os.environ["PEER_BUNDLE"]))
         self.numbers = {item_id.encode(): number for number, item_id in enumerate(self.model.item_ids)}
         self.redis = redis.Redis.from_url(STORE)
 
@@ -53,7 +52,8 @@ class Recommender:
             best = np.argpartition(row, -K)[-K:]
             best = best[np.argsort(-row[best])]
             pairs = zip(best.tolist(), row[best].tolist(), strict=True)
-            lists.append([{"item_id": self.model.item_ids[number], "score": score} for number, score in pairs])
+            listed = [{"item_id": self.model.item_ids[number], "score": score} for number, score in pairs]
+            lists.append({"items": listed})
         return lists
 
     def _windows(self, seen: list[list[int]], times: list[int]) -> Windows:

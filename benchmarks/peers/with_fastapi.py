@@ -20,11 +20,11 @@ class Asked(BaseModel):
 port = sys.argv[1]
 app = FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False})
 
-if RUNTIME == "nothing":
+if RUNTIME == "an empty route":
 
     @app.post("/recommend")
     async def empty(body: Asked) -> Listed:
-        return []
+        return {"items": []}
 else:
     recommender, store = Recommender(), Redis.from_url(STORE)
 
