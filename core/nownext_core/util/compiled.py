@@ -1,7 +1,7 @@
 """Loops that Numba compiles on their first call, and keeps on disk.
 
 A compiled loop holds the GIL, so no other thread changes its arrays while it runs. It checks no index.
-Numba notices a change only in a loop's own file. After you change one that others call, delete the `*.nbi` files.
+After you change a constant that loops read, in a file that has no loop, delete the `*.nbi` files.
 """
 
 import os
@@ -9,6 +9,9 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -46,10 +49,24 @@ def compiled_without_gil(loop: Loop) -> Loop:
 
 def _compile(loop: Loop, **options: Any) -> Loop:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}  # Only C would call that wrapper.
+    loop.__qualname__ += f"_{_fingerprint()}"  # It names the loop's files in the cache.
     try:
         return cast(Loop, njit(loop, cache=True, **options))
     except RuntimeError:  # No folder can be written to.
         return cast(Loop, njit(loop, **options))
+
+
+@cache
+def _fingerprint() -> str:
+    """Return a hash of the release and of all files with loops.
+
+    Numba checks only a loop's own file, and pip keeps the cache at an upgrade. So a loop would keep its old steps.
+    """
+    digest = sha256(version("nownext").encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        if b"util.compiled" in (source := path.read_bytes()):
+            digest.update(source)
+    return digest.hexdigest()[:12]
 
 
 _scratch = np.zeros(0, dtype=np.int32)
