@@ -1,4 +1,4 @@
-"""Builds the images without a container engine, and runs the Compose services in them. About 10 minutes.
+"""Builds the images without a container engine, and runs their documented commands. About 15 minutes.
 
     sudo PYTHONPATH=tests python benchmarks/images.py [--torch WHEEL] [--gpu]
 
@@ -13,11 +13,13 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from secrets import token_hex
 from tempfile import TemporaryDirectory
 
 from harness import check
 from nownext_core.data.times import format_time, now
 from support.compose import ROOT, services
+from support.logs import shop_rows, write_csv
 from support.processes import Redis, Server, eventually
 
 MOST_MEGABYTES = {"serve": 750, "train": 2250}
@@ -91,39 +93,82 @@ def inspect(images: Images, target: str) -> None:
     check(f"{target} runs as a user, on a read-only root", said.startswith("10001\n") and "Read-only" in said)
 
 
-def run_stack(images: Images, folder: Path) -> None:
-    """Only addresses and the volumes' places differ from the Compose file."""
-    stack, volumes = services(), {f"/{name}": folder / name for name in ("models", "journal", "data")}
-    for volume in volumes.values():
-        volume.mkdir()
-        shutil.chown(volume, 10001)
-    with Redis(folder, *stack["redis"]["command"][1:]) as redis:
+class Stack:
+    """Compose's `nownext` service. Only addresses and the volumes' places differ from the Compose file."""
 
-        def here(text: str | None) -> str:
-            return (text or "").replace("redis://redis:6379", redis.url).replace("0.0.0.0", "127.0.0.1")
+    def __init__(self, images: Images, folder: Path, redis: Redis) -> None:
+        self._images = images
+        self._folder = folder
+        self._redis = redis
 
-        def command(name: str) -> list[str]:
-            service = stack[name]
-            env = {variable: here(value) for variable, value in service["environment"].items()}
-            mounts = [f"{volumes[target]}:{target}:{mode}" for target, mode in map(mount_of, service["volumes"])]
-            return [*images.command(service["build"]["target"], env, mounts), *map(here, service["command"])]
+    def volume(self, target: str) -> Path:
+        folder = self._folder / "volumes" / target.strip("/")
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.chown(folder, 10001)
+        return folder
 
-        with Server(folder, command=[*command("nownext"), "--every", "1m"]) as server:
-            health = [part.replace(":8000", f":{server.port}") for part in stack["nownext"]["healthcheck"]["test"][1:]]
-            images.output("train", *health)
-            replies = {(reply["arm"], reply["source"]) for reply in (server.recommend(user_id=n) for n in range(1, 30))}
-            check("both models answer /recommend", replies == {("order", "model"), ("time", "model")})
-            check("the console is there", "<html" in server.http.get("/").text)
-            visit_again(server)
-            visited = format_time(now())
+    def up(self, *flags: str, **variables: str) -> Server:
+        service = services(**variables)["nownext"]
+        env = {variable: self._here(value) for variable, value in service["environment"].items()}
+        mounts = [f"{self.volume(target)}:{target}:{mode}" for target, mode in map(mount_of, service["volumes"])]
+        program = self._images.command(service["build"]["target"], env, mounts)
+        return Server(self._folder, command=[*program, *map(self._here, service["command"]), *flags])
 
-            def results() -> list[str]:
-                assert server.process.poll() is None, server.log()
-                ends = [model["retraining"] for model in server.ask("GET", "/models")["models"].values()]
-                return [end["result"] for end in ends] if all(end and end["time"] > visited for end in ends) else []
+    def _here(self, text: str | None) -> str:
+        return (text or "").replace("redis://redis:6379", self._redis.url).replace("0.0.0.0", "127.0.0.1")
 
-            found = eventually(results, patience=900)
-            check(f"both models are retrained: {found}", set(found) <= {"live", "worse", "waiting"})
+
+def run_the_demo(images: Images, stack: Stack) -> None:
+    with stack.up("--every", "1m") as server:
+        health = services()["nownext"]["healthcheck"]["test"][1:]
+        images.output("train", *(part.replace(":8000", f":{server.port}") for part in health))
+        replies = {(reply["arm"], reply["source"]) for reply in (server.recommend(user_id=n) for n in range(1, 30))}
+        check("both models answer /recommend", replies == {("order", "model"), ("time", "model")})
+        check("the console is there", "<html" in server.http.get("/").text)
+        visit_again(server)
+        found = retrainings(server, after=format_time(now()))
+        check(f"both models are retrained: {found}", set(found) <= {"live", "worse", "waiting"})
+        server.stop()
+
+
+def run_a_log(stack: Stack) -> None:
+    write_csv(stack.volume("/data") / "events.csv", shop_rows())
+    with stack.up(LOG="/data/events.csv") as server:
+        check("a first model of the log goes live", retrainings(server, after="") == ["live"])
+        server.stop()
+
+
+def serve_alone(images: Images, stack: Stack, folder: Path) -> None:
+    """The `docker run` of the manual, with the bundle that `up` has trained."""
+    models = stack.volume("/models")
+    (manifest,) = models.glob("bundles/main*/manifest.json")
+    env = {"NOWNEXT_API_KEY": token_hex(), "NOWNEXT_ADMIN_KEY": token_hex(), "NOWNEXT_HOST": "127.0.0.1"}
+    mounts = f"{manifest.parent}:/models:ro", f"{stack.volume('/home/nownext')}:/home/nownext:rw"
+    program = images.command("serve", env | {"NUMBA_DEBUG_CACHE": "1"}, mounts)
+    with Server(folder, command=[*program, "serve", "--model", "main=/models"]) as server:
+        server.http.headers["Authorization"] = f"Bearer {env['NOWNEXT_API_KEY']}"
+        server.post("new", (server.top(user_id="new")[0],))
+        check("the serve image answers with the model", server.recommend(user_id="new")["source"] == "model")
+        check("it compiles no loop", "data loaded" in server.log() and "data saved" not in server.log())
+
+
+def retrainings(server: Server, after: str) -> list[str]:
+    """Wait until each model has had one, and return their results."""
+
+    def results() -> list[str]:
+        assert server.process.poll() is None, server.log()
+        ends = [model["retraining"] for model in server.ask("GET", "/models")["models"].values()]
+        return [end["result"] for end in ends] if all(end and end["time"] > after for end in ends) else []
+
+    return list(eventually(results, patience=900))
+
+
+def run_all(images: Images, folder: Path) -> None:
+    with Redis(folder, *services()["redis"]["command"][1:]) as redis:
+        stack = Stack(images, folder, redis)
+        run_the_demo(images, stack)
+        run_a_log(stack)
+    serve_alone(images, stack, folder)
 
 
 def mount_of(volume: str | dict[str, str]) -> tuple[str, str]:
@@ -152,7 +197,7 @@ def main() -> None:
             for target in ("serve", "train", *(("serve-gpu", "train-gpu") if arguments.gpu else ())):
                 images.build(target, arguments.torch)
                 inspect(images, target)
-            run_stack(images, Path(scratch))
+            run_all(images, Path(scratch))
         finally:
             images.buildah("rm", "--all")
             subprocess.run(["umount", Path(scratch, "storage", "overlay")], capture_output=True)
