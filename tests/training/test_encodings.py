@@ -253,6 +253,11 @@ def test_learned_scales_keep_frequencies_in_order_and_leave_exact_periods_alone(
     assert exact.rates()[1].unique().tolist() == [1 / DAY]
 
 
+def test_a_period_with_two_planes_is_named_once():
+    encoding = network_for("torope-early", periods=["12h", "1d", "1d", "1w"]).encoding
+    assert encoding.describe().endswith("with periods 12h, 1d, 7d")
+
+
 def test_a_split_by_head_reports_the_ratio_that_it_got():
     assert "0.25" in network_for("torope-split-head", split_ratio=0.3).encoding.describe()
 

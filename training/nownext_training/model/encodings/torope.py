@@ -97,7 +97,8 @@ class ToRope(Encoding):
         if not self.uses_time:
             return ""
         periods = (1 / self.time_ladder.frequencies).tolist()
-        shown = ", ".join(f"{p / HOUR:.3g}h" if p < DAY else f"{p / DAY:.1f}d".replace(".0d", "d") for p in periods)
+        names = (f"{p / HOUR:.3g}h" if p < DAY else f"{p / DAY:.1f}d".replace(".0d", "d") for p in periods)
+        shown = ", ".join(dict.fromkeys(names))  # Several planes can have one period.
         return f"time's share of the rotation is {float(self.gates.mean()):.2f}, with periods {shown}"
 
     def split(self, count: int, what: str) -> Tensor:
