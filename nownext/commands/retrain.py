@@ -65,7 +65,8 @@ def retrain(
     results = [retrainer.run(name) for name in model]
     for name, result in zip(model, results, strict=True):
         if result.result != "failed":
-            print(printable_line(f"{name}: {result.bundle + ' is live. ' if result.bundle else ''}{result.reason}"))
+            outcome = f"{result.bundle} is live" if result.bundle else result.result
+            print(printable_line(f"{name}: {outcome}. {result.reason}"))
     if failed := [f"{name}: {r.reason}" for name, r in zip(model, results, strict=True) if r.result == "failed"]:
         raise NownextError("\n".join(failed))
     if any(result.result == "worse" for result in results):

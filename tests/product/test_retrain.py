@@ -96,10 +96,10 @@ def running_elsewhere(command):
 
 def test_it_waits_for_evidence_keeps_a_worse_model_out_and_then_goes_live(tmp_path, shop, live):
     server, command, add = shop
-    assert "too few new events" in nownext(*command).out
+    assert nownext(*command).out.startswith("main: waiting. There are too few new events")
     add(10)
     with running_elsewhere(command):
-        assert "Another retraining" in nownext(*command).out
+        assert "main: skipped. Another retraining" in nownext(*command).out
     assert "20 users. That is too little evidence" in nownext(*command).out
     assert (status(server)["retraining"]["result"], status(server)["wanted"]) == ("waiting", None)
 
