@@ -1,6 +1,6 @@
 """A bundle with more items than it was trained on. It needs no PyTorch, unless texts must be embedded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -23,8 +23,9 @@ from nownext_core.bundle.manifest import (
     write_manifest,
 )
 from nownext_core.data.catalogue import merged
+from nownext_core.data.families import parents_in
 from nownext_core.errors import NownextError
-from nownext_core.logs.items import ItemFile
+from nownext_core.logs.items import ItemFile, with_parents
 from nownext_core.model.reranker import PRIORS
 from nownext_core.model.vocabulary import CATALOGUE, Vocabulary, read_catalogue
 from nownext_core.util.arrays import Floats, Ints
@@ -58,19 +59,33 @@ def growable_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def add_items(source: Path, file: ItemFile, folder: Path, boost: float | None, text_model: str | None) -> Addition:
+def read_vocabulary(source: Path, manifest: Manifest) -> Vocabulary:
+    vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
+    if CATALOGUE in manifest.checksums:
+        vocabulary.catalogue = read_catalogue(read_checked(source, manifest, CATALOGUE))
+    return vocabulary
+
+
+def ids_of_rows(vocabulary: Vocabulary) -> set[str]:
+    """Return the ids that tell an item file's id column. A parent without a record would point to the wrong one."""
+    parents = parents_in([vocabulary.catalogue])
+    return set(vocabulary.ids).difference(parents.values()).union(vocabulary.catalogue)
+
+
+def add_items(
+    source: Path, vocabulary: Vocabulary, file: ItemFile, folder: Path, boost: float | None, text_model: str | None
+) -> Addition:
     """Trained items stay as they are. The file's other items are described anew, and get the new-item boost."""
     manifest = growable_manifest(source)
     if boost is not None and not LEAST_NEW_ITEM_BOOST <= boost <= MOST_NEW_ITEM_BOOST:
         raise NownextError(f"--exposure must be from {LEAST_NEW_ITEM_BOOST:g} to {MOST_NEW_ITEM_BOOST:g}.")
     files, array = manifest.scorer, partial(read_array, source, manifest)
-    vocabulary = Vocabulary.model_validate_json(read_checked(source, manifest, manifest.items))
-    if CATALOGUE in manifest.checksums:
-        vocabulary.catalogue = read_catalogue(read_checked(source, manifest, CATALOGUE))
     trained = len(vocabulary.ids) - files.added
     numbers = {item_id: number for number, item_id in enumerate(vocabulary.ids)}
-    offered = [item_id for item_id in file.catalogue if numbers.get(item_id, trained) >= trained]
-    described, rows, attributes = _describe(source, manifest, offered, file, text_model)
+    catalogue = merged(vocabulary.catalogue, file.catalogue)
+    parents = parents_in([catalogue])
+    offered = _offered(vocabulary, trained, file, parents)
+    described, rows, attributes = _describe(source, manifest, offered, with_parents(file, parents), text_model)
     if bare := sorted(set(offered) - numbers.keys() - set(described)):
         problem = lacking(bare, files.text_model is not None) if files.kind == "semantic" else _without_tokens(bare)
         if not described:
@@ -107,11 +122,24 @@ def add_items(source: Path, file: ItemFile, folder: Path, boost: float | None, t
         Vocabulary(
             ids=[*(vocabulary.ids[number] for number in kept), *described],
             popularity=[*(vocabulary.popularity[number] for number in kept), *[0.0] * len(described)],
-            catalogue=merged(vocabulary.catalogue, file.catalogue),
+            catalogue=catalogue,
         ).write(draft / manifest.items)
         write_manifest(draft, manifest)
         version = Bundle(draft).card.version
     return Addition(version, trained, files.added, int((earlier < 0).sum()), int(changed.sum()), files.exposure)
+
+
+def _offered(vocabulary: Vocabulary, trained: int, file: ItemFile, parents: Mapping[str, str]) -> list[str]:
+    """Return the ids to describe. As in training, a family is one item, with its parent's id."""
+    settled = {parents.get(item_id, item_id) for item_id in vocabulary.ids[:trained]}
+    first_members = {parent: member for member, parent in reversed(list(parents.items()))}
+    for item_id in vocabulary.ids[trained:]:
+        # A further size must not replace the record that describes its family.
+        describing = item_id if item_id in vocabulary.catalogue else first_members.get(item_id)
+        if item_id not in file.catalogue and describing not in file.catalogue:
+            settled.add(item_id)
+    heads = dict.fromkeys(parents.get(item_id, item_id) for item_id in file.catalogue)
+    return [item_id for item_id in heads if item_id not in settled]
 
 
 def _extend_index(

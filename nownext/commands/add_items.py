@@ -4,11 +4,9 @@ import typer
 
 from nownext.commands.options import BundleOut, PathOrUrl, reads_items
 from nownext.workflows import open_items
-from nownext_core.bundle.manifest import read_checked
 from nownext_core.bundle.transfer import local_bundle, new_bundle
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions
-from nownext_core.model.vocabulary import KnownIds
 from nownext_core.util.folders import require_unused
 from nownext_core.util.urls import location
 
@@ -44,9 +42,10 @@ def add_items(
         if target.resolve() == source.resolve():
             raise NownextError("A bundle never changes. Give --out a new folder, and swap that in.")
         require_unused(target)
-        known = KnownIds.model_validate_json(read_checked(source, manifest, manifest.items)).ids
+        vocabulary = adding.read_vocabulary(source, manifest)
+        known = adding.ids_of_rows(vocabulary)
         file = open_items(items, item_options.or_charset(charset), known, content=manifest.scorer.kind == "semantic")
-        added = adding.add_items(source, file, target, exposure, text_model)
+        added = adding.add_items(source, vocabulary, file, target, exposure, text_model)
     print(
         f"Wrote {out}, version {added.version}: {added.trained:,} trained items and {added.added:,} added "
         f"({added.new:,} new, {added.recoded:,} changed), with a new-item boost of {added.boost:g}"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nownext
+from nownext_core.bundle.bundle import Bundle
 from nownext_core.data.catalogue import Item, merged
 from nownext_core.data.families import MOST_MEMBERS, parents_in
 from nownext_core.filters.catalogue import ColumnCatalogue
@@ -225,3 +226,35 @@ def test_a_model_learns_and_is_judged_by_family(tmp_path, smallest):
     )
     assert listed[0] == "p4-1"
     assert sorted(item_id.split("-")[0] for item_id in listed) == sorted(f"p{n}" for n in range(12) if n != 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("header", [("item_id", "parent_id"), ("Variant SKU", "Handle")], ids=["plain", "shopify"])
+def test_add_items_adds_a_family_as_training_does(tmp_path, smallest, header):
+    def item_file(name, products, sizes):
+        rows = [(f"p{n}-{size}", f"p{n}", f"Shelf {(n + size) % 3}") for n in products for size in sizes]
+        return write_csv(tmp_path / f"{name}.csv", rows, (*header, "categories"))
+
+    def trained(name, items):
+        flags = "--items", items, *smallest, "--epochs", 1, "--no-trends", "--no-habits"
+        run("train", log, "--out", tmp_path / f"{name}-run", *flags)
+        run("export", tmp_path / f"{name}-run", "--out", tmp_path / name)
+        return Bundle(tmp_path / name)
+
+    rows = [(user, f"p{(user + step) % 12}-0", START + 1000 * user + step) for user in range(100) for step in range(5)]
+    log = write_csv(tmp_path / "log.csv", rows)
+    trained("first", item_file("first", range(12), range(2)))
+    whole = item_file("whole", range(14), range(3))
+    said = run("add-items", tmp_path / "first", "--items", whole, "--out", tmp_path / "grown").out
+    assert "12 trained items and 2 added (2 new, 0 changed)" in said
+    grown = Bundle(tmp_path / "grown")
+    expected = trained("again", whole)
+    assert (grown.item_ids, grown.catalogue_ids) == (expected.item_ids, expected.catalogue_ids)
+    assert nownext.Recommender(tmp_path / "grown").recommend(history("p0-0"), candidates=["p13-2"]).items
+
+    # A further size is on another shelf, but its family's first member still describes the family.
+    sizes = item_file("sizes", [0, 13], [4])
+    flags = "--items", sizes, "--items-id-col", header[0]
+    said = run("add-items", tmp_path / "grown", *flags, "--out", tmp_path / "sized").out
+    assert "2 added (0 new, 0 changed)" in said
+    assert Bundle(tmp_path / "sized").catalogue_ids - grown.catalogue_ids == {"p0-4", "p13-4"}

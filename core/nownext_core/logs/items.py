@@ -1,7 +1,7 @@
 """From an item file on disk to a Catalogue, and to what semantic ids are made of."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nownext_core.data.catalogue import Catalogue, Item
@@ -101,6 +101,23 @@ def read_items(
         undecided = {item_id for item_id, answer in availability.items() if answer is None}
         file = ItemFile(catalogue, texts, vectors, brands, prices, undecided, short_last_row, table.ends_line)
         return file, table.reading()
+
+
+def with_parents(items: ItemFile, parents: Mapping[str, str]) -> ItemFile:
+    """Return the item file in which each parent has what it lacks from its first member."""
+
+    def filled(values: dict[str, Any], join: Callable[[Any, Any], Any] = lambda _, own: own) -> dict[str, Any]:
+        firsts = {parent: values[member] for member, parent in reversed(list(parents.items())) if member in values}
+        return values | {i: join(first, values[i]) if i in values else first for i, first in firsts.items()}
+
+    return replace(
+        items,
+        catalogue=filled(items.catalogue, Item.changed_by),
+        texts=filled(items.texts),
+        vectors=items.vectors and filled(items.vectors),
+        brands=filled(items.brands),
+        prices=filled(items.prices),
+    )
 
 
 def items_of_catalogue(catalogue: Catalogue) -> ItemFile:

@@ -1,18 +1,16 @@
 """What one `train` is to do, worked out and checked before anything is written."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from nownext_core.data.catalogue import Catalogue, Item, merged
+from nownext_core.data.catalogue import Catalogue, merged
 from nownext_core.data.families import by_family, parents_in
 from nownext_core.data.fields import TIMEZONE
 from nownext_core.data.log import Log
 from nownext_core.data.profile import Profile
 from nownext_core.data.resolution import Resolution
 from nownext_core.errors import NownextError, SmallLogError
-from nownext_core.logs.items import ItemFile
+from nownext_core.logs.items import ItemFile, with_parents
 from nownext_core.logs.options import LogOptions
 from nownext_core.model.card import ModelCard
 from nownext_core.model.event_types import with_one_spelling
@@ -72,7 +70,7 @@ def _plan_job(spec: JobSpec) -> Job:
         catalogue, earlier_ids = merged(run.catalogue(), catalogue), run.vocabulary().ids
     if parents := parents_in([catalogue]):
         say(f"Learning {counted(len(parents), 'item')} as {len(set(parents.values())):,} families.")
-        spec = replace(spec, log=by_family(spec.log, parents), items=_with_parents(spec.items, parents))
+        spec = replace(spec, log=by_family(spec.log, parents), items=with_parents(spec.items, parents))
     log = with_one_spelling(spec.log.of_types(make_settings(choices).types))
     present = set(earlier_ids if choices.get("keep_items") else log.item_ids)
     kept = [number for number, item_id in enumerate(earlier_ids) if item_id in present]
@@ -103,23 +101,6 @@ def _plan_job(spec: JobSpec) -> Job:
     if settings.split == "time" and not settings.refit:
         card.tested_from = int(data.log.times[data.split.test.targets].min())
     return Job(spec, settings, profile, card, data, catalogue, kept)
-
-
-def _with_parents(items: ItemFile, parents: Mapping[str, str]) -> ItemFile:
-    """Return the item file in which each parent has what it lacks from its first member."""
-
-    def filled(values: dict[str, Any], join: Callable[[Any, Any], Any] = lambda _, own: own) -> dict[str, Any]:
-        firsts = {parent: values[member] for member, parent in reversed(list(parents.items())) if member in values}
-        return values | {i: join(first, values[i]) if i in values else first for i, first in firsts.items()}
-
-    return replace(
-        items,
-        catalogue=filled(items.catalogue, Item.changed_by),
-        texts=filled(items.texts),
-        vectors=items.vectors and filled(items.vectors),
-        brands=filled(items.brands),
-        prices=filled(items.prices),
-    )
 
 
 def _learned_until(earlier: ModelCard, settings: Settings) -> int:
