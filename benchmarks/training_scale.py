@@ -4,7 +4,8 @@
         [--event-ids]
 
 Each command runs on one core. `train` takes a hundredth of the steps of one epoch and of the refit, tests on 10,000
-cases, and does all else in full. `load` also writes the journal. Redis's own use is not counted.
+cases, and does all else in full. `load` also writes the journal, and then both are read as `retrain` does.
+Redis's own use is not counted.
 """
 
 import argparse
@@ -35,6 +36,8 @@ def train(log: Path, folder: Path) -> None:
 def load(log: Path, folder: Path, store: str) -> None:
     usage = measured([*NOWNEXT, "load", log, "--store", store, "--journal", folder / "journal"])
     print(f"  load into {store.partition(':')[0]}: {usage}. {usage.output.strip()}", flush=True)
+    usage = measured([sys.executable, Path(__file__).with_name("stored_events.py"), store, folder / "journal"])
+    print(f"  retrain's reading of it: {usage}. {usage.output.strip()}", flush=True)
 
 
 def load_redis(log: Path, folder: Path) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nownext_core.data.events import Event, Labels, is_placeholder
 from nownext_core.data.fields import EVENT_ID, OPTIONAL_FIELDS
-from nownext_core.data.history import History
+from nownext_core.data.history_file import HistoryFile
 from nownext_core.data.log import Log, Reading, has_content
 from nownext_core.errors import SmallLogError
 from nownext_core.util.disk import GrowingArray, looked_up
@@ -30,11 +30,11 @@ _USERS_AT_ONCE = 50
 async def read_events(store: Store, journals: Journals | None = None) -> Log:
     """Return the events of the store and of its journal as a log, without those of placeholder ids."""
     await finish_merges(store)  # Or a merge that was cut short would be learned twice.
-    histories: dict[str, History] = {}
+    histories = HistoryFile()
     with progress_bar() as bar:
         task = bar.add_task("Users", total=None)
         async for page in store.scan():
-            histories |= page
+            histories.update(page)
             bar.update(task, completed=len(histories))
     if journals and (journal := await _journal_of(store, journals)):
         with console.status("Reading the journal"):
@@ -107,7 +107,7 @@ class _OptionalNumbers:
         return self._numbers.finish()
 
 
-def _as_log(histories: dict[str, History]) -> Log:
+def _as_log(histories: HistoryFile) -> Log:
     user_ids = sorted(histories)
     items = _Texts()
     types = _Texts()

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import partial
@@ -16,8 +17,10 @@ import numpy as np
 import pytest
 
 from nownext_core.data import splits
-from nownext_core.data.events import Labels
+from nownext_core.data.events import Event, Labels
 from nownext_core.data.fields import EVENT_ID
+from nownext_core.data.history import History
+from nownext_core.data.history_file import HistoryFile
 from nownext_core.data.recent import newest_records
 from nownext_core.errors import NownextError
 from nownext_core.evaluation import served_log
@@ -29,7 +32,7 @@ from nownext_core.recommend.evidence.index import Counting
 from nownext_core.util import disk
 from nownext_core.util.packed_texts import PackedTexts
 from support.disks import little_room
-from support.logs import START, messy_log, write_csv
+from support.logs import START, events_of, messy_log, write_csv
 from support.tiny_model import tiny_model
 
 
@@ -78,6 +81,23 @@ def test_a_log_in_parts_on_disk_is_the_same_log(tmp_path, temporary, monkeypatch
     assert not any(temporary.iterdir())
 
 
+def test_a_long_logs_ties_keep_the_files_order_and_each_row_keeps_its_fields(tmp_path, monkeypatch):
+    chance = random.Random(0)
+    rows = [  # DuckDB works on 122,880 rows at a time.
+        (f"u{chance.randrange(9)}", f"i{chance.randrange(50)}", START + chance.randrange(5), n + 0.5, f"e{n * 7919:x}")
+        for n in range(150_000)
+    ]
+    monkeypatch.setattr(disk, "PART", 40_000)
+    file = write_csv(tmp_path / "log.csv", rows, ("user_id", "item_id", "timestamp", "value", "event_id"))
+    log = read_log(file, LogOptions())
+    ids = log.labels(EVENT_ID)
+    found = [
+        (user, item, time // 1000, value, ids.names[number])
+        for (user, item, time), value, number in zip(events_of(log), log.values, ids.numbers, strict=True)
+    ]
+    assert found == sorted(rows, key=lambda row: (row[0], row[2]))
+
+
 @pytest.mark.parametrize("count", [0, 1, 70_000])
 def test_packed_texts_are_the_same_texts(temporary, monkeypatch, count):
     monkeypatch.setattr(disk, "PART", 100)
@@ -87,6 +107,24 @@ def test_packed_texts_are_the_same_texts(temporary, monkeypatch, count):
     assert (len(packed), list(packed)) == (count, texts)
     with pytest.raises(IndexError):
         packed[-1]
+
+
+def test_histories_leave_memory_for_a_file_without_a_name(temporary, monkeypatch):
+    def history(number):
+        return History.of([Event(f"{number}-" + "x" * 5000, number, "view")])
+
+    monkeypatch.setattr(disk, "PART", 1000)
+    histories = HistoryFile()
+    tracemalloc.start()
+    histories.update((f"u{number % 900}", history(number)) for number in range(1000))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 500_000  # A tenth of the histories.
+    assert list(histories.items()) == list({f"u{number % 900}": history(number) for number in range(1000)}.items())
+    assert not any(temporary.iterdir())
+    with little_room() as leave, pytest.raises(NownextError, match=f"{temporary} has no room"):
+        leave(4096)
+        histories["more"] = history(0)
 
 
 @pytest.mark.parametrize("writer", ["arrays", "duckdb"])

@@ -2,13 +2,16 @@
 
 import asyncio
 
+import numpy as np
 import pytest
 
 from nownext.retraining.reading import read_events
 from nownext_core.data.events import Event
 from nownext_core.data.history import History
 from nownext_core.data.times import now
+from nownext_core.util import disk
 from nownext_service.erasing import erase_user
+from nownext_service.journal import training
 from nownext_service.journal.mending import mend
 from nownext_service.journal.ownership import DOCUMENT, Journals, claim, read_claim
 from nownext_service.journal.refilling import refill
@@ -20,7 +23,7 @@ from nownext_service.store.following import read_recent
 from nownext_service.store.redis.keys import Keys
 from support.cli import nownext, refusal
 from support.journals import Records, in_files
-from support.logs import START, write_csv
+from support.logs import START, events_of, messy_log, write_csv
 
 ON_EACH_KIND_OF_STORE = pytest.mark.parametrize(
     "backend", ["sqlite", "redis", pytest.param("cluster", marks=pytest.mark.slow)], indirect=True
@@ -233,3 +236,23 @@ def test_another_shops_redis_at_a_known_address_is_not_refilled(
     assert f"nownext restore --journal {journal / old.id}" in caplog.text
     nownext("load", log, "--store", url, "--journal", journal)
     assert in_store(url, histories).keys() == {"u0"}
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "redis"], indirect=True)
+@pytest.mark.parametrize("has_journal", [True, False])
+def test_histories_on_disk_give_the_same_log(tmp_path, journal, url, monkeypatch, has_journal):
+    def facts():
+        log = in_store(url, lambda store: read_events(store, Journals(journal) if has_journal else None))
+        zones = log.timezone_labels
+        return log.user_ids, events_of(log), log.type_names, log.types, log.values, zones.names, zones.numbers
+
+    nownext("load", messy_log(tmp_path / "messy.csv"), "--store", url, "--journal", journal, "--history-cap", 12)
+    more = [("u5", "i1", START), ("new", "i1", START), ("undefined", "i1", START)]
+    nownext("load", write_csv(tmp_path / "more.csv", more), "--store", url, "--no-journal")
+    in_store(url, lambda store: merge_users(store, "u0", "u1"))
+    in_store(url, lambda store: erase_user(store, "u2"))
+    expected = facts()
+    assert {"u0", "u1", "u2", "new", "undefined"}.intersection(expected[0]) == {"u1", "new"}
+    monkeypatch.setattr(disk, "PART", 100)
+    monkeypatch.setattr(training, "_EVENTS_AT_ONCE", 7)
+    np.testing.assert_equal(facts(), expected)

@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -84,12 +85,44 @@ def no_room_for_temporary_files() -> NownextError:
     return NownextError(f"{temporary_root()} has no room for temporary files. {advice}")
 
 
+class GrowingFile:
+    """Bytes in a temporary file, which is made when the first ones come."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(buffering=0, prefix="nownext-", dir=temporary_root())  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def append(self, data: bytes | memoryview) -> int:
+        """Return where the data starts. It is not written to a mapping, where a full disk would end the process."""
+        start = self._size
+        rest = memoryview(data)
+        with _naming_no_room():
+            self._file.seek(start)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        self._size += len(data)
+        return start
+
+    def read(self, start: int, length: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(length)
+
+    def finish(self) -> mmap.mmap:
+        with self._file:
+            return mmap.mmap(self._file.fileno(), 0)
+
+
 class GrowingArray:
     """Takes the parts of one array, which all have one type."""
 
     def __init__(self) -> None:
         self._waiting: list[NDArray[Any]] = []
-        self._file: IO[bytes] | None = None
+        self._file = GrowingFile()
         self._length = 0
 
     def append(self, part: NDArray[Any]) -> None:
@@ -98,25 +131,14 @@ class GrowingArray:
         self._dtype: np.dtype[Any] = part.dtype
         self._length += len(part)
         if self._length > PART:
-            with _naming_no_room():
-                self._write()
-
-    def _write(self) -> None:
-        """Write to the file, and not to a mapping of it, where a full disk would end the process with a signal."""
-        if self._file is None:
-            self._file = tempfile.TemporaryFile(buffering=0, prefix="nownext-", dir=temporary_root())  # noqa: SIM115
-            weakref.finalize(self, self._file.close)  # If the work fails before `finish`.
-        for part in self._waiting:
-            rest = np.ascontiguousarray(part).view(np.uint8).data
-            while rest:
-                rest = rest[self._file.write(rest) :]
-        self._waiting.clear()
+            for waiting in self._waiting:
+                self._file.append(np.ascontiguousarray(waiting).view(np.uint8).data)
+            self._waiting.clear()
 
     def finish(self) -> NDArray[Any]:
-        if self._file is None:
+        if self._waiting:
             return self._waiting[0] if len(self._waiting) == 1 else np.concatenate(self._waiting)
-        with self._file:
-            return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)
+        return np.frombuffer(self._file.finish(), self._dtype)
 
 
 def joined(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:

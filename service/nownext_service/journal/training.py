@@ -1,9 +1,12 @@
 """A journal's events, for training."""
 
 from functools import partial
+from itertools import accumulate, chain, groupby
+from operator import attrgetter
 from pathlib import Path
 
 from nownext_core.data.history import History
+from nownext_core.data.history_file import HistoryFile
 from nownext_core.logs.records import EVENT_COLUMNS
 from nownext_core.logs.source import literal
 from nownext_service.journal.files import Journal
@@ -29,16 +32,18 @@ def write_log(journal: Journal, file: Path) -> int:
     return read(journal, work, threads=REPORT_THREADS)
 
 
-async def with_journal(store: Store, journal: Journal, stored: dict[str, History]) -> dict[str, History]:
+async def with_journal(store: Store, journal: Journal, stored: HistoryFile) -> HistoryFile:
     """Return a store's histories together with its journal's events. An erasure or a merge in either holds for both."""
 
-    def work(snapshot: Snapshot) -> tuple[dict[str, History], dict[str, int], dict[str, str]]:
-        histories: dict[str, History] = {}
-        for parts in parts_of(snapshot, snapshot.events(snapshot.records(EVENTS)), _EVENTS_AT_ONCE):
-            for user_id, _, history in parts:
-                histories[user_id] = whole = _joined(histories.get(user_id), history)
-                if user_id in stored and whole.packed.endswith(stored[user_id].packed):
-                    del stored[user_id]  # So that most histories are in memory only once.
+    def work(snapshot: Snapshot) -> tuple[HistoryFile, dict[str, int], dict[str, str]]:
+        histories = HistoryFile()
+        pages = parts_of(snapshot, snapshot.events(snapshot.records(EVENTS)), _EVENTS_AT_ONCE)
+        for user_id, parts in groupby(chain.from_iterable(pages), attrgetter("user_id")):
+            in_store = stored.get(user_id)
+            for whole in accumulate((part.history for part in parts), _joined):
+                if in_store and whole.packed.endswith(in_store.packed):
+                    stored.pop(user_id, None)  # It adds nothing.
+            histories[user_id] = whole
         erased = snapshot.run("SELECT user_hash, epoch_ms(max(until)) FROM erasures GROUP BY user_hash")
         links = snapshot.run("SELECT visitor, owner FROM links WHERE until = 'infinity' AND NOT is_erased")
         return histories, dict(erased), dict(links)
@@ -49,17 +54,17 @@ async def with_journal(store: Store, journal: Journal, stored: dict[str, History
     async for page in store.merges.links():
         links.update(page)
 
-    found: dict[str, History] = {}
+    found = HistoryFile()
     for histories in (recorded, stored):
         for user_id in list(histories):
             history = histories.pop(user_id)
-            chain = [user_id]
-            while chain[-1] in links and links[chain[-1]] not in chain:
-                chain.append(links[chain[-1]])
-            for own in chain if erased else ():
+            owners = [user_id]
+            while owners[-1] in links and links[owners[-1]] not in owners:
+                owners.append(links[owners[-1]])
+            for own in owners if erased else ():
                 history = history.since(erased.get(erasure_mark(own), -1) + 1)
             if history.packed:
-                found[chain[-1]] = _joined(found.get(chain[-1]), history)
+                found[owners[-1]] = _joined(found.get(owners[-1]), history)
     return found
 
 
