@@ -93,7 +93,9 @@ def add_items(
         warn(f"of the new items, {problem}. Those are left out.")
     # The described items go last, because the second stage lifts those that its priors do not reach.
     earlier = np.array([numbers.get(item_id, -1) for item_id in described], dtype=np.int64)
-    kept = np.setdiff1d(np.arange(len(numbers)), earlier)
+    heads = numbers.keys() | described
+    joined = [numbers[item_id] for item_id in vocabulary.ids[trained:] if parents.get(item_id) in heads]
+    kept = np.setdiff1d(np.arange(len(numbers)), [*earlier, *joined])  # An item that has joined a family has its row.
     files.added = len(kept) + len(described) - trained
     files.exposure = files.exposure if boost is None else boost
     with new_folder(folder) as draft:
@@ -134,9 +136,9 @@ def _offered(vocabulary: Vocabulary, trained: int, file: ItemFile, parents: Mapp
     settled = {parents.get(item_id, item_id) for item_id in vocabulary.ids[:trained]}
     first_members = {parent: member for member, parent in reversed(list(parents.items()))}
     for item_id in vocabulary.ids[trained:]:
-        # A further size must not replace the record that describes its family.
-        describing = item_id if item_id in vocabulary.catalogue else first_members.get(item_id)
-        if item_id not in file.catalogue and describing not in file.catalogue:
+        # A part of a family must not replace the records that describe it.
+        describing = {item_id, first_members.get(item_id)} & vocabulary.catalogue.keys()
+        if not describing <= file.catalogue.keys():
             settled.add(item_id)
     heads = dict.fromkeys(parents.get(item_id, item_id) for item_id in file.catalogue)
     return [item_id for item_id in heads if item_id not in settled]

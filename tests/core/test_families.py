@@ -258,3 +258,16 @@ def test_add_items_adds_a_family_as_training_does(tmp_path, smallest, header):
     said = run("add-items", tmp_path / "grown", *flags, "--out", tmp_path / "sized").out
     assert "2 added (0 new, 0 changed)" in said
     assert Bundle(tmp_path / "sized").catalogue_ids - grown.catalogue_ids == {"p0-4", "p13-4"}
+
+    def add(source, name, *rows):
+        file = write_csv(tmp_path / f"{name}.csv", rows, ("item_id", "parent_id", "title", "categories"))
+        return run("add-items", tmp_path / source, "--items", file, "--out", tmp_path / name).out
+
+    parent = ("boot", "", "Boot", "")
+    assert "4 added (2 new" in add(
+        "grown", "a", parent, ("boot-0", "boot", "", "Shelf 1"), ("cap-0", "", "", "Shelf 2")
+    )
+    assert "4 added (0 new, 0 changed)" in add("a", "b", parent)
+    assert "4 added (0 new, 1 changed)" in add("b", "c", parent, ("boot-0", "boot", "", "Shelf 2"))
+    assert "4 added (1 new, 0 changed)" in add("c", "d", ("cap-0", "cap", "", "Shelf 2"))
+    assert Bundle(tmp_path / "d").item_ids[-2:] == ["boot", "cap"]
