@@ -123,6 +123,17 @@ def test_a_parent_is_sold_out_with_its_last_size_unless_it_is_for_sale_itself(sh
     assert "shirt" in ids_of(shop.recommend([]))
 
 
+def test_a_parent_takes_no_price_or_list_from_a_size_that_is_sold_out(shop):
+    def shirts(condition):
+        return ids_of(shop.recommend([], categories=["Clothes > Shirts"], filter=condition))
+
+    for size, tag in zip(SIZES, ("sale", "new", "new"), strict=True):
+        shop.put_items([{"item_id": f"shirt-{size}", "attributes": {"tags": [tag]}}])
+    for is_available, expected in ((False, []), (True, ["shirt"])):
+        shop.put_items([{"item_id": "shirt-S", "available": is_available}])
+        assert shirts("price = 20") == shirts("'sale' in tags") == expected
+
+
 def test_a_family_has_the_place_of_its_first_member_in_a_sorted_list(shop):
     assert ids_of(shop.recommend([], sort="-price", filter="price < 30")) == ["shirt-L"]
     assert ids_of(shop.recommend([], sort="price", categories=["Clothes"])) == ["shirt", "hat-M"]
@@ -192,7 +203,9 @@ def test_the_order_of_changes_makes_no_difference(seed):
             "tags": [["x"], ["y"]],
         }
         attributes = {name: chance.choice([*own, None]) for name, own in values.items() if chance.random() < 0.5}
-        change = {chance.choice(ids): Item(title=chance.choice([None, None, "A", "B"]), attributes=attributes)}
+        title = chance.choice([None, None, "A", "B"])
+        available = chance.choice([None, True, False])
+        change = {chance.choice(ids): Item(title=title, available=available, attributes=attributes)}
         stepwise.update(change)
         records = merged(records, change)
     at_once.update(records)

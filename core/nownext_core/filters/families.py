@@ -1,7 +1,7 @@
 """A catalogue's families, by row: who belongs together, and what they take from each other."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,7 @@ class Kinship:
         every = list(chain.from_iterable(families))
         members = np.array(every, dtype=np.int64)
         edges = [0, *accumulate(map(len, families))]
+        available = [value is not False for value in columns["available"].values(members)]
         changes: dict[str, dict[int, Any]] = {}
         for name, column in columns.items():
             if name in _NEVER_SHARED:
@@ -133,7 +134,9 @@ class Kinship:
             for family, (start, end) in zip(families, pairwise(edges), strict=True):
                 present = values[start:end]
                 own = [None if row in filled else value for row, value in zip(family, present, strict=True)]
-                for row, old, new in _shared(name, family, present, own, shares_numbers=column is price):
+                for row, old, new in _shared(
+                    name, family, present, own, available[start:end], shares_numbers=column is price
+                ):
                     (filled.discard if new is None else filled.add)(row)
                     if new != old:
                         changes.setdefault(name, {})[row] = new
@@ -166,14 +169,15 @@ class Kinship:
 
 
 def _shared(
-    name: str, family: list[int], present: list[Any], own: list[Any], *, shares_numbers: bool
+    name: str, family: list[int], present: list[Any], own: list[Any], available: list[bool], *, shares_numbers: bool
 ) -> Iterable[tuple[int, Any, Any]]:
     """Yield (row, present value, new value) for each member without a value of its own. The parent is first."""
     if None not in own:
         return
     for_parent = for_children = own[0]
     if own[0] is None and (given := [value for value in own if value is not None]):
-        for_parent = given[0] if name == "title" else _common(given)
+        offered = [value for value in compress(own, available) if value is not None]
+        for_parent = given[0] if name == "title" else _common(given, offered or given)
         is_number = type(for_parent) in (int, float)  # One size's stock or sale price says nothing of another's.
         for_children = for_parent if shares_numbers or not is_number else None
     for place, (row, old, value) in enumerate(zip(family, present, own, strict=True)):
@@ -181,11 +185,11 @@ def _shared(
             yield row, old, for_children if place else for_parent
 
 
-def _common(values: Sequence[Any]) -> Any:
-    """Return the lowest number, all texts of some lists, or the value on which all agree."""
+def _common(values: Sequence[Any], offered: Sequence[Any]) -> Any:
+    """Return the lowest number or all texts of the lists that are offered, or else the value on which all agree."""
     first = values[0]
     if isinstance(first, list):
-        return list(dict.fromkeys(chain.from_iterable(values)))
+        return list(dict.fromkeys(chain.from_iterable(offered)))
     if type(first) in (int, float):
-        return min(values)
+        return min(offered)
     return first if values.count(first) == len(values) else None
