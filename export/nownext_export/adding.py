@@ -75,7 +75,7 @@ def ids_of_rows(vocabulary: Vocabulary) -> set[str]:
 def add_items(
     source: Path, vocabulary: Vocabulary, file: ItemFile, folder: Path, boost: float | None, text_model: str | None
 ) -> Addition:
-    """Trained items stay as they are. The file's other items are described anew, and get the new-item boost."""
+    """Trained items stay as they are. New and changed ones get the new-item boost. With `boost`, all others do too."""
     manifest = growable_manifest(source)
     if boost is not None and not LEAST_NEW_ITEM_BOOST <= boost <= MOST_NEW_ITEM_BOOST:
         raise NownextError(f"--exposure must be from {LEAST_NEW_ITEM_BOOST:g} to {MOST_NEW_ITEM_BOOST:g}.")
@@ -90,9 +90,16 @@ def add_items(
         problem = lacking(bare, files.text_model is not None) if files.kind == "semantic" else _without_tokens(bare)
         if not described:
             raise NownextError(f"Of the new items, {problem}. That leaves none to add.")
-        warn(f"of the new items, {problem}. Those are left out.")
-    # The described items go last, because the second stage lifts those that its priors do not reach.
+        warn(f"of the new items, {problem}. The bundle gets only the records of those.")
     earlier = np.array([numbers.get(item_id, -1) for item_id in described], dtype=np.int64)
+    changed = np.zeros(len(described), dtype=bool)
+    for name, new in rows.items():
+        changed |= (earlier >= 0) & ~np.isclose(new, array(name)[earlier], atol=1e-4).all(tuple(range(1, new.ndim)))
+    # The boosted items go last, because the second stage lifts those that its priors do not reach.
+    moves = (earlier < 0) | changed | (boost is not None)
+    described = list(compress(described, moves.tolist()))
+    rows = {name: new[moves] for name, new in rows.items()}
+    earlier = earlier[moves]
     heads = numbers.keys() | described
     joined = [numbers[item_id] for item_id in vocabulary.ids[trained:] if parents.get(item_id) in heads]
     kept = np.setdiff1d(np.arange(len(numbers)), [*earlier, *joined])  # An item that has joined a family has its row.
@@ -101,11 +108,8 @@ def add_items(
     with new_folder(folder) as draft:
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))
-        changed = np.zeros(len(described), dtype=bool)
         for name, new in rows.items():
-            old = array(name)
-            changed |= (earlier >= 0) & ~np.isclose(new, old[earlier], atol=1e-4).all(tuple(range(1, old.ndim)))
-            np.save(draft / name, np.concatenate([old[kept], new]))
+            np.save(draft / name, np.concatenate([array(name)[kept], new]))
         lifted = files.added
         if manifest.reranker:
             priors = array(reranker_file(PRIORS))
@@ -114,7 +118,7 @@ def add_items(
             lifted -= len(columns) - trained
         if lifted * files.exposure > trained / 2:
             warn(
-                f"{lifted:,} lifted items, beside {trained:,} trained ones, may take much of every list. "
+                f"{lifted:,} boosted items, beside {trained:,} trained ones, may take much of every list. "
                 "Retrain, or lower --exposure."
             )
         if files.kind == "index":
@@ -187,4 +191,5 @@ def _describe(
 
 def _without_tokens(item_ids: list[str]) -> str:
     examples = ", ".join(map(repr, item_ids[:3])) + (", …" if len(item_ids) > 3 else "")
-    return f"{len(item_ids):,} share no word, category, brand or price with the trained items ({examples})"
+    count = "1 shares" if len(item_ids) == 1 else f"{len(item_ids):,} share"
+    return f"{count} no word, category, brand or price with the trained items ({examples})"

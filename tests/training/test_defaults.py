@@ -128,11 +128,13 @@ def test_the_bundle_scores_the_items_without_events_and_lists_only_the_catalogue
     assert listed(model, ("old2", "view"), candidates=[hotels.OFF_THE_FILE]) == [hotels.OFF_THE_FILE]
 
 
-def test_add_items_takes_the_training_file_again_and_lifts_its_items(tmp_path, with_items, files):
+def test_add_items_lifts_the_items_of_the_training_file_only_if_it_is_told_to(tmp_path, with_items, files):
     def score(bundle):
         history = [{"item_id": "old2", "timestamp": LATER}]
         return api.Recommender(bundle).recommend(history, at=LATER, candidates=["quiet2"]).items[0].score
 
+    nownext("add-items", with_items.bundle, "--items", files[1], "--out", tmp_path / "same")
+    assert score(tmp_path / "same") == score(with_items.bundle)
     nownext("add-items", with_items.bundle, "--items", files[1], "--out", tmp_path / "more", "--exposure", 8)
     assert sorted(Bundle(tmp_path / "more").item_ids) == sorted(Bundle(with_items.bundle).item_ids)
     assert score(tmp_path / "more") >= score(with_items.bundle) + np.log(4) - 1e-3
