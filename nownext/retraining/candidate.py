@@ -59,7 +59,7 @@ class Candidate:
 
     def make_first(self) -> Outcome:
         """Train on all events, where the live model has learned too little of them to be worth a comparison."""
-        say("Training a first model on these events. The live one serves until it is ready.")
+        say("Training a first model on these events. Serving goes on meanwhile.")
         try:
             bundle = self._train("final", until=int(self.log.times.max()))
         except SmallLogError:

@@ -98,6 +98,8 @@ class Retrainer:
         deployment, workers = self.in_store(read_state)
         if deployment.models.get(model, True) is None:
             return _result("skipped", "The model has been unloaded.")
+        if not (self.dry_run or all(worker.has_models_dir for worker in workers)):
+            raise NownextError("A server cannot load a new model, because it was started without --models-dir.")
         place, folder, live = fetch_live(self.models_dir, model, deployment, workers, scratch)
         is_starter = read_manifest(folder).is_starter
         if not is_starter:  # A starter's events are counted often, and it waits all the while.

@@ -131,8 +131,15 @@ def test_a_killed_run_does_no_harm_and_a_worker_that_cannot_load_gets_the_old_bu
     left = [file for file in command[-1].glob(".retrain*/**/*") if file.is_file()]
     assert left
     assert not [file for file in left if file.suffix == ".parquet" or b"12-39" in file.read_bytes()]  # A user's id.
-    with Server(tmp_path, "--model", f"main={live.bundle}", "--store", command[2]):
-        assert "without --models-dir" in refusal(*command)
+    flags = "--model", f"main={live.bundle}", "--store", command[2]
+    with Server(tmp_path, *flags):
+        eventually(lambda: sum(status(server)["workers"].values()) == 2)
+        said = attempt(*command).err
+        assert ("without --models-dir" in said, "Epoch" in said) == (True, False)
+    eventually(lambda: sum(status(server)["workers"].values()) == 1)
+    (tmp_path / "other").mkdir()
+    with Server(tmp_path, *flags, "--models-dir", tmp_path / "other"):
+        assert "the earlier one is back. --models-dir has no folder" in refusal(*command)
     eventually(lambda: status(server)["workers"] == {read_manifest(live.bundle).version: 1})
     assert status(server)["retraining"]["result"] == "failed"
     assert not [folder for folder in command[-1].glob(".retrain*") if folder.is_dir()]

@@ -39,6 +39,7 @@ class ModelRegistry:
             for name, folder in self.sources.fetch_at_start().items()
         }
         self.at_start = {name: runner.card.version for name, runner in self.runners.items()}
+        self.has_models_dir = settings.models_dir is not None
         self.bundles: dict[str, str] = {}  # Of the models that came from --models-dir.
         self.errors: dict[str, str] = {}
         self._failures: dict[str, tuple[Wanted, float]] = {}

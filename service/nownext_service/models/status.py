@@ -34,6 +34,7 @@ class WorkerStatus(BaseModel):
     folders: dict[str, str] = {}  # For `retrain`, which has to find the live bundle.
     shadows: dict[str, tuple[int, float]] = {}  # Runs, and the sum of their overlaps.
     at_start: dict[str, str] = {}  # The versions from --model, which a restart needs.
+    has_models_dir: bool = True
 
 
 async def read_statuses(store: Store) -> list[WorkerStatus]:
@@ -67,6 +68,7 @@ def worker_status(worker: str, registry: ModelRegistry, flags: Flags, clock: int
         folders=folders,
         shadows={name: (r.shadow_runs, r.shadow_overlap) for name, r in registry.runners.items() if r.shadow_runs},
         at_start=registry.at_start,
+        has_models_dir=registry.has_models_dir,
     )
 
 
