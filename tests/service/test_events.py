@@ -201,6 +201,24 @@ def test_other_mistakes_have_the_same_shape(server):
 
 
 @pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        (b'{"user_id": u}', "The body is not valid JSON, from character 13 on."),
+        ('{"user_id": "é"}'.encode("latin-1"), "The body is not UTF-8, or is nested too deeply."),
+        (f'{{"exclude": {[1] * 10_001}}}', "exclude must have at most 10,000 entries."),
+        (
+            '{"user_id": "u", "fields": ["hue"]}',
+            "In fields: there is no attribute 'hue'. GET /attributes lists the names.",
+        ),
+    ],
+    ids=["syntax", "charset", "limit", "attribute"],
+)
+def test_a_refusal_names_its_cause(server, body, detail):
+    reply = server.http.post("/recommend", content=body, headers={"content-type": "application/json"})
+    assert reply.json()["detail"] == detail
+
+
+@pytest.mark.parametrize(
     ("url", "cause"),
     [
         ("postgres://me:SECRET@localhost", "must be sqlite:///PATH"),

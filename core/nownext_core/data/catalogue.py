@@ -101,7 +101,7 @@ def parse_scalar(value: object) -> Any:
             raise ValueError("must be a finite number")
     elif isinstance(value, int):
         if abs(value) > MAX_EXACT_INTEGER:
-            raise ValueError("is too large to be exact as a number; send it as text")
+            raise ValueError(f"is over {MAX_EXACT_INTEGER:,} in size, and so not exact as a number; send it as text")
     elif value is not None:
         raise ValueError("must be text, a number, true, false, null or a list")
     return value

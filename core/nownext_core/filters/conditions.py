@@ -68,11 +68,11 @@ def leaves(condition: Condition) -> Iterator[Leaf]:
             yield from leaves(part)
 
 
-def no_such_attribute(name: str, catalogue: ColumnCatalogue) -> str:
+def no_such_attribute(name: str, catalogue: ColumnCatalogue, advice: str = "") -> str:
     hint = suggestion(name, list(catalogue.columns))
     if not hint and (role := next((role for role in _RENAMED if role.matches([name])), None)):
         hint = f" An item file's column of this name is read as {quoted(role.name)}."
-    hint = hint or " Text goes in single quotes. GET /attributes lists the names."
+    hint = hint or f"{advice} GET /attributes lists the names."
     return f"there is no attribute {quoted(name)}.{hint}"
 
 
@@ -109,7 +109,8 @@ class _Binder:
     def _resolved(self, operand: Operand) -> Operand:
         kind, name, place = operand
         if kind == "attribute" and name not in self._catalogue.columns:
-            raise Mistake(place, no_such_attribute(name, self._catalogue), "unknown_attribute")
+            problem = no_such_attribute(name, self._catalogue, " Text goes in single quotes.")
+            raise Mistake(place, problem, "unknown_attribute")
         if kind != "parameter":
             return operand
         try:

@@ -115,7 +115,7 @@ export function inLabels(error) {
   return inFormWords(message)
     .replace("Input should", "It must")
     .replace("a valid integer", "a whole number")
-    .replace(/ Text goes in single quotes.*/, "");
+    .replace(/ (Text goes in single quotes|GET \/attributes).*/, "");
 }
 
 // `error` is the service's, about these very values.

@@ -76,7 +76,8 @@ class Bodies:
         except asyncio.CancelledError:
             if task in self._deadlines or task.uncancel():  # Something else has cancelled it.
                 raise
-            raise ApiError(408, "body_timeout", "The body did not arrive in time. Send the request again.") from None
+            limit = f"{limits.BODY_SECONDS} s, with no pause of {limits.BODY_STALL_SECONDS} s"
+            raise ApiError(408, "body_timeout", f"The body must arrive within {limit}. Send it again.") from None
         finally:
             self._deadlines.pop(task, None)
         if message["type"] == "http.disconnect":

@@ -53,7 +53,7 @@ def add_error_handlers(app: FastAPI) -> None:
         if isinstance(error, ApiError):
             return error_response(error)
         if error.status_code == 400:  # FastAPI's answer to a body that its JSON parser gave up on.
-            return error_response(_not_json())
+            return error_response(ApiError(422, "invalid_json", "The body is not UTF-8, or is nested too deeply."))
         code = HTTPStatus(error.status_code).name.lower()
         return error_response(ApiError(error.status_code, code, error.detail), error.headers)
 
@@ -86,19 +86,22 @@ def internal_error() -> ApiError:
     return ApiError(500, "internal_error", "The request failed. The log has its X-Request-Id.")
 
 
-def _not_json() -> ApiError:
-    return ApiError(422, "invalid_json", "The body must be a JSON object, with Content-Type: application/json.")
-
-
 def invalid_fields(problems: Iterable[Mapping[str, Any]]) -> ApiError:
     # A misspelt field is the likelier cause of whatever else is wrong.
     problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
     path = [str(part).encode(errors="replace")[:64].decode(errors="ignore") for part in problem["loc"][1:]]
-    if problem["type"] == "json_invalid" or (not path and problem["type"] != "value_error"):
-        return _not_json()
+    if problem["type"] == "json_invalid":
+        place = f", from character {int(path[0]) + 1:,} on" if path else ""
+        return ApiError(422, "invalid_json", f"The body is not valid JSON{place}.")
+    if not path and problem["type"] != "value_error":
+        return ApiError(422, "invalid_json", "The body must be a JSON object, with Content-Type: application/json.")
     field = ".".join(path) or None
     if problem["type"] == "extra_forbidden":
         return ApiError(422, "unknown_field", "The request has an unknown field. Check its spelling.", field)
+    if problem["type"] == "too_long":
+        return ApiError(
+            422, "invalid_request", f"{field} must have at most {problem['ctx']['max_length']:,} entries.", field
+        )
     message = problem["msg"].removeprefix("Value error, ")
     separator = " " if problem["type"] == "value_error" else ": "
     return ApiError(422, "invalid_request", f"{field or 'The request'}{separator}{message}.", field)

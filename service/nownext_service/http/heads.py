@@ -132,7 +132,8 @@ class HeadProtocol(HttpToolsProtocol):
         if self._is_answering():  # Reading may be paused for the request before.
             self._head_timer = self.loop.call_later(limits.HEADER_SECONDS, self._time_out)
         elif self._in_head:
-            self._refuse(ApiError(408, "header_timeout", "The headers did not arrive in time. Send the request again."))
+            detail = f"The headers must arrive within {limits.HEADER_SECONDS} s. Send the request again."
+            self._refuse(ApiError(408, "header_timeout", detail))
         else:
             self.transport.close()
 
