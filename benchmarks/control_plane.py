@@ -9,6 +9,7 @@ import time
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from ssl import create_default_context
 from typing import Any
@@ -150,8 +151,9 @@ class Node:
         api.patch(f"{_PODS}/{name}/status", json=report, headers={"Content-Type": "application/merge-patch+json"})
         return url
 
-    @property
+    @cached_property
     def _service_port(self) -> str:
+        """It is kept, because pods outlive the service when the chart is removed."""
         (service,) = self._cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}/services").json()["items"]
         return service["spec"]["ports"][0]["targetPort"]
 
