@@ -26,7 +26,7 @@ def post(server, path, text, content_type="application/json"):
         (json.dumps(ASKED | {"colour": 1}), 422),
         ("[]", 422),
         ("null", 422),
-        ("{", 422),
+        ("{x", 422),
     ],
 )
 def test_a_large_body_gets_the_answer_of_a_small_one(server, text, status):
