@@ -25,7 +25,7 @@ from nownext_core.model.card import ModelCard
 from nownext_core.model.schema import OFFSETS
 from nownext_core.util.disk import temporary_folder
 from nownext_core.util.folders import require_unused
-from nownext_core.util.progress import console, counted, say, warn
+from nownext_core.util.progress import console, counted, say, warn, working
 from nownext_core.util.urls import Location, Url
 
 if TYPE_CHECKING:  # These load DuckDB and PyTorch, which are slow to import.
@@ -38,7 +38,7 @@ def open_log(data: Data, options: LogOptions, describe: bool = True, recorded: L
     from nownext_core.logs.frames import name_of
     from nownext_core.logs.reader import read_log
 
-    with console.status("Reading the log"), _as_plain_log(data) as plain:
+    with working("Reading the log"), _as_plain_log(data) as plain:
         log = read_log(plain, options, recorded)
     if describe:
         say(f"{name_of(data)}: {log.describe()}")
@@ -76,7 +76,7 @@ def open_items(
         if content:
             raise NownextError("Semantic ids need --items FILE, with each item's title, text or vector.")
         return ItemFile()
-    with console.status("Reading the items"):
+    with working("Reading the items"):
         file, reading = read_items(data, options, content, stored, known)
     say(reading.describe(f"{name_of(data)}: {counted(len(file.catalogue), 'item')}"))
     if found := attribute_types(file.catalogue):

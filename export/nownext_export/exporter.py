@@ -24,7 +24,7 @@ from nownext_core.model.complements import Complements
 from nownext_core.model.vocabulary import Vocabulary
 from nownext_core.model.windows import Windows
 from nownext_core.util.folders import new_folder
-from nownext_core.util.progress import console, say
+from nownext_core.util.progress import say, working
 from nownext_export import quantization
 from nownext_export.attributes import write_attributes
 from nownext_export.graph import write_encoder, write_ranker
@@ -51,7 +51,7 @@ def export(
     if semantic_ids and index:
         raise NownextError("--index is for models that know items by id. This one has codes, and scores all by those.")
     manifest = Manifest(**dict(model.card))
-    with new_folder(folder) as draft, console.status("Exporting"):
+    with new_folder(folder) as draft, working("Exporting"):
         write_encoder(copy.deepcopy(model.network), draft / manifest.graphs.encoder)
         if model.ranker:
             inputs = made_up_inputs(model.ranker, sample)

@@ -7,7 +7,7 @@ import typer
 from nownext.commands.evaluate import print_table
 from nownext.commands.options import AsJson, JournalPlace
 from nownext_core.api.placements import MAX_DAYS, Figures, Placement
-from nownext_core.util.progress import console
+from nownext_core.util.progress import working
 from nownext_service.settings import DEFAULT_JOURNAL
 
 _COLUMNS = ("route", "scenario", "", "lists", "users", "click rate", "orders", "refunds", "revenue")
@@ -29,7 +29,7 @@ def placements(
     from nownext_service.journal.snapshot import REPORT_THREADS, read
 
     parents = asyncio.run(_parents_in(store)) if store else {}
-    with console.status("Reading the journal"):
+    with working("Reading the journal"):
         report = partial(reports.placements, days=days, family_ids=lambda: parents)
         found = read(Journals(journal).newest(), report, threads=REPORT_THREADS)
     if as_json:

@@ -8,7 +8,7 @@ from nownext.commands.options import AsJson, PathOrUrl, StoreUrl
 from nownext_core.api.experiments import ArmCounts, Report
 from nownext_core.api.replies import format_timestamp
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import console, printable_line, say
+from nownext_core.util.progress import printable_line, say, working
 from nownext_core.util.urls import location
 from nownext_service.store import DEFAULT_STORE, open_store
 
@@ -39,7 +39,7 @@ def report(
             if experiment is None:
                 names = ", ".join(known.name for known in deployment.experiments) or "none; check --store"
                 raise NownextError(f"The store has no such experiment. It has {names}.")
-            with console.status("Closing horizons"):
+            with working("Closing horizons"):
                 parents = parents_in([await read_stored_items(opened)]) if experiment.goal.metric == "hit" else {}
                 found = await current_report(opened, experiment, lambda item_id: parents.get(item_id, item_id))
             if outcomes:

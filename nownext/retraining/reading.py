@@ -13,7 +13,7 @@ from nownext_core.data.history_file import HistoryFile
 from nownext_core.data.log import Log, Reading, has_content
 from nownext_core.errors import SmallLogError
 from nownext_core.util.disk import GrowingArray, looked_up
-from nownext_core.util.progress import console, progress_bar, warn
+from nownext_core.util.progress import progress_bar, warn, working
 from nownext_service.journal.files import Journal
 from nownext_service.journal.ownership import Journals, read_claim
 from nownext_service.journal.recognising import is_foreign
@@ -37,7 +37,7 @@ async def read_events(store: Store, journals: Journals | None = None) -> Log:
             histories.update(page)
             bar.update(task, completed=len(histories))
     if journals and (journal := await _journal_of(store, journals)):
-        with console.status("Reading the journal"):
+        with working("Reading the journal"):
             histories = await with_journal(store, journal, histories)
     for user_id in list(filter(is_placeholder, histories)):
         del histories[user_id]

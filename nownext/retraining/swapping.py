@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import console
+from nownext_core.util.progress import working
 from nownext_service.deployment.document import Deployment, Version, change_deployment, read_deployment
 from nownext_service.models.status import WorkerStatus, read_statuses
 from nownext_service.store.base import Store
@@ -42,7 +42,7 @@ async def swap(store: Store, model: str, new: Version, live: Version, expected: 
 
     await change_deployment(store, want)
     started = monotonic()
-    with console.status("Waiting for the workers"):
+    with working("Waiting for the workers"):
         while True:
             deployment, workers = await read_state(store)
             behind = [w for w in workers if not _serves(w, model, new)]

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from nownext_core.bundle.manifest import MANIFEST, Manifest, broken, manifest_bytes, parse_manifest
 from nownext_core.errors import NownextError
 from nownext_core.util.folders import new_folder
-from nownext_core.util.progress import console
+from nownext_core.util.progress import working
 from nownext_core.util.urls import Location, Url
 
 
@@ -44,7 +44,7 @@ def manifests_at(models_dir: Url) -> dict[str, Manifest]:
 
 def upload_bundle(folder: Path, url: Url) -> None:
     """The manifest goes last, so that nothing takes a part for a bundle."""
-    with console.status(f"Uploading to {url}"):
+    with working(f"Uploading to {url}"):
         for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
             (url / file.name).upload(file)
 
@@ -56,7 +56,7 @@ def local_bundle(bundle: Location) -> Iterator[Path]:
         yield bundle
         return
     with TemporaryDirectory(prefix="nownext-") as scratch:
-        with console.status(f"Fetching {bundle}"):
+        with working(f"Fetching {bundle}"):
             download_bundle(bundle, Path(scratch, bundle.name), manifest_bytes(bundle))
         yield Path(scratch, bundle.name)
 

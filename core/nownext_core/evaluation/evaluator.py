@@ -18,7 +18,7 @@ from nownext_core.evaluation.served_log import ServedLog
 from nownext_core.evaluation.verdict import judge
 from nownext_core.model.card import ModelCard
 from nownext_core.util.arrays import Bools, Ints
-from nownext_core.util.progress import console, say, warn
+from nownext_core.util.progress import say, warn, working
 
 MOST_SCORES = 10**10  # Beyond this many cases times items, a fixed sample of the cases stands for all.
 _EVENTS_TO_TUNE_ON = 5000
@@ -58,7 +58,7 @@ def evaluate(model: Model, served: ServedLog, split: Split) -> dict[str, Any]:
     unlisted = _unlisted(model, log)
     ranks = {}
     baselines = {}
-    with console.status("Trying the baselines"):
+    with working("Trying the baselines"):
         timeline = Timeline(log, types)
         found_lists = Baselines(timeline, split, types, card.exclude_seen, unlisted).lists(requests, card.ties)
         for name, (lists, settings) in found_lists:

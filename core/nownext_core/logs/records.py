@@ -12,7 +12,7 @@ from nownext_core.data.fields import OPTIONAL_FIELDS
 from nownext_core.errors import NownextError
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.folders import replaced_file
-from nownext_core.util.progress import console
+from nownext_core.util.progress import working
 from nownext_core.util.urls import Location, Url
 
 EVENT_COLUMNS = {  # Of `dump`.
@@ -35,7 +35,7 @@ def record_file(path: Location, columns: Mapping[str, str]) -> Iterator[Write]:
             copy = Path(folder, f"records{path.suffix}")
             with record_file(copy, columns) as write:
                 yield write
-            with console.status(f"Uploading to {path}"):
+            with working(f"Uploading to {path}"):
                 path.upload(copy)
         return
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,17 @@
 """Progress and remarks. Both go to standard error, which leaves standard output to results."""
 
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
-_FIRST_LINE_SECONDS, _SECONDS_BETWEEN_LINES = 5, 30
+_FIRST_LINE_SECONDS = 5
+_SECONDS_BETWEEN_LINES = 30
 
 # Control characters, and those that change the direction of text.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -47,6 +52,7 @@ class _Lines(Progress):
     def __init__(self) -> None:
         super().__init__(console=console, redirect_stdout=False, disable=True)
         self._due = self.get_time() + _FIRST_LINE_SECONDS
+        self._starts: dict[TaskID, tuple[float, float]] = {}  # The time and the count of each task's first report.
 
     def update(self, task_id: TaskID, **changes: Any) -> None:
         super().update(task_id, **changes)
@@ -58,10 +64,19 @@ class _Lines(Progress):
 
     def _report(self, task_id: TaskID) -> None:
         task = next(task for task in self.tasks if task.id == task_id)
-        if self.get_time() >= self._due and task.visible and task.total and task.completed and not task.finished:
-            self._due = self.get_time() + _SECONDS_BETWEEN_LINES
-            left = (task.elapsed or 0) * (task.total / task.completed - 1)
+        if not (task.visible and task.completed) or task.finished:
+            return
+        now = self.get_time()
+        # The first step often compiles or loads something, so it says little about the others.
+        started, at_start = self._starts.setdefault(task_id, (now, task.completed))
+        if now < self._due or task.completed <= at_start:
+            return
+        self._due = now + _SECONDS_BETWEEN_LINES
+        if task.total:
+            left = (now - started) * (task.total - task.completed) / (task.completed - at_start)
             say(f"{task.description}: {task.percentage:.0f}%, about {left:.0f} s left")
+        else:
+            say(f"{task.description}: {task.completed:,.0f} so far")
 
 
 def progress_bar() -> Progress:
@@ -70,6 +85,30 @@ def progress_bar() -> Progress:
         return _Lines()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     return Progress(*columns, console=console, transient=True, redirect_stdout=False)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """For work that has no steps to count. A terminal shows a spinner, and a log gets a line now and then."""
+    if console.is_terminal:
+        with console.status(Text(description)):  # Text is not read as markup.
+            yield
+        return
+    done = threading.Event()
+
+    def report() -> None:
+        seconds = 0
+        while not done.wait(_SECONDS_BETWEEN_LINES):
+            seconds += _SECONDS_BETWEEN_LINES
+            say(f"{description}: {seconds:,} s so far")
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        reporter.join()
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from nownext_core.data.times import now
 from nownext_core.errors import NownextError
-from nownext_core.util.progress import console, counted, say, warn
+from nownext_core.util.progress import counted, say, warn, working
 from nownext_service.journal.copying import Bulk
 from nownext_service.journal.files import Journal
 from nownext_service.journal.mending import ask_for_refill, change_progress, mend
@@ -76,7 +76,7 @@ async def restore(store: Store, journals: Journals) -> tuple[Journal, Refilled]:
 
 async def _catch_up(store: Store, journals: Journals, own: Claim, since: int | None) -> Refilled:
     journal = journals.named(own.id)
-    with console.status("Comparing the store with its journal"):
+    with working("Comparing the store with its journal"):
         about = await in_thread(journal.about)
         await in_thread(journals.note_address, store.address, own.id)
         await in_thread(publish, journal)

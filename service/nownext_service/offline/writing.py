@@ -16,7 +16,7 @@ from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.scenarios import find_scenarios
 from nownext_core.util.memory import collector_paused
-from nownext_core.util.progress import console, progress_bar, warn
+from nownext_core.util.progress import progress_bar, warn, working
 from nownext_core.util.urls import Location
 from nownext_service.deployment.experiment import Experiment
 from nownext_service.deployment.scenarios import read_scenarios
@@ -48,7 +48,7 @@ async def dump_events(store: Store, out: Location) -> Counter[str]:
 
 async def follow_store(store: Store, recommender: Recommender) -> LiveIndex:
     """Give a recommender the store's catalogue and live index."""
-    with console.status("Reading the catalogue and the live index"):
+    with working("Reading the catalogue and the live index"):
         await CatalogueFollower(recommender).catch_up(store)
         index = await read_index(store, recommender.counting)
         recommender.follow(index)

@@ -12,7 +12,7 @@ import numpy as np
 from nownext_core.bundle.manifest import TextModel
 from nownext_core.errors import NownextError
 from nownext_core.util.arrays import Floats
-from nownext_core.util.progress import console, counted, progress_bar, say
+from nownext_core.util.progress import counted, progress_bar, say, working
 
 _PROBE = "Green tea in a tin, 250 g"
 _NO_LIMIT = 2**31  # Models without one say None, or infinity.
@@ -31,7 +31,7 @@ class Embedder:
         if name.startswith((".", "/", "~")) and not Path(name).is_dir():
             raise NownextError(f"There is no folder {name}. Give --text-model the text model's folder, or its name.")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Read at import.
-        with console.status("Loading the text model"):
+        with working("Loading the text model"):
             from sentence_transformers import SentenceTransformer
         try:
             self._network = SentenceTransformer(name, device=device)

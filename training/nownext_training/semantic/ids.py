@@ -13,7 +13,7 @@ from nownext_core.bundle.manifest import CodeFiles, TextModel
 from nownext_core.errors import NownextError
 from nownext_core.logs.items import ItemFile
 from nownext_core.util.arrays import Bytes, Floats
-from nownext_core.util.progress import console, warn
+from nownext_core.util.progress import warn, working
 from nownext_training.content.text import Embedder
 from nownext_training.semantic.quantiser import Quantiser, fit_quantiser
 
@@ -88,7 +88,7 @@ def make_ids(item_ids: Sequence[str], file: ItemFile, codebooks: int, text_model
         )
     embedder = Embedder(text_model, device) if file.vectors is None else None
     vectors = _vectors(file, described, embedder)
-    with console.status("Quantising"):
+    with working("Quantising"):
         quantiser = fit_quantiser(vectors, codebooks)
     empty = SemanticIds(quantiser, np.empty((0, codebooks), dtype=np.uint8), embedder.model if embedder else None)
     return empty._with(item_ids, described, vectors)
