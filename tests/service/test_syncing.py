@@ -197,7 +197,7 @@ def web_server(replies):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/feed?key=made-up"
+            yield f"http://made-up-token@127.0.0.1:{server.server_port}/feed?key=made-up"
         finally:
             server.shutdown()
 

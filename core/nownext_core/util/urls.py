@@ -36,7 +36,9 @@ class Url:
     text: str
 
     def __str__(self) -> str:
-        return self.text.partition("?")[0] if self.text.startswith("http") else self.text  # A signed link's key.
+        if not self.is_web:
+            return self.text
+        return re.sub(r"^(https?://)[^/]*@", r"\1", self.text.partition("?")[0])  # A token, or a signed link's key.
 
     def __truediv__(self, name: str) -> "Url":
         return Url(f"{self.text.rstrip('/')}/{name}")
