@@ -44,7 +44,7 @@ def manifests_at(models_dir: Url) -> dict[str, Manifest]:
 
 def upload_bundle(folder: Path, url: Url) -> None:
     """The manifest goes last, so that nothing takes a part for a bundle."""
-    with working(f"Uploading to {url}"):
+    with working("Uploading the bundle"):
         for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
             (url / file.name).upload(file)
 
@@ -56,7 +56,7 @@ def local_bundle(bundle: Location) -> Iterator[Path]:
         yield bundle
         return
     with TemporaryDirectory(prefix="nownext-") as scratch:
-        with working(f"Fetching {bundle}"):
+        with working("Fetching the bundle"):
             download_bundle(bundle, Path(scratch, bundle.name), manifest_bytes(bundle))
         yield Path(scratch, bundle.name)
 

@@ -35,7 +35,7 @@ def record_file(path: Location, columns: Mapping[str, str]) -> Iterator[Write]:
             copy = Path(folder, f"records{path.suffix}")
             with record_file(copy, columns) as write:
                 yield write
-            with working(f"Uploading to {path}"):
+            with working("Uploading the file"):
                 path.upload(copy)
         return
     path.parent.mkdir(parents=True, exist_ok=True)

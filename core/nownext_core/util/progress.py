@@ -8,7 +8,6 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
-from rich.text import Text
 
 _FIRST_LINE_SECONDS = 5
 _SECONDS_BETWEEN_LINES = 30
@@ -50,8 +49,9 @@ class _Lines(Progress):
     """Where no bar can be drawn, a long task prints a line now and then."""
 
     def __init__(self) -> None:
-        super().__init__(console=console, redirect_stdout=False, disable=True)
-        self._due = self.get_time() + _FIRST_LINE_SECONDS
+        # With auto_refresh, `track` counts only while a bar is drawn.
+        super().__init__(console=console, redirect_stdout=False, disable=True, auto_refresh=False)
+        self._due = 0.0
         self._starts: dict[TaskID, tuple[float, float]] = {}  # The time and the count of each task's first report.
 
     def update(self, task_id: TaskID, **changes: Any) -> None:
@@ -69,7 +69,7 @@ class _Lines(Progress):
         now = self.get_time()
         # The first step often compiles or loads something, so it says little about the others.
         started, at_start = self._starts.setdefault(task_id, (now, task.completed))
-        if now < self._due or task.completed <= at_start:
+        if now < max(self._due, started + _FIRST_LINE_SECONDS) or task.completed <= at_start:
             return
         self._due = now + _SECONDS_BETWEEN_LINES
         if task.total:
@@ -81,7 +81,7 @@ class _Lines(Progress):
 
 def progress_bar() -> Progress:
     """On a terminal, a bar that goes away when done."""
-    if not console.is_terminal:
+    if not console.is_interactive:
         return _Lines()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     return Progress(*columns, console=console, transient=True, redirect_stdout=False)
@@ -90,17 +90,16 @@ def progress_bar() -> Progress:
 @contextmanager
 def working(description: str) -> Iterator[None]:
     """For work that has no steps to count. A terminal shows a spinner, and a log gets a line now and then."""
-    if console.is_terminal:
-        with console.status(Text(description)):  # Text is not read as markup.
+    if console.is_interactive:
+        with console.status(description):
             yield
         return
+    started = console.get_time()
     done = threading.Event()
 
     def report() -> None:
-        seconds = 0
         while not done.wait(_SECONDS_BETWEEN_LINES):
-            seconds += _SECONDS_BETWEEN_LINES
-            say(f"{description}: {seconds:,} s so far")
+            say(f"{description}: {console.get_time() - started:,.0f} s so far")
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
