@@ -97,6 +97,9 @@ def test_every_acknowledged_event_survives_kill_9_once(tmp_path, shop, victim):
                 wanted = len(succeeded(results)) + 30
                 eventually(lambda wanted=wanted: len(succeeded(results)) >= wanted)
                 process.kill()
+                killed_at = len(results)
+                # Redis can be back so soon that no write would meet the outage.
+                eventually(lambda at=killed_at: len(succeeded(later := results[at:])) < len(later))
                 process.start()
         eventually(lambda: server.http.get("/history?user_id=0").is_success)
         stored = Counter(int(event["item_id"]) for user in range(5) for event in server.history(user))
