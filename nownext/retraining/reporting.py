@@ -1,6 +1,5 @@
 """Telling the store how far a training has come."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -10,6 +9,7 @@ from nownext_core.api.models import Retraining
 from nownext_core.data.times import now
 from nownext_core.errors import NownextError
 from nownext_core.util.progress import stage
+from nownext_core.util.repeating import repeating
 from nownext_service.deployment.progress import RENEWED_EVERY, clear_progress, post_progress
 from nownext_service.store.base import Store
 
@@ -19,26 +19,22 @@ _POLL_SECONDS = 0.5
 @contextmanager
 def reporting(model: str, in_store: InStore) -> Iterator[None]:
     """Post the present stage when it changes, and now and then as a sign of life."""
-    done = threading.Event()
+    posted = None
+    posted_at = 0
 
     def follow() -> None:
-        posted = None
-        posted_at = 0
-        while not done.wait(_POLL_SECONDS):
-            if (text := stage.text) and (text != posted or abs(now() - posted_at) >= RENEWED_EVERY):
-                with suppress(NownextError):
-                    in_store(partial(post_progress, model=model, state="running", message=text))
-                    posted = text
-                    posted_at = now()
+        nonlocal posted, posted_at
+        if (text := stage.text) and (text != posted or abs(now() - posted_at) >= RENEWED_EVERY):
+            with suppress(NownextError):
+                in_store(partial(post_progress, model=model, state="running", message=text))
+                posted = text
+                posted_at = now()
 
     stage.text = None
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
     try:
-        yield
+        with repeating(follow, _POLL_SECONDS):
+            yield
     finally:
-        done.set()
-        follower.join()
         if stage.text:
             with suppress(NownextError):
                 in_store(partial(clear_progress, model=model))

@@ -2,7 +2,6 @@
 
 import secrets
 import shutil
-import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
@@ -11,6 +10,7 @@ from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 from nownext_core.errors import NownextError
+from nownext_core.util.repeating import repeating
 from nownext_core.util.urls import Location
 from nownext_service.deployment.leases import LEASE_SECONDS, end_lease, take_lease
 from nownext_service.deployment.retraining import change_ledger
@@ -65,22 +65,17 @@ def _leased(name: str, in_store: InStore) -> Iterator[Workspace]:
     if not is_ours:
         yield None, False
         return
-    done = threading.Event()
 
     def renew() -> None:
-        while not done.wait(LEASE_SECONDS / 6):
-            with suppress(NownextError):
-                in_store(take)
+        with suppress(NownextError):
+            in_store(take)
 
-    renewing = threading.Thread(target=renew, daemon=True)
-    renewing.start()
     try:
-        for left in Path(gettempdir()).glob(f"nownext-{name}-*"):
-            shutil.rmtree(left, ignore_errors=True)
-        with TemporaryDirectory(prefix=f"nownext-{name}-") as folder:
-            yield Path(folder), had_lapsed
+        with repeating(renew, LEASE_SECONDS / 6):
+            for left in Path(gettempdir()).glob(f"nownext-{name}-*"):
+                shutil.rmtree(left, ignore_errors=True)
+            with TemporaryDirectory(prefix=f"nownext-{name}-") as folder:
+                yield Path(folder), had_lapsed
     finally:
-        done.set()
-        renewing.join()
         with suppress(NownextError):
             in_store(partial(end_lease, name=name, owner=owner))

@@ -1,13 +1,14 @@
 """Progress and remarks. Both go to standard error, which leaves standard output to results."""
 
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+from nownext_core.util.repeating import repeating
 
 _FIRST_LINE_SECONDS = 5
 _SECONDS_BETWEEN_LINES = 30
@@ -95,19 +96,12 @@ def working(description: str) -> Iterator[None]:
             yield
         return
     started = console.get_time()
-    done = threading.Event()
 
     def report() -> None:
-        while not done.wait(_SECONDS_BETWEEN_LINES):
-            say(f"{description}: {console.get_time() - started:,.0f} s so far")
+        say(f"{description}: {console.get_time() - started:,.0f} s so far")
 
-    reporter = threading.Thread(target=report, daemon=True)
-    reporter.start()
-    try:
+    with repeating(report, _SECONDS_BETWEEN_LINES):
         yield
-    finally:
-        done.set()
-        reporter.join()
 
 
 def counted(count: int, noun: str) -> str:
