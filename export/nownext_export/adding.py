@@ -92,9 +92,10 @@ def add_items(
             raise NownextError(f"Of the new items, {problem}. That leaves none to add.")
         warn(f"of the new items, {problem}. The bundle gets only the records of those.")
     earlier = np.array([numbers.get(item_id, -1) for item_id in described], dtype=np.int64)
+    old = {name: array(name) for name in rows}
     changed = np.zeros(len(described), dtype=bool)
     for name, new in rows.items():
-        changed |= (earlier >= 0) & ~np.isclose(new, array(name)[earlier], atol=1e-4).all(tuple(range(1, new.ndim)))
+        changed |= (earlier >= 0) & ~np.isclose(new, old[name][earlier], atol=1e-4).all(tuple(range(1, new.ndim)))
     # The boosted items go last, because the second stage lifts those that its priors do not reach.
     moves = (earlier < 0) | changed | (boost is not None)
     described = list(compress(described, moves.tolist()))
@@ -109,7 +110,7 @@ def add_items(
         for name in manifest.checksums:
             (draft / name).write_bytes(read_checked(source, manifest, name))
         for name, new in rows.items():
-            np.save(draft / name, np.concatenate([array(name)[kept], new]))
+            np.save(draft / name, np.concatenate([old[name][kept], new]))
         lifted = files.added
         if manifest.reranker:
             priors = array(reranker_file(PRIORS))
