@@ -124,6 +124,10 @@ def calls(ids: list[str]) -> Iterator[Call]:
     yield Call("A set of 200,000", {"name": "all", "items": ids[:200_000]}, "PUT /item-sets")
     yield Call("Reading that set", None, "GET /item-sets?name=all")
     yield Call("An erasure", None, "DELETE /history?user_id=long")
+    for turn in range(1, 11):  # So many changes make the worker rebuild its catalogue.
+        numbers = random.sample(range(len(ids)), 10_000)
+        changed = [{"item_id": ids[number], **record(number, random)} for number in numbers]
+        yield Call(f"10,000 further changed items, {turn} of 10", {"items": changed}, "PUT /items")
 
 
 def send(connection: HTTPConnection, route: str, body: bytes | None) -> int:
@@ -224,7 +228,8 @@ def main() -> None:
                         f"| {call.name} | {call.status} | {own:,.0f} | {delays[-1]:.0f} | {most_cpu:.0f} |", flush=True
                     )
             if arguments.only in "memory":
-                replace_a_set(address, process.pid)
+                for _ in range(2):  # The second time shows whether the memory is used again.
+                    replace_a_set(address, process.pid)
     check(f"the longest delay is {max(delays):.0f} ms, and the target {TARGET_MS}", max(delays) <= TARGET_MS)
 
 
