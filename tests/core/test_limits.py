@@ -14,6 +14,7 @@ from nownext_core.filters.selection import Selector
 from nownext_core.recommend.request import Request
 from nownext_core.recommend.rules import select
 from nownext_core.recommend.work import is_long, is_long_to_plan
+from nownext_core.util import sorted_lists
 from nownext_core.util.texts import lowest, text_order
 
 
@@ -76,6 +77,25 @@ def test_a_read_that_a_write_disturbs_is_done_again():
         return found
 
     assert catalogue.read(column, first_price) == 9
+
+
+def test_the_tokens_are_copied_while_requests_can_read_the_catalogue(monkeypatch):
+    catalogue = ColumnCatalogue([], {})
+    held = []
+
+    def noting(copy):
+        def noted(*arguments):
+            held.append(catalogue.lock._is_owned())
+            return copy(*arguments)
+
+        return noted
+
+    monkeypatch.setattr(sorted_lists, "_copy", noting(sorted_lists._copy))
+    monkeypatch.setattr(np, "pad", noting(np.pad))
+    for word in ("tea", "coffee"):
+        catalogue.update({f"i{n}": Item(title=f"{word} {word}{n}") for n in range(1000)})
+    assert len(held) > 5
+    assert not any(held)
 
 
 def test_readers_keep_the_earlier_families_until_a_change_has_settled():

@@ -264,9 +264,10 @@ class ColumnCatalogue:
         return self._kinship.gaps([*rows.tolist(), *moved], self.columns, self._price)
 
     def _write_tokens(self, rows: Ints) -> None:
-        tokens = self.tokens.number({name: self.columns[name].values(rows) for name in token_columns(self.columns)})
+        texts = {name: self.columns[name].values(rows) for name in token_columns(self.columns)}
+        change = self.tokens.prepare(rows, texts)
         with self.lock:
-            self.tokens.write(rows, tokens)
+            self.tokens.write(change)
 
     def set_names(self) -> list[str]:
         with self.lock:

@@ -37,6 +37,15 @@ class TokenArrays(NamedTuple):
     prices: NDArray[np.float64]  # By row. NaN is missing.
 
 
+class TokenChange(NamedTuple):
+    """The new tokens of some rows."""
+
+    rows: Ints
+    new: NDArray[np.int32]  # [rows, tokens]
+    lost: tuple[Ints, Ints]  # Tokens' numbers, and the rows that no longer have them.
+    gained: tuple[Ints, Ints]
+
+
 class ItemTokens:
     """Follows the records of one catalogue, so it needs no training and knows an item as soon as that is there."""
 
@@ -62,8 +71,8 @@ class ItemTokens:
         """Return how many tokens no item has any more."""
         return self.count - 1 - int(np.count_nonzero(self._counts))
 
-    def number(self, columns: Mapping[str, Sequence[Any]]) -> NDArray[np.int32]:
-        """Return [records, tokens], from the records' titles, categories and other texts. No reader notices this."""
+    def _number(self, columns: Mapping[str, Sequence[Any]]) -> NDArray[np.int32]:
+        """Return [records, tokens], from the records' titles, categories and other texts."""
         count = len(columns["title"])
         labels = [_labels(name, values) for name, values in columns.items() if name not in ("title", "categories")]
         by_kind: Sequence[Iterable[Iterable[str]]] = (
@@ -83,26 +92,37 @@ class ItemTokens:
         self.count = 1 + sum(map(len, self._numbers))
         return table
 
-    def write(self, rows: Ints, new: NDArray[np.int32]) -> None:
-        """Replace the tokens of these distinct rows."""
+    def prepare(self, rows: Ints, columns: Mapping[str, Sequence[Any]]) -> TokenChange:
+        """Work out the new tokens of these distinct rows, and make room for them. No reader notices this."""
+        new = self._number(columns)
         if (missing := int(rows.max()) + 1 - len(self._of_items)) > 0:
             self._of_items = np.pad(self._of_items, ((0, missing + len(self._of_items) // 4), (0, 0)))
         self._counts = grown(self._counts, self.count, 0)
         self._log_counts = grown(self._log_counts, self.count, 0)
         self._items.extend_to(self.count)
-
         old = self._of_items[rows]
-        self._of_items[rows] = new
-        self.described += int(np.count_nonzero(new[:, 0]) - np.count_nonzero(old[:, 0]))
-        for these, others, change, step in ((old, new, self._items.remove, -1), (new, old, self._items.insert, 1)):
-            differs = these > 0
-            if differs.any() and others.any():
-                differs &= (these[:, :, None] != others[:, None]).all(axis=2)
-            places, slots = np.nonzero(differs)
-            numbers = (these[places, slots] >> KIND_BITS).astype(np.int64)
-            change(numbers, rows[places], np.zeros_like(numbers))
+        change = TokenChange(rows, new, lost=_only_in(old, new, rows), gained=_only_in(new, old, rows))
+        self._items.reserve(*np.unique(change.gained[0], return_counts=True))
+        return change
+
+    def write(self, change: TokenChange) -> None:
+        """Hold the lock. It copies no whole array, so it is quick in a catalogue of any size."""
+        self.described += int(np.count_nonzero(change.new[:, 0]) - np.count_nonzero(self._of_items[change.rows, 0]))
+        self._of_items[change.rows] = change.new
+        steps = (change.lost, self._items.remove, -1), (change.gained, self._items.insert, 1)
+        for (numbers, rows), apply, step in steps:
+            apply(numbers, rows, np.zeros_like(numbers))
             np.add.at(self._counts, numbers, step)
             self._log_counts[numbers] = np.log(np.maximum(self._counts[numbers], 1))
+
+
+def _only_in(these: NDArray[np.int32], others: NDArray[np.int32], rows: Ints) -> tuple[Ints, Ints]:
+    """Return the numbers and the rows of the tokens that a row has in one table, and not in the other."""
+    differs = these > 0
+    if differs.any() and others.any():
+        differs &= (these[:, :, None] != others[:, None]).all(axis=2)
+    places, slots = np.nonzero(differs)
+    return (these[places, slots] >> KIND_BITS).astype(np.int64), rows[places]
 
 
 def token_columns(columns: Mapping[str, Column]) -> list[str]:

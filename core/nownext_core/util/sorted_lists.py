@@ -42,7 +42,7 @@ class SortedLists:
             return
         touched, edges, pairs = _grouped(numbers, keys, values)
         self.extend_to(touched[-1] + 1)
-        self._reserve(touched, np.diff(edges))
+        self.reserve(touched, np.diff(edges))
         _merge(self.lists, touched, edges, pairs)
 
     def remove(self, numbers: Ints, keys: Ints, values: Ints) -> None:
@@ -57,7 +57,7 @@ class SortedLists:
             rows[start:end] = 0
         spans[numbers, END] = spans[numbers, START]
 
-    def _reserve(self, numbers: Ints, counts: Ints) -> None:
+    def reserve(self, numbers: Ints, counts: Ints) -> None:
         """Move the lists that have no room for so many more pairs to the end of the array."""
         spans, rows = self.lists
         is_full = spans[numbers, END] + counts > spans[numbers, LIMIT]
