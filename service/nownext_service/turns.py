@@ -53,3 +53,4 @@ class Lane:
 
 BODIES = Lane("bodies")
 LONG_LISTS = Lane("long-lists")
+RECORDS = Lane("records")  # Each further busy thread would slow every request down.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
+from pydantic_core import to_json
 
 from nownext_core.logs.source import literal, path_literal
 from nownext_core.util.disk import temporary_folder
@@ -96,7 +97,8 @@ class Snapshot:
     def read_families(self, family_ids: Mapping[str, str]) -> None:
         """Make the table `families`, in which the members of one have the same `family`."""
         texts = """unnest(from_json(?, '["VARCHAR"]'))"""  # DuckDB reads JSON far quicker than a Python list.
-        columns = json.dumps(list(family_ids)), json.dumps(list(family_ids.values()))
+        # The standard encoder would keep the GIL for longer.
+        columns = [to_json(list(ids)).decode() for ids in (family_ids, family_ids.values())]
         self.run(f"CREATE OR REPLACE TABLE families AS SELECT {texts} AS item_id, {texts} AS family", *columns)
 
     def read_users(self) -> None:

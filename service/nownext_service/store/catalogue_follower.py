@@ -19,7 +19,7 @@ from nownext_core.util.memory import release_freed_memory
 from nownext_service.store.base import Store, StoreError
 from nownext_service.store.item_sets import ABSENT, Version, unpack_steps
 from nownext_service.store.items import ITEMS_A_PAGE
-from nownext_service.turns import aside
+from nownext_service.turns import RECORDS, aside
 
 Result = TypeVar("Result")
 _BYTES_A_READ, _MOST_BYTES_ON_THE_LOOP = 2**20, 2**14
@@ -135,7 +135,7 @@ class _Copy:
                 return False
             if not changes:
                 return True
-            await aside(partial(self._update, changes))
+            await RECORDS.run(partial(self._update, changes))
             names = set[str]().union(*(item.attributes or () for item in changes.values()))
             if names - self.catalogue.columns.keys():  # No item has these at the moment.
                 for name, (kind, _) in (await call(store.items.attributes)).items():

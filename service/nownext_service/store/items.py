@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from nownext_core.data.catalogue import AttributeType, Catalogue
 
-ITEMS_A_PAGE = 250  # Redis does nothing else while it writes a page, and a worker while it reads one in.
+ITEMS_A_PAGE = 100  # Redis does nothing else while it writes a page, and a worker while it reads one in.
 
 Attributes = dict[str, tuple[AttributeType, int]]  # Each one's type, and how many items have it.
 
