@@ -35,6 +35,7 @@ from nownext_service.store import open_store
 TARGET_MS = 50
 SECONDS_TO_SETTLE = 3  # A new worker first looks after its journal.
 SECONDS_AFTER = 0.3  # Some work follows the reply.
+SECONDS_TO_FREE = 45  # The worker reads its catalogue anew.
 
 
 class Call(NamedTuple):
@@ -182,11 +183,8 @@ def replace_a_set(address: str, pid: int) -> None:
             raise SystemExit(f"A set got {status}.")
     send(connection, "DELETE /item-sets?name=changing", None)
     highest = megabytes()
-    started = time.perf_counter()
-    while megabytes() > 1.1 * before and time.perf_counter() < started + 60:
-        time.sleep(0.5)
-    seconds = time.perf_counter() - started
-    print(f"\nTen large sets: from {before:.0f} MB to {highest:.0f}, and {megabytes():.0f} after {seconds:.0f} s.")
+    time.sleep(SECONDS_TO_FREE)
+    print(f"\nTen large sets: from {before:.0f} MB to {highest:.0f}, and {megabytes():.0f} after {SECONDS_TO_FREE} s.")
 
 
 def main() -> None:
@@ -228,7 +226,7 @@ def main() -> None:
                         f"| {call.name} | {call.status} | {own:,.0f} | {delays[-1]:.0f} | {most_cpu:.0f} |", flush=True
                     )
             if arguments.only in "memory":
-                for _ in range(2):  # The second time shows whether the memory is used again.
+                for _ in range(3):  # The later times show whether the memory is used again.
                     replace_a_set(address, process.pid)
     check(f"the longest delay is {max(delays):.0f} ms, and the target {TARGET_MS}", max(delays) <= TARGET_MS)
 
