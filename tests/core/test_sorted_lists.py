@@ -41,10 +41,14 @@ def test_any_changes_give_the_same_lists_and_leave_no_copy_behind(seed):
         assert np.count_nonzero(lists.lists.rows[:, 1]) == sum(map(len, plain.values()))
 
 
-def test_a_reader_who_holds_earlier_arrays_never_reads_past_their_end():
+def test_a_reader_who_holds_earlier_arrays_reads_whole_lists_within_them():
     lists = SortedLists()
     held = []
     for step in range(200):
         lists.insert(*columns([(step % 7, step, 1), (step, step, 1)]))
         held.append(lists.lists)
     assert all(spans.max() <= len(rows) for spans, rows in held)
+    for step, (spans, rows) in enumerate(held):
+        first_list = rows[spans[0, 0] : spans[0, 1]].tolist()
+        assert first_list[: 2 + step // 7] == [[0, 1], *([key, 1] for key in range(0, step + 1, 7))]
+        assert all(rows[start:end, 1].all() for start, end, _ in spans)

@@ -19,7 +19,7 @@ class Lists(NamedTuple):
 
 
 class SortedLists:
-    """Changes lists in place. One thread may write, while others read `lists` anew for each compiled loop."""
+    """Changes lists in place. One thread may write, while others read `lists` in compiled loops."""
 
     def __init__(self) -> None:
         self.lists = Lists(np.zeros((1, 3), dtype=np.int64), np.zeros((1, 2), dtype=np.int64))
@@ -32,9 +32,9 @@ class SortedLists:
 
     def extend_to(self, count: int) -> None:
         """Make sure that there are so many lists."""
-        spans, rows = self.lists
-        if count > len(spans):
-            self.lists = Lists(np.pad(spans, ((0, count + count // 4 - len(spans)), (0, 0))), rows)
+        if count > len(self.lists.spans):
+            # The rows are copied too. A reader with the earlier spans would not see that a list has moved.
+            self._pack(self._sizes(), count + count // 4)
 
     def insert(self, numbers: Ints, keys: Ints, values: Ints) -> None:
         """Put each pair into the list of that number."""
@@ -69,17 +69,22 @@ class SortedLists:
             _move(self.lists, numbers, sizes, self._used)
             self._used = needed
         else:
-            self._pack(numbers, sizes)
+            all_sizes = self._sizes()
+            all_sizes[numbers] = sizes
+            self._pack(all_sizes, len(spans))
 
-    def _pack(self, numbers: Ints, sizes: Ints) -> None:
-        """Copy every list to new arrays, without the holes that moves have left. Some lists get a new size."""
+    def _sizes(self) -> Ints:
         spans = self.lists.spans
-        all_sizes = spans[:, LIMIT] - spans[:, START]
-        all_sizes[numbers] = sizes
-        self._used = int(all_sizes.sum())
+        sizes: Ints = spans[:, LIMIT] - spans[:, START]
+        return sizes
+
+    def _pack(self, sizes: Ints, count: int) -> None:
+        """Copy every list to new arrays for `count` lists, with these sizes and without the holes that moves left."""
+        self._used = int(sizes.sum())
         # Memory that is never written to costs nothing, so the spare half is free until it is needed.
-        packed = Lists(np.zeros_like(spans), np.zeros((self._used + self._used // 2, 2), dtype=np.int64))
-        _copy(self.lists, all_sizes, packed)
+        rows = np.zeros((1 + self._used + self._used // 2, 2), dtype=np.int64)
+        packed = Lists(np.zeros((count, 3), dtype=np.int64), rows)
+        _copy(self.lists, sizes, packed)
         self.lists = packed
 
 
