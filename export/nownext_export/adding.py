@@ -80,6 +80,11 @@ def add_items(
     if boost is not None and not LEAST_NEW_ITEM_BOOST <= boost <= MOST_NEW_ITEM_BOOST:
         raise NownextError(f"--exposure must be from {LEAST_NEW_ITEM_BOOST:g} to {MOST_NEW_ITEM_BOOST:g}.")
     files, array = manifest.scorer, partial(read_array, source, manifest)
+    can_boost = manifest.reranker is not None or files.kind == "semantic"
+    if not can_boost:
+        if boost is not None:
+            raise NownextError(f"{source} has no second stage to apply --exposure. Finish its training, and export it.")
+        files.exposure = 1.0
     trained = len(vocabulary.ids) - files.added
     numbers = {item_id: number for number, item_id in enumerate(vocabulary.ids)}
     catalogue = merged(vocabulary.catalogue, file.catalogue)
@@ -111,7 +116,7 @@ def add_items(
             (draft / name).write_bytes(read_checked(source, manifest, name))
         for name, new in rows.items():
             np.save(draft / name, np.concatenate([old[name][kept], new]))
-        lifted = files.added
+        lifted = files.added if can_boost else 0
         if manifest.reranker:
             priors = array(reranker_file(PRIORS))
             columns = kept[kept < priors.shape[1] - 1]

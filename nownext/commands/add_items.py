@@ -8,6 +8,7 @@ from nownext_core.bundle.transfer import local_bundle, new_bundle
 from nownext_core.errors import NownextError
 from nownext_core.logs.options import ItemOptions
 from nownext_core.util.folders import require_unused
+from nownext_core.util.progress import counted
 from nownext_core.util.urls import location
 
 
@@ -48,5 +49,6 @@ def add_items(
         added = adding.add_items(source, vocabulary, file, target, exposure, text_model)
     print(
         f"Wrote {out}, version {added.version}: {added.trained:,} trained items and {added.added:,} added "
-        f"({added.new:,} new, {added.recoded:,} changed), with a new-item boost of {added.boost:g}"
+        f"({added.new:,} new, {added.recoded:,} changed), with a new-item boost of {added.boost:g}. "
+        f"It has the file's {counted(len(file.catalogue), 'record')}."
     )

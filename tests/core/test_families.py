@@ -260,6 +260,7 @@ def test_add_items_adds_a_family_as_training_does(tmp_path, smallest, header):
     whole = item_file("whole", range(14), range(3))
     said = run("add-items", tmp_path / "first", "--items", whole, "--out", tmp_path / "grown").out
     assert "12 trained items and 2 added (2 new, 0 changed)" in said
+    assert "It has the file's 42 records." in said
     grown = Bundle(tmp_path / "grown")
     expected = trained("again", whole)
     assert (grown.item_ids, grown.catalogue_ids) == (expected.item_ids, expected.catalogue_ids)

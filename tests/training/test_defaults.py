@@ -1,5 +1,6 @@
 """The model that `train` and `export` give with no flag, on a shop whose catalogue turns over."""
 
+import shutil
 import zipfile
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import nownext as api
 from nownext_core.bundle.bundle import Bundle
+from nownext_core.bundle.manifest import MANIFEST, read_manifest, write_manifest
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_training.run import Run
@@ -138,6 +140,19 @@ def test_add_items_lifts_the_items_of_the_training_file_only_if_it_is_told_to(tm
     nownext("add-items", with_items.bundle, "--items", files[1], "--out", tmp_path / "more", "--exposure", 8)
     assert sorted(Bundle(tmp_path / "more").item_ids) == sorted(Bundle(with_items.bundle).item_ids)
     assert score(tmp_path / "more") >= score(with_items.bundle) + np.log(4) - 1e-3
+
+
+def test_add_items_claims_no_boost_that_a_bundle_cannot_apply(tmp_path, with_items, files):
+    bare = shutil.copytree(with_items.bundle, tmp_path / "bare")
+    manifest = read_manifest(bare)
+    manifest.reranker = None  # As after an unfinished training.
+    (bare / MANIFEST).unlink()
+    write_manifest(bare, manifest)
+    adding = "add-items", bare, "--items", files[1], "--out", tmp_path / "more"
+    assert "has no second stage" in refusal(*adding, "--exposure", 2)
+    said = nownext(*adding)
+    assert "with a new-item boost of 1." in said.out
+    assert "boosted items" not in said.err
 
 
 def test_the_verdict_describes_the_bundle_with_the_items_that_have_no_events(train_once, files, smallest):
