@@ -141,7 +141,7 @@ class Replay:
         heads = np.array(list(map(number, log.item_ids)))
         lists = np.full((len(requests), settings.k), -1)
         with progress_bar() as bar:
-            task = bar.add_task("Ranking", total=len(requests))
+            task = bar.add_task("Ranking for held-out events", total=len(requests))
             for rows, plans in self.plans(requests.firsts, settings):
                 for row, page in zip(rows, self.pipeline.run(plans), strict=True):
                     listed = [number(item_id) for item_id, _ in page.entries()]
