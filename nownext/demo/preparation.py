@@ -21,6 +21,8 @@ from nownext_service.journal.ownership import Journals
 
 ARMS = {"order": "index-rope", "time": "torope-split-dim"}
 SHOP_LOG = Path("shop", "events.csv")
+# With a shorter window or a higher rate, the model can mix up weekdays and weekends.
+_SHOP_SETTINGS = {"window": 40, "learning_rate": 0.005}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,6 @@ def prepare(
     device: str,
 ) -> Prepared:
     made_up = data is None
-    preset = "small" if data else "tiny"
     if data is None:
         say("This shop and its customers are made up. Pass --data LOG to use your own log.")
         if not (folder / "shop").exists():
@@ -66,7 +67,7 @@ def prepare(
         if (bundle / MANIFEST).exists() and read_manifest(bundle).log_fingerprint == log.fingerprint():
             say(f"Reusing {bundle}")
         else:
-            _train_and_export(log, options, catalogue, preset, ARMS[name], own / name, bundle, device)
+            _train_and_export(log, options, catalogue, ARMS[name], own / name, bundle, device, made_up=made_up)
     own.mkdir(exist_ok=True)
     store = store or f"sqlite:///{own / 'store.db'}"
     journal = journal or own / "journal"
@@ -79,11 +80,12 @@ def _train_and_export(
     log: Log,
     options: LogOptions,
     catalogue: Catalogue,
-    preset: str,
     encoding: str,
     run: Path,
     bundle: Path,
     device: str,
+    *,
+    made_up: bool,
 ) -> None:
     from nownext_export.exporter import export
     from nownext_training.fit.trainer import train
@@ -93,9 +95,11 @@ def _train_and_export(
     from nownext_training.setup.planning import NETWORK_ALONE, gather_choices, resuming
 
     say(f"\nTraining {encoding}")
-    choices = gather_choices(preset, None, {"encoding": encoding, "context": False, **NETWORK_ALONE})
+    preset, tuned = ("tiny", _SHOP_SETTINGS) if made_up else ("small", {})
+    choices = gather_choices(preset, tuned, {"encoding": encoding, "context": False, **NETWORK_ALONE})
     if (run / RECORD).exists():
-        choices = resuming(Run(run).record().settings, choices)
+        begun = Run(run).record().settings
+        choices = resuming(begun, choices | begun.model_dump(include={*tuned}))
     train(
         plan_job(JobSpec(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True
     )

@@ -40,8 +40,14 @@ def _attributes(title: str) -> tuple[float, str, bool]:
     return chance.randrange(15, 90, 5) / 10, chance.choice(_BRANDS), title not in _MEAT_AND_FISH
 
 
-def write_shop(log: Path, items: Path, last_day: int) -> None:
-    """The log ends before `last_day`, in days since 1970."""
+def _weekday(day: int) -> int:
+    """Monday is 0."""
+    return (day + 3) % 7  # 1 January 1970 was a Thursday.
+
+
+def write_shop(log: Path, items: Path, today: int) -> None:
+    """`today` is in days since 1970. The log has whole weeks, so that the demo is the same on every day."""
+    monday = today - _weekday(today)
     with items.open("w", newline="", encoding="utf-8") as file:
         rows = [(ITEM_IDS[title], title, shelf, *_attributes(title)) for shelf in TITLES for title in TITLES[shelf]]
         csv.writer(file).writerows([("item_id", "title", "categories", "price", "brand", "vegetarian"), *rows])
@@ -51,9 +57,8 @@ def write_shop(log: Path, items: Path, last_day: int) -> None:
         writer.writerow(("user_id", "item_id", "timestamp"))
         for customer in range(1, CUSTOMERS + 1):
             favourites = {shelf: chance.sample(titles, 2) for shelf, titles in TITLES.items()}
-            for day in range(last_day - 7 * WEEKS, last_day):
-                is_weekend = (day + 3) % 7 >= 5  # 1 January 1970 was a Thursday.
-                for shelf, hour in _WEEKEND_VISITS if is_weekend else _WEEKDAY_VISITS:
+            for day in range(monday - 7 * WEEKS, monday):
+                for shelf, hour in _WEEKEND_VISITS if _weekday(day) >= 5 else _WEEKDAY_VISITS:
                     if chance.random() < 0.2:
                         title = chance.choices([*favourites[shelf], chance.choice(TITLES[shelf])], (6, 2.5, 1.5))[0]
                         time = day * DAY + int(hour * HOUR + chance.gauss(0, 35 * MINUTE)) // SECOND * SECOND

@@ -13,6 +13,7 @@ from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
 from nownext_service.deployment.scenarios import read_scenarios
 from nownext_service.store import open_store
+from nownext_training.setup.planning import PRESETS
 from support.cli import nownext, refusal
 from support.compose import services
 from support.logs import DAY, START, write_csv
@@ -147,3 +148,13 @@ def test_the_volumes_of_the_second_release_still_open(volumes, tmp_path_factory,
     else:
         volumes.up(LOG=volumes.log)
         assert (volumes.contents(), volumes.contents(database=1)) == ((320, {}, []), before)
+
+
+@pytest.mark.thorough
+def test_a_demo_that_the_second_release_left_before_its_export_goes_on(tmp_path, tmp_path_factory, monkeypatch):
+    command = ["demo", "--no-serve", "--dir", tmp_path]
+    done = Release(SECOND, tmp_path_factory.mktemp("release")).attempt(command, prelude=QUICK)
+    assert done.returncode == 0, done.stderr
+    shutil.rmtree(tmp_path / "bundles" / "time")
+    monkeypatch.setitem(PRESETS, "tiny", PRESETS["tiny"] | {"epochs": 1, "layers": 1})
+    assert "time: morning" in nownext(*command).out

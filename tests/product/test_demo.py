@@ -1,15 +1,53 @@
 import json
 import shlex
 import shutil
+from itertools import pairwise
+from statistics import mean
 
 import pytest
 
-from nownext.demo.shop import TITLES
+from nownext.demo.shop import ITEM_IDS, TITLES, write_shop
+from nownext_core.api.options import RecommendOptions
+from nownext_core.bundle.bundle import Bundle
+from nownext_core.data.events import Event
+from nownext_core.data.history import History
+from nownext_core.data.times import DAY, HOUR, MINUTE
+from nownext_core.logs.options import LogOptions
+from nownext_core.logs.reader import read_log
+from nownext_core.recommend.recommender import Recommender
+from nownext_core.recommend.request import Request
 from nownext_training.setup.planning import PRESETS
 from support.cli import nownext
 from support.processes import NOWNEXT, Server, eventually
 
 pytestmark = pytest.mark.slow
+MONDAY = 20_815  # 28 December 2026, in days since 1970.
+
+
+def test_the_shop_is_the_same_on_every_day_of_the_week(tmp_path):
+    logs = set()
+    for today in range(MONDAY, MONDAY + 7):
+        write_shop(tmp_path / "events.csv", tmp_path / "items.csv", today)
+        logs.add((tmp_path / "events.csv").read_text())
+    assert len(logs) == 1
+    assert read_log(tmp_path / "events.csv", LogOptions()).times.max() // DAY == MONDAY - 1
+
+
+@pytest.mark.parametrize("weekday", range(7))
+def test_the_time_model_knows_the_shelf_of_each_day_and_hour(demo_folder, weekday):
+    log = read_log(demo_folder[0] / "shop" / "events.csv", LogOptions())
+    recommender = Recommender(Bundle(demo_folder[0] / "bundles" / "time"))
+    histories = [
+        History.of(Event(log.item_ids[log.items[event]], int(log.times[event])) for event in range(first, end))
+        for first, end in pairwise(log.offsets)
+    ]
+    day = (int(log.times.max()) // DAY + 1 + weekday) * DAY
+    # Between the hours of breakfast and brunch, so that only the day tells them apart.
+    morning = ("breakfast" if weekday < 5 else "brunch", 8 * HOUR + 45 * MINUTE)
+    for shelf, time in (morning, ("evening", 20 * HOUR)):
+        lists = recommender.recommend([Request(RecommendOptions(k=1), history, day + time) for history in histories])
+        wanted = {ITEM_IDS[title] for title in TITLES[shelf]}
+        assert mean(result["items"][0]["item_id"] in wanted for result in lists) > 0.85, shelf
 
 
 def test_the_demo_shows_the_time_of_day_and_a_second_start_reuses_its_models(tmp_path, demo_folder):
