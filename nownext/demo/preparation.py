@@ -98,7 +98,7 @@ def _train_and_export(
     preset, tuned = ("tiny", _SHOP_SETTINGS) if made_up else ("small", {})
     choices = gather_choices(preset, tuned, {"encoding": encoding, "context": False, **NETWORK_ALONE})
     if (run / RECORD).exists():
-        begun = Run(run).record().settings
+        begun = Run(run).record().settings  # A run of an earlier release has another window and rate.
         choices = resuming(begun, choices | begun.model_dump(include={*tuned}))
     train(
         plan_job(JobSpec(log, options, choices, ItemFile(catalogue))), run, Hardware(find_device(device)), resume=True

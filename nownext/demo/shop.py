@@ -46,7 +46,7 @@ def _weekday(day: int) -> int:
 
 
 def write_shop(log: Path, items: Path, today: int) -> None:
-    """`today` is in days since 1970. The log has whole weeks, so that the demo is the same on every day."""
+    """`today` is in days since 1970. The log ends last Sunday, so that every day trains the same model."""
     monday = today - _weekday(today)
     with items.open("w", newline="", encoding="utf-8") as file:
         rows = [(ITEM_IDS[title], title, shelf, *_attributes(title)) for shelf in TITLES for title in TITLES[shelf]]

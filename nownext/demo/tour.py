@@ -64,6 +64,7 @@ def show_next_steps(prepared: Prepared, url: str, storefront_url: str | None, *,
     user_id = log.user_ids[_typical_user(log)]
     body = {"user_id": user_id, "k": 5, "at": at, "model": "time"}
     print(f"\nServing on {url}. Ctrl-C stops it.")
+    print("Each user gets one of the two models, unless a request names one.")
     if storefront_url:
         print(f"Click around in its storefront, and see the lists follow: {storefront_url}")
     print(f"Drag the request time in the console: {url}/#playground?{urlencode({'user': user_id, 'at': at})}")
