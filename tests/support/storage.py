@@ -1,5 +1,7 @@
 """A real S3-compatible server on loopback, with made-up keys."""
 
+from contextlib import ExitStack
+
 import httpx
 import s3fs
 
@@ -32,7 +34,10 @@ class Minio(Process):
         return httpx.get(f"{self.url}/minio/health/cluster", trust_env=False).status_code == 200
 
     def __enter__(self):
-        self.start().files.mkdir("shop")
+        with ExitStack() as on_failure:
+            on_failure.push(self.start())
+            self.files.mkdir("shop")
+            on_failure.pop_all()
         return self
 
     def put(self, path, key):
