@@ -12,9 +12,8 @@ from rich.table import Table
 from nownext.demo.preparation import ARMS, Prepared
 from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.data.events import Event
-from nownext_core.data.history import History
 from nownext_core.data.log import Log
+from nownext_core.data.log_records import PackedLog
 from nownext_core.data.times import DAY, HOUR, format_time
 from nownext_core.recommend.recommender import Recommender
 from nownext_core.recommend.request import Request
@@ -35,10 +34,7 @@ def _next_weekday(log: Log) -> int:
 def show_lists(prepared: Prepared) -> None:
     log = prepared.log
     user, day = _typical_user(log), _next_weekday(log)
-    history = History.of(
-        Event(log.item_ids[log.items[event]], int(log.times[event]), log.type_names[log.types[event]])
-        for event in range(log.offsets[user], log.offsets[user + 1])
-    )
+    history = PackedLog(log).history(user, log.offsets[user], log.offsets[user + 1])
     table, columns, remarks = Table(), [], []
     for name, folder in reversed(prepared.bundles.items()):
         recommender = Recommender(Bundle(folder))

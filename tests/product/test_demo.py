@@ -9,8 +9,7 @@ import pytest
 from nownext.demo.shop import ITEM_IDS, TITLES, write_shop
 from nownext_core.api.options import RecommendOptions
 from nownext_core.bundle.bundle import Bundle
-from nownext_core.data.events import Event
-from nownext_core.data.history import History
+from nownext_core.data.log_records import PackedLog
 from nownext_core.data.times import DAY, HOUR, MINUTE
 from nownext_core.logs.options import LogOptions
 from nownext_core.logs.reader import read_log
@@ -37,10 +36,8 @@ def test_the_shop_is_the_same_on_every_day_of_the_week(tmp_path):
 def test_the_time_model_knows_the_shelf_of_each_day_and_hour(demo_folder, weekday):
     log = read_log(demo_folder[0] / "shop" / "events.csv", LogOptions())
     recommender = Recommender(Bundle(demo_folder[0] / "bundles" / "time"))
-    histories = [
-        History.of(Event(log.item_ids[log.items[event]], int(log.times[event])) for event in range(first, end))
-        for first, end in pairwise(log.offsets)
-    ]
+    packed = PackedLog(log)
+    histories = [packed.history(user, first, end) for user, (first, end) in enumerate(pairwise(log.offsets))]
     day = (int(log.times.max()) // DAY + 1 + weekday) * DAY
     # Between the hours of breakfast and brunch, so that only the day tells them apart.
     morning = ("breakfast" if weekday < 5 else "brunch", 8 * HOUR + 45 * MINUTE)
