@@ -40,7 +40,8 @@ export function adjust(changes) {
   redraw();
 }
 
-addEventListener("hashchange", () => {
+// It comes as the URL changes. "hashchange" comes later, so a step in between would undo a click or be lost.
+addEventListener("popstate", () => {
   clearTimeout(timer);
   current = read();
   redraw();
