@@ -19,13 +19,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.forking import Forked
 
 NOWNEXT = (sys.executable, "-m", "nownext")
+# A port is free until its server has started, so test processes that run side by side must not share any.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(12_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
 _PORTS_GIVEN = set()
 
 
 def free_port():
     """Below the ports that the system gives to outgoing connections, one of which could take it before it is used."""
     while True:
-        port = 12_000 + secrets.randbelow(20_000)
+        port = secrets.choice(_PORTS)
         if port not in _PORTS_GIVEN:
             with suppress(OSError), socket.create_server(("127.0.0.1", port)):
                 _PORTS_GIVEN.add(port)
