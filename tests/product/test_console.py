@@ -191,6 +191,7 @@ def test_a_rule_is_written_without_syntax_and_the_preview_says_why_an_item_is_mi
     click(page, "Save scenario")
     expect(page.locator("#editor .footer")).to_contain_text("Not saved. “Which items” has a mistake.")
     text.fill(page.locator(".filter code").text_content())  # The example fits this shop.
+    expect(listed.first).to_be_visible()
     expect(page.locator("#editor .bad")).to_have_count(0)
     text.fill("organic")
     click(page, "Back to the form")
@@ -369,6 +370,7 @@ def test_models_are_added_swapped_and_rolled_back_while_the_playground_follows(p
         assert diner.ask("GET", "/models")["models"]["constructor"]["wanted"]["bundle"] == "meals-by-order"
         model.get_by_role("button", name="Swap").click()
     expect(list_of(playground, "constructor")).to_have_count(10)
+    expect(model).to_contain_text("Serving shop")
     model.get_by_role("button", name="Roll back to meals-by-order").click()
     expect(model).to_contain_text("Serving meals-by-order")
     model.get_by_label("Bundle for").select_option("cut")

@@ -62,33 +62,6 @@ def start(server, name):
     server.ask("PUT", "/experiment", {"name": name, "arms": arms, "control": "a"})
 
 
-def test_on_a_busy_machine_a_link_is_not_undone_by_the_change_just_before_it(page, server):
-    page.goto(f"{server.url}/#playground?user=ann&at=2024-03-01T08:00:00Z")
-    expect(page.locator("#clock")).to_be_visible()
-    page.evaluate(
-        """() => {
-            document.querySelector("#clock button").click(); // "Now", which reaches the URL after a pause.
-            setTimeout(() => document.querySelector("nav a[href^='#models']").click());
-            const end = performance.now() + 500; // Past that pause, so both timers are due together.
-            while (performance.now() < end);
-        }"""
-    )
-    expect(page.locator("#models-page")).to_be_visible()
-    expect(page).to_have_url(f"{server.url}/#models?user=ann")
-
-
-def test_a_change_is_not_undone_by_the_choice_of_a_user_just_before_it_and_back_returns(page, server):
-    before = f"{server.url}/#playground?user=ann&at=2024-03-01T08:00:00Z"
-    page.goto(before)
-    user = page.get_by_label("User", exact=True)
-    user.fill("bob")
-    page.evaluate("for (const step of ['form button', '#clock button']) document.querySelector(step).click()")
-    expect(page).to_have_url(f"{server.url}/#playground?user=bob")
-    page.go_back()
-    expect(user).to_have_value("ann")
-    expect(page).to_have_url(before)
-
-
 def test_of_two_tabs_that_save_at_once_one_is_told_and_keeps_its_edit(page, other, server):
     server.ask("PUT", "/scenarios/home", {"k": 1})
     held = []

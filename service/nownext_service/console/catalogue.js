@@ -1,7 +1,7 @@
 // Browsing the catalogue.
 
 import { askSearch, attributesOf, blockedOrigins, itemLine } from "./items.js";
-import { button, field, quiet, shown, table } from "./parts.js";
+import { busy, button, field, quiet, shown, table } from "./parts.js";
 import { adjust, go, place } from "./place.js";
 import { h } from "./view.js";
 
@@ -15,6 +15,7 @@ const COLUMNS = [
 export function catalogue() {
   const { search = "", start } = place();
   const answer = askSearch(search, Math.max(parseInt(start) || 0, 0));
+  const next = answer.data?.next;
   const pictureHint = (origin) =>
     quiet(
       `To show the pictures from ${origin}, start the server with `,
@@ -23,11 +24,11 @@ export function catalogue() {
     );
   return h(
     "section",
-    { id: "catalogue", class: "card" },
+    { id: "catalogue", class: "card", "aria-busy": String(!answer.data && !answer.error) },
     h("h2", {}, "Catalogue"),
     h(
       "p",
-      {},
+      { class: "row" },
       field(
         "Search titles, categories and ids",
         h("input", {
@@ -37,17 +38,13 @@ export function catalogue() {
           oninput: ({ target }) => adjust({ search: target.value, start: null }),
         }),
       ),
+      button("First items", () => go({ start: null }), { disabled: !start }),
+      button("Next items", () => next && go({ start: next }), busy(!next)),
     ),
     shown(answer, ({ items }) =>
       items.length
         ? [table("Items", COLUMNS, items), blockedOrigins(items).slice(0, 3).map(pictureHint)]
         : quiet("No item matches."),
-    ),
-    h(
-      "p",
-      { class: "row" },
-      button("First items", () => go({ start: null }), { disabled: !start }),
-      button("Next items", () => go({ start: answer.data.next }), { disabled: answer.data?.next == null }),
     ),
   );
 }

@@ -15,9 +15,14 @@ class Change {
   error;
   #write;
 
+  // A second write is not taken meanwhile, so its buttons should look `busy`.
+  get isSending() {
+    return this.state === "sending";
+  }
+
   // `prepare` returns the write, or nothing. It throws if the write cannot be right.
   async send(prepare) {
-    if (this.state === "sending") return;
+    if (this.isSending) return;
     let unsettled = this.state === "unknown" && this.#write;
     this.#set("sending");
     if (unsettled && (await this.#finishIfFound(unsettled))) unsettled = false;

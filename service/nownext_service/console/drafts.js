@@ -2,7 +2,7 @@
 // It outlasts a move to another page, and a reload.
 
 import { change, renameChange } from "./changes.js";
-import { button } from "./parts.js";
+import { busy, button } from "./parts.js";
 import { link, place } from "./place.js";
 import { h, redraw } from "./view.js";
 
@@ -34,17 +34,12 @@ class Draft {
   }
 
   get isInConflict() {
-    return (
-      this.isUnsaved &&
-      this.stored.tag !== undefined &&
-      this.stored.tag !== this.base &&
-      this.change.state !== "sending"
-    );
+    return this.isUnsaved && this.stored.tag !== undefined && this.stored.tag !== this.base && !this.change.isSending;
   }
 
   follow(label, stored, meaning) {
     Object.assign(this, { label, stored });
-    if (this.change.state === "sending" || stored.tag === undefined) return;
+    if (this.change.isSending || stored.tag === undefined) return;
     if (this.edited) {
       this.isUnsaved = !(stored.tag && this.#meansTheStored(meaning));
       if (!this.isUnsaved) this.base = stored.tag;
@@ -133,7 +128,7 @@ class Draft {
       h(
         "p",
         { class: "row" },
-        h("button", { disabled: !(this.isUnsaved && isReady) }, submit),
+        h("button", { disabled: !(this.isUnsaved && isReady), ...busy(this.change.isSending) }, submit),
         Boolean(this.edited) && button("Discard changes", () => this.discard()),
         more,
         this.isUnsaved && (!state || state === "done")

@@ -3,7 +3,7 @@
 import { change } from "./changes.js";
 import { draft, isSame, typed } from "./drafts.js";
 import { share } from "./formats.js";
-import { field, form, inSeconds, notice, numberInput, quiet, select } from "./parts.js";
+import { busy, field, form, inSeconds, notice, numberInput, quiet, select } from "./parts.js";
 import { call } from "./service.js";
 import { h } from "./view.js";
 
@@ -101,7 +101,7 @@ export function endForm(name, { data: plan, tag }, report) {
     { class: "card row" },
     () => ending.send(end),
     field("Give all users to", select(chosen.input, arms)),
-    h("button", {}, "End the test"),
+    h("button", busy(ending.isSending), "End the test"),
     ending.status("ended"),
   );
 }

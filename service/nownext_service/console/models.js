@@ -4,7 +4,7 @@ import { ask } from "./answers.js";
 import { change } from "./changes.js";
 import { typed } from "./drafts.js";
 import { ago, count, counted, dayOf, fixed, minuteOf, percent, range, share } from "./formats.js";
-import { NAME, button, facts, field, form, notice, problem, quiet, select, shown } from "./parts.js";
+import { NAME, busy, button, facts, field, form, notice, problem, quiet, select, shown } from "./parts.js";
 import { call, pathTo } from "./service.js";
 import { h } from "./view.js";
 
@@ -157,8 +157,11 @@ const swapping = (name, bundle, bundles, tag) => ({
 });
 
 function changeForm(name, { etag, wanted, loaded, earlier }, plan, { data, error }) {
+  if (!data && !error) return null; // The list of bundles would push Roll back from under the pointer.
   const chosen = typed(`bundle:${name}`);
   const changing = change(`model:${name}`);
+  const { isSending } = changing;
+  const choice = { required: true, disabled: isSending, "aria-label": `Bundle for ${name}`, ...chosen.input };
   const bundles = data?.bundles ?? [];
   const serving = servingOf(loaded);
   // A rollback only calls off a swap that has not worked.
@@ -193,17 +196,13 @@ function changeForm(name, { etag, wanted, loaded, earlier }, plan, { data, error
   return form(
     { class: "row footer" },
     () => changing.send(swap),
-    bundles.length > 0 &&
-      field(
-        "Bundle",
-        select({ required: true, "aria-label": `Bundle for ${name}`, ...chosen.input }, bundleOptions(bundles)),
-      ),
-    bundles.length > 0 && h("button", {}, "Swap"),
+    bundles.length > 0 && field("Bundle", select(choice, bundleOptions(bundles))),
+    bundles.length > 0 && h("button", busy(isSending), "Swap"),
     before &&
       (isGone
         ? h("span", { class: "quiet" }, `It cannot roll back: ${before.bundle} was deleted or replaced.`)
-        : button(`Roll back to ${bundleName(before.bundle)}`, () => changing.send(rollBack))),
-    isUnused && button("Remove model", () => changing.send(remove)),
+        : button(`Roll back to ${bundleName(before.bundle)}`, () => changing.send(rollBack), busy(isSending))),
+    isUnused && button("Remove model", () => changing.send(remove), busy(isSending)),
     h(
       "span",
       { class: "quiet" },
@@ -230,7 +229,7 @@ function addForm(bundles, models) {
     () => adding.send(add),
     field("New model's name", h("input", { ...NAME, ...name.input })),
     field("Its bundle", select({ required: true, ...bundle.input }, bundleOptions(bundles))),
-    h("button", {}, "Add model"),
+    h("button", busy(adding.isSending), "Add model"),
     adding.status("added", (error) => (error.isStale ? taken : error.message)),
   );
 }

@@ -59,6 +59,9 @@ export const durationField = (label, edited, name, attributes) =>
 export const button = (label, onclick, attributes = {}) =>
   h("button", { type: "button", class: "plain", onclick, ...attributes }, label);
 
+// For a button that does nothing for the moment. A disabled one would lose the focus.
+export const busy = (isBusy) => ({ "aria-disabled": isBusy && "true" });
+
 export const removeButton = (what, onclick) =>
   button("×", onclick, { class: "plain remove", "aria-label": `Remove ${what}`, title: `Remove ${what}` });
 

@@ -4,7 +4,7 @@ import { ask } from "./answers.js";
 import { catalogue } from "./catalogue.js";
 import { change } from "./changes.js";
 import { draft, isSame } from "./drafts.js";
-import { NAME, button, card, field, form, notice, quiet, shown, tag } from "./parts.js";
+import { NAME, busy, button, card, field, form, notice, quiet, shown, tag } from "./parts.js";
 import { go, link, place } from "./place.js";
 import { preview } from "./preview.js";
 import { asForm, asScenario, inLabels, requireWhole, scenarioFields } from "./scenario_form.js";
@@ -48,8 +48,9 @@ function editor(name, edited, stored, deletion, error) {
     refusal.code === "already_exists" ? "A scenario has that name already." : inLabels(refusal);
   const theirs = () =>
     h("details", {}, h("summary", {}, "What is stored now"), h("pre", {}, JSON.stringify(stored.data, null, 1)));
+  const remove = () => deletion.send(() => deleting(name, edited, stored.tag));
   return form(
-    { class: "card", id: "editor", key: name },
+    { class: "card", id: "editor", key: edited }, // Not the name, which a new scenario gets while someone types.
     () => edited.save((value) => saving(name, edited, value)),
     h("h2", {}, name || "New scenario"),
     quiet(
@@ -63,7 +64,7 @@ function editor(name, edited, stored, deletion, error) {
     scenarioFields(edited, error ?? edited.change.error),
     edited.footer(
       { submit: "Save scenario", inWords, theirs },
-      Boolean(name && stored.data) && button("Delete", () => deletion.send(() => deleting(name, edited, stored.tag))),
+      Boolean(name && stored.data) && button("Delete", remove, busy(deletion.isSending)),
       deletion.status("deleted"),
     ),
   );

@@ -11,9 +11,13 @@ import { h } from "./view.js";
 import { isZone, toWall } from "./zones.js";
 
 const EVENTS_A_PAGE = 15;
+let userOnShow;
 
 export function userForm() {
-  const id = typed("user", place().user ?? "");
+  // A text that was typed earlier would put another name over this user's lists.
+  if (userOnShow !== place().user) typed("user").clear();
+  userOnShow = place().user;
+  const id = typed("user", userOnShow ?? "");
   const { data, error } = ask("users", {
     admin: true,
     optional: true,

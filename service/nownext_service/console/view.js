@@ -53,6 +53,11 @@ function create({ tag }, parent) {
     : document.createElement(tag);
 }
 
+// Such a date or number reads as empty, or as a year such as 0020, and must not be overwritten.
+const isHalfTyped = (node) =>
+  node === document.activeElement &&
+  (node.validity?.badInput || (node.type === "date" && node.validity.rangeUnderflow));
+
 function patchElement(node, { attributes, children }) {
   const before = described.get(node) ?? {};
   described.set(node, attributes);
@@ -65,9 +70,7 @@ function patchElement(node, { attributes, children }) {
   }
   patchChildren(node, children);
   for (const name of PROPERTIES.filter((name) => name in attributes)) {
-    // A date or a number that is half typed reads as empty, and must not be overwritten.
-    const isHalfTyped = node === document.activeElement && node.validity?.badInput;
-    if (!isHalfTyped && (String(node[name]) !== String(attributes[name]) || !(name in before)))
+    if (!isHalfTyped(node) && (String(node[name]) !== String(attributes[name]) || !(name in before)))
       node[name] = attributes[name];
   }
 }
