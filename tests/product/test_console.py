@@ -10,27 +10,16 @@ from nownext_core.bundle.starter import write_starter
 from nownext_core.data.times import now
 from nownext_core.filters.syntax import parse
 from support.cli import nownext
-from support.console import Held, agree, card, chromium, click, list_of, show, watched_page
+from support.console import Held, agree, card, click, list_of, show
 from support.logs import DAY, MEALS, START
 from support.processes import Redis, Server
 from support.proxy import prefix_proxy
 
-pytestmark = pytest.mark.slow
+# The diner is loaded in an event loop, so it must come before the browser.
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("diner")]
 
 MARKUP = '<img src=x onerror="document.title=1">'
 PICTURES = "http://127.0.0.1:9"  # The tests answer for it.
-
-
-@pytest.fixture(scope="module")
-def browser(diner):
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 @pytest.fixture(scope="module")

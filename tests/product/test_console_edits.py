@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from nownext_service.store.redis.keys import Keys
-from support.console import Held, agree, card, chromium, click, watched_page
+from support.console import Held, agree, card, click
 from support.processes import Redis, Server, eventually
 
 pytestmark = pytest.mark.slow
@@ -29,17 +29,10 @@ def server(tmp_path_factory, redis, meals, meals_by_order):
         yield server
 
 
-@pytest.fixture(scope="module")
-def browser(server):
-    with chromium() as browser:
-        yield browser
-
-
 @pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        agree(page)
-        yield page
+def page(page):
+    agree(page)
+    return page
 
 
 @pytest.fixture

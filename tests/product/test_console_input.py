@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from support.console import Held, agree, card, chromium, click, watched_page
+from support.console import Held, agree, card, click
 from support.processes import Server, eventually
 
 pytestmark = pytest.mark.slow
@@ -15,19 +15,6 @@ def server(tmp_path_factory, groceries, bundles):
         tmp_path_factory.mktemp("input"), "--model", f"m={groceries.bundle}", "--models-dir", bundles
     ) as server:
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser(server):
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        agree(page)
-        yield page
 
 
 def test_on_a_busy_machine_a_link_is_not_undone_by_the_change_just_before_it(page, server):
@@ -113,6 +100,7 @@ def test_a_models_buttons_are_offered_only_when_a_click_would_count(page, server
         server.ask("PUT", "/models/other", {"bundle": bundle})
         eventually(lambda: (server.ask("GET", "/models")["models"]["other"]["loaded"] or {}).get("bundle") == bundle)
 
+    agree(page)
     serve("meals")
     serve("shop")
     listing, rollback = Held(page, "GET", "bundles"), Held(page, "POST", "models/other/rollback")

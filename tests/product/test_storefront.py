@@ -6,15 +6,14 @@ from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from nownext.demo.shop import ITEM_IDS, TITLES
 from support.pages import KEYS, token_for
-from support.processes import NOWNEXT, Server, eventually, program
+from support.processes import NOWNEXT, Server, eventually
 
 pytestmark = pytest.mark.slow
 
-expect.set_options(timeout=60_000)
 OWN_ITEMS = "nownext.recommend({only_seen: true}).then((list) => list.error ?? list.items.map((item) => item.item_id))"
 
 
@@ -26,12 +25,6 @@ def demo(tmp_path_factory, demo_folder):
         server.http.headers["authorization"] = "Bearer admin"
         server.shop = re.search(r"see the lists follow: (\S+)", server.log())[1]
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser(demo):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"])
 
 
 @pytest.fixture

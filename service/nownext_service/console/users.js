@@ -26,13 +26,9 @@ export function userForm() {
   const to = (user) => ({ ...place(), user, skip: null });
   const others = data?.user_ids.map((user) => h("a", { href: link(to(user)), class: "tag", onclick: id.clear }, user));
   const hint = data ? "The store has no users." : error?.needsKey && "With the admin key, users are suggested here.";
-  const show = () => {
-    go(to(id.value));
-    id.clear();
-  };
   return form(
     { class: "row" },
-    show,
+    () => go(to(id.value)),
     field("User", h("input", { id: "user", autocomplete: "off", size: 14, ...id.input })),
     h("button", {}, "Show"),
     h("span", { class: "quiet" }, others?.length ? ["Or try ", others] : hint),
